@@ -1,0 +1,173 @@
+"""The transition table: the only place that decides what becomes of a command."""
+
+from collections.abc import Callable, Iterable
+from typing import Any, TypeAlias, get_args
+
+import attrs
+from msgspec import Struct
+
+from . import commands as c
+from . import effects as do
+from . import guards as when
+from .events import Event, Record
+from .state import ENDED, HANDLED, LIVE, Phase, State, evolve
+
+Guard: TypeAlias = Callable[[State, Any, float], bool]
+Effect: TypeAlias = Callable[[State, Any, float], Event]
+
+
+@attrs.frozen
+class Ignore:
+    """The command comes too late or again, which is no one's fault."""
+
+    reason: str
+
+
+@attrs.frozen
+class Refuse:
+    """The command is wrong, and its sender is told so."""
+
+    reason: str
+
+
+def _phases(phases: Phase | Iterable[Phase]) -> frozenset[Phase]:
+    return frozenset([phases] if isinstance(phases, Phase) else phases)
+
+
+@attrs.frozen
+class Row:
+    """In one of `phases`, given `command` and `guard`: do `then`, and be in phase `to`.
+
+    The first row that fits applies. With no `to`, the phase stays as it is.
+    """
+
+    phases: frozenset[Phase] = attrs.field(converter=_phases)
+    command: type
+    guard: Guard | None
+    then: list[Effect] | Ignore | Refuse = attrs.field(hash=False)
+    to: Phase | None = None
+
+    @property
+    def events(self) -> tuple[type[Event], ...]:
+        """The kinds of event that this row writes, in order."""
+        effects = self.then if isinstance(self.then, list) else []
+        return tuple(effect.__annotations__["return"] for effect in effects)
+
+
+NEW, QUEUED, RUNNING, ASKING, SUSPENDED, STOPPING, COMPLETED, FAILED, CANCELLED = Phase
+ACTIVE = {RUNNING, ASKING}
+RESTING = {QUEUED, SUSPENDED}
+
+# fmt: off
+TABLE = (
+    Row(NEW,       c.Create,     when.starts_at_once,   [do.created, do.started], RUNNING),
+    Row(NEW,       c.Create,     None,                  [do.created], QUEUED),
+    Row(NEW,       object,       None,                  Refuse("there is no such task")),
+    Row(LIVE | ENDED, c.Create,  None,                  Refuse("the task exists already")),
+    Row(ENDED,     object,       None,                  Ignore("the task has ended")),
+    Row(RESTING,   c.OfAttempt,  None,                  Ignore("no handler is running")),
+    Row(HANDLED,   c.OfAttempt,  when.stale_attempt,    Ignore("that attempt is over")),
+
+    # Holding and starting
+    Row(RESTING,   c.Claim,      when.holder_changed,   Ignore("another process came first")),
+    Row(RESTING,   c.Claim,      None,                  [do.claimed]),
+    Row(HANDLED,   c.Claim,      None,                  Ignore("a handler is running")),
+    Row(QUEUED,    c.Start,      when.not_the_holder,   Ignore("another process holds the task")),
+    Row(QUEUED,    c.Start,      when.questions_open,   [do.started], ASKING),
+    Row(QUEUED,    c.Start,      None,                  [do.started], RUNNING),
+    Row(LIVE - {QUEUED}, c.Start, None,                 Ignore("the task is not queued")),
+
+    # Questions
+    Row(ACTIVE,    c.Ask,        when.asked_already,    Ignore("these questions are recorded")),
+    Row(ACTIVE,    c.Ask,        when.key_spent,        Refuse("a key is spent")),
+    Row(ACTIVE,    c.Ask,        None,                  [do.asked], ASKING),
+    Row(STOPPING,  c.Ask,        None,                  Refuse("the task is stopping")),
+    Row(LIVE,      c.Answer,     when.answers_none,     Ignore("none of these keys is open")),
+    Row(ASKING,    c.Answer,     when.answers_all,      [do.answered], RUNNING),
+    Row(SUSPENDED, c.Answer,     when.answers_all,      [do.answered], QUEUED),
+    Row(RESTING | {ASKING}, c.Answer, None,             [do.answered]),
+    Row({RUNNING, STOPPING}, c.Withdraw, None,          Ignore("no question is open")),
+    Row(ASKING,    c.Withdraw,   when.withdraws_none,   Ignore("none of these keys is open")),
+    Row(ASKING,    c.Withdraw,   when.withdraws_all,    [do.withdrawn], RUNNING),
+    Row(ASKING,    c.Withdraw,   None,                  [do.withdrawn]),
+
+    # Progress
+    Row(HANDLED,   c.SetStatus,  None,                  [do.status_set]),
+    Row(HANDLED,   c.BeginStep,  when.step_begun,       Ignore("the step has begun")),
+    Row(HANDLED,   c.BeginStep,  None,                  [do.step_begun]),
+    Row(HANDLED,   c.RecordStep, when.step_recorded,    Ignore("the step is recorded")),
+    Row(HANDLED,   c.RecordStep, None,                  [do.step_recorded]),
+    Row(HANDLED,   c.Sleep,      when.sleep_begun,      Ignore("the sleep has its deadline")),
+    Row(HANDLED,   c.Sleep,      None,                  [do.sleep_begun]),
+    Row(ACTIVE,    c.CatchUp,    when.clears_suspicion, [do.caught_up]),
+    Row(HANDLED,   c.CatchUp,    None,                  Ignore("the task is under no suspicion")),
+
+    # The handler's end
+    Row(ACTIVE,    c.Complete,   None,                  [do.completed], COMPLETED),
+    Row(ACTIVE,    c.Fail,       when.retries_left,     [do.attempt_failed], QUEUED),
+    Row(ACTIVE,    c.Fail,       None,                  [do.failed], FAILED),
+    Row(ACTIVE,    c.Stop,       None,                  [do.cancelled], CANCELLED),
+    Row(ACTIVE,    c.Suspend,    when.key_spent,        Refuse("a key is spent")),
+    Row(ACTIVE,    c.Suspend,    when.has_questions,    [do.asked, do.suspended], SUSPENDED),
+    Row(ASKING,    c.Suspend,    None,                  [do.suspended], SUSPENDED),
+    Row(RUNNING,   c.Suspend,    None,                  [do.suspended], QUEUED),
+    Row(ACTIVE,    c.Interrupt,  when.not_resumable,    [do.interrupted, do.failed_interrupted], FAILED),
+    Row(ACTIVE,    c.Interrupt,  when.third_crash,      [do.interrupted, do.failed_crashing], FAILED),
+    Row(ACTIVE,    c.Interrupt,  None,                  [do.interrupted], QUEUED),
+
+    # Being told to stop
+    Row(RESTING,   c.Cancel,     None,                  [do.cancel_requested, do.cancelled], CANCELLED),
+    Row(HANDLED,   c.Cancel,     when.no_grace,         [do.cancel_requested, do.abandoned, do.cancelled], CANCELLED),
+    Row(STOPPING,  c.Cancel,     when.nothing_new,      Ignore("a cancel is under way")),
+    Row(HANDLED,   c.Cancel,     None,                  [do.cancel_requested], STOPPING),
+    Row(RESTING,   c.Expire,     None,                  [do.timed_out, do.failed_timeout], FAILED),
+    Row(ACTIVE,    c.Expire,     None,                  [do.timed_out], STOPPING),
+    Row(STOPPING,  c.Expire,     None,                  Ignore("the task is stopping already")),
+    Row(LIVE - {STOPPING}, c.Abandon, None,             Ignore("the task is not stopping")),
+
+    # Stopping
+    Row(STOPPING,  c.Abandon,    when.timed_out,        [do.abandoned, do.failed_timeout], FAILED),
+    Row(STOPPING,  c.Abandon,    None,                  [do.abandoned, do.cancelled], CANCELLED),
+    Row(STOPPING,  c.Interrupt,  when.timed_out,        [do.interrupted, do.failed_timeout], FAILED),
+    Row(STOPPING,  c.Interrupt,  None,                  [do.interrupted, do.cancelled], CANCELLED),
+    Row(STOPPING,  c.OfAttempt,  when.timed_out,        [do.failed_timeout], FAILED),
+    Row(STOPPING,  c.Complete,   None,                  [do.completed], COMPLETED),
+    Row(STOPPING,  c.Fail,       None,                  [do.failed], FAILED),
+    Row(STOPPING,  c.Stop,       None,                  [do.cancelled], CANCELLED),
+    Row(STOPPING,  c.Suspend,    None,                  [do.cancelled], CANCELLED),
+)
+# fmt: on
+
+_ROWS = {
+    (phase, command): [r for r in TABLE if phase in r.phases and issubclass(command, r.command)]
+    for phase in Phase
+    for command in get_args(c.Command)
+}
+
+
+class Decision(Struct, frozen=True):
+    """The row that applied, the events to commit, and the state once they are committed."""
+
+    row: Row
+    records: list[Record]
+    state: State
+
+
+def decide(state: State, command: c.Command, now: float, by: str) -> Decision:
+    """Apply the table to one command."""
+    now = max(now, state.updated_at)  # a task's own time never runs backward
+    for row in _ROWS[state.phase, type(command)]:
+        if row.guard is None or row.guard(state, command, now):
+            break
+    else:
+        raise LookupError(f"the table has no row for {type(command).__name__} in {state.phase}")
+
+    records: list[Record] = []
+    if isinstance(row.then, list):
+        expected = row.to or state.phase
+        for effect in row.then:
+            records.append(Record(state.id, state.seq + 1, now, by, effect(state, command, now)))
+            state = evolve(state, records[-1])
+        if state.phase is not expected:
+            raise LookupError(f"{type(command).__name__} led to {state.phase}, not to {expected}")
+    return Decision(row, records, state)
