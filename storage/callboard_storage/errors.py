@@ -1,0 +1,43 @@
+"""What can be wrong with a log, and how SQLite's errors map onto that."""
+
+import sqlite3
+from pathlib import Path
+
+
+class CallboardError(Exception):
+    """The base of every error that Callboard raises."""
+
+
+class LogError(CallboardError):
+    """The log cannot be opened, read or written. The message names the file and the cause."""
+
+
+class LogDamaged(LogError):
+    """Part of the log is unreadable, so trying again will not help."""
+
+
+def explain(path: Path, error: sqlite3.Error | OSError, task: str | None = None) -> LogError:
+    """The error to raise in place of SQLite's or the system's."""
+    code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+    if code == sqlite3.SQLITE_NOTADB:
+        return not_a_log(path)
+    if code == sqlite3.SQLITE_CORRUPT:
+        return damaged(path, error, task)
+    if code == sqlite3.SQLITE_FULL:
+        return LogError(f"{path} cannot be written: {error}. Free some space.")
+    return LogError(f"{path} cannot be used: {error}.")
+
+
+def not_a_log(path: Path) -> LogError:
+    return LogError(f"{path} is not a Callboard log. Give the path of a log, or of a new file.")
+
+
+def damaged(path: Path, cause: object, task: str | None = None) -> LogDamaged:
+    where = "" if task is None else f" at task {task}"
+    return LogDamaged(
+        f"{path} is damaged{where}: {cause}. Run `callboard verify` on it, or restore a backup."
+    )
+
+
+def is_busy(error: sqlite3.Error) -> bool:
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_BUSY

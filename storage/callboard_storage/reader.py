@@ -1,0 +1,158 @@
+"""Reading a log. Nothing here writes, or waits for a writer."""
+
+import sqlite3
+import threading
+from collections.abc import Collection, Sequence
+from pathlib import Path
+from types import EllipsisType
+from typing import Any
+
+import msgspec
+
+from callboard_statemachine.events import Record, decode, encode
+from callboard_statemachine.state import State, evolve
+
+from .errors import damaged, explain
+from .schema import scoped_key
+
+_IN_LIST = "IN (SELECT value FROM json_each(?))"
+
+
+def json_list(values: Collection[str]) -> str:
+    """A list as one parameter, so that a statement's text does not depend on its length."""
+    return encode(list(values)).decode()
+
+
+class Reader:
+    """The queries that the runtime needs, over one connection. Any thread may call them."""
+
+    def __init__(self, path: Path, connection: sqlite3.Connection) -> None:
+        self.path = path
+        self._connection = connection
+        self._mutex = threading.Lock()
+
+    def close(self) -> None:
+        with self._mutex:
+            self._connection.close()
+
+    def rows(self, sql: str, parameters: Sequence[object] = (), task: str | None = None) -> Any:
+        try:
+            with self._mutex:
+                return self._connection.execute(sql, parameters).fetchall()
+        except sqlite3.Error as error:
+            raise explain(self.path, error, task) from error
+
+    def _ids(self, sql: str, *parameters: object) -> list[str]:
+        return [row[0] for row in self.rows(sql, parameters)]
+
+    def records(self, task: str, after: int = 0) -> list[Record]:
+        """A task's events after number `after`. An unknown task has none."""
+        sql = (
+            "SELECT seq, at, by, CAST(data AS BLOB) FROM events"
+            " WHERE task = ? AND seq > ? ORDER BY seq"
+        )
+        records = []
+        for seq, at, by, data in self.rows(sql, (task, after), task):
+            try:
+                records.append(Record(task, seq, float(at), by, decode(data)))
+            except (msgspec.DecodeError, TypeError, ValueError) as error:
+                raise damaged(self.path, f"event {seq} is unreadable ({error})", task) from error
+        return records
+
+    def catch_up(self, state: State) -> State:
+        """The task's newest state, given an older one. It is blank if the task is not there."""
+        if state.seq:
+            [(head,)] = self.rows(
+                "SELECT max(seq) FROM events WHERE task = ?", [state.id], state.id
+            )
+            if head == state.seq:
+                return state
+            if head is None:
+                return State(state.id)
+        try:
+            for record in self.records(state.id, state.seq):
+                state = evolve(state, record)
+        except ValueError as error:
+            raise damaged(self.path, error, state.id) from error
+        return state
+
+    def with_key(self, owner: str | None, name: str, parent: str | None, key: str) -> str | None:
+        ids = self._ids("SELECT id FROM tasks WHERE key = ?", scoped_key(owner, name, parent, key))
+        return ids[0] if ids else None
+
+    def holders(self) -> list[str]:
+        """Who holds live tasks. It takes one index lookup per holder, however many tasks."""
+        after = "SELECT min(holder) FROM tasks WHERE expires_at IS NULL AND holder >"
+        return self._ids(
+            f"WITH RECURSIVE each(id) AS ({after} '' UNION ALL"
+            f" SELECT ({after} each.id) FROM each WHERE each.id IS NOT NULL)"
+            " SELECT id FROM each WHERE id IS NOT NULL"
+        )
+
+    def held_by(self, holder: str) -> list[str]:
+        sql = "SELECT id FROM tasks WHERE expires_at IS NULL AND holder = ?"
+        return sorted(self._ids(sql, holder))
+
+    def unheld(self, names: Collection[str]) -> list[str]:
+        """Live tasks with one of these handlers and no holder, oldest first."""
+        sql = (
+            f"SELECT id FROM tasks WHERE expires_at IS NULL AND holder IS NULL AND name {_IN_LIST}"
+        )
+        return sorted(self._ids(sql, json_list(names)))
+
+    def overdue(self, now: float) -> list[str]:
+        return self._ids("SELECT id FROM tasks WHERE due_at <= ?", now)
+
+    def children_to_cancel(self, parent: str | None = None) -> list[str]:
+        """Live tasks that have not heard of their parent's cancel: one parent's, or anyone's."""
+        sql = (
+            "SELECT id FROM tasks AS child INDEXED BY tasks_live_children"
+            " WHERE parent IS NOT NULL AND expires_at IS NULL AND NOT cancelling"
+            " AND (SELECT cancelling FROM tasks WHERE id = child.parent)"
+        )
+        return self._ids(sql) if parent is None else self._ids(f"{sql} AND parent = ?", parent)
+
+    def expired(self, now: float, events: int) -> list[str]:
+        """Tasks past their ttl, with no live parent, that have about `events` events in all."""
+        sql = (
+            "SELECT id, seq FROM tasks AS child WHERE expires_at <= ? AND NOT EXISTS"
+            " (SELECT 1 FROM tasks WHERE id = child.parent AND expires_at IS NULL)"
+            " ORDER BY expires_at LIMIT ?"
+        )
+        ids = []
+        for task, count in self.rows(sql, (now, events // 3 + 1)):
+            ids.append(task)
+            events -= count
+            if events <= 0:
+                break
+        return ids
+
+    def count_live(self, owner: str | None) -> tuple[int, int]:
+        """How many tasks are live, and how many of those are this owner's."""
+        sql = (
+            "SELECT count(*), count(*) FILTER (WHERE owner IS ?)"
+            " FROM tasks INDEXED BY tasks_live WHERE expires_at IS NULL"
+        )
+        [(everyone, own)] = self.rows(sql, [owner])
+        return everyone, own
+
+    def page(
+        self,
+        *,
+        owner: str | EllipsisType | None = ...,
+        statuses: Collection[str] | None = None,
+        name: str | None = None,
+        after: str | None = None,
+        limit: int,
+    ) -> list[str]:
+        """Task ids in order of creation. A rare name or status makes this a long scan."""
+        filters: dict[str, object] = {"id > ?": after or ""}
+        if owner is not ...:
+            # Only `=` lets SQLite use the index, which leaves out anonymous tasks.
+            filters["owner IS ?" if owner is None else "owner = ?"] = owner
+        if statuses is not None:
+            filters[f"status {_IN_LIST}"] = json_list(statuses)
+        if name is not None:
+            filters["name = ?"] = name
+        sql = f"SELECT id FROM tasks WHERE {' AND '.join(filters)} ORDER BY id LIMIT ?"
+        return self._ids(sql, *filters.values(), limit)

@@ -1,0 +1,124 @@
+"""The log's tables, and how a file is recognised as a log and brought up to date."""
+
+from __future__ import annotations
+
+import sqlite3
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from callboard_statemachine.events import encode
+from callboard_statemachine.state import State
+
+from .errors import LogError, not_a_log
+
+if TYPE_CHECKING:
+    from sqlite_utils import Database
+
+APPLICATION_ID = int.from_bytes(b"CALB")
+FORMAT = 1
+
+
+def format_of(connection: sqlite3.Connection, path: Path) -> int:
+    """The file's format, or 0 if it is empty. Raises if it is not a log that we can read."""
+    application, version, tables = connection.execute(
+        "SELECT *, (SELECT count(*) FROM sqlite_master)"
+        " FROM pragma_application_id, pragma_user_version"
+    ).fetchone()
+    if (application, version, tables) == (0, 0, 0):
+        return 0
+    if application != APPLICATION_ID:
+        raise not_a_log(path)
+    if version > FORMAT:
+        raise LogError(
+            f"{path} was written by a newer Callboard (format {version}; this one reads up to"
+            f" {FORMAT}). Upgrade to open it."
+        )
+    return int(version)
+
+
+def migrate(connection: sqlite3.Connection) -> None:
+    """Bring the file to the current format, in one transaction."""
+    # Imported here because opening a log that is up to date should not pay for it.
+    from sqlite_utils import Database, Migrations
+
+    migrations = Migrations("callboard")
+    migrations(name="format_1")(_format_1)
+    db = Database(connection, execute_plugins=False)
+    with db.atomic():
+        migrations.apply(db)
+        db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
+        db.execute(f"PRAGMA user_version = {FORMAT}")
+
+
+def _format_1(db: Database) -> None:
+    for statement in _FORMAT_1:
+        db.execute(statement)
+
+
+_FORMAT_1 = (
+    # AUTOINCREMENT, because processes follow the log by position, and pruning frees row ids.
+    """CREATE TABLE events (
+    position INTEGER PRIMARY KEY AUTOINCREMENT,
+    task TEXT NOT NULL,
+    seq INTEGER NOT NULL,
+    at REAL NOT NULL,
+    by TEXT NOT NULL,
+    kind TEXT NOT NULL,
+    data TEXT NOT NULL,
+    UNIQUE (task, seq)
+)""",
+    """CREATE TABLE tasks (
+    id TEXT PRIMARY KEY,
+    name TEXT NOT NULL,
+    owner TEXT,
+    parent TEXT,
+    key TEXT,
+    created_at REAL NOT NULL,
+    updated_at REAL NOT NULL,
+    seq INTEGER NOT NULL,
+    status TEXT NOT NULL,
+    holder TEXT,
+    cancelling INTEGER NOT NULL,
+    due_at REAL,
+    expires_at REAL
+) WITHOUT ROWID""",
+    "CREATE INDEX tasks_live ON tasks (holder, name) WHERE expires_at IS NULL",
+    "CREATE INDEX tasks_due ON tasks (due_at) WHERE due_at IS NOT NULL",
+    "CREATE INDEX tasks_expiring ON tasks (expires_at) WHERE expires_at IS NOT NULL",
+    "CREATE INDEX tasks_owned ON tasks (owner) WHERE owner IS NOT NULL",
+    "CREATE INDEX tasks_children ON tasks (parent) WHERE parent IS NOT NULL",
+    "CREATE INDEX tasks_live_children ON tasks (parent)"
+    " WHERE parent IS NOT NULL AND expires_at IS NULL AND NOT cancelling",
+    "CREATE UNIQUE INDEX tasks_keyed ON tasks (key) WHERE key IS NOT NULL",
+    """CREATE TRIGGER events_are_never_updated BEFORE UPDATE ON events
+BEGIN SELECT RAISE(ABORT, 'events are append-only'); END""",
+    """CREATE TRIGGER events_go_only_with_their_task BEFORE DELETE ON events
+WHEN EXISTS (SELECT 1 FROM tasks WHERE id = old.task)
+BEGIN SELECT RAISE(ABORT, 'events are deleted only with their whole task'); END""",
+)
+
+
+def scoped_key(owner: str | None, name: str, parent: str | None, key: str) -> str:
+    """A start key as the index holds it: one per owner, handler and parent."""
+    return encode([owner, name, parent, key]).decode()
+
+
+def index_row(state: State) -> tuple[object, ...]:
+    """The task's row in `tasks`, which holds nothing that its events do not."""
+    spec = state.spec
+    key = None if spec.key is None else scoped_key(spec.owner, spec.name, spec.parent, spec.key)
+    return (
+        state.id,
+        spec.name,
+        spec.owner,
+        spec.parent,
+        key,
+        state.created_at,
+        state.updated_at,
+        state.seq,
+        str(state.status),
+        state.holder,
+        int(state.cancelling),
+        state.due_at,
+        state.expires_at,
+    )
