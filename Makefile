@@ -1,0 +1,33 @@
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/.ready
+
+.PHONY: demo test lint interop soak bench docs
+
+demo: $(READY)
+	$(BIN)/callboard demo
+
+test: $(READY)
+	$(BIN)/pytest -q -n auto --dist worksteal
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Other people's clients and a browser. Needs Node 22+ and Chromium.
+interop: $(READY)
+	$(BIN)/pytest -q -m interop
+
+soak: $(READY)
+	$(BIN)/pytest -q -s -m soak
+
+bench: $(READY)
+	$(BIN)/python -m benchmarks $(BENCH)
+
+$(READY): pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Callboard needs Python 3.11 or newer. Try: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[dev]'
+	touch $@

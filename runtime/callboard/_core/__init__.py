@@ -1,0 +1,1 @@
+"""The runtime: boards, the router, actors, and the context that handlers get."""

@@ -1,0 +1,31 @@
+"""One actor's deadlines. They are stored as wall-clock times, and that clock can jump."""
+
+import math
+from collections.abc import Callable
+
+import trio
+
+
+class Alarms:
+    """A deadline has passed once the wall clock or the monotonic clock says so.
+
+    So setting the wall clock back delays nothing, and time that the machine spent asleep counts.
+    """
+
+    __slots__ = ("_armed", "_now", "next")
+
+    def __init__(self, now: Callable[[], float]) -> None:
+        self._now = now
+        self._armed: dict[float, float] = {}
+        self.next = math.inf  # on trio's clock: the nearest deadline asked about, and not passed
+
+    def passed(self, deadline: float | None) -> bool:
+        if deadline is None:
+            return False
+        monotonic = trio.current_time()
+        due = min(monotonic + (deadline - self._now()), self._armed.get(deadline, math.inf))
+        self._armed[deadline] = due
+        if due <= monotonic:
+            return True
+        self.next = min(self.next, due)
+        return False

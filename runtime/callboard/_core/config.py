@@ -1,0 +1,129 @@
+"""How a kind of task runs, and how much a board takes on."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from datetime import timedelta
+from typing import Any, Literal, TypeAlias
+
+import attrs
+from attrs import validators
+
+from .errors import InvalidInput, LimitExceeded
+
+Duration: TypeAlias = float | timedelta
+
+DAY = 86_400.0
+LONGEST = 36_500 * DAY
+
+
+def seconds(duration: Duration) -> float:
+    """A duration in seconds. Raises `InvalidInput` unless it is between zero and a century."""
+    value = duration.total_seconds() if isinstance(duration, timedelta) else duration
+    if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value <= LONGEST:
+        raise InvalidInput(
+            f"A duration is seconds or a timedelta, from zero to 100 years, not {duration!r}."
+        )
+    return float(value)
+
+
+def optional_seconds(duration: Duration | None) -> float | None:
+    return None if duration is None else seconds(duration)
+
+
+def _whole(least: int) -> Callable[[object, "attrs.Attribute[Any]", Any], None]:
+    def check(instance: object, field: "attrs.Attribute[Any]", value: object) -> None:
+        if isinstance(value, bool) or not isinstance(value, int) or value < least:
+            raise InvalidInput(f"{field.name} is a whole number from {least} up, not {value!r}.")
+
+    return check
+
+
+def _one_of(*choices: object) -> Callable[[object, "attrs.Attribute[Any]", Any], None]:
+    def check(instance: object, field: "attrs.Attribute[Any]", value: object) -> None:
+        if value not in choices:
+            raise InvalidInput(f"{field.name} is one of {choices}, not {value!r}.")
+
+    return check
+
+
+@attrs.frozen(kw_only=True)
+class Preparation:
+    """What `prepare` hands over: `meta` for every view of the task, `state` for its handler."""
+
+    meta: Mapping[str, Any] | None = None
+    state: Any = None
+
+
+Prepare: TypeAlias = Callable[
+    [str, dict[str, Any]], Preparation | Awaitable[Preparation | None] | None
+]
+
+
+@attrs.frozen(kw_only=True)
+class TaskConfig:
+    """How tasks of one kind run. Durations are given as seconds or a `timedelta`.
+
+    Attributes:
+        mode: Whether MCP clients may, must or must not call it as a task.
+        poll_interval: The hint sent to MCP clients. By default it grows with the task's age.
+        timeout: Counted from creation, waiting included. Then the task is stopped and fails.
+        ttl: How long the task is kept after it ends.
+        resume: Whether to run the handler again after a crash or a shutdown.
+        retries: How often to run it again after an unexpected exception. Implies `resume`.
+        max_running: How many of its handlers run at once in this process.
+        on_cancel: Whether a cancel interrupts the handler, or only tells it.
+        cancel_grace: How long a handler has to stop before it is abandoned.
+        prepare: Called with the task's id and checked arguments before the task exists.
+    """
+
+    mode: Literal["optional", "required", "forbidden"] = attrs.field(
+        default="optional", validator=_one_of("optional", "required", "forbidden")
+    )
+    poll_interval: float | None = attrs.field(default=None, converter=optional_seconds)
+    timeout: float | None = attrs.field(default=7 * DAY, converter=optional_seconds)
+    ttl: float = attrs.field(default=7 * DAY, converter=seconds)
+    resume: bool = attrs.field(default=False, converter=bool)
+    retries: int = attrs.field(default=0, validator=_whole(0))
+    max_running: int | None = attrs.field(default=None, validator=validators.optional(_whole(1)))
+    on_cancel: Literal["interrupt", "notify"] = attrs.field(
+        default="interrupt", validator=_one_of("interrupt", "notify")
+    )
+    cancel_grace: float = attrs.field(default=30.0, converter=seconds)
+    prepare: Prepare | None = None
+
+
+@attrs.frozen(kw_only=True)
+class Limits:
+    """The bounds of one board.
+
+    Attributes:
+        value_size: Bytes of JSON in arguments, a question, an answer, metadata or any result.
+        value_depth: Levels of nesting in any of those.
+        message_length: Characters in a status message, an error message, a name or a key.
+        events_per_task: Events in one task's history.
+        live_tasks: Unfinished tasks that the board holds.
+        live_tasks_per_owner: The same for one owner. Anonymous callers count as one.
+        running_handlers: Handlers at work at once. Others queue.
+        threads: Threads for sync handlers. Their children, and sync steps, get as many each.
+        subscriptions: Watches and waits at once, those of MCP clients included.
+    """
+
+    value_size: int = attrs.field(default=4 * 2**20, validator=_whole(1))
+    value_depth: int = attrs.field(default=100, validator=_whole(1))
+    message_length: int = attrs.field(default=10_000, validator=_whole(1))
+    events_per_task: int = attrs.field(default=50_000, validator=_whole(1))
+    live_tasks: int = attrs.field(default=200_000, validator=_whole(1))
+    live_tasks_per_owner: int = attrs.field(default=100_000, validator=_whole(1))
+    running_handlers: int = attrs.field(default=10_000, validator=_whole(1))
+    threads: int = attrs.field(default=200, validator=_whole(1))
+    subscriptions: int = attrs.field(default=100_000, validator=_whole(1))
+
+
+def exceeded(limits: Limits, name: str, what: str) -> LimitExceeded:
+    return LimitExceeded(f"{what}: the limit is {getattr(limits, name)} (Limits.{name}).")
+
+
+def poll_interval(config: TaskConfig | None, age: float) -> float:
+    """How long a client should wait between two looks at a task of this age."""
+    if config is not None and config.poll_interval is not None:
+        return config.poll_interval
+    return min(max(age / 10, 0.1), 5.0)

@@ -1,0 +1,67 @@
+"""The errors that callers and handlers meet."""
+
+from typing import Any
+
+from callboard_statemachine.effects import INTERNAL_ERROR
+from callboard_storage.errors import CallboardError
+
+
+class UnknownTask(CallboardError, LookupError):
+    """There is no such task: it never was, it has expired, or it is someone else's."""
+
+    def __init__(self, message: str = "There is no such task. It may have expired.") -> None:
+        super().__init__(message)
+
+
+class InvalidInput(CallboardError, ValueError):
+    """A name, an argument, a question or an answer is wrong. Nothing was written."""
+
+
+class LimitExceeded(CallboardError):
+    """One of the board's `Limits` was reached, and the message names it. Nothing was written."""
+
+
+class BoardClosed(CallboardError):
+    """The board is not open, or is shutting down."""
+
+
+class Declined(CallboardError):
+    """The person declined a question (`action` is "decline") or dismissed it ("cancel")."""
+
+    def __init__(self, action: str = "decline") -> None:
+        super().__init__(action)
+        self.action = action
+
+    def __str__(self) -> str:
+        return f"The question was {'declined' if self.action == 'decline' else 'dismissed'}."
+
+
+class TaskFailed(CallboardError):
+    """Raise it in a handler to fail the task with exactly this error. It is never retried."""
+
+    def __init__(self, message: str, *, code: int = INTERNAL_ERROR, data: Any = None) -> None:
+        super().__init__(message)
+        self.message = message
+        self.code = code
+        self.data = data
+
+
+class StepInterrupted(TaskFailed):
+    """A step with `once=True` began before and did not finish, so it may have had its effect."""
+
+
+class TaskCancelled(CallboardError):
+    """Raise it in a handler to end the task as cancelled. Waits raise it after a cancel."""
+
+    def __init__(self, message: str | None = None) -> None:
+        super().__init__(*([] if message is None else [message]))
+        self.message = message
+
+
+class ShuttingDown(BaseException):
+    """Unwinds a sync handler at shutdown, as the loop's own cancellation does an async one."""
+
+
+def failure(reason: str, message: str) -> TaskFailed:
+    """A failure of Callboard's own finding. Programs tell these apart by `data.reason`."""
+    return TaskFailed(message, data={"reason": reason})

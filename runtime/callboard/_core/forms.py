@@ -1,0 +1,102 @@
+"""Forms: a Python type as a question, and the answer as a value of that type."""
+
+import dataclasses
+import functools
+from typing import Any
+
+import attrs
+import msgspec
+
+from callboard_statemachine.events import Json
+
+from .annotations import converter, needs_pydantic
+from .errors import Declined, InvalidInput
+
+
+@attrs.frozen
+class Form:
+    """The schema to ask with. A single value gets one field, named `value`."""
+
+    annotation: Any
+    schema: dict[str, Any]
+    single: bool
+
+    def request(self, message: str) -> dict[str, Any]:
+        params = {"mode": "form", "message": message, "requestedSchema": self.schema}
+        return {"method": "elicitation/create", "params": params}
+
+    def value(self, response: dict[str, Any]) -> Any:
+        if response["action"] != "accept":
+            raise Declined(response["action"])
+        content = {
+            # JSON Schema takes 3.0 for an integer, so the converter must too.
+            name: int(value) if self._type_of(name) == "integer" else value
+            for name, value in (response.get("content") or {}).items()
+        }
+        data = msgspec.json.encode(content["value"] if self.single else content)
+        try:
+            return converter(self.annotation)(Json(data))
+        except ValueError as error:
+            raise InvalidInput(f"The answer fits the form but not its type: {error}") from None
+
+    def _type_of(self, name: str) -> Any:
+        return self.schema["properties"].get(name, {}).get("type")
+
+
+@functools.lru_cache(maxsize=256, typed=True)
+def form_for(annotation: Any) -> Form:
+    """The form for a bool, string, number, choice, or flat record of those."""
+    try:
+        if needs_pydantic(annotation):
+            from pydantic import TypeAdapter
+
+            document = TypeAdapter(annotation).json_schema()
+        else:
+            document = msgspec.json.schema(annotation)
+    except TypeError as error:
+        raise InvalidInput(f"{annotation!r} cannot be asked in a form: {error}") from None
+    definitions = document.pop("$defs", {})
+    root = _inline(document, definitions)
+    single = "properties" not in root and not dataclasses.is_dataclass(annotation)
+    fields = {"value": root} if single else root.get("properties", {})
+    schema = {
+        "type": "object",
+        "properties": {name: _field(name, field, definitions) for name, field in fields.items()},
+        "required": ["value"] if single else root.get("required", []),
+    }
+    return Form(annotation, schema, single)
+
+
+def _inline(schema: dict[str, Any], definitions: dict[str, Any]) -> dict[str, Any]:
+    """Spell a schema the one way that MCP's forms allow: no references, nulls or constants."""
+    schema = {key: value for key, value in schema.items() if value is not None}
+    options = [each for each in schema.get("anyOf", []) if each != {"type": "null"}]
+    if len(options) == 1:
+        del schema["anyOf"]
+        schema = {**options[0], **schema}
+    if "$ref" in schema:
+        schema = {**definitions[schema.pop("$ref").rpartition("/")[2]], **schema}
+    if "const" in schema:
+        schema["enum"] = [schema.pop("const")]
+    if "enum" in schema:
+        schema.setdefault("type", _type_of_choices(schema["enum"]))
+    return schema
+
+
+def _type_of_choices(choices: list[Any]) -> str | None:
+    kinds = {type(choice) for choice in choices}
+    return "string" if kinds == {str} else "integer" if kinds == {int} else None
+
+
+def _field(name: str, schema: dict[str, Any], definitions: dict[str, Any]) -> dict[str, Any]:
+    field = _inline(schema, definitions)
+    if field.get("type") in ("boolean", "string", "integer", "number"):
+        return field
+    if field.get("type") == "array":
+        items = _inline(field.get("items") or {}, definitions)
+        if items.get("type") == "string" and "enum" in items:
+            return {**field, "items": {"type": "string", "enum": items["enum"]}}
+    raise InvalidInput(
+        f"The field {name!r} cannot be asked in a form. A form holds booleans, strings, numbers,"
+        " choices and lists of choices, and nothing nested."
+    )

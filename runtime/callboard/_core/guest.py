@@ -1,0 +1,189 @@
+"""asyncio as the host, with trio as its guest.
+
+An idle guest normally waits for I/O in a thread, so each wake-up crosses threads and starves
+beside a busy loop. Our trio tasks do no I/O. So one of them stays runnable, which makes trio ask
+for its next tick instead of going to the thread, and we grant that tick only when another task is
+runnable or a deadline is due.
+"""
+
+import asyncio
+import contextlib
+import contextvars
+import signal
+import sys
+import threading
+from collections.abc import Callable
+from typing import Any, Self
+
+import trio
+
+from .hosts import AsyncFn, Host, Job, Waiter
+
+_thread = threading.local()  # a thread holds one guest run, however many boards are open
+
+
+class _Waiter:
+    """Like `asyncio.Event`, at a fraction of its size."""
+
+    __slots__ = ("_futures",)
+
+    def __init__(self) -> None:
+        self._futures: list[asyncio.Future[None]] | None = []
+
+    def set(self) -> None:
+        futures, self._futures = self._futures, None
+        for future in futures or ():
+            if not future.done():
+                future.set_result(None)
+
+    def is_set(self) -> bool:
+        return self._futures is None
+
+    async def wait(self) -> None:
+        if self._futures is not None:
+            self._futures.append(asyncio.get_running_loop().create_future())
+            await self._futures[-1]
+
+
+class _Job:
+    """A task that starts even if it is cancelled first, as a task in trio would."""
+
+    __slots__ = ("_cancelled", "_started", "task")
+
+    def __init__(self, loop: asyncio.AbstractEventLoop, fn: AsyncFn, context: Any) -> None:
+        self._started = self._cancelled = False
+        self.task = loop.create_task(self._run(fn), context=context)
+
+    async def _run(self, fn: AsyncFn) -> None:
+        self._started = True
+        if self._cancelled:
+            self.task.cancel()
+        await fn()
+
+    def cancel(self) -> None:
+        self._cancelled = True
+        if self._started:
+            self.task.cancel()
+
+
+class AsyncioHost(Host):
+    Cancelled = asyncio.CancelledError
+
+    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
+        self._loop = loop
+        self._jobs: set[asyncio.Task[None]] = set()  # the loop holds its tasks only weakly
+        self._users = 0
+        self._ended: _Waiter | None = None  # None while there is no guest run
+        self._ending = False
+        self._tick: Callable[[], object] | None = None  # the tick that trio has asked for
+        self._timer: asyncio.TimerHandle | None = None
+        self._context = contextvars.Context()
+
+    @classmethod
+    def of_running_loop(cls) -> Self:
+        loop = asyncio.get_running_loop()
+        host: Self | None = getattr(_thread, "host", None)
+        if host is None or host._loop is not loop:
+            if host is not None and host._ended is not None:
+                raise RuntimeError("A board is still open on another event loop of this thread.")
+            host = _thread.host = cls(loop)
+        return host
+
+    async def open(self) -> None:
+        while self._ending and self._ended is not None:
+            await self._ended.wait()
+        if self._ended is None:
+            self._start_guest()
+        self._users += 1
+
+    async def close(self) -> None:
+        self._users -= 1
+        if self._users == 0 and self._ended is not None:
+            self._ending = True
+            self.nudge()
+            await self.outwait(self._ended)
+
+    def _start_guest(self) -> None:
+        on_interrupt = signal.getsignal(signal.SIGINT)
+        trio.lowlevel.start_guest_run(
+            self._stay_runnable,
+            run_sync_soon_threadsafe=self._loop.call_soon_threadsafe,
+            run_sync_soon_not_threadsafe=self._tick_wanted,
+            done_callback=self._guest_ended,
+            host_uses_signal_set_wakeup_fd=True,
+        )
+        self._ended = _Waiter()
+        if signal.getsignal(signal.SIGINT) is not on_interrupt:
+            signal.signal(signal.SIGINT, on_interrupt)  # Ctrl-C stays the host's business
+
+    async def _stay_runnable(self) -> None:
+        while not self._ending:
+            await trio.lowlevel.cancel_shielded_checkpoint()
+
+    def _guest_ended(self, outcome: Any) -> None:
+        ended, self._ended, self._ending = self._ended, None, False
+        if self._timer is not None:
+            self._timer.cancel()
+            self._timer = None
+        if ended is not None:
+            ended.set()
+        outcome.unwrap()
+
+    def _tick_wanted(self, tick: Callable[[], object]) -> None:
+        self._tick = tick
+        if self._ended is None or self._ending:
+            return self.nudge()
+        guest = trio.lowlevel.current_statistics()
+        if guest.tasks_runnable > 1 or guest.seconds_to_next_deadline <= 0:
+            return self.nudge()
+        when = self._loop.time() + min(guest.seconds_to_next_deadline, 60)
+        if self._timer is None or when < self._timer.when() - 0.0005:
+            if self._timer is not None:
+                self._timer.cancel()
+            self._timer = self._loop.call_at(when, self._timer_rang, context=self._context)
+        return None
+
+    def _timer_rang(self) -> None:
+        self._timer = None
+        self.nudge()
+
+    def nudge(self) -> None:
+        if self._tick is not None:
+            tick, self._tick = self._tick, None
+            self._loop.call_soon(tick, context=self._context)
+
+    def waiter(self) -> Waiter:
+        return _Waiter()
+
+    def spawn(self, fn: AsyncFn, context: contextvars.Context) -> Job:
+        job = _Job(self._loop, fn, context)
+        self._jobs.add(job.task)
+        job.task.add_done_callback(self._jobs.discard, context=self._context)
+        return job
+
+    def call_from_thread(self, fn: Callable[[], object]) -> bool:
+        with contextlib.suppress(RuntimeError):
+            self._loop.call_soon_threadsafe(fn, context=self._context)
+            return True
+        return False
+
+    async def outwait(self, waiter: Waiter) -> None:
+        # anyio cancels a task again on every turn of the loop, unless it is shielded its way.
+        anyio = sys.modules.get("anyio")
+        cancelled = False
+        with anyio.CancelScope(shield=True) if anyio else contextlib.nullcontext():
+            while not waiter.is_set():
+                try:
+                    await waiter.wait()
+                except asyncio.CancelledError:
+                    cancelled = True
+        if cancelled and (task := asyncio.current_task()):
+            task.uncancel()
+            task.cancel()  # raised at the next wait, as in trio
+
+    async def checkpoint(self) -> None:
+        await asyncio.sleep(0)
+
+    def is_cancelling(self) -> bool:
+        task = asyncio.current_task()
+        return task is not None and task.cancelling() > 0

@@ -1,0 +1,131 @@
+"""How a handler ends, and the command that each ending becomes."""
+
+from __future__ import annotations
+
+import logging
+import traceback
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+import attrs
+
+from callboard_statemachine import commands as c
+from callboard_statemachine.effects import INTERNAL_ERROR
+from callboard_statemachine.events import NULL, Error
+from callboard_statemachine.state import State
+
+from . import telemetry
+from .config import Limits
+from .errors import InvalidInput, LimitExceeded, TaskCancelled, TaskFailed, failure
+from .questions import check_requests
+from .values import meta_to_json, storable, to_json, to_message
+
+if TYPE_CHECKING:
+    from .engine import Engine
+
+T = TypeVar("T")
+
+GENERIC = Error(INTERNAL_ERROR, "The task failed with an unexpected error.")
+LONGEST_TRACEBACK = 100_000
+
+
+@attrs.frozen
+class Result(Generic[T]):
+    """Return it from a handler to attach metadata, which is kept apart from the value."""
+
+    value: T
+    meta: Mapping[str, Any] | None = attrs.field(default=None, kw_only=True)
+
+
+@attrs.frozen
+class InputRequired:
+    """Return it from a handler to ask `{key: request}`, and be called again with the answers."""
+
+    requests: Mapping[str, Any]
+    message: str | None = attrs.field(default=None, kw_only=True)
+
+
+@attrs.frozen
+class Round:
+    """Like `InputRequired`, for a protocol layer: it may ask nothing, and keeps a memo."""
+
+    requests: Mapping[str, Any]
+    memo: object
+    message: str | None = None
+
+
+class Crash(Exception):
+    """An unexpected exception, with the reply that a protocol shows in its place."""
+
+    def __init__(self, cause: BaseException, reply: object = None) -> None:
+        self.cause = cause
+        self.reply = reply
+
+
+def returned(value: object, state: State, attempt: int, limits: Limits) -> c.Command:
+    """The command for a return value. Raises `TaskFailed` if the value cannot be recorded."""
+    try:
+        match value:
+            case InputRequired() if not value.requests:
+                raise InvalidInput("InputRequired needs at least one question.")
+            case InputRequired() | Round():
+                requests = check_requests(value.requests, state.spec.accepts, limits)
+                if spent := [key for key in requests if key in state.questions]:
+                    raise InvalidInput(f"The key {spent[0]!r} has been asked already.")
+                message = value.message and to_message(value.message, "The message", limits)
+                memo = to_json(getattr(value, "memo", None), "The request state", limits)
+                return c.Suspend(attempt, requests, message, memo)
+            case Result():
+                meta = meta_to_json(value.meta, "The result's metadata", limits)
+                return c.Complete(attempt, to_json(value.value, "The result", limits), meta)
+        return c.Complete(attempt, to_json(value, "The result", limits))
+    except (InvalidInput, LimitExceeded) as error:
+        raise as_failure(error) from None
+
+
+def as_failure(error: InvalidInput | LimitExceeded) -> TaskFailed:
+    return failure("limit" if isinstance(error, LimitExceeded) else "invalid", str(error))
+
+
+def raised(error: BaseException, state: State, attempt: int, engine: Engine) -> c.Command:
+    """The command for an exception."""
+    limits, reply = engine.limits, None
+    if isinstance(error, Crash):
+        reply, error = error.reply, error.cause
+    error = sole_cause(error)
+    trace = storable("".join(traceback.format_exception(error))[-LONGEST_TRACEBACK:])
+    try:
+        match error:
+            case TaskCancelled(message=message):
+                return c.Stop(attempt, message and to_message(message, "The message", limits))
+            case TaskFailed():
+                return c.Fail(attempt, _error(error, limits), trace)
+        telemetry.log(logging.ERROR, state, "raised an unexpected exception.", error=error)
+        if replacement := engine.on_error(error, state):
+            return c.Fail(attempt, _error(replacement, limits), trace, unexpected=True)
+        shown = NULL if reply is None else to_json(reply, "The result", limits)
+        # Callboard's own refusals are safe to show, and say more than the generic error.
+        own = isinstance(error, InvalidInput | LimitExceeded)
+        why = _error(as_failure(error), limits) if own else GENERIC  # type: ignore[arg-type]
+        return c.Fail(attempt, why, trace, unexpected=True, reply=shown)
+    except (InvalidInput, LimitExceeded) as unfit:
+        return c.Fail(attempt, _error(as_failure(unfit), Limits()), trace)
+
+
+def sole_cause(error: BaseException) -> BaseException:
+    """Look through the groups that nurseries and task groups put around a single exception."""
+    while isinstance(error, BaseExceptionGroup) and (
+        len(error.exceptions) == 1 or error.split(TaskCancelled)[1] is None
+    ):
+        error = error.exceptions[0]
+    return error
+
+
+def _error(failed: TaskFailed, limits: Limits) -> Error:
+    if isinstance(failed.code, bool) or not isinstance(failed.code, int):
+        raise InvalidInput("The code of a TaskFailed must be an integer.")
+    message = str(failed.message)
+    if len(message) > limits.message_length:
+        message = f"{message[: limits.message_length]}… (cut at Limits.message_length)"
+    data = NULL if failed.data is None else to_json(failed.data, "The error's data", limits)
+    return Error(int(failed.code), storable(message), data)

@@ -1,0 +1,107 @@
+"""Checking questions and answers, which have the shapes of MCP's input requests and responses."""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from callboard_statemachine.events import Json
+
+from .config import Limits
+from .errors import InvalidInput
+from .values import from_json, to_json, to_name
+
+_METHODS = {"sampling/createMessage": "sampling", "roots/list": "roots"}
+
+
+def kind_of(request: Any) -> str:
+    """What a client must have declared to be asked this. Raises ValueError for a non-question."""
+    match request:
+        case {"method": "elicitation/create", "params": {"mode": "url", "url": str()}}:
+            return "url"
+        case {
+            "method": "elicitation/create",
+            "params": {"message": str(), "requestedSchema": {"properties": dict()}},
+        }:
+            return "form"
+        case {"method": "elicitation/create"}:
+            raise ValueError("it needs a message and a requestedSchema, or mode 'url' and a url")
+        case {"method": "sampling/createMessage", "params": {"tools": list()}}:
+            return "sampling with tools"
+        case {"method": str(method)} if method in _METHODS:
+            return _METHODS[method]
+    raise ValueError("its method must be elicitation/create, sampling/createMessage or roots/list")
+
+
+def _wire_form(value: Any) -> Any:
+    if hasattr(value, "model_dump"):
+        return value.model_dump(mode="json", by_alias=True, exclude_none=True)
+    return value
+
+
+def check_requests(
+    requests: Mapping[str, Any], accepts: Collection[str] | None, limits: Limits
+) -> dict[str, Json]:
+    """Encode questions, and refuse any that the task's caller could never answer."""
+    if not isinstance(requests, Mapping):
+        raise InvalidInput("Questions are a mapping from key to request.")
+    checked = {}
+    for key, request in requests.items():
+        what = f"The question {to_name(key, 'A key', limits)!r}"
+        checked[key] = to_json(_wire_form(request), what, limits)
+        try:
+            kind = kind_of(from_json(checked[key]))
+        except ValueError as error:
+            raise InvalidInput(f"{what} is not an input request: {error}.") from None
+        if accepts is not None and kind not in accepts:
+            raise InvalidInput(
+                f"{what} cannot be asked: the client did not declare that it can answer"
+                f" questions of the kind '{kind}'."
+            )
+    return checked
+
+
+def check_response(key: str, request: Json, response: object, limits: Limits) -> Json:
+    """Encode an answer. Raises `InvalidInput` if it does not fit its question."""
+    what = f"The answer to {key!r}"
+    encoded = to_json(_wire_form(response), what, limits)
+    if misfit := _misfit(from_json(request), from_json(encoded)):
+        raise InvalidInput(f"{what} does not fit its question: {misfit[:500]}.")
+    return encoded
+
+
+def _misfit(request: Any, response: Any) -> str | None:
+    match kind_of(request), response:
+        case "form", {"action": "accept"}:
+            content = response.get("content")
+            schema = request["params"]["requestedSchema"]
+            return _schema_misfit(schema, {} if content is None else content)
+        case "form" | "url", {"action": "accept" | "decline" | "cancel"}:
+            return None
+        case "form" | "url", _:
+            return 'it needs an "action" of "accept", "decline" or "cancel"'
+        case "roots", {"roots": list(roots)} if all(
+            isinstance(root, dict) and isinstance(root.get("uri"), str) for root in roots
+        ):
+            return None
+        case "roots", _:
+            return 'it needs "roots", a list of objects that each have a "uri"'
+        case _, {"role": "user" | "assistant", "content": dict() | list(), "model": str()}:
+            return None
+    return 'it needs a "role", "content" and a "model"'
+
+
+def _schema_misfit(schema: dict[str, Any], content: object) -> str | None:
+    if not isinstance(content, dict):
+        return 'its "content" must be an object'
+    # Imported here: they take a tenth of a second, and many programs never get an answer.
+    from jsonschema import Draft202012Validator
+    from referencing import Registry
+
+    # An empty registry, so that a $ref can never make the server fetch a URL.
+    validator = Draft202012Validator(schema, registry=Registry())
+    try:
+        error = next(validator.iter_errors(content), None)
+    except Exception as broken:  # jsonschema raises almost anything for a schema that is wrong
+        return f"the question's schema cannot be applied ({broken})"
+    if error is None:
+        return None
+    return ": ".join([*map(str, error.path), error.message])

@@ -1,0 +1,235 @@
+"""What callers ask of an open board, directly or over MCP: start, answer, cancel and list."""
+
+import contextlib
+import contextvars
+import functools
+import inspect
+from collections.abc import Callable, Collection, Iterator, Mapping
+from typing import Any
+
+import attrs
+
+from callboard_statemachine import commands as c
+from callboard_statemachine.events import NULL, Answered, Created, Json
+from callboard_statemachine.state import State
+from callboard_statemachine.table import Decision
+from callboard_storage.errors import LogDamaged, LogError
+
+from . import telemetry
+from .attempt import running_on
+from .config import Preparation, exceeded
+from .engine import Engine, Owner
+from .errors import BoardClosed, InvalidInput, UnknownTask
+from .handlers import Body, Handler, Launch
+from .questions import check_response
+from .router import KeyTaken
+from .values import from_json, meta_to_json, storable, to_name
+
+
+@attrs.frozen(kw_only=True)
+class Start:
+    """A request for a new task, with its arguments checked."""
+
+    handler: Handler
+    arguments: Json
+    checked: dict[str, Any]
+    owner: Owner = ...
+    ttl: float | None = None
+    key: str | None = None
+    meta: Mapping[str, Any] | None = None
+    accepts: tuple[str, ...] | None = None
+    origin: Json = NULL
+    body: Body | None = None
+    close: Callable[[], None] | None = None
+
+
+@contextlib.contextmanager
+def error_policy(engine: Engine) -> Iterator[None]:
+    """Let `on_error` choose what a caller sees of trouble with the log."""
+    try:
+        yield
+    except LogError as error:
+        if replacement := engine.on_error(error, None):
+            raise replacement from error
+        raise
+
+
+def _caller(engine: Engine, owner: Owner, by: str | None = None) -> str:
+    """Who to name in the log."""
+    if by is not None:
+        return to_name(by, "`by`", engine.limits)
+    if owner is ...:
+        return "operator" if running_on(engine) is None else "handler"
+    return "client"
+
+
+async def start(engine: Engine, request: Start) -> State:
+    """Commit a new task, or find the one that has the same key."""
+    handler, limits, config = request.handler, engine.limits, request.handler.config
+    parent = running_on(engine)
+    owner = request.owner
+    if owner is ...:
+        owner = None if parent is None else parent.state.spec.owner
+    elif owner is not None:
+        owner = to_name(owner, "The owner", limits)
+    key = None if request.key is None else to_name(request.key, "The key", limits)
+    parent_id = None if parent is None else parent.state.id
+    meta = meta_to_json(request.meta, "The metadata", limits)
+
+    if earlier := await _with_key(engine, request, owner, parent_id):
+        return earlier
+    _check_room(engine, owner, is_child=parent is not None)
+    task, preparation = engine.setup.world.new_id(), None
+    if config.prepare is not None:
+        preparation = await _prepare(config.prepare(task, request.checked))
+        if preparation.meta:
+            meta = meta_to_json(
+                {**(request.meta or {}), **preparation.meta}, "The metadata", limits
+            )
+        _check_room(engine, owner, is_child=parent is not None)
+    if parent is not None:
+        parent.check_current()
+
+    holds = engine.can_run(handler.name)
+    spec = Created(
+        name=handler.name,
+        arguments=request.arguments,
+        timeout=config.timeout,
+        ttl=config.ttl if request.ttl is None else request.ttl,
+        grace=config.cancel_grace,
+        resume=config.resume,
+        retries=config.retries,
+        owner=owner,
+        parent=parent_id,
+        key=key,
+        holder=engine.holder if holds else None,
+        meta=meta,
+        accepts=request.accepts,
+        origin=request.origin,
+        trace=telemetry.traceparent(),
+    )
+    by = "parent" if parent is not None else _caller(engine, request.owner)
+    while True:
+        state = preparation and preparation.state
+        launch = Launch(contextvars.copy_context(), state, request.body, request.close)
+        try:
+            return await _create(engine, task, spec, by, handler, launch if holds else None)
+        except KeyTaken:
+            if earlier := await _with_key(engine, request, owner, parent_id):
+                return earlier
+
+
+async def _create(
+    engine: Engine, task: str, spec: Created, by: str, handler: Handler, launch: Launch | None
+) -> State:
+    if launch is None:
+        return (await engine.router.send(task, c.Create(spec), by)).state
+    # The actor is there before the commit, so the task runs even if its caller is cancelled now.
+    actor = engine.add_actor(State(task), spec.owner, handler, launch)
+    gates = engine.gates(handler, child=spec.parent is not None)
+    create = c.Create(spec, start=engine.places.try_take(actor.ticket, gates))
+    return (await engine.router.send(task, create, by, failed=actor.stillborn)).state
+
+
+async def _prepare(prepared: Any) -> Preparation:
+    if inspect.isawaitable(prepared):
+        prepared = await prepared
+    if not isinstance(prepared, Preparation | None):
+        raise InvalidInput(f"prepare must return a Preparation or None, not {prepared!r}.")
+    return prepared or Preparation()
+
+
+async def _with_key(
+    engine: Engine, request: Start, owner: str | None, parent: str | None
+) -> State | None:
+    if request.key is None:
+        return None
+    task = engine.log.reader.with_key(owner, request.handler.name, parent, request.key)
+    if task is None:
+        return None
+    try:
+        state = await engine.read(task, ...)
+    except UnknownTask:  # it was pruned this instant
+        return None
+    if from_json(state.spec.arguments) != from_json(request.arguments):
+        raise InvalidInput(
+            f"The key {request.key!r} already started a task of {request.handler.name!r} with"
+            " other arguments. Use a new key for new work."
+        )
+    return state
+
+
+def _check_room(engine: Engine, owner: str | None, *, is_child: bool) -> None:
+    # A handler that is using its last seconds may still start children, for the next holder.
+    if engine.shutdown is not None and not is_child:
+        raise BoardClosed("The board is shutting down and takes no new tasks. Try again shortly.")
+    limits = engine.limits
+    if engine.runs:
+        everyone, own = len(engine.actors), engine.owned[owner]
+    else:
+        everyone, own = engine.log.reader.count_live(owner)
+    if everyone >= limits.live_tasks:
+        raise exceeded(limits, "live_tasks", "Too many tasks are unfinished")
+    if own >= limits.live_tasks_per_owner:
+        raise exceeded(limits, "live_tasks_per_owner", "This owner has too many unfinished tasks")
+
+
+async def answer(
+    engine: Engine, task: str, responses: Mapping[str, Any], owner: Owner, by: str | None = None
+) -> list[str]:
+    """Commit the answers to open questions, and return their keys."""
+    if not isinstance(responses, Mapping):
+        raise InvalidInput("Answers are a mapping from key to response.")
+    state = await engine.read(task, owner)
+    # A key's question never changes, so an answer that fits now still fits at the commit.
+    checked = {
+        key: check_response(key, state.questions[key].request, responses[key], engine.limits)
+        for key in responses
+        if key in state.open
+    }
+    by = _caller(engine, owner, by)
+    if checked:
+        for record in (await engine.router.send(task, c.Answer(checked), by)).records:
+            if isinstance(record.event, Answered):
+                return list(record.event.responses)
+    return []
+
+
+async def cancel(
+    engine: Engine, task: str, grace: float | None, owner: Owner, by: str | None = None
+) -> Decision:
+    """Commit a request to cancel. The decision has no records if there was nothing to do."""
+    # No takeover first: that could start the handler of a task that is about to be cancelled.
+    engine.find(task, owner)
+    return await engine.router.send(task, c.Cancel(grace), _caller(engine, owner, by))
+
+
+async def page(
+    engine: Engine,
+    owner: Owner,
+    statuses: Collection[str] | None,
+    name: str | None,
+    after: str | None,
+    limit: int,
+    keep: Callable[[State], bool] = lambda state: True,
+) -> list[State]:
+    """Up to `limit` tasks, oldest first. A page is short only if it is the last."""
+    if any(isinstance(text, str) and storable(text) != text for text in (owner, name, after)):
+        return []
+    scan = functools.partial(engine.log.scanner.page, owner=owner, statuses=statuses, name=name)
+    states: list[State] = []
+    while len(states) < limit:
+        wanted = limit - len(states)
+        tasks = await engine.host.in_thread(functools.partial(scan, after=after, limit=wanted))
+        for after in tasks:
+            await engine.host.checkpoint()
+            try:
+                state = engine.router.read(after)
+            except LogDamaged as error:
+                telemetry.logger.error("%s", error)
+                continue
+            if state.seq and (statuses is None or state.status in statuses) and keep(state):
+                states.append(state)
+        if len(tasks) < wanted:
+            break
+    return states

@@ -1,0 +1,137 @@
+"""What a board hands out. Each snapshot owns its values, so changing them changes no task."""
+
+from datetime import UTC, datetime
+from typing import Any
+
+import attrs
+
+from callboard_statemachine import events
+from callboard_statemachine.state import State, Status
+
+from .values import from_json
+
+
+@attrs.frozen
+class TaskError:
+    """Why a task failed, in the shape of a JSON-RPC error."""
+
+    code: int
+    message: str
+    data: Any = None
+
+
+@attrs.frozen(kw_only=True)
+class Task:
+    """A task at one moment. Its values are plain JSON, and its times are in UTC.
+
+    Attributes:
+        id: Unguessable, and in order of creation when sorted.
+        name: The name of its handler.
+        owner: Whose it is. `None` is the anonymous owner.
+        parent: The id of the task whose handler started it.
+        status: Where it stands.
+        message: What it is doing, or why it failed or was cancelled.
+        questions: The open questions, by key.
+        result: What the handler returned, once it has completed.
+        result_meta: The metadata that came with the result.
+        error: Why it failed.
+        meta: The metadata that it was started with.
+        cancel_requested: Whether anyone has asked it to stop.
+        created_at: When it was started.
+        updated_at: When it last changed.
+    """
+
+    id: str
+    name: str
+    owner: str | None
+    parent: str | None
+    status: Status
+    message: str | None
+    questions: dict[str, Any]
+    result: Any
+    result_meta: dict[str, Any] | None
+    error: TaskError | None
+    meta: dict[str, Any] | None
+    cancel_requested: bool
+    created_at: datetime
+    updated_at: datetime
+
+
+@attrs.frozen(kw_only=True)
+class Event:
+    """One event of a task's history.
+
+    Attributes:
+        seq: Its number within the task, from 1.
+        at: When it happened.
+        by: Who caused it.
+        kind: What happened, such as `asked`.
+        data: The rest, which depends on the kind.
+    """
+
+    seq: int
+    at: datetime
+    by: str
+    kind: str
+    data: dict[str, Any]
+
+
+@attrs.frozen(kw_only=True)
+class Statistics:
+    """A board's load now, and its writes since it opened.
+
+    Attributes:
+        held: Live tasks that the board holds.
+        running: Handlers at work.
+        queued: Tasks that wait for a place.
+        threads: Threads that run handlers or steps.
+        subscriptions: Watches and waits.
+        commits: Transactions committed.
+        events: Events in those transactions.
+        commit_seconds: The time that they spent waiting for the disk.
+    """
+
+    held: int
+    running: int
+    queued: int
+    threads: int
+    subscriptions: int
+    commits: int
+    events: int
+    commit_seconds: float
+
+
+def moment(timestamp: float) -> datetime:
+    return datetime.fromtimestamp(timestamp, UTC)
+
+
+def task_of(state: State) -> Task:
+    result = result_meta = error = None
+    match state.end:
+        case events.Completed() as end:
+            result, result_meta = from_json(end.result), from_json(end.meta)
+        case events.Failed(why):
+            error = TaskError(why.code, why.message, from_json(why.data))
+    return Task(
+        id=state.id,
+        name=state.spec.name,
+        owner=state.spec.owner,
+        parent=state.spec.parent,
+        status=state.status,
+        message=state.message,
+        questions={key: from_json(state.questions[key].request) for key in state.open},
+        result=result,
+        result_meta=result_meta,
+        error=error,
+        meta=from_json(state.spec.meta),
+        cancel_requested=state.cancel_requested,
+        created_at=moment(state.created_at),
+        updated_at=moment(state.updated_at),
+    )
+
+
+def event_of(record: events.Record) -> Event:
+    data = from_json(events.encode(record.event))
+    return Event(
+        seq=record.seq, at=moment(record.at), by=record.by, kind=data.pop("kind"), data=data
+    )

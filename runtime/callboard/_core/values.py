@@ -1,0 +1,94 @@
+"""Users' values on their way into the log: as JSON or as text, and within the limits."""
+
+import math
+from typing import Any
+
+import msgspec
+
+from callboard_statemachine.events import NULL, Json
+
+from .config import Limits, exceeded
+from .errors import InvalidInput
+
+
+def _dump_model(value: Any) -> Any:
+    if hasattr(value, "model_dump"):
+        return value.model_dump(mode="json", by_alias=True)
+    raise TypeError(f"{type(value).__name__} has no JSON form")
+
+
+_encode = msgspec.json.Encoder(enc_hook=_dump_model).encode
+from_json = msgspec.json.Decoder().decode
+
+
+def to_json(value: object, what: str, limits: Limits) -> Json:
+    """Encode a value. `what` names it in the error if it is not JSON or is past a limit."""
+    try:
+        data = _encode(value)
+        if b"null" in data:  # which is how the encoder writes NaN and the infinities
+            _refuse_non_finite(msgspec.to_builtins(value, enc_hook=_dump_model))
+    except RecursionError:
+        raise exceeded(limits, "value_depth", f"{what} is nested too deeply") from None
+    except (TypeError, ValueError, OverflowError, msgspec.EncodeError) as error:
+        raise InvalidInput(f"{what} cannot be written as JSON: {error}.") from None
+    if len(data) > limits.value_size:
+        raise exceeded(limits, "value_size", f"{what} takes {len(data)} bytes")
+    if data.count(b"[") + data.count(b"{") > limits.value_depth < _depth(data):
+        raise exceeded(limits, "value_depth", f"{what} is nested too deeply")
+    return Json(data)
+
+
+def meta_to_json(meta: object, what: str, limits: Limits) -> Json:
+    """Encode metadata, which is an object or nothing."""
+    if meta is None:
+        return NULL
+    if not hasattr(meta, "keys"):
+        raise InvalidInput(f"{what} must be a mapping, not {type(meta).__name__}.")
+    return to_json(dict(meta), what, limits) if meta else NULL  # type: ignore[call-overload]
+
+
+def _levels(value: object) -> Any:
+    """Yield all the values at each level of nesting, outermost first."""
+    level = [value]
+    while level:
+        yield level
+        level = [
+            child
+            for item in level
+            if isinstance(item, dict | list | tuple)
+            for child in (item.values() if isinstance(item, dict) else item)
+        ]
+
+
+def _refuse_non_finite(value: object) -> None:
+    for level in _levels(value):
+        for item in level:
+            if isinstance(item, float) and not math.isfinite(item):
+                raise ValueError(f"{item} has no JSON form")
+
+
+def _depth(data: bytes) -> int:
+    levels = _levels(from_json(data))
+    return sum(any(isinstance(item, dict | list) for item in level) for level in levels)
+
+
+def storable(text: str) -> str:
+    """Text with its lone surrogates, such as those of a file name, written as escapes."""
+    return text if text.isascii() else text.encode(errors="backslashreplace").decode()
+
+
+def to_message(text: object, what: str, limits: Limits) -> str:
+    """Check text that is meant for a person."""
+    if not isinstance(text, str):
+        raise InvalidInput(f"{what} must be a string, not {type(text).__name__}.")
+    if len(text) > limits.message_length:
+        raise exceeded(limits, "message_length", f"{what} has {len(text)} characters")
+    return storable(str(text))
+
+
+def to_name(text: object, what: str, limits: Limits) -> str:
+    """Check text that identifies something, and so must be stored exactly."""
+    name = to_message(text, what, limits)
+    if not name or name != text or "\0" in name:
+        raise InvalidInput(f"{what} must be valid text and not empty; it is {text!r}.")
+    return name

@@ -1,0 +1,13 @@
+import pytest
+
+
+@pytest.fixture(params=["asyncio", "trio"])
+def anyio_backend(request):
+    """Every async test runs under both hosts."""
+    return request.param
+
+
+@pytest.fixture
+def log(tmp_path):
+    """The path of a log that does not exist yet."""
+    return tmp_path / "tasks.db"
