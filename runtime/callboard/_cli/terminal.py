@@ -1,0 +1,95 @@
+"""Printing. Whatever a task says is shown as text, and never acts on the terminal."""
+
+import os
+import re
+import sys
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from typing import TypeAlias
+
+import click
+import msgspec
+from rich.cells import cell_len
+
+from .._debug.exports import ascii_json
+
+Cell: TypeAlias = str | tuple[str, str | None]  # text, perhaps with a colour
+
+COLOURS = {
+    "working": "blue",
+    "input_required": "yellow",
+    "completed": "green",
+    "failed": "red",
+    "cancelled": "magenta",
+}
+FAINT = "bright_black"
+
+# Control characters, line separators, the marks that reorder text, and halves of surrogate pairs.
+_ACTIVE = re.compile(
+    r"[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
+)
+
+
+def safe(text: str) -> str:
+    """`text` on one line, with anything that a terminal would obey spelled out."""
+    return _ACTIVE.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def styled(cell: Cell) -> str:
+    text, colour = (cell, None) if isinstance(cell, str) else cell
+    return click.style(safe(text), fg=colour) if colour and text else safe(text)
+
+
+def say(*cells: Cell, err: bool = False) -> None:
+    """Print one line. Colours are left out when it goes to a pipe or a file."""
+    _echo("".join(map(styled, cells)), err)
+
+
+def say_block(text: str, *, indent: int = 0, colour: str | None = None) -> None:
+    """Print text that has several lines, such as a traceback."""
+    for line in text.rstrip("\n").split("\n"):
+        say(" " * indent, (line.expandtabs(), colour))
+
+
+def say_json(value: object) -> None:
+    """Print a value as one line of JSON."""
+    click.echo(ascii_json(msgspec.json.format(msgspec.json.encode(value), indent=-1)))
+
+
+def table(rows: Sequence[Sequence[Cell]], right: Iterable[int] = ()) -> list[str]:
+    """Lines of aligned columns. Nothing is cut or wrapped, so that `grep` finds all of it."""
+    cells = [[styled(cell) for cell in row] for row in rows]
+    sizes = [[cell_len(click.unstyle(cell)) for cell in row] for row in cells]
+    widths, right = [max(column) for column in zip(*sizes, strict=True)], set(right)
+    return [
+        "  ".join(
+            " " * (width - size) + cell if n in right else cell + " " * (width - size)
+            for n, (cell, size, width) in enumerate(zip(row, row_sizes, widths, strict=True))
+        ).rstrip()
+        for row, row_sizes in zip(cells, sizes, strict=True)
+    ]
+
+
+def say_table(rows: Sequence[Sequence[Cell]], right: Iterable[int] = ()) -> None:
+    _echo("\n".join(table(rows, right)))
+
+
+def heading(*names: str) -> list[Cell]:
+    return [(name, FAINT) for name in names]
+
+
+def status_cell(status: str) -> Cell:
+    return str(status), COLOURS.get(status)
+
+
+def local_time(timestamp: float) -> str:
+    return f"{datetime.fromtimestamp(timestamp).astimezone():%Y-%m-%d %H:%M:%S %Z}"
+
+
+def is_interactive() -> bool:
+    """Whether there is someone to ask."""
+    return sys.stdin is not None and sys.stdin.isatty()
+
+
+def _echo(text: str, err: bool = False) -> None:
+    click.echo(text, err=err, color=False if os.environ.get("NO_COLOR") else None)

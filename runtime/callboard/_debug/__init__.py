@@ -1,0 +1,1 @@
+"""Looking into a log after the fact: timelines, checks, reruns and the web inspector."""

@@ -1,0 +1,81 @@
+"""The export file: one task as JSON Lines, an event to a line."""
+
+import codecs
+import json
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import msgspec
+
+from callboard_statemachine.events import Record, encode
+from callboard_storage.errors import LogError
+
+_NOT_PRINTABLE_ASCII = re.compile(r"[^\n -~]+")
+_LINE_END = re.compile(r"\r*\n|\r")
+_YEAR_9999 = 253_370_764_800
+
+
+def ascii_json(text: bytes) -> str:
+    """The same JSON in plain ASCII, which no terminal acts on and no code page changes."""
+    return _NOT_PRINTABLE_ASCII.sub(lambda found: json.dumps(found[0])[1:-1], text.decode())
+
+
+def lines_of(records: Iterable[Record]) -> Iterator[str]:
+    for record in records:
+        yield ascii_json(msgspec.json.format(encode(record), indent=-1))
+
+
+def read_export(path: Path) -> dict[str, list[Record]]:
+    """Each task's events in order, however the file was saved on its way here."""
+    tasks: dict[str, dict[int, Record]] = {}
+    for number, line in enumerate(_LINE_END.split(_text_of(path)), 1):
+        # A byte order mark can start any line of files that were joined; Ctrl-Z ends a DOS file.
+        if not (line := line.strip().strip("\ufeff\x1a")):
+            continue
+        if not tasks and not line.startswith("{"):
+            raise _neither(path)
+        try:
+            record = _record_of(line)
+        except (msgspec.DecodeError, ValueError, RecursionError) as error:
+            raise LogError(
+                f"{path}, line {number}, is not an event: {error}. Export the task again."
+            ) from error
+        if tasks.setdefault(record.task, {}).setdefault(record.seq, record) != record:
+            raise LogError(
+                f"{path}, line {number}, differs from an earlier line for event {record.seq}."
+                " Export the task again."
+            )
+    if not tasks:
+        raise _neither(path)
+    return {task: [found[seq] for seq in sorted(found)] for task, found in tasks.items()}
+
+
+def _record_of(line: str) -> Record:
+    # Through plain values, so that users' JSON is spelled as the log spelled it, byte for byte.
+    record = msgspec.json.decode(encode(msgspec.json.decode(line)), type=Record)
+    if not (0 < record.seq < 2**63 and 0 <= record.at < _YEAR_9999):
+        raise ValueError("its number or its time is out of range")
+    return record
+
+
+def _text_of(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            start = file.read(4096)
+            encoding = json.detect_encoding(start)
+            text = codecs.decode(start, encoding, "ignore")
+            if text.strip("\ufeff \t\r\n")[:1] not in ("{", ""):
+                raise _neither(path)  # before reading what may be a huge file of another kind
+            return (start + file.read()).decode(encoding)
+    except OSError as error:
+        raise LogError(f"{path} cannot be read: {error.strerror}.") from error
+    except UnicodeDecodeError as error:
+        raise LogError(
+            f"{path} is not valid {error.encoding.upper()} at byte {error.start}."
+            " Save it as UTF-8, or export the task again."
+        ) from error
+
+
+def _neither(path: Path) -> LogError:
+    return LogError(f"{path} is neither a Callboard log nor a file from `callboard export`.")

@@ -1,0 +1,103 @@
+"""An operator's queries: finding tasks, listing them, and following what is appended."""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+import attrs
+import msgspec
+
+from callboard_statemachine.events import Record, decode
+
+from .errors import damaged
+from .reader import Reader, json_list
+
+_AFTER_ANY_TEXT = "\U0010ffff"
+
+
+@attrs.frozen(kw_only=True)
+class Filter:
+    """Which tasks to list. Whatever is left out matches all; an `owner` of "" is the anonymous."""
+
+    statuses: Collection[str] = ()
+    name: str | None = None
+    owner: str | None = None
+    parent: str | None = None
+    prefix: str | None = None
+    created_after: float | None = None
+    created_before: float | None = None
+
+
+class Listed(NamedTuple):
+    """What the index says of a task."""
+
+    id: str
+    name: str
+    owner: str | None
+    parent: str | None
+    status: str
+    created_at: float
+    updated_at: float
+    seq: int
+
+
+def _where(which: Filter, before: str | None = None) -> tuple[str, list[object]]:
+    conditions = {
+        "status IN (SELECT value FROM json_each(?))": (
+            json_list(which.statuses) if which.statuses else None
+        ),
+        "name = ?": which.name,
+        "owner = ?" if which.owner else "coalesce(owner, '') = ?": which.owner,
+        "parent = ?": which.parent,
+        "created_at >= ?": which.created_after,
+        "created_at < ?": which.created_before,
+        "id >= ?": which.prefix,
+        "id <= ?": None if which.prefix is None else which.prefix + _AFTER_ANY_TEXT,
+        "id < ?": before,
+    }
+    given = {sql: value for sql, value in conditions.items() if value is not None}
+    return " AND ".join(given) or "1", list(given.values())
+
+
+def newest(reader: Reader, which: Filter, before: str | None, limit: int) -> list[Listed]:
+    """Up to `limit` tasks that are older than the task `before`, newest first."""
+    where, values = _where(which, before)
+    sql = f"SELECT {', '.join(Listed._fields)} FROM tasks WHERE {where} ORDER BY id DESC LIMIT ?"
+    return [Listed(*row) for row in reader.rows(sql, [*values, limit])]
+
+
+def counts(reader: Reader, which: Filter) -> dict[str, int]:
+    """How many tasks have each status."""
+    where, values = _where(which)
+    return dict(reader.rows(f"SELECT status, count(*) FROM tasks WHERE {where} GROUP BY 1", values))
+
+
+def names(reader: Reader) -> list[str]:
+    return [name for (name,) in reader.rows("SELECT DISTINCT name FROM tasks ORDER BY 1")]
+
+
+def starting_with(reader: Reader, prefix: str, limit: int) -> list[str]:
+    """Ids with this prefix. They come from the events, so a damaged index hides none."""
+    sql = "SELECT DISTINCT task FROM events WHERE task >= ? AND task < ? ORDER BY task LIMIT ?"
+    return [task for (task,) in reader.rows(sql, [prefix, prefix + _AFTER_ANY_TEXT, limit])]
+
+
+def position(reader: Reader, back: int = 0) -> int:
+    """The position that has `back` events after it."""
+    sql = "SELECT position FROM events ORDER BY position DESC LIMIT 1 OFFSET ?"
+    return next((found for (found,) in reader.rows(sql, [back])), 0)
+
+
+def appended(reader: Reader, after: int, limit: int) -> tuple[list[Record], int]:
+    """Up to `limit` events past a position, in the order of their commits, and the new position."""
+    sql = (
+        "SELECT position, task, seq, at, by, CAST(data AS BLOB) FROM events"
+        " WHERE position > ? ORDER BY position LIMIT ?"
+    )
+    rows = reader.rows(sql, [after, limit])
+    records = []
+    for _, task, seq, at, by, data in rows:
+        try:
+            records.append(Record(task, seq, float(at), by, decode(data)))
+        except (msgspec.DecodeError, TypeError, ValueError) as error:
+            raise damaged(reader.path, f"event {seq} is unreadable ({error})", task) from error
+    return records, rows[-1][0] if rows else after
