@@ -1,0 +1,183 @@
+"""`callboard rerun`: today's handler against a recorded task."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import logging
+import os
+import pkgutil
+import sys
+import traceback
+from pathlib import Path
+from types import FrameType, TracebackType
+from typing import TYPE_CHECKING
+
+import click
+
+from .parameters import json_option, log_argument, task_argument
+from .terminal import FAINT, is_interactive, safe, say, say_block, say_json
+
+if TYPE_CHECKING:
+    from .._core.board import Board
+    from .._debug.rerun import Report
+    from .._debug.rerun_trail import Visit
+
+
+@click.command()
+@log_argument
+@task_argument
+@click.option("--app", required=True, metavar="MODULE:OBJECT", help="Your Board or TaskServer.")
+@click.option("--run-steps", is_flag=True, help="Run steps that are not on record.")
+@click.option("--pdb", "debug", is_flag=True, help="Open the debugger at the exception.")
+@click.option("--trio", "on_trio", is_flag=True, help="Run the handler under trio, not asyncio.")
+@click.option("--yes", "-y", is_flag=True, help="Do not ask before running a handler again.")
+@json_option
+def rerun(
+    log: Path,
+    task: str | None,
+    app: str,
+    run_steps: bool,
+    debug: bool,
+    on_trio: bool,
+    yes: bool,
+    as_json: bool,
+) -> None:
+    """Run today's handler against a task's record.
+
+    Recorded steps, answers and sleeps come from the record, and no log is written. Code outside
+    steps does run. The exit status is 0 if the handler matches the record or gets past its failure.
+    """
+    import anyio
+
+    from .._debug import rerun as reruns
+    from .._debug.rerun_script import script_of
+    from .._debug.sources import open_source
+
+    with open_source(log) as source:
+        script = script_of(source, source.resolve(task))
+    visits: list[Visit] = []
+    # With --json, nothing that the app prints may end up among it.
+    with contextlib.redirect_stdout(sys.stderr if as_json else sys.stdout):
+        board = _load(app)
+        handler = reruns.handler_for(board, script)
+        if not (yes or handler.config.resume or handler.config.retries):
+            _confirm(handler.name)
+        on_visit = visits.append if as_json else _say_visit
+        run = functools.partial(reruns.rerun, board, script, run_steps=run_steps, on_visit=on_visit)
+        logger = logging.getLogger("callboard")
+        logger.addFilter(_is_news)
+        try:
+            report = anyio.run(run, backend="trio" if on_trio else "asyncio")
+        finally:
+            logger.removeFilter(_is_news)
+
+    if as_json:
+        _say_as_json(report, visits)
+    else:
+        _say_report(report)
+    if debug and report.error is not None:
+        _debug(report.error)
+    if not report.passed:
+        raise click.exceptions.Exit(1)
+
+
+def _load(app: str) -> Board:
+    from .._debug.rerun_errors import location
+    from .._debug.scratch import board_of
+
+    module, _, name = app.partition(":")
+    if not all(part.isidentifier() for part in [*module.split("."), *name.split(".")]):
+        example = f"{app!r} is not MODULE:OBJECT, such as server:board for `board` in server.py."
+        raise click.BadParameter(example, param_hint="--app")
+    sys.path.insert(0, os.getcwd())
+    try:
+        found = pkgutil.resolve_name(app)
+    except (Exception, SystemExit) as error:
+        where = location(error) or "<"
+        at = "" if where.startswith("<") or pkgutil.__file__ in where else f" ({where})"
+        problem = f"{app} cannot be loaded: {type(error).__name__}: {error}{at}"
+        raise click.ClickException(problem) from error
+    return board_of(found)
+
+
+def _confirm(name: str) -> None:
+    risk = (
+        f"The handler {name!r} has neither resume nor retries, so it may not be safe to run twice."
+        " Its code outside steps will run."
+    )
+    if not is_interactive():
+        raise click.ClickException(f"{risk} Pass --yes to go ahead.")
+    click.confirm(f"{safe(risk)} Go ahead?", abort=True, err=True)
+
+
+def _is_news(record: logging.LogRecord) -> bool:
+    """The report covers what the board would log about the task."""
+    return not hasattr(record, "task_id")
+
+
+def _say_visit(visit: Visit) -> None:
+    if visit.mark is not None:
+        note = f"event {visit.mark.seq}", FAINT
+    else:
+        note = f"not on record{'; --run-steps runs it' if visit.held else ''}", "yellow"
+    say(f"{visit.kind:<9} {visit.name}  ", note)
+
+
+def _say_report(report: Report) -> None:
+    trace = _traceback(report)
+    if trace is not None:
+        say_block(trace)
+    say((report.summary, "green" if report.passed else "red"))
+    if trace is None and report.where is not None:
+        say((f"at {report.where}", FAINT))
+
+
+def _say_as_json(report: Report, visits: list[Visit]) -> None:
+    say_json(
+        {
+            "verdict": report.verdict,
+            "summary": report.summary,
+            "where": report.where,
+            "traceback": _traceback(report),
+            "status": report.task.status,
+            "result": report.task.result,
+            "trail": [
+                {"kind": visit.kind, "name": visit.name, "event": visit.mark and visit.mark.seq}
+                for visit in visits
+            ],
+        }
+    )
+
+
+def _traceback(report: Report) -> str | None:
+    from .._core.values import storable
+    from .._debug.rerun_errors import users_traceback
+
+    if (error := report.error) is None or report.verdict not in ("reproduces", "raises"):
+        return None
+    return storable("".join(traceback.format_exception(type(error), error, users_traceback(error))))
+
+
+def _debug(error: BaseException) -> None:
+    """Stand at the user's own line. The frames of any library below it are a `down` away."""
+    import pdb
+
+    from .._debug.rerun_errors import origin, users_frame, users_traceback
+
+    error = origin(error)
+    if (found := users_frame(error)) is None:
+        return say(
+            "The exception did not come from the handler's code, so there is no line for it."
+        )
+
+    class AtTheUsersLine(pdb.Pdb):
+        def get_stack(
+            self, f: FrameType | None, t: TracebackType | None
+        ) -> tuple[list[tuple[FrameType, int]], int]:
+            stack, index = super().get_stack(f, t)
+            return stack, stack.index(found) if found in stack else index
+
+    debugger = AtTheUsersLine()
+    debugger.reset()
+    return debugger.interaction(None, users_traceback(error))

@@ -1,0 +1,199 @@
+"""Running today's handler against a recorded task.
+
+The user's own board does the running, on a throwaway log that holds the record. So steps, answers
+and sleeps are replayed by the very code that replays them after a crash.
+"""
+
+import os
+import time
+from collections.abc import Callable
+
+import anyio
+import attrs
+
+from callboard_statemachine import commands as c
+from callboard_statemachine import events as e
+from callboard_statemachine.state import HANDLED, State
+from callboard_storage.log import Log
+
+from .._core.attempt import Attempt, current
+from .._core.board import Board, engine_of, setup_of
+from .._core.engine import Engine
+from .._core.errors import InvalidInput, ShuttingDown
+from .._core.handlers import Handler
+from .._core.outcomes import Crash, sole_cause
+from .._core.snapshots import Task, task_of
+from .._core.world import new_task_id
+from .rerun_errors import location
+from .rerun_script import Call, Script
+from .rerun_trail import Trail, TrailedContext, Visit
+from .rerun_verdict import Run, Verdict, judge
+from .scratch import Clock, cut_off, plant, redirected
+
+# In real seconds. One branch of a handler may be stuck while another goes on, and code outside
+# steps takes what time it takes, so only silence shows that a handler has got as far as it will.
+LINGER = 0.5
+LONGEST_OWN_TIMEOUT = 10.0
+LOOK_EVERY = 0.005
+
+
+@attrs.frozen(kw_only=True)
+class Report:
+    verdict: Verdict
+    summary: str
+    task: Task  # as the rerun left it
+    error: BaseException | None  # what the handler raised, if that is what the verdict is about
+    where: str | None  # the line of the user's code at which the rerun ended
+
+    @property
+    def passed(self) -> bool:
+        return self.verdict in ("matches", "gets_past")
+
+
+def handler_for(board: Board, script: Script) -> Handler:
+    handlers, name = setup_of(board).handlers, script.state.spec.name
+    if name not in handlers:
+        known = ", ".join(map(repr, sorted(handlers))) or "none"
+        raise InvalidInput(f"The app has no handler named {name!r}. It has: {known}.")
+    return handlers[name]
+
+
+async def rerun(
+    board: Board,
+    script: Script,
+    *,
+    run_steps: bool = False,
+    on_visit: Callable[[Visit], None] = lambda visit: None,
+) -> Report:
+    """Make the script's calls, up to the first that does not match. The board must be closed."""
+    handler_for(board, script)
+    for call in script.calls():
+        report = await _Rerun(board, script, Trail(call, run_steps, on_visit)).make()
+        if report.verdict != "matches":
+            break
+    return report
+
+
+class _Rerun:
+    """One call of the handler."""
+
+    def __init__(self, board: Board, script: Script, trail: Trail) -> None:
+        self._board = board
+        self._script = script
+        self._trail = trail
+        self._call: Call = trail.call
+        self._task = script.state.id
+        self._handler = handler_for(board, script)
+        self._attempt: Attempt | None = None
+        self._error: BaseException | None = None
+        self._at_child: State | None = None  # the state in which it was about to start a task
+
+    async def make(self) -> Report:
+        clock, setup = Clock(), setup_of(self._board)
+        with redirected(self._board, clock):
+            clock.ahead = self._call.now - time.time()
+            setup.run, setup.on_error = True, None
+            setup.world = attrs.evolve(setup.world, open_log=self._open_log, new_id=self._new_id)
+            setup.handlers = {
+                name: attrs.evolve(
+                    handler, body=self._body, config=attrs.evolve(handler.config, prepare=None)
+                )
+                for name, handler in setup.handlers.items()
+            }
+            async with self._board:
+                try:
+                    run = await self._follow(engine_of(self._board))
+                finally:
+                    self._trail.closed = True
+                    cut_off(self._board)
+        verdict, summary = judge(run)
+        return Report(
+            verdict=verdict,
+            summary=summary,
+            task=task_of(run.state),
+            error=run.error
+            if isinstance(run.state.end, e.Failed) and run.state.end.traceback
+            else None,
+            where=None if self._error is None else location(self._error),
+        )
+
+    def _open_log(self, path: str | os.PathLike[str]) -> Log:
+        log = Log(path)
+        plant(log, [self._call.history, *self._script.children_in(self._call, log.holder.id)])
+        return log
+
+    def _new_id(self) -> str:
+        """Every new task passes here, however it is started, and none found by its key does."""
+        attempt = current.get()
+        if attempt is None:
+            return new_task_id()  # for the app's lifespan: the task is made, and never runs
+        self._at_child = self._at_child or attempt.state
+        attempt.tell("shutdown", interrupt=False)
+        raise ShuttingDown
+
+    async def _body(self, attempt: Attempt) -> object:
+        if (attempt.state.id, attempt.number) != (self._task, self._call.attempt):
+            await attempt.raise_stop()
+        self._attempt = attempt
+        attempt.context = TrailedContext(attempt, self._trail)
+        try:
+            return await self._handler.body(attempt)
+        except BaseException as error:
+            self._error = sole_cause(error.cause if isinstance(error, Crash) else error)
+            raise
+
+    async def _follow(self, engine: Engine) -> Run:
+        """Watch the handler until it ends, or waits for something that the record cannot give."""
+        call, trail, stop = self._call, self._trail, self._call.stop
+        progress, since = None, time.monotonic()
+        while True:
+            state = await engine.read(self._task, ...)
+            ended = state.attempt >= call.attempt and (
+                state.phase not in HANDLED or state.attempt > call.attempt
+            )
+            if ended or self._at_child:
+                return self._run(self._at_child or state, ended)
+            waits = self._waits()
+            if progress != (latest := (state.seq, len(trail.visits), trail.running, waits)):
+                progress, since = latest, time.monotonic()
+            silence = time.monotonic() - since
+            if stop is not None and self._is_due(stop, waits, silence):
+                cancel = isinstance(stop.event, e.CancelRequested)
+                await engine.router.send(self._task, c.Cancel() if cancel else c.Expire(), stop.by)
+                stop = None
+            elif waits and state.stop_by is None and silence > self._patience():
+                return self._run(state, ended=False)
+            await anyio.sleep(LOOK_EVERY)
+
+    def _waits(self) -> bool:
+        """Whether the handler waits for the board, and no step of it is at work meanwhile."""
+        attempt = self._attempt
+        if attempt is None or not attempt.parked:
+            return False
+        return self._trail.running <= len(attempt.watches)  # a step may wait for a child
+
+    def _is_due(self, stop: e.Record, waits: bool, silence: float) -> bool:
+        """Whether the handler has come to where the recorded cancel or timeout reached it."""
+        if self._attempt is None or (self._trail.running and not waits):
+            return False
+        if any(mark.seq < stop.seq for mark in self._trail.missed()):
+            return silence > LONGEST_OWN_TIMEOUT  # it may be that nothing else will end it
+        return silence > (LOOK_EVERY if waits else LINGER)
+
+    def _patience(self) -> float:
+        waited = self._call.gave_up_after
+        if waited is not None and waited <= LONGEST_OWN_TIMEOUT:
+            return waited + 2 * LINGER
+        return LINGER
+
+    def _run(self, state: State, ended: bool) -> Run:
+        error = self._error if ended else None
+        if self._attempt is not None and ended:
+            error = self._attempt.fault or error
+        return Run(
+            trail=self._trail,
+            state=state,
+            ended=ended,
+            error=error,
+            started_child=self._at_child is not None,
+        )

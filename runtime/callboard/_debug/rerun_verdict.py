@@ -1,0 +1,238 @@
+"""Comparing one call of today's handler with the record."""
+
+from typing import Literal, TypeAlias
+
+import attrs
+import msgspec
+
+from callboard_statemachine import events as e
+from callboard_statemachine.state import Phase, State
+
+from .._core.errors import TaskCancelled, TaskFailed, UnknownTask
+from .._core.outcomes import GENERIC
+from .._core.values import from_json
+from .rerun_errors import came_from_a_step, headline, headline_of, is_same
+from .rerun_script import Call, Mark
+from .rerun_trail import Trail, Visit
+from .timeline import duration, preview, question_text
+
+Verdict: TypeAlias = Literal["matches", "gets_past", "reproduces", "raises", "departs", "stops"]
+Finding: TypeAlias = tuple[Verdict, str]
+
+_sorted_json = msgspec.json.Encoder(order="sorted").encode
+
+_CHILDREN = (
+    "A rerun starts no task. It finds a child again if the child has a key, and is in the same log"
+    " or export file."
+)
+
+
+@attrs.frozen(kw_only=True)
+class Run:
+    """What came of a call."""
+
+    trail: Trail
+    state: State
+    ended: bool  # otherwise it was halted, waiting for what the record cannot give
+    error: BaseException | None
+    started_child: bool
+
+
+def judge(run: Run) -> Finding:
+    call, missed = run.trail.call, run.trail.missed()
+    if run.started_child:
+        return "stops", f"The handler starts a task that is not on record. {_CHILDREN}"
+    if finding := _judge_error(run):
+        return finding
+    if departure := _out_of_order(run) or (missed and _instead_of(run, missed[0])):
+        return _unless_it_gave_up(run) or _departs(departure)
+    if (trace := _recorded_exception(call)) is not None:
+        return _judge_against_exception(run, trace)
+    outran_the_stop = call.stop is not None and run.state.stop_by is None
+    if call.ending is None or (outran_the_stop and not _ends_alike(run)):
+        return "matches", f"The handler matches the record as far as that goes. {_next(run)}"
+    if finding := _unless_it_gave_up(run):
+        return finding
+    if isinstance(failed := call.ending.event, e.Failed) and not (call.stop or _fails(run)):
+        return _judge_against_exception(run, failed.traceback or failed.error.message)
+    if call.stop is None and (extra := _additions(run)):
+        return _departs(f"it comes to {extra[0]}, which is not on record{_hint(extra[0])}")
+    if not _ends_alike(run):
+        recorded = _ending(call.ending.event, call.returned_questions)
+        return _departs(f"it {_doing(run)}, but on record (event {call.ending.seq}) it {recorded}")
+    return "matches", f"The handler matches the record: it {_doing(run)}."
+
+
+def _departs(how: str) -> Finding:
+    return "departs", f"The handler departs from the record: {how}."
+
+
+def _judge_error(run: Run) -> Finding | None:
+    """An exception outweighs the rest, as it cuts the handler short of all that it would do."""
+    error, end = run.error, run.state.end
+    if error is None or not isinstance(end, e.Failed) or isinstance(error, TaskCancelled):
+        return None
+    if end.traceback is None or (isinstance(error, TaskFailed) and not _is_ours(end.error)):
+        return None
+    trace = _recorded_exception(run.trail.call)
+    if trace is not None and is_same(error, trace):
+        return "reproduces", f"The handler raises the recorded exception: {headline_of(error)}"
+    if isinstance(error, UnknownTask):
+        return "stops", f"The handler looks for a task that is not on record. {_CHILDREN}"
+    if _reason(end.error) == "changed":
+        return "departs", end.error.message
+    on_record = "" if trace is None else f" (on record: {headline(trace)})"
+    return "raises", f"The handler raises a new exception: {headline_of(error)}{on_record}"
+
+
+def _judge_against_exception(run: Run, trace: str) -> Finding:
+    if finding := _unless_it_gave_up(run):
+        return finding
+    held = [visit for visit in run.trail.unrecorded() if visit.held]
+    if held and came_from_a_step(trace):
+        return "stops", (
+            f"The rerun stops before {held[0]}, which is not on record. The recorded exception came"
+            f" from inside a step, so only running steps can show whether it recurs:"
+            f" {headline(trace)}"
+        )
+    return (
+        "gets_past",
+        f"The handler gets past the recorded failure ({headline(trace)}). {_next(run)}",
+    )
+
+
+def _recorded_exception(call: Call) -> str | None:
+    """The traceback of the recorded ending, unless the handler meant to fail."""
+    match call.ending and call.ending.event:
+        case e.AttemptFailed(trace):
+            return trace
+        case e.Failed(error, str(trace)) if error == GENERIC or _is_ours(error):
+            return trace
+        case e.Failed(error, str(trace)) if error.message.partition("\n")[0] not in headline(trace):
+            return trace  # `on_error` chose what to show for an unexpected exception
+    return None
+
+
+def _fails(run: Run) -> bool:
+    return isinstance(run.state.end, e.Failed)
+
+
+def _reason(error: e.Error) -> object:
+    data = from_json(error.data)
+    return data.get("reason") if isinstance(data, dict) else None
+
+
+def _is_ours(error: e.Error) -> bool:
+    """Whether Callboard failed the task, for a mistake in its handler."""
+    return _reason(error) in ("changed", "invalid", "limit")
+
+
+def _unless_it_gave_up(run: Run) -> Finding | None:
+    waited = run.trail.call.gave_up_after
+    if waited is None or run.ended or not run.state.open:
+        return None
+    return "stops", (
+        f"The rerun stops at the question {run.state.open[0]!r}. On record the handler gave up on a"
+        f" question after {duration(waited)}, by a timer of its own, which a rerun cannot move."
+    )
+
+
+def _additions(run: Run) -> list[Visit]:
+    """What is new. A step that ran and raised is not: it would have left no record then, either."""
+    return [
+        visit
+        for visit in run.trail.unrecorded()
+        if visit.kind != "step" or visit.held or run.state.steps.get(visit.name) is not None
+    ]
+
+
+def _hint(visit: Visit) -> str:
+    return " (nor is a step that raised; running steps tells the two apart)" if visit.held else ""
+
+
+def _out_of_order(run: Run) -> str | None:
+    additions, expected = set(_additions(run)), run.trail.call.expected
+    for place, visit in run.trail.visits.items():
+        mark, before = expected.get(place), visit.after
+        if mark is None or before is None:
+            continue
+        if before in additions:
+            return f"it comes to {before}, which is not on record, before {mark}"
+        other = before.mark
+        if other and other.attempt == mark.attempt and other.began_at > mark.began_at:
+            return f"it comes to {other} before {mark}"
+    return None
+
+
+def _instead_of(run: Run, mark: Mark) -> str:
+    if extra := _additions(run):
+        return (
+            f"it comes to {extra[0]}, which is not on record{_hint(extra[0])}, where the record"
+            f" has {mark}"
+        )
+    return f"it {_doing(run)}, and never comes to {mark}"
+
+
+def _ends_alike(run: Run) -> bool:
+    call = run.trail.call
+    match call.ending and call.ending.event, run.state.end:
+        case e.Completed() as then, e.Completed() as now:
+            return _same(then.result, now.result) and _same(then.meta, now.meta)
+        case e.Failed(then_error), e.Failed(error):
+            if _reason(then_error) == "timeout" == _reason(error):
+                return True
+            alike = (then_error.code, then_error.message) == (error.code, error.message)
+            return alike and _same(then_error.data, error.data)
+        case e.Cancelled() as then, e.Cancelled() as now:
+            return then == now
+        case e.Suspended(), None if run.ended:
+            asked, recorded = _returned_questions(run), call.returned_questions
+            return asked.keys() == recorded.keys() and all(
+                _same(asked[k], recorded[k]) for k in asked
+            )
+    return False
+
+
+def _same(one: e.Json, other: e.Json) -> bool:
+    # Through sorted JSON, since to Python True equals 1.
+    return _sorted_json(from_json(one)) == _sorted_json(from_json(other))
+
+
+def _returned_questions(run: Run) -> dict[str, e.Json]:
+    state, visits = run.state, run.trail.visits
+    return {k: state.questions[k].request for k in state.open if ("question", k) not in visits}
+
+
+def _next(run: Run) -> str:
+    return f"Then it {_doing(run)}."
+
+
+def _doing(run: Run) -> str:
+    state = run.state
+    if state.end is not None:
+        return _ending(state.end, {})
+    if state.phase in (Phase.SUSPENDED, Phase.QUEUED):
+        return _ending(e.Suspended(), _returned_questions(run))
+    if held := [visit for visit in run.trail.unrecorded() if visit.held]:
+        return f"comes to {held[0]}, which is not on record and was not run"
+    if state.open:
+        text = question_text(state.questions[state.open[0]].request)
+        return f"waits for an answer to {state.open[0]!r} ({text})"
+    if sleeps := [name for name, until in state.sleeps.items() if until > state.updated_at]:
+        return f"waits for the sleep {sleeps[-1]!r}"
+    return "waits for another task"
+
+
+def _ending(event: e.Event, questions: dict[str, e.Json]) -> str:
+    match event:
+        case e.Completed(result, meta):
+            with_meta = "" if from_json(meta) is None else f" with the metadata {preview(meta)}"
+            return f"returns {preview(result)}{with_meta}"
+        case e.Failed(error) if _reason(error) == "timeout":
+            return "times out"
+        case e.Failed(error):
+            return f"fails with {error.message!r}"
+        case e.Cancelled():
+            return "is cancelled"
+    asked = ", ".join(f"{key!r} ({question_text(each)})" for key, each in questions.items())
+    return f"returns the questions {asked}" if asked else "asks to be called again"

@@ -1,0 +1,82 @@
+"""Pointing someone's board at a throwaway log, with a clock that can be moved."""
+
+import contextlib
+import tempfile
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeAlias
+
+import attrs
+
+from callboard_statemachine.events import Record
+from callboard_statemachine.state import Phase, fold
+from callboard_statemachine.table import Decision, Row
+from callboard_storage.log import Log
+
+from .._core.board import Board, engine_of, setup_of
+from .._core.engine import Shutdown
+from .._core.errors import InvalidInput
+from .._core.world import World
+
+if TYPE_CHECKING:
+    from ..mcp import TaskServer
+
+App: TypeAlias = "Board | TaskServer"
+
+UNWIND = 0.25  # how long handlers have for their cleanup once the board is cut off
+
+_COPIED = Row(Phase.NEW, object, None, [])  # no command made these events
+
+
+class Clock:
+    """The real time, plus however far it has been moved."""
+
+    def __init__(self) -> None:
+        self.ahead = 0.0
+
+    def now(self) -> float:
+        return time.time() + self.ahead
+
+
+def board_of(app: object) -> Board:
+    board = app if isinstance(app, Board) else getattr(app, "board", None)
+    if not isinstance(board, Board):
+        raise InvalidInput(f"Expected a Board or a TaskServer, not a {type(app).__name__}.")
+    return board
+
+
+@contextlib.contextmanager
+def redirected(board: Board, clock: Clock) -> Iterator[Path]:
+    """Give a closed board a new log in a temporary folder, which is yielded.
+
+    Whatever is done to the board's setup in the meantime is undone.
+    """
+    if board._users or board._changing:
+        raise InvalidInput(f"{board!r} is open. Close it first, so that it can change its log.")
+    setup = setup_of(board)
+    original = attrs.asdict(setup, recurse=False)
+    with tempfile.TemporaryDirectory(prefix="callboard-", ignore_cleanup_errors=True) as folder:
+        setup.path = Path(folder, "tasks.db")
+        setup.world = World(now=clock.now, handle_signals=False)
+        try:
+            yield Path(folder)
+        finally:
+            for name, value in original.items():
+                setattr(setup, name, value)
+
+
+def plant(log: Log, histories: Iterable[Sequence[Record]]) -> None:
+    """Write whole tasks into a new log. It blocks, as opening the log does."""
+    log.stage([Decision(_COPIED, list(each), fold(each[0].task, each)) for each in histories])
+    log.commit()
+
+
+def cut_off(board: Board) -> None:
+    """Interrupt every handler this instant. The board must be closed next."""
+    engine = engine_of(board)
+    engine.shutdown = Shutdown(engine.now(), engine.now() + UNWIND)
+    for actor in engine.actors.values():
+        if actor.attempt is not None and actor.attempt.told is None:
+            actor.attempt.tell("shutdown", interrupt=True)
+    engine.wake_actors()

@@ -1,0 +1,131 @@
+"""For tests of your own handlers, under trio or asyncio. Nothing here touches a board's own log."""
+
+import contextlib
+import itertools
+import os
+from typing import Self
+
+import attrs
+
+from callboard_storage.log import Log
+
+from ._core.board import engine_of, setup_of
+from ._core.config import Duration, seconds
+from ._core.errors import InvalidInput
+from ._core.snapshots import Task
+from ._debug import rerun as _rerun
+from ._debug.rerun_script import script_of
+from ._debug.scratch import App, Clock, board_of, cut_off, plant, redirected
+from ._debug.settling import Settler
+from ._debug.sources import open_source
+
+__all__ = ["Sandbox", "rerun"]
+
+_ALL = 2**31
+
+
+class Sandbox:
+    """Opens a `Board`, or a `TaskServer`'s board, on a throwaway log. Use it with `async with`.
+
+    Inside, use the board or the server as usual. Leaving interrupts whatever still runs, deletes
+    the log, and gives the board its own path and clock back.
+    """
+
+    def __init__(self, app: App) -> None:
+        self._board = board_of(app)
+        self._crashes = itertools.count(1)
+
+    async def __aenter__(self) -> Self:
+        with contextlib.ExitStack() as undo:
+            self._clock = Clock()
+            self._folder = undo.enter_context(redirected(self._board, self._clock))
+            await self._board.__aenter__()
+            self._undo = undo.pop_all()
+        return self
+
+    async def __aexit__(self, *exc_info: object) -> None:
+        with self._undo:
+            if self._board._users:  # a restart that failed has left it closed
+                cut_off(self._board)
+                await self._board.__aexit__()
+
+    async def restart(self, *, crash: bool = False) -> None:
+        """Close the board and open it again, as a new process would.
+
+        Handlers first get as far as they can, and so do the resumed ones before this returns. With
+        `crash`, the new board finds the log as a killed process would have left it.
+        """
+        board = self._board
+        await Settler(engine_of(board)).settle()
+        if board._users > 1:
+            raise InvalidInput(
+                "Something else keeps the board open, such as a connected client. Leave its"
+                " `async with` before the restart, which would have disconnected it."
+            )
+        if crash:
+            self._move_to_a_copy_of_the_log()
+            cut_off(board)
+        await board.__aexit__()
+        await board.__aenter__()
+        engine = engine_of(board)
+        for task in engine.log.reader.page(statuses=["working", "input_required"], limit=_ALL):
+            await board.get(task)  # which takes it over
+        await Settler(engine).settle()
+
+    async def advance(self, duration: Duration) -> None:
+        """Move the board's clock forward: sleeps, backoffs, timeouts and ttls all feel it.
+
+        The clock stops at each deadline on the way, until the handlers have got as far as they can.
+        """
+        engine, left = engine_of(self._board), seconds(duration)
+        settler = Settler(engine)
+        await settler.settle()
+        while left > 0:
+            jump = min(left, max(settler.next_deadline() - engine.now(), 0.001))
+            self._clock.ahead += jump
+            left -= jump
+            engine.wake_actors()
+            engine.patrol.look_soon()
+            await settler.settle()
+
+    def _move_to_a_copy_of_the_log(self) -> None:
+        """What the old handlers do as they unwind then goes to a log that no one reads again."""
+        setup, old = setup_of(self._board), engine_of(self._board).log
+        histories = [old.reader.records(task) for task in old.reader.page(limit=_ALL)]
+
+        def open_copy(path: str | os.PathLike[str]) -> Log:
+            log = Log(path)
+            log.secret = old.secret
+            plant(log, histories)
+            histories.clear()  # later restarts find them in the file
+            return log
+
+        setup.path = self._folder / f"after-crash-{next(self._crashes)}.db"
+        setup.world = attrs.evolve(setup.world, open_log=open_copy)
+
+
+async def rerun(
+    app: App, path: str | os.PathLike[str], task: str | None = None, *, run_steps: bool = False
+) -> Task:
+    """Run today's handler against a recorded task, and return the task as that run left it.
+
+    It returns if the run matches the record, or gets past the record's failure. If the handler
+    raises an unexpected exception, so does this. If the run departs from the record, or stops
+    short of where the record ends, this raises `AssertionError`.
+
+    Args:
+        app: The `Board` or `TaskServer` that has the handler. It must not be open.
+        path: A file from `callboard export`, or a log.
+        task: An id or a unique prefix, if there are several tasks.
+        run_steps: Whether to run steps that are not on record, rather than stop before the first.
+    """
+    __tracebackhide__ = True
+    with open_source(path) as source:
+        script = script_of(source, source.resolve(task))
+    report = await _rerun.rerun(board_of(app), script, run_steps=run_steps)
+    if report.verdict in ("reproduces", "raises") and report.error is not None:
+        report.error.add_note(report.summary)
+        raise report.error
+    if not report.passed:
+        raise AssertionError(" ".join(filter(None, [report.summary, report.where])))
+    return report.task
