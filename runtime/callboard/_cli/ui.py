@@ -1,0 +1,53 @@
+"""`callboard ui`: serve the web inspector."""
+
+import contextlib
+import threading
+from pathlib import Path
+from urllib.parse import quote
+
+import click
+
+from .parameters import log_argument, task_argument
+from .terminal import FAINT, say
+
+
+@click.command()
+@log_argument
+@task_argument
+@click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
+@click.option(
+    "--port",
+    type=click.IntRange(0, 65535),
+    default=0,
+    metavar="PORT",
+    help="The port to listen on. By default, any that is free.",
+)
+@click.option("--open", "in_browser", is_flag=True, help="Open the URL in a browser.")
+def ui(log: Path, task: str | None, host: str, port: int, in_browser: bool) -> None:
+    """Browse tasks in a read-only web inspector.
+
+    Prints a URL, and serves it until Ctrl-C. The URL holds a token that is new each time: anyone
+    who has it and can reach the port can read the whole log. With TASK, it leads to that task.
+    """
+    import webbrowser
+
+    from .._debug.inspector.access import Access, is_loopback
+    from .._debug.inspector.server import application, listen, server_of
+    from .._debug.sources import open_source
+
+    if not host:  # to a socket that means every address, which no one should get by a slip
+        raise click.BadParameter("it is empty.", param_hint="'--host'")
+    access = Access(host.strip("[]") or host)
+    with open_source(log) as source:
+        page = "" if task is None else f"tasks/{quote(source.resolve(task), safe='')}"
+        with listen(access.host, port) as listener, contextlib.suppress(KeyboardInterrupt):
+            server = server_of(application(source, access))
+            url = access.url(listener.getsockname()[1]) + page
+            if not is_loopback(listener.getsockname()[0]):
+                warning = "Other machines can connect, and nothing is encrypted. Prefer a tunnel."
+                say(("Warning: ", "yellow"), warning, err=True)
+            say((f"Inspecting {log}. Press Ctrl-C to stop.", FAINT), err=True)
+            say(url)
+            if in_browser:  # a browser in the terminal returns only when it is closed
+                threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
+            server.run([listener])

@@ -1,0 +1,1 @@
+"""The web inspector: pages that show a log, and cannot change it."""

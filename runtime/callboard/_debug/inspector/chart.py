@@ -1,0 +1,70 @@
+"""The timeline of one task: a strip of its phases, and a bar for each attempt, step and wait."""
+
+import bisect
+import itertools
+from collections.abc import Sequence
+
+import attrs
+
+from callboard_statemachine.state import LIVE
+
+from ..timeline import Entry, spans
+from .axis import Axis, axis_over
+
+MOST_LANES = 60
+THINNEST = 0.3  # per cent of the width
+
+
+@attrs.frozen
+class Bar:
+    kind: str
+    label: str
+    seq: int
+    seconds: float
+    under_way: bool
+    x: float
+    width: float
+
+
+@attrs.frozen
+class Chart:
+    """Of a long task, `lanes` holds the bars around the chosen event, and `left_out` the rest."""
+
+    axis: Axis
+    phases: list[Bar]
+    lanes: list[Bar]
+    left_out: int
+
+
+def chart_of(entries: Sequence[Entry], at: int, end: float) -> Chart:
+    """The chart up to the time `end`, for a reader who is at event number `at`."""
+    stretches = [span for span in spans(entries) if span.kind != "queued"]
+    edges = [time for span in stretches for time in (span.start, span.end) if time is not None]
+    first = entries[0].record.at
+    times = [*(entry.record.at for entry in entries), *edges, end]
+    axis = axis_over(min(max(time, first), end) for time in times)
+
+    def bar(kind: str, label: str, seq: int, start: float, stop: float | None) -> Bar:
+        under_way = stop is None or stop > end
+        stop = end if stop is None else min(stop, end)
+        width = max(round(axis.x(stop) - axis.x(start), 2), THINNEST)
+        x = min(axis.x(start), 100 - width)
+        return Bar(kind, label, seq, stop - start, under_way, x, width)
+
+    changes = [entry for entry in entries if entry.after.phase is not entry.before.phase]
+    stops = [entry.record.at for entry in changes[1:]]
+    phases = [
+        bar(entry.after.phase, entry.after.phase, entry.record.seq, entry.record.at, stop)
+        for entry, stop in itertools.zip_longest(changes, stops)
+        if entry.after.phase in LIVE
+    ]
+    # One bar to a place is all that can be seen, so the strip's size has a bound.
+    phases = list({(each.kind, round(each.x / THINNEST)): each for each in phases}.values())
+
+    here = bisect.bisect_left(stretches, entries[at - 1].record.at, key=lambda span: span.start)
+    top = max(min(here - MOST_LANES // 2, len(stretches) - MOST_LANES), 0)
+    lanes = [
+        bar(span.kind, span.label, span.seq, span.start, span.end)
+        for span in stretches[top : top + MOST_LANES]
+    ]
+    return Chart(axis, phases, lanes, left_out=len(stretches) - len(lanes))

@@ -1,0 +1,70 @@
+"""The templates' environment, and how they show times, JSON and users' text."""
+
+import functools
+import re
+from collections.abc import Iterator
+from datetime import datetime
+
+import jinja2
+import msgspec
+
+from callboard_statemachine.events import encode
+
+from ..sources import short_id
+from ..timeline import duration, holder_name, question_text
+
+LONGEST_VALUE = 20_000  # characters
+
+# Control characters, the marks that reorder text, and halves of surrogate pairs.
+_UNSEEN = re.compile(
+    r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
+)
+_JSON_TOKEN = re.compile(
+    r'(?P<key>"(?:[^"\\]|\\.)*+"(?=:))|(?P<string>"(?:[^"\\]|\\.)*+"?)'
+    r'|(?P<literal>[\w.+-]+)|(?P<plain>[^"\w.+-]+)'
+)
+
+
+@functools.cache
+def environment() -> jinja2.Environment:
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        finalize=_spelled_out,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.globals["LONGEST_VALUE"] = LONGEST_VALUE
+    templates.filters.update(
+        duration=duration,
+        holder_name=holder_name,
+        indented=_indented,
+        local_time=_local_time,
+        question_text=question_text,
+        short_id=short_id,
+        tokens=_tokens,
+    )
+    return templates
+
+
+def _spelled_out(value: object) -> object:
+    if not isinstance(value, str) or hasattr(value, "__html__"):
+        return value
+    return _UNSEEN.sub(lambda found: ascii(found[0])[1:-1], value)
+
+
+def _local_time(timestamp: float, form: str = "%Y-%m-%d %H:%M:%S %Z") -> str:
+    try:
+        return datetime.fromtimestamp(timestamp).astimezone().strftime(form)
+    except (OverflowError, OSError, ValueError):
+        return f"{timestamp:g}"
+
+
+def _indented(value: object) -> str:
+    return msgspec.json.format(encode(value)).decode(errors="replace")
+
+
+def _tokens(json: str) -> Iterator[tuple[str | None, str]]:
+    """JSON text, which may be cut short, as pairs of a kind and its text."""
+    return ((token.lastgroup, token[0]) for token in _JSON_TOKEN.finditer(json))

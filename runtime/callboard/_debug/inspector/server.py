@@ -1,0 +1,58 @@
+"""The inspector's application, and the socket that it is served on."""
+
+import socket
+from pathlib import Path
+
+import uvicorn
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.routing import Mount, Route
+from starlette.staticfiles import StaticFiles
+from starlette.types import ASGIApp
+
+from callboard_storage.errors import CallboardError
+
+from ..._core.errors import InvalidInput
+from ..sources import Source
+from .access import Access, Guard
+from .pages import Pages
+
+
+def application(source: Source, access: Access) -> ASGIApp:
+    root = f"/{access.token}"
+    pages = Pages(source, root)
+    routes = [
+        Route(f"{root}/", pages.tasks),
+        Route(f"{root}/find", pages.find),
+        Route(f"{root}/tasks/{{id}}", pages.task),
+        Route(f"{root}/tasks/{{id}}/export", pages.export),
+        Mount(f"{root}/static", StaticFiles(directory=Path(__file__).with_name("static"))),
+    ]
+    errors = dict.fromkeys([CallboardError, HTTPException, Exception], pages.error)
+    return Guard(Starlette(routes=routes, exception_handlers=errors), access)
+
+
+def listen(host: str, port: int) -> socket.socket:
+    """A socket that takes connections already, so that its URL works as soon as it is printed."""
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        return socket.create_server((host, port), family=family)
+    except (OSError, TypeError) as error:
+        cause = str(getattr(error, "strerror", error)).partition(" (while")[0]
+        raise InvalidInput(
+            f"The inspector cannot listen on {host!r}, port {port}: {cause}."
+            " Choose another with --host or --port."
+        ) from error
+
+
+def server_of(app: ASGIApp) -> uvicorn.Server:
+    config = uvicorn.Config(
+        app,
+        access_log=False,  # every path holds the token
+        log_level="error",
+        lifespan="off",
+        ws="none",
+        proxy_headers=False,
+        timeout_graceful_shutdown=2,
+    )
+    return uvicorn.Server(config)
