@@ -1,0 +1,77 @@
+"""What the benchmarks need on this machine: a real disk, the peers, and two programs."""
+
+import functools
+import hashlib
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+ROOT = HERE.parent
+CACHE = ROOT / ".cache" / "bench"
+
+
+class BenchmarkError(Exception):
+    """A measurement could not be made."""
+
+
+def digest(*files: Path) -> str:
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()[:12]
+
+
+def program(name: str, package: str) -> str:
+    if path := shutil.which(name):
+        return path
+    raise BenchmarkError(f"{name} is not on PATH. On Debian, `apt install {package}` provides it.")
+
+
+def file_system() -> str:
+    """The kind of file system that the logs are on."""
+    mounts = [line.split() for line in Path("/proc/mounts").read_text().splitlines()]
+    kinds = {point: kind for _, point, kind, *_ in mounts if CACHE.resolve().is_relative_to(point)}
+    return kinds[max(kinds, key=len)]
+
+
+@functools.cache
+def scripts() -> Path:
+    """The `bin` of the environment that all measured processes share, installed if need be."""
+    venv, wanted = CACHE / "venv", digest(HERE / "peers.txt", ROOT / "pyproject.toml")
+    stamp = venv / "installed"
+    if not stamp.exists() or stamp.read_text() != wanted:
+        print(f"Installing the peers into {venv.relative_to(ROOT)}", file=sys.stderr)
+        install = [venv / "bin/python", "-m", "pip", "install", "--disable-pip-version-check"]
+        _run([sys.executable, "-m", "venv", venv])
+        _run([*install, "--quiet", "--requirement", HERE / "peers.txt", "--editable", ROOT])
+        stamp.write_text(wanted)
+    return venv / "bin"
+
+
+def slow_disk() -> Path:
+    """A library for LD_PRELOAD that adds 20 ms to each fsync."""
+    source = HERE / "slow_disk.c"
+    library = CACHE / f"slow_disk-{digest(source)}.so"
+    if not library.exists():
+        _run([program("cc", "gcc"), "-shared", "-fPIC", "-o", library, source])
+    return library
+
+
+def variables() -> dict[str, str]:
+    """The environment variables of a measured process: no telemetry, and no update checks."""
+    settings = ("DBOS", "DOCKET_", "FASTMCP_", "OTEL_", "PYTHONDONTWRITEBYTECODE")
+    return {name: value for name, value in os.environ.items() if not name.startswith(settings)} | {
+        "FASTMCP_CHECK_FOR_UPDATES": "off",
+        "FASTMCP_ENV_FILE": os.devnull,
+        "FASTMCP_HOME": str(CACHE / "fastmcp"),
+        "FASTMCP_LOG_LEVEL": "WARNING",
+        "FASTMCP_TELEMETRY_MODE": "off",
+        "MPLCONFIGDIR": str(CACHE / "matplotlib"),
+        "OTEL_SDK_DISABLED": "true",
+    }
+
+
+def _run(command: list[str | Path]) -> None:
+    done = subprocess.run(command, capture_output=True, text=True)
+    if done.returncode:
+        raise BenchmarkError(f"`{' '.join(map(str, command))}` failed:\n{done.stderr[-2000:]}")

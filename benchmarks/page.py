@@ -1,0 +1,43 @@
+"""Writes a whole run into the generated section of docs/performance.md, and draws its plots."""
+
+import json
+from pathlib import Path
+
+from . import machine, tables
+from .environment import ROOT, BenchmarkError, scripts
+from .processes import output_of
+from .targets import verdicts
+
+PAGE = ROOT / "docs" / "performance.md"
+BEGIN = "<!-- `make bench` writes from here -->"
+END = "<!-- to here -->"
+
+
+def publish(saved: Path, folder: Path) -> Path:
+    """Write the page and its images into `folder`, from the results in the file `saved`."""
+    before, _, rest = PAGE.read_text().partition(BEGIN)
+    _, found, after = rest.partition(END)
+    if not found:
+        raise BenchmarkError(f"{PAGE} needs the line {BEGIN}, and after it {END}.")
+    run = json.loads(saved.read_text())
+
+    images = folder / "images"
+    images.mkdir(parents=True, exist_ok=True)
+    output_of("plots", [scripts() / "python", "-m", "benchmarks.plots", saved, images])
+
+    when = f"Measured with `make bench` on {run['date']}."
+    if run["merged"]:
+        when += f" These parts are from a later run: {', '.join(run['merged'])}."
+    blocks = [
+        "## Figures",
+        f"{when} {machine.describe()}",
+        "![Throughput with 32 callers, in process and over HTTP](images/throughput.png)",
+        "![p50, p99 and p99.9 latency against offered load](images/latency.png)",
+        "### Targets",
+        tables.of_targets(verdicts(run["parts"])),
+        "In the tables below, times are in milliseconds.",
+        *tables.of_results(run["parts"]),
+    ]
+    page = folder / PAGE.name
+    page.write_text("\n\n".join([before + BEGIN, *blocks, END + after]))
+    return page

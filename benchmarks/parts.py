@@ -1,0 +1,253 @@
+"""The parts of a run. Each starts its processes one after another, and returns plain JSON."""
+
+import contextlib
+import json
+import statistics
+import time
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeAlias
+
+from . import logs
+from .environment import HERE, BenchmarkError, scripts, slow_disk
+from .processes import output_of, probe, redis, scratch, server
+from .sizes import Size
+
+Result: TypeAlias = dict[str, Any]
+
+HOSTS = ("asyncio", "trio")
+HEADLINE = 32  # callers
+LOWEST_RATE = 25
+
+HUEY_SETUPS = (
+    {"workers": 1, "poll": 0.0001},
+    {"workers": 1, "poll": 0.001},
+    {"workers": 4, "poll": 0.001},
+)
+DBOS_SETUPS = ({"inline": True}, {"inline": False})
+FASTMCP_SETUPS = ({"workers": 256, "poll": 0.005}, {"workers": 256, "poll": 0.05})
+
+
+def commit(size: Size) -> Result:
+    """The floor in process: a bare SQLite commit."""
+    return _in_process("sqlite.commits", seconds=size.seconds)
+
+
+def board(size: Size) -> Result:
+    """Callboard in process."""
+    return {
+        host: _measure(size, _in_process, "board.loads", [{"host": host}], ("answer", "cancel"))
+        for host in HOSTS
+    }
+
+
+def huey(size: Size) -> Result:
+    """Huey on SQLite."""
+    return _measure(size, _in_process, "huey_queue.loads", HUEY_SETUPS)
+
+
+def dbos(size: Size) -> Result:
+    """DBOS on SQLite."""
+    return _measure(size, _in_process, "dbos_workflows.loads", DBOS_SETUPS)
+
+
+def http(size: Size) -> Result:
+    """Callboard over HTTP."""
+    return {
+        host: _measure(
+            size, _over_http, "task_server.serve", [{"host": host}], ("answer", "cancel")
+        )
+        for host in HOSTS
+    }
+
+
+def sdk(size: Size) -> Result:
+    """The floor over HTTP: the SDK with no runtime behind it."""
+    return _measure(size, _over_http, "sdk_server.serve", [{}])
+
+
+def fastmcp(size: Size) -> Result:
+    """FastMCP over HTTP, in memory and on Redis."""
+    return {
+        "memory": _measure(size, _over_http, "fastmcp_server.serve", FASTMCP_SETUPS),
+        "redis": _measure(size, _over_http_on_redis, "fastmcp_server.serve", FASTMCP_SETUPS),
+    }
+
+
+def busy(size: Size) -> Result:
+    """Tasks beside a coroutine that keeps the loop busy."""
+    load = {"callers": HEADLINE, "seconds": 2 * size.seconds}
+    return {host: _in_process("board.beside_busy_loop", host=host, **load) for host in HOSTS}
+
+
+def stalls(size: Size) -> Result:
+    """Stalls of the host's loop, with 20 ms added to each fsync."""
+    load = {"callers": HEADLINE, "seconds": 2 * size.seconds}
+    env = {"LD_PRELOAD": str(slow_disk())}
+    results = {host: _in_process("stalls.measure", env=env, host=host, **load) for host in HOSTS}
+    if any(result["commit"] < 0.02 for result in results.values()):
+        raise BenchmarkError("A commit took under 20 ms: it made no fsync, or LD_PRELOAD failed.")
+    return results
+
+
+def parked(size: Size) -> Result:
+    """The cost of tasks that wait for an answer."""
+    lone = {"work": "run", "callers": 1, "seconds": size.seconds}
+    [control] = _in_process("board.loads", host="asyncio", loads=[lone])
+    tasks = _in_process("board.parked", count=size.parked, seconds=size.seconds)
+    with _serving("task_server.serve", host="asyncio") as (port, pid):
+        tools = probe("client.parked", port=port, pid=pid, count=size.parked_tools)
+    return {"tasks": tasks, "tools": tools, "median_with_none": control["spans"]["result"]["p50"]}
+
+
+def full_log(size: Size) -> Result:
+    """Throughput on a log of a million finished tasks, against an empty one."""
+    load = {"work": "run", "callers": HEADLINE, "seconds": size.seconds}
+    rates: dict[str, list[float]] = {"empty": [], "full": []}
+    with scratch() as folder:
+        logs.copy(logs.cached(size.finished), folder)
+        for _ in range(min(size.repeats, 3)):  # in turns, so that a drift hits both alike
+            [empty] = _in_process("board.loads", host="asyncio", loads=[load])
+            [full] = probe("board.loads", folder=folder, host="asyncio", loads=[load])
+            rates["empty"].append(empty["throughput"])
+            rates["full"].append(full["throughput"])
+    return {"finished": size.finished} | {log: statistics.median(rates[log]) for log in rates}
+
+
+def startup(size: Size) -> Result:
+    """`import callboard` and opening a board, on a new log and on an existing one."""
+    new, existing = [], []
+    for _ in range(1 + size.repeats):
+        with scratch() as folder:
+            command = [scripts() / "python", "-P", HERE / "probes/startup.py", folder / "tasks.db"]
+            new.append(json.loads(output_of("startup", command)))
+            existing.append(json.loads(output_of("startup", command)))
+    return {"new": _medians(new[1:]), "existing": _medians(existing[1:])}  # the first compiles
+
+
+def reopen(size: Size) -> Result:
+    """The first answer after a crash, with and without finished tasks in the log."""
+
+    def once(finished: int) -> Result:
+        with scratch() as folder:
+            log = logs.copy(logs.cached(finished, size.reopen_parked), folder)
+            newest = logs.nth_task(log, finished + size.reopen_parked)
+            return probe("board.reopen", folder=folder, task=newest)
+
+    turns = [(once(0), once(size.reopen_finished)) for _ in range(min(size.repeats, 3))]
+    empty, full = map(_medians, zip(*turns, strict=True))
+    counts = {"finished": size.reopen_finished, "parked": size.reopen_parked}
+    return {**counts, "empty": empty, "full": full}
+
+
+def wake(size: Size) -> Result:
+    """An answer sent to one process, until the handler wakes in another."""
+    return _in_process("neighbours.answer", count=size.answers)
+
+
+def cli(size: Size) -> Result:
+    """The command line on a log of a million events."""
+    tasks = _cli_tasks(size)
+    with scratch() as folder:
+        log = logs.copy(logs.cached(tasks), folder)
+        task = logs.nth_task(log, tasks // 2)
+
+        def timed(command: str, *arguments: str) -> float:
+            began = time.perf_counter()
+            output = output_of(command, [scripts() / "callboard", command, log, *arguments])
+            if "completed" not in output:
+                raise BenchmarkError(f"`callboard {command}` showed no finished task:\n{output}")
+            return time.perf_counter() - began
+
+        runs = [
+            {"list": timed("list"), "show": timed("show", task), "replay": timed("replay", task)}
+            for _ in range(min(size.repeats, 3))
+        ]
+    return {"events": tasks * logs.EVENTS_PER_TASK, "seconds": _medians(runs)}
+
+
+PARTS: dict[str, Callable[[Size], Result]] = {
+    part.__name__.replace("_", "-"): part
+    for part in (
+        *(commit, board, huey, dbos, http, sdk, fastmcp),
+        *(busy, stalls, parked, full_log, startup, reopen, wake, cli),
+    )
+}
+
+
+def prepare(names: Sequence[str], size: Size) -> None:
+    """Install and build what these parts need, so that none of it runs between measurements."""
+    scripts()
+    if "fastmcp" in names:
+        with scratch() as folder, redis(folder):
+            pass
+    if "stalls" in names:
+        slow_disk()
+    if "full-log" in names:
+        logs.cached(size.finished)
+    if "reopen" in names:
+        logs.cached(0, size.reopen_parked)
+        logs.cached(size.reopen_finished, size.reopen_parked)
+    if "cli" in names:
+        logs.cached(_cli_tasks(size))
+
+
+def _cli_tasks(size: Size) -> int:
+    return -(-size.events // logs.EVENTS_PER_TASK)
+
+
+def _measure(
+    size: Size,
+    run: Callable[..., list[Result]],
+    name: str,
+    setups: Sequence[Result],
+    other_work: Sequence[str] = (),
+) -> Result:
+    """Closed loops in each set-up, of which the best count; then open loops in the fastest."""
+    loads = [
+        {"work": "run", "callers": n, "seconds": size.seconds * (2 if n == HEADLINE else 1)}
+        for n in size.callers
+    ]
+    loads += [
+        {"work": work, "callers": n, "seconds": size.seconds / 2}
+        for work in other_work
+        for n in size.callers
+    ]
+    trials = [
+        [{**result, "setup": setup} for result in run(name, loads=loads, **setup)]
+        for setup in setups[: size.setups]
+    ]
+    closed = [max(same, key=lambda each: each["throughput"]) for same in zip(*trials, strict=True)]
+
+    fastest = max((each for each in closed if each["work"] == "run"), key=lambda r: r["throughput"])
+    rate = LOWEST_RATE
+    while rate * 16 < fastest["throughput"]:
+        rate *= 2
+    # Each rate gets as many callers as served this system best, and never fewer than the headline.
+    load = {"work": "run", "callers": max(fastest["callers"], HEADLINE), "seconds": size.seconds}
+    rising = [{**load, "rate": rate * 2**step} for step in range(size.rates)]
+    return {"closed": closed, "open": run(name, loads=rising, **fastest["setup"])}
+
+
+def _in_process(name: str, **arguments: Any) -> Any:
+    with scratch() as folder:
+        return probe(name, folder=folder, **arguments)
+
+
+@contextlib.contextmanager
+def _serving(name: str, **setup: Any) -> Iterator[tuple[int, int]]:
+    with scratch() as folder, server(name, folder=folder, **setup) as address:
+        yield address
+
+
+def _over_http(name: str, *, loads: list[Result], **setup: Any) -> Any:
+    with _serving(name, **setup) as (port, _):
+        return probe("client.loads", port=port, loads=loads)
+
+
+def _over_http_on_redis(name: str, **arguments: Any) -> Any:
+    with scratch() as folder, redis(folder) as url:
+        return _over_http(name, url=url, **arguments)
+
+
+def _medians(runs: Sequence[dict[str, float]]) -> dict[str, float]:
+    return {key: statistics.median(run[key] for run in runs) for key in runs[0]}

@@ -1,0 +1,71 @@
+"""How late a 1 ms timer fires on the host's loop, and how much of that is Callboard's doing."""
+
+import contextlib
+import functools
+import gc
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+import anyio
+
+from callboard import Board
+
+from .board import new_board, run
+from .kernel import CoreWait
+from .load import WARM_UP, now, on_tasks, percentiles
+
+BEAT = 0.001
+
+
+class Collections:
+    """The time that the garbage collector has taken, in any thread."""
+
+    seconds = _began = 0.0
+
+    def __call__(self, phase: str, info: object) -> None:
+        if phase == "start":
+            self._began = now()
+        else:
+            self.seconds += now() - self._began
+
+
+async def lateness_during(activity: Callable[[], Awaitable[object]]) -> dict[str, Any]:
+    """`raw` is all of it. `own` leaves out garbage collection, and waiting for a core."""
+    raw: list[float] = []
+    own: list[float] = []
+    done = False
+
+    async def beat() -> None:
+        # One reading ends a beat and begins the next, so no stall can fall between two.
+        before, excused_before = now(), collections.seconds + core_wait.seconds()
+        while not done:
+            await anyio.sleep(BEAT)
+            excused, after = collections.seconds + core_wait.seconds(), now()
+            raw.append(max(after - before - BEAT, 0))
+            own.append(max(raw[-1] - (excused - excused_before), 0))
+            before, excused_before = after, excused
+
+    gc.callbacks.append(collections := Collections())
+    with contextlib.closing(CoreWait()) as core_wait:
+        async with anyio.create_task_group() as group:
+            group.start_soon(beat)
+            await activity()
+            done = True
+    gc.callbacks.remove(collections)
+    return {"count": len(raw), "raw": percentiles(raw), "own": percentiles(own)}
+
+
+def measure(folder: str, host: str, callers: int, seconds: float) -> Any:
+    async def under_load(board: Board) -> dict[str, Any]:
+        work = functools.partial(run, board)
+        await on_tasks(work, callers, WARM_UP * seconds)
+        loaded = await lateness_during(lambda: on_tasks(work, callers, seconds))
+        statistics = board.statistics()
+        return {"loaded": loaded, "commit": statistics.commit_seconds / statistics.commits}
+
+    async def main() -> Any:
+        control = await lateness_during(lambda: anyio.sleep(seconds))
+        async with new_board(folder) as board:
+            return {"control": control, **await under_load(board)}
+
+    return anyio.run(main, backend=host)

@@ -1,0 +1,116 @@
+"""The targets. Each is one figure, computed from the results, and one bound on it."""
+
+import inspect
+import operator
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import attrs
+
+from .figures import Results, closed_loop, latency, number
+from .parts import HEADLINE
+
+_RELATIONS = {"at least": operator.ge, "at most": operator.le, "under": operator.lt}
+
+
+@attrs.frozen
+class Target:
+    """The parameters of `figure` name the parts whose results it takes."""
+
+    what: str
+    relation: str
+    bound: float
+    unit: str
+    figure: Callable[..., float]
+
+    @property
+    def parts(self) -> list[str]:
+        return [name.replace("_", "-") for name in inspect.signature(self.figure).parameters]
+
+
+@attrs.frozen
+class Verdict:
+    target: Target
+    figure: float
+
+    @property
+    def met(self) -> bool:
+        return _RELATIONS[self.target.relation](self.figure, self.target.bound)
+
+    def row(self) -> list[str]:
+        target = self.target
+        return [
+            target.what,
+            f"{target.relation} {target.bound:,g}{target.unit}",
+            f"{number(self.figure)}{target.unit}",
+            "met" if self.met else "**missed**",
+        ]
+
+
+def _throughput(system: Any) -> float:
+    return closed_loop(system, HEADLINE)["throughput"]
+
+
+def _p99(system: Any) -> float:
+    return latency(closed_loop(system, HEADLINE), "p99")
+
+
+def _lone_median(system: Any) -> float:
+    return latency(closed_loop(system, 1), "p50")
+
+
+def _faster(setups: Any) -> Any:
+    return max(setups.values(), key=_throughput)
+
+
+TIMES = "\N{MULTIPLICATION SIGN}"
+
+# fmt: off
+TARGETS = (
+    Target("In process, 32 callers: throughput against Huey's", "at least", 10, TIMES,
+           lambda board, huey: _throughput(board["asyncio"]) / _throughput(huey)),
+    Target("In process, 32 callers: throughput against DBOS's", "at least", 50, TIMES,
+           lambda board, dbos: _throughput(board["asyncio"]) / _throughput(dbos)),
+    Target("In process, 32 callers: p99 against Huey's", "under", 0.2, TIMES,
+           lambda board, huey: _p99(board["asyncio"]) / _p99(huey)),
+    Target("In process, one caller: median against Huey's", "under", 1, TIMES,
+           lambda board, huey: _lone_median(board["asyncio"]) / _lone_median(huey)),
+    Target("HTTP, 32 clients: throughput against the faster FastMCP's", "at least", 3, TIMES,
+           lambda http, fastmcp: _throughput(http["asyncio"]) / _throughput(_faster(fastmcp))),
+    Target("HTTP, 32 clients: p99 against the faster FastMCP's", "at most", 0.5, TIMES,
+           lambda http, fastmcp: _p99(http["asyncio"]) / _p99(_faster(fastmcp))),
+    Target("Beside a busy coroutine: p99, on the worse host", "under", 100, " ms",
+           lambda busy: 1000 * max(latency(host, "p99") for host in busy.values())),
+    Target("Slow disk: our longest stall of the loop, on the worse host", "at most", 5, " ms",
+           lambda stalls: 1000 * max(host["loaded"]["own"]["max"] for host in stalls.values())),
+    Target("Parked tasks: memory for each", "at most", 15, " KB",
+           lambda parked: parked["tasks"]["bytes"] / 1000),
+    Target("Parked tools: memory for each", "at most", 40, " KB",
+           lambda parked: parked["tools"]["bytes"] / 1000),
+    Target("Parked tasks: share of one core", "under", 1, "%",
+           lambda parked: 100 * parked["tasks"]["cpu"]),
+    Target("Parked tasks: other tasks' median, against none parked", "at most", 1.2, TIMES,
+           lambda parked: parked["tasks"]["median"] / parked["median_with_none"]),
+    Target("Full log: throughput against an empty one's", "at least", 0.7, TIMES,
+           lambda full_log: full_log["full"] / full_log["empty"]),
+    Target("Import and open, a new log", "under", 300, " ms",
+           lambda startup: 1000 * startup["new"]["total"]),
+    Target("Import and open, an existing log", "under", 300, " ms",
+           lambda startup: 1000 * startup["existing"]["total"]),
+    Target("After a crash: open and first answer", "under", 1000, " ms",
+           lambda reopen: 1000 * reopen["full"]["answer"]),
+    Target("After a crash: the same, against no finished tasks", "at most", 1.5, TIMES,
+           lambda reopen: reopen["full"]["answer"] / reopen["empty"]["answer"]),
+    Target("An answer wakes the handler in another process: p99", "at most", 100, " ms",
+           lambda wake: 1000 * wake["p99"]),
+    Target("Command line: the slowest of `list`, `show` and `replay`", "under", 1000, " ms",
+           lambda cli: 1000 * max(cli["seconds"].values())),
+)
+# fmt: on
+
+
+def verdicts(results: Results) -> Iterator[Verdict]:
+    """Judge each target whose parts are all in `results`."""
+    for target in TARGETS:
+        if all(part in results for part in target.parts):
+            yield Verdict(target, target.figure(*(results[part] for part in target.parts)))
