@@ -11,6 +11,7 @@ from typing import Any, Self, TypeVar
 from callboard_statemachine.state import Status
 
 from . import requests
+from .annotations import is_async
 from .config import Duration, Limits, TaskConfig, optional_seconds, seconds
 from .engine import Engine, ErrorPolicy, Owner, Setup
 from .errors import BoardClosed, InvalidInput, UnknownTask
@@ -52,6 +53,10 @@ class Board:
     ) -> None:
         if os.fspath(path) in ("", ":memory:"):
             raise InvalidInput(f"A board needs the path of a file, not {path!r}.")
+        if on_error is not None and (not callable(on_error) or is_async(on_error)):
+            raise InvalidInput(f"on_error is a plain function, not {on_error!r}.")
+        if not isinstance(limits, Limits | None):
+            raise InvalidInput(f"limits is a Limits, not {limits!r}.")
         self._setup = Setup(path, limits or Limits(), on_error, run, seconds(shutdown_grace))
         self._engine: Engine | None = None
         self._users = 0
@@ -64,14 +69,20 @@ class Board:
         self, *, name: str | None = None, config: TaskConfig | None = None
     ) -> Callable[[F], F]:
         """Register a function, async or sync, as a handler. It is returned unchanged."""
+        if not isinstance(config, TaskConfig | None):
+            raise InvalidInput(f"config is a TaskConfig, not {config!r}.")
 
         def register(fn: F) -> F:
+            if name is None and not hasattr(fn, "__name__"):
+                raise InvalidInput(f"{fn!r} has no name. Give it one: board.task(name=...).")
             add_handler(self, function_handler(name or fn.__name__, fn, config or TaskConfig()))
             return fn
 
         return register
 
     async def __aenter__(self) -> Self:
+        if self._engine is not None:
+            _check_thread(self, self._engine)
         while self._changing is not None:
             await self._changing.wait()
         if self._engine is None:
@@ -113,7 +124,8 @@ class Board:
         engine = engine_of(self)
         handler = engine.handlers.get(name)
         if handler is None:
-            raise InvalidInput(f"There is no handler named {name!r} on this board.")
+            known = ", ".join(sorted(engine.handlers)) or "none"
+            raise InvalidInput(f"There is no handler named {name!r}. This board has: {known}.")
         stored, checked = handler.check({} if arguments is None else arguments, engine.limits)
         request = requests.Start(
             handler=handler,
@@ -190,6 +202,8 @@ class Board:
         engine = engine_of(self)
         if not isinstance(limit, int) or not 1 <= limit <= LONGEST_PAGE:
             raise InvalidInput(f"limit is a number from 1 to {LONGEST_PAGE}, not {limit!r}.")
+        if not (isinstance(name, str | None) and isinstance(after, str | None)):
+            raise InvalidInput("name is a handler's name and after is a task's id: both strings.")
         statuses = None if status is None else _statuses(status)
         with requests.error_policy(engine):
             states = await requests.page(engine, owner, statuses, name, after, limit)
@@ -228,6 +242,14 @@ def _statuses(statuses: str | Collection[str]) -> set[Status]:
         raise InvalidInput(f"{error}. The statuses are {', '.join(Status)}.") from None
 
 
+def _check_thread(board: Board, engine: Engine) -> None:
+    if engine.thread != threading.get_ident():
+        raise BoardClosed(
+            f"{board!r} is open on the event loop of another thread. Give this thread a Board of"
+            " its own on the same path."
+        )
+
+
 # The rest of Callboard reaches into a board through these.
 
 
@@ -235,11 +257,14 @@ def setup_of(board: Board) -> Setup:
     return board._setup
 
 
+def users_of(board: Board) -> int:
+    return board._users
+
+
 def engine_of(board: Board) -> Engine:
     if board._engine is None or board._engine.router.stopped.is_set():
         raise BoardClosed(f"{board!r} is not open. Use it inside `async with board:`.")
-    if board._engine.thread != threading.get_ident():
-        raise BoardClosed(f"{board!r} is open on the event loop of another thread.")
+    _check_thread(board, board._engine)
     return board._engine
 
 

@@ -84,11 +84,9 @@ class Engine:
         self.threads = 0
 
         self.shutdown: Shutdown | None = None
-        self.waits_ended = False
-        self.shutting_down = host.waiter()
+        self.drained = host.waiter()  # shutting down, and no actor is left
         self.after_close: list[Callable[[], Awaitable[None]]] = []
         self.closed = host.waiter()
-        self._drained = host.waiter()
         self._closing = False
 
     @classmethod
@@ -152,8 +150,7 @@ class Engine:
         self.owned[actor.owner] -= 1
         if not self.owned[actor.owner]:
             del self.owned[actor.owner]
-        if self._closing and not self.actors:
-            self._drained.set()
+        self._end_waits_if_drained()
 
     def wake_actors(self) -> None:
         for actor in self.actors.values():
@@ -184,19 +181,20 @@ class Engine:
 
     # Shutdown
 
-    def _stop_admitting(self) -> None:
+    def begin_shutdown(self) -> None:
+        """Stop admitting, and start the handlers' last seconds."""
         if self.shutdown is None:
             interrupt_at = self.now() + self.setup.shutdown_grace
             self.shutdown = Shutdown(interrupt_at, interrupt_at + UNWIND)
             self.wake_actors()
+            self._end_waits_if_drained()
 
-    def begin_shutdown(self) -> None:
-        """Stop admitting, start the handlers' last seconds, and end every wait from outside."""
-        self._stop_admitting()
-        self.waits_ended = True
-        self.shutting_down.set()
-        for watch in self.watches:
-            watch.wake()
+    def _end_waits_if_drained(self) -> None:
+        """Not sooner, so that a caller still gets the result of a handler that finishes in time."""
+        if self.shutdown is not None and not self.actors:
+            self.drained.set()
+            for watch in self.watches:
+                watch.wake()
 
     def close_in_background(self) -> None:
         if not self._closing:
@@ -211,10 +209,8 @@ class Engine:
 
     async def _close(self) -> None:
         try:
-            self._stop_admitting()
-            if self.actors:
-                await self.host.outwait(self._drained)
             self.begin_shutdown()
+            await self.host.outwait(self.drained)
             self.patrol.close()
             self.router.close()
             await self.host.outwait(self.router.stopped)

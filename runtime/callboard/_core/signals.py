@@ -1,8 +1,8 @@
 """Shutting boards down on SIGTERM and Ctrl-C, without taking either from the application.
 
-- If the application handles SIGTERM, as uvicorn does, its handler still runs. Boards end their
-  waits at once, since those would block the server's own shutdown. Ctrl-C is treated alike if it
-  has the same handler; otherwise it unwinds `async with board` without our help.
+- If the application handles SIGTERM, as uvicorn does, its handler still runs. Boards begin their
+  shutdown at once and end their waits, since those would block the server's own. Ctrl-C is treated
+  alike if it has the same handler; otherwise it unwinds `async with board` without our help.
 - If nobody handles it, boards shut down and the process then dies of the signal, as it would have.
 """
 

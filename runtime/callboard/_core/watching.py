@@ -75,7 +75,7 @@ class Watch:
         while not self._unread:
             if attempt is not None and attempt.told == "shutdown":
                 await attempt.raise_stop()
-            if engine.waits_ended and (attempt is None or attempt.over):
+            if engine.drained.is_set() and (attempt is None or attempt.over):
                 raise BoardClosed("The board is shutting down. The task is in the log.")
             self._waiter = engine.host.waiter()
             await self._waiter.wait()

@@ -1,0 +1,140 @@
+"""The session that a task sees, in which a request to the client is a durable question."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import anyio
+from mcp import MCPError, ServerSession, types
+from mcp.server.connection import Connection
+from mcp.shared.dispatcher import CallOptions
+from mcp.shared.message import ServerMessageMetadata
+from pydantic import RootModel
+
+from callboard_statemachine.events import StatusSet
+
+from .._core.errors import TaskFailed, failure
+from .._core.values import storable
+from ._callers import Request
+from ._wire import Json, Origin
+
+if TYPE_CHECKING:
+    from .._core.attempt import Attempt
+
+_AnyRequest = types.Request[Json | None, str]
+_AnyNotification = types.Notification[Json | None, str]
+_AnyResult = RootModel[Json]
+
+
+async def ask_client(request: Request, question: Json) -> Json:
+    """Send a request to the client, on the stream of `request`."""
+    result = await request.session.send_request(
+        _AnyRequest(method=question["method"], params=question.get("params")),  # type: ignore[arg-type]
+        _AnyResult,
+        metadata=ServerMessageMetadata(related_request_id=request.request_id),
+    )
+    return result.root
+
+
+async def notify_client(
+    request: Request, method: str, params: Json | None, *, related: bool
+) -> None:
+    """Send a notification on the stream of `request`, or else on the connection's own."""
+    await request.session.send_notification(
+        _AnyNotification(method=method, params=params),  # type: ignore[arg-type]
+        related_request_id=request.request_id if related else None,
+    )
+
+
+class Channel:
+    """Stands where the SDK has the way back to the client.
+
+    Until the task exists, it passes messages on to the request, or replays what the client said
+    to the first one. After that, they go to the task.
+    """
+
+    # With a token, progress passes through the user's outgoing middleware on its way here.
+    progress_token = "task"
+
+    def __init__(self, origin: Origin, request: Request | None) -> None:
+        self._origin = origin
+        self._request = request
+        self.request_open = request is not None
+        self.attempt: Attempt | None = None
+
+    def session(self) -> ServerSession:
+        connection = Connection(self, protocol_version=self._origin.version)
+        if self._request is not None:
+            connection.client_params = self._request.session.client_params
+            connection.client_capabilities = self._request.session.client_capabilities
+        elif self._origin.capabilities is not None:
+            declared = types.ClientCapabilities.model_validate(self._origin.capabilities)
+            connection.client_capabilities = declared
+        meta = None if self._request is None else self._request.meta
+        return ServerSession(self, connection, request_meta=meta)  # type: ignore[arg-type]
+
+    @property
+    def can_send_request(self) -> bool:
+        if self.attempt is None and self._request is not None:
+            return self._request.session.can_send_request
+        return True
+
+    async def send_raw_request(
+        self, method: str, params: Mapping[str, Any] | None, opts: CallOptions | None = None
+    ) -> Json:
+        question: Json = {"method": method, "params": dict(params or {})}
+        if self.attempt is None:
+            return await self._ask_before_the_task(question)
+        if method == "ping":
+            return {}
+        task, key = self.attempt.context, self.attempt.context._next_key()
+        responses = await task.require_input(
+            {key: question},
+            message=question["params"].get("message"),
+            timeout=(opts or {}).get("timeout"),
+        )
+        response: Json = responses[key]
+        return response
+
+    async def _ask_before_the_task(self, question: Json) -> Json:
+        if self._request is not None:
+            response = await ask_client(self._request, question)
+            self._origin.replies.append((question, response))
+            return response
+        for asked, response in self._origin.replies:
+            if asked == question:
+                return response
+        error = unanswered_resolver()
+        raise MCPError(error.code, error.message, error.data)
+
+    async def notify(
+        self, method: str, params: Mapping[str, Any] | None, opts: CallOptions | None = None
+    ) -> None:
+        if method == "notifications/progress" and params is not None:
+            await self.progress(params["progress"], params.get("total"), params.get("message"))
+        elif self._request is not None:
+            # A task outlives its request and perhaps its connection, and must not fail for that.
+            with contextlib.suppress(anyio.BrokenResourceError, anyio.ClosedResourceError):
+                related = self.request_open and not method.endswith(("list_changed", "updated"))
+                await notify_client(self._request, method, params and dict(params), related=related)  # type: ignore[arg-type]
+
+    async def progress(
+        self, progress: float, total: float | None = None, message: str | None = None
+    ) -> None:
+        if self.attempt is not None:
+            amount = f"{progress:g}" if total is None else f"{progress:g}/{total:g}"
+            text = storable(message or amount)[: self.attempt.engine.limits.message_length]
+            numbers = float(progress), None if total is None else float(total)
+            await self.attempt.progress.say(StatusSet(text, *numbers))
+        elif self._request is not None:
+            await self._request.session.report_progress(progress, total, message)
+
+
+def unanswered_resolver() -> TaskFailed:
+    return failure(
+        "changed",
+        "A resolver asks a question that has no answer on record, and there is no request to ask"
+        " it in.",
+    )

@@ -1,0 +1,85 @@
+"""Tools that the server's own code starts, through `call_tool`."""
+
+from __future__ import annotations
+
+import functools
+from typing import TYPE_CHECKING, Any
+
+from mcp import MCPError
+from mcp.server.mcpserver import Context
+from mcp.types import CallToolResult
+
+from callboard_statemachine.state import State
+
+from .._core.attempt import running_on
+from .._core.errors import InvalidInput, UnknownTask
+from .._core.watching import Watch
+from . import _wire as wire
+from ._callers import Request, current_owner, question_kinds
+from ._live import LiveRun
+from ._offers import Offer
+from ._resumed import LATEST, call_directly
+from ._runs import dump
+from ._waiting import cancelling_if_given_up
+from ._wire import Json, Origin
+
+if TYPE_CHECKING:
+    from ._server import TaskServer
+
+
+def _request_of(context: Context[Any, Any] | None) -> Request | None:
+    try:
+        return None if context is None else context.request_context
+    except ValueError:  # the SDK's way to say that there is none
+        return None
+
+
+async def start(
+    server: TaskServer[Any],
+    offer: Offer,
+    arguments: Json,
+    context: Context[Any, Any] | None,
+    options: Json,
+) -> State:
+    """Start a tool's task. Bad arguments raise `ToolError`, as they do in an inline call."""
+    parent, request = running_on(server._desk.engine), _request_of(context)
+    declared = None if request is None else request.session.client_capabilities
+    if parent is not None:
+        owner, accepts = parent.state.spec.owner, parent.state.spec.accepts
+    else:
+        owner, accepts = current_owner(), None if request is None else question_kinds(declared)
+    origin = Origin(
+        offer.method, LATEST, None if declared is None else dump(declared), offer.wrapped
+    )
+    # The context may be another server's, so the tool gets one with this server's lifespan state.
+    lifespan, release = await server._lifespans.lease()
+    run = LiveRun(server, offer, origin, None, release, owner=owner, accepts=accepts, **options)
+    try:
+        started = await run.begin(functools.partial(call_directly, run, lifespan, arguments))
+    except MCPError:
+        if run.refusal is None:
+            raise
+        raise run.refusal from None
+    if not isinstance(started, State):
+        raise InvalidInput(
+            f"{offer.name!r} has a resolver that asks, so only a client can start it."
+        )
+    return started
+
+
+async def run_to_the_end(
+    server: TaskServer[Any], offer: Offer, arguments: Json, context: Context[Any, Any] | None
+) -> CallToolResult:
+    """A plain call of a tool that needs a `TaskContext`: it gets a task, and the call waits."""
+    desk = server._desk
+    task = (await start(server, offer, arguments, context, {})).id
+
+    async def wait() -> Json:
+        with Watch(desk.engine, [desk.engine.find(task, ...)]) as watch:
+            while (state := await watch.next()).live:
+                pass
+        if not state.seq:
+            raise UnknownTask
+        return wire.reply(state, LATEST, {})
+
+    return CallToolResult.model_validate(await cancelling_if_given_up(desk, task, wait))

@@ -1,0 +1,320 @@
+"""The extension with which the SDK's own `Client` uses the tasks of MCP 2026-07-28."""
+
+import contextlib
+import contextvars
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from datetime import datetime
+from typing import Any, Literal
+
+import anyio
+import attrs
+from mcp import Client, ClientSession, MCPError, types
+from mcp.client.context import ClientRequestContext
+from mcp.client.extension import ClaimContext, ClientExtension, NotificationBinding, ResultClaim
+from pydantic import ConfigDict, TypeAdapter
+
+from callboard_statemachine.state import Status
+from callboard_storage.errors import CallboardError
+
+from .._core.snapshots import TaskError
+from ._methods import CANCEL, GET, UPDATE, Anything, TaskParams, UpdateParams
+from ._runs import dump
+from ._waiting import ungrouped
+from ._wire import EXTENSION, Json, cancelled_error, text_of
+
+MOST_STREAMS = 32  # each takes a connection over HTTP, and polls and answers need some too
+POLL_WHILE_PUSHED = 30.0  # a notification can be dropped, so polling never quite stops
+CANCEL_PATIENCE = 5.0
+
+_QUESTION: TypeAdapter[types.InputRequest] = TypeAdapter(types.InputRequest)
+_just_start = contextvars.ContextVar("just_start", default=False)
+
+
+@attrs.frozen(kw_only=True)
+class RemoteTask:
+    """A task as its server shows it. A tool's crash shows as `completed`, with an error result.
+
+    Attributes:
+        id: With this alone, a later process can get, answer, cancel or await the task.
+        status: Where it stands.
+        message: What it is doing, or why it failed.
+        questions: The open questions, by key.
+        result: The tool's result, once it has completed.
+        error: Why it failed.
+        meta: The `_meta` of the server's reply.
+        poll_interval: The seconds that the server would like between two looks.
+        created_at: When it was started.
+        updated_at: When it last changed.
+    """
+
+    id: str
+    status: Status
+    message: str | None
+    questions: dict[str, Any]
+    result: types.CallToolResult | None
+    error: TaskError | None
+    meta: dict[str, Any] | None
+    poll_interval: float
+    created_at: datetime
+    updated_at: datetime
+
+
+class NotATask(CallboardError):
+    """The server replied at once instead of starting a task. Its reply is in `result`."""
+
+    def __init__(self, result: types.CallToolResult) -> None:
+        super().__init__(f"The server started no task. It replied: {text_of(dump(result))}")
+        self.result = result
+
+
+def _remote_task(shown: Json) -> RemoteTask:
+    result, error = shown.get("result"), shown.get("error")
+    return RemoteTask(
+        id=shown["taskId"],
+        status=Status(shown["status"]),
+        message=shown.get("statusMessage"),
+        questions=shown.get("inputRequests") or {},
+        result=None if result is None else types.CallToolResult.model_validate(result),
+        error=error and TaskError(error["code"], error["message"], error.get("data")),
+        meta=shown.get("_meta") or None,
+        poll_interval=(shown.get("pollIntervalMs") or 1000) / 1000,
+        created_at=datetime.fromisoformat(shown["createdAt"]),
+        updated_at=datetime.fromisoformat(shown["lastUpdatedAt"]),
+    )
+
+
+def _is_live(task: RemoteTask) -> bool:
+    return task.status in (Status.WORKING, Status.INPUT_REQUIRED)
+
+
+def _shown(model: types.Result | types.NotificationParams) -> Json:
+    return {**(model.model_extra or {}), "_meta": model.meta}
+
+
+class _Created(Anything):
+    result_type: Literal["task"]
+
+
+class _Pushed(types.NotificationParams):
+    model_config = ConfigDict(extra="allow")
+
+
+class _Started(Exception):
+    """Carries a new task out of `Client.call_tool`, which has done any rounds that came first."""
+
+    def __init__(self, task: RemoteTask) -> None:
+        self.task = task
+
+
+class _Mailbox:
+    """The newest state that the server has pushed for one follower."""
+
+    def __init__(self) -> None:
+        self.task: RemoteTask | None = None
+        self.changed = anyio.Event()
+        self.listening = False
+
+
+class TasksClient(ClientExtension):
+    """Pass one in `Client(extensions=[…])`, and `call_tool` follows tasks to their results.
+
+    Questions go to the client's own callbacks, and cancelling the call cancels the task. For
+    tasks by id, use `client.extension(TasksClient)`, which is a `RemoteTasks`.
+    """
+
+    identifier = EXTENSION
+
+    def __init__(self) -> None:
+        self._mailboxes: dict[str, list[_Mailbox]] = {}
+        self._streams = 0
+
+    def claims(self) -> Sequence[ResultClaim[Any]]:
+        """For the SDK."""
+        return [ResultClaim(result_type="task", model=_Created, resolve=self._resolve)]
+
+    def notifications(self) -> Sequence[NotificationBinding[Any]]:
+        """For the SDK."""
+        method = "notifications/tasks"
+        return [NotificationBinding(method=method, params_type=_Pushed, handler=self._pushed)]
+
+    def bind(self, client: Client) -> "RemoteTasks":
+        """For the SDK."""
+        return RemoteTasks(self, client.session, client)
+
+    async def _pushed(self, params: _Pushed) -> None:
+        task = _remote_task(_shown(params))
+        for mailbox in self._mailboxes.get(task.id, ()):
+            held = mailbox.task  # notifications may be handled out of order
+            if held is None or (_is_live(held) and held.updated_at <= task.updated_at):
+                mailbox.task = task
+            mailbox.listening = True
+            mailbox.changed.set()
+
+    async def _resolve(self, created: _Created, context: ClaimContext) -> types.CallToolResult:
+        task = _remote_task(_shown(created))
+        if _just_start.get():
+            raise _Started(task)
+        tasks = RemoteTasks(self, context.session, None, context.read_timeout_seconds)
+        try:
+            return await tasks._result(task.id, task)
+        except (anyio.get_cancelled_exc_class(), _Unanswerable) as error:
+            with anyio.move_on_after(CANCEL_PATIENCE, shield=True), contextlib.suppress(Exception):
+                await tasks.cancel(task.id)
+            if isinstance(error, _Unanswerable):
+                raise error.cause from None
+            raise
+
+
+class _Unanswerable(Exception):
+    """The client's callback refused a question or failed, so the task would wait for nothing."""
+
+    def __init__(self, cause: Exception) -> None:
+        self.cause = cause
+
+
+class RemoteTasks:
+    """A server's tasks, by id. Get it from `client.extension(TasksClient)`."""
+
+    def __init__(
+        self,
+        extension: TasksClient,
+        session: ClientSession,
+        client: Client | None,
+        timeout: float | None = None,
+    ) -> None:
+        self._extension = extension
+        self._session = session
+        self._client = client
+        self._timeout = timeout
+
+    async def start(self, name: str, arguments: dict[str, Any] | None = None) -> RemoteTask:
+        """Start a tool's task and return at once. Raises `NotATask` if the server starts none."""
+        assert self._client is not None
+        token = _just_start.set(True)
+        try:
+            result = await self._client.call_tool(name, arguments)
+        except _Started as started:
+            return started.task
+        finally:
+            _just_start.reset(token)
+        raise NotATask(result)
+
+    async def get(self, id: str) -> RemoteTask:
+        """The task as it is now."""
+        return _remote_task(_shown(await self._request(GET, TaskParams(task_id=id))))
+
+    async def answer(self, id: str, responses: Mapping[str, Any]) -> None:
+        """Answer some or all open questions, by key."""
+        answers = {key: dump(response) for key, response in responses.items()}
+        await self._request(UPDATE, UpdateParams(task_id=id, input_responses=answers))
+
+    async def cancel(self, id: str) -> None:
+        """Ask the task to stop."""
+        await self._request(CANCEL, TaskParams(task_id=id))
+
+    async def wait(self, id: str) -> types.CallToolResult:
+        """Follow the task to its result, answering its questions through the client's callbacks.
+
+        Raises `MCPError` if it fails or is cancelled. Giving up the wait leaves the task running.
+        """
+        try:
+            return await self._result(id, None)
+        except _Unanswerable as error:
+            raise error.cause from None
+
+    async def watch(self, id: str) -> AsyncIterator[RemoteTask]:
+        """Yield the task now and after each change that a poll finds, until it ends."""
+        task = await self.get(id)
+        yield task
+        while _is_live(task):
+            await anyio.sleep(task.poll_interval)
+            before, task = task, await self.get(id)
+            if attrs.evolve(task, poll_interval=before.poll_interval) != before:
+                yield task
+
+    async def _request(self, method: Any, params: TaskParams) -> Anything:
+        result: Anything = await self._session.request(
+            method, params, read_timeout_seconds=self._timeout
+        )
+        return result
+
+    async def _result(self, id: str, seed: RemoteTask | None) -> types.CallToolResult:
+        # The reply that creates a task carries neither questions nor a result.
+        task = seed if seed and seed.status is Status.WORKING else await self.get(id)
+        if _is_live(task):
+            with self._mailbox(id) as mailbox, ungrouped():
+                task = await self._follow(task, mailbox)
+        if task.result is not None:
+            return task.result
+        if task.error is not None:
+            raise MCPError(task.error.code, task.error.message, task.error.data)
+        raise MCPError(**cancelled_error(task.message))
+
+    @contextlib.contextmanager
+    def _mailbox(self, id: str) -> Iterator[_Mailbox]:
+        mailboxes, mailbox = self._extension._mailboxes, _Mailbox()
+        mailboxes.setdefault(id, []).append(mailbox)
+        try:
+            yield mailbox
+        finally:
+            mailboxes[id].remove(mailbox)
+            if not mailboxes[id]:
+                del mailboxes[id]
+
+    async def _follow(self, task: RemoteTask, mailbox: _Mailbox) -> RemoteTask:
+        asking: dict[str, anyio.CancelScope] = {}  # keys are never reused, so each is asked once
+        async with anyio.create_task_group() as group:
+            group.start_soon(self._listen, task.id, mailbox)
+            while _is_live(task):
+                for key in asking.keys() - task.questions.keys():
+                    asking[key].cancel()
+                for key, question in task.questions.items():
+                    if key not in asking:
+                        asking[key] = anyio.CancelScope()
+                        group.start_soon(self._ask, task.id, key, question, asking[key])
+                task = await self._next(task, mailbox)
+            group.cancel_scope.cancel()
+        return task
+
+    async def _next(self, task: RemoteTask, mailbox: _Mailbox) -> RemoteTask:
+        with anyio.move_on_after(POLL_WHILE_PUSHED if mailbox.listening else task.poll_interval):
+            await mailbox.changed.wait()
+        pushed, mailbox.task, mailbox.changed = mailbox.task, None, anyio.Event()
+        # Two changes within one tick of the server's clock cannot be put in order, so we ask.
+        if pushed is not None and (pushed == task or pushed.updated_at > task.updated_at):
+            return pushed
+        if pushed is not None and not _is_live(pushed):
+            return pushed
+        return await self.get(task.id)
+
+    async def _listen(self, id: str, mailbox: _Mailbox) -> None:
+        """Ask for pushes. If the server offers none, or the stream ends, polling takes over."""
+        extension = self._extension
+        if extension._streams >= MOST_STREAMS:
+            return
+        wanted = types.SubscriptionFilter.model_validate({"taskIds": [id]})
+        params = types.SubscriptionsListenRequestParams(notifications=wanted)
+        extension._streams += 1
+        try:
+            with contextlib.suppress(Exception):
+                request = types.SubscriptionsListenRequest(params=params)
+                await self._session.send_request(request, Anything)
+        finally:
+            extension._streams -= 1
+        if mailbox.listening:
+            mailbox.listening = False
+            mailbox.changed.set()
+
+    async def _ask(self, id: str, key: str, question: Json, scope: anyio.CancelScope) -> None:
+        try:
+            with scope:
+                request = _QUESTION.validate_python(question)
+                meta = request.params.meta if request.params else None
+                context = ClientRequestContext(session=self._session, request_id=key, meta=meta)
+                response = await self._session.dispatch_input_request(context, request)
+                if isinstance(response, types.ErrorData):
+                    raise MCPError.from_error_data(response)
+        except Exception as error:
+            raise _Unanswerable(error) from error
+        if not scope.cancel_called:
+            await self.answer(id, {key: response})

@@ -1,0 +1,46 @@
+"""The two tools with which a model can follow a task when its client has no Tasks support."""
+
+from collections.abc import Callable
+from typing import Any
+
+from mcp.server.mcpserver import Context
+from mcp.server.mcpserver.exceptions import ToolError
+from mcp.types import CallToolResult, InputRequiredResult
+
+from .._core.errors import UnknownTask
+from ._desk import Desk
+from ._runs import dump
+from ._waiting import resumed_task, wait_in_call
+
+
+def fallback_tools(desk: Desk) -> tuple[Callable[..., Any], Callable[..., Any]]:
+    async def wait_for_task(
+        task_id: str, ctx: Context[Any, Any]
+    ) -> CallToolResult | InputRequiredResult:
+        """Wait for a running task and return its result. Call it again if it still runs."""
+        # Answers count only with the sealed state that we sent beside the questions, and neither
+        # is an argument, so they come from the client and never from the model.
+        answers = ctx.input_responses if resumed_task(ctx.request_state) == task_id else None
+        responses = {key: dump(answer) for key, answer in (answers or {}).items()}
+        with desk.errors():
+            try:
+                reply = await wait_in_call(
+                    desk, ctx.request_context, task_id, responses, desk.fallback_after
+                )
+            except UnknownTask as error:
+                raise ToolError(str(error)) from None
+        if reply.get("resultType") == "input_required":
+            return InputRequiredResult.model_validate(reply)
+        return CallToolResult.model_validate(reply)
+
+    async def cancel_task(task_id: str) -> CallToolResult:
+        """Ask a running task to stop."""
+        with desk.errors():
+            try:
+                state = (await desk.cancel(task_id)).state
+            except UnknownTask as error:
+                raise ToolError(str(error)) from None
+        text = "The task was asked to stop." if state.live else f"The task is {state.status}."
+        return CallToolResult.model_validate({"content": [{"type": "text", "text": text}]})
+
+    return wait_for_task, cancel_task

@@ -1,0 +1,152 @@
+"""The application's lifespan, kept open for as long as a task uses what it yielded.
+
+With SSE and in-process clients the SDK enters a lifespan for each connection, and a task may
+outlive its connection. So each entry runs in a job of its own, which can stay behind.
+"""
+
+import contextlib
+import contextvars
+from collections.abc import AsyncIterator, Callable
+from contextlib import AbstractAsyncContextManager
+from typing import Any
+
+import anyio
+
+from .._core.board import Board, engine_of, users_of
+from .._core.engine import Engine
+from .._core.hosts import Host, current_host
+from .._core.telemetry import logger
+
+Lifespan = Callable[[], AbstractAsyncContextManager[Any]]
+
+
+class _Life:
+    """One entry of the application's lifespan."""
+
+    def __init__(self, lifespan: Lifespan, host: Host, lives: list["_Life"]) -> None:
+        self.state: Any = None
+        self.users = 0
+        self.has_server = False  # the SDK is inside it
+        self.lingers = False  # it ends with its last user
+        self.error: BaseException | None = None
+        self.scope: anyio.CancelScope | None = None
+        self.context = contextvars.copy_context()
+        self.ready, self.finish, self.ended = host.waiter(), host.waiter(), host.waiter()
+        self._host = host
+
+        async def job() -> None:
+            try:
+                async with lifespan() as self.state:
+                    self.context = contextvars.copy_context()
+                    self.ready.set()
+                    await self.finish.wait()
+            except BaseException as error:
+                self.error = error
+                if self.scope is not None:
+                    self.scope.cancel()
+                elif self.lingers:
+                    logger.error("The server's lifespan failed.", exc_info=error)
+            finally:
+                lives.remove(self)
+                self.ready.set()
+                self.ended.set()
+
+        lives.append(self)
+        self.job = host.spawn(job, self.context.copy())
+
+    def release(self) -> None:
+        self.users -= 1
+        if self.lingers and not self.users:
+            self.finish.set()
+
+    async def end(self) -> None:
+        self.finish.set()
+        if not self.ready.is_set():
+            self.job.cancel()
+        await self._host.outwait(self.ended)
+
+
+class Lifespans:
+    def __init__(self, board: Board, lifespan: Lifespan | None) -> None:
+        self._board = board
+        self._lifespan = lifespan
+        self._lives: list[_Life] = []
+
+    @contextlib.asynccontextmanager
+    async def enter(self) -> AsyncIterator[Any]:
+        """What the SDK enters: the application's lifespan, and within it the board."""
+        if self._lifespan is None:
+            async with self._board:
+                yield {}
+            return
+        others = users_of(self._board)
+        unclaimed = [life for life in self._open() if not life.has_server and not life.lingers]
+        life = unclaimed[0] if unclaimed else _Life(self._lifespan, current_host(), self._lives)
+        life.has_server = True
+        try:
+            await life.ready.wait()
+            if life.error is None:
+                for variable, value in life.context.items():  # as if it had run in this task
+                    variable.set(value)
+                opens_board = not others and users_of(self._board) > 0
+                with anyio.CancelScope() as life.scope:
+                    async with self._board_open(drain=opens_board):
+                        yield life.state
+        finally:
+            life.has_server, life.scope = False, None
+            if life.users and life.error is None and not life.finish.is_set():
+                life.lingers = True
+            else:
+                await life.end()
+        if life.error is not None:
+            raise life.error
+
+    @contextlib.asynccontextmanager
+    async def _board_open(self, *, drain: bool) -> AsyncIterator[None]:
+        async with self._board:
+            engine = self._end_with(engine_of(self._board))
+            try:
+                yield
+            finally:
+                # A lifespan that holds the board open itself would otherwise wait for its tasks.
+                if drain and users_of(self._board) == 2:
+                    engine.begin_shutdown()
+                    await engine.host.outwait(engine.drained)
+
+    def _open(self) -> list[_Life]:
+        return [life for life in self._lives if not life.finish.is_set()]
+
+    def _end_with(self, engine: Engine) -> Engine:
+        if self._end_all not in engine.after_close:
+            engine.after_close.append(self._end_all)
+        return engine
+
+    async def _end_all(self) -> None:
+        for life in self._open():
+            await life.end()
+
+    def hold(self, state: Any) -> Callable[[], None]:
+        """Keep open the entry that yielded `state`. Returns the call that lets go of it."""
+        for life in self._lives:
+            if life.state is state:
+                life.users += 1
+                return life.release
+        return _nothing
+
+    async def lease(self) -> tuple[Any, Callable[[], None]]:
+        """For a task with no request: the newest entry's state, entering one if there is none."""
+        if self._lifespan is None:
+            return {}, _nothing
+        engine = self._end_with(engine_of(self._board))
+        if not self._open():
+            engine.context.copy().run(_Life, self._lifespan, engine.host, self._lives)
+        life = self._open()[-1]
+        await life.ready.wait()
+        if life.error is not None:
+            raise life.error
+        life.users += 1
+        return life.state, life.release
+
+
+def _nothing() -> None:
+    pass

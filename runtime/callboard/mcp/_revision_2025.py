@@ -1,0 +1,116 @@
+"""The tasks of MCP 2025-11-25."""
+
+import contextlib
+import contextvars
+import re
+
+import anyio
+from mcp import MCPError
+from mcp.types import INVALID_PARAMS, METHOD_NOT_FOUND
+
+from callboard_statemachine.state import State
+from callboard_storage.errors import CallboardError
+
+from .._core import requests
+from .._core.config import DAY, TaskConfig
+from .._core.errors import UnknownTask
+from .._core.watching import Watch
+from . import _wire as wire
+from ._callers import Request, can_be_told_apart, current_owner
+from ._channel import notify_client
+from ._desk import Desk, is_visible
+from ._waiting import ProgressRelay, attend
+from ._wire import RELATED_TASK, Json
+
+PAGE = 50
+LONGEST_TTL = 30 * DAY
+_FASTMCP_TASK = "modelcontextprotocol.io/task"
+
+
+def capability(request: Request) -> Json:
+    offered: Json = {"tools": {"call": {}}, "prompts": {"get": {}}, "resources": {"read": {}}}
+    listing: Json = {"list": {}} if can_be_told_apart(request) else {}
+    return {**listing, "cancel": {}, "requests": offered}
+
+
+def asked_for(request: Request) -> Json | None:
+    """The `task` of a request that asks to run as one."""
+    if request.protocol_version != wire.REVISION_2025:
+        return None
+    task = (request.params or {}).get("task")
+    if task is None:
+        task = dict(request.meta or {}).get(_FASTMCP_TASK)
+    if not isinstance(task, dict | None):
+        raise MCPError(INVALID_PARAMS, "task must be an object.")
+    return task
+
+
+def ttl(task: Json, config: TaskConfig) -> float:
+    """A client may have its task kept for longer, but never for less."""
+    asked = task.get("ttl")
+    if asked is None:
+        return config.ttl
+    if isinstance(asked, bool) or not isinstance(asked, int | float) or not asked >= 0:
+        raise MCPError(INVALID_PARAMS, "task.ttl must be a number of milliseconds.")
+    return max(config.ttl, min(asked, LONGEST_TTL * 1000) / 1000)
+
+
+def created(desk: Desk, request: Request, state: State) -> Json:
+    """The reply to a request with `task`. From here on, the client hears of each new status."""
+    desk.engine.host.spawn(lambda: _announce(desk, request, state), contextvars.copy_context())
+    task = wire.task_2025(state, desk.poll(state))
+    return {"task": task, "_meta": {**task.pop("_meta", {}), **_related(state.id)}}
+
+
+def _related(task: str) -> Json:
+    return {RELATED_TASK: {"taskId": task}}
+
+
+async def _announce(desk: Desk, request: Request, state: State) -> None:
+    progress = ProgressRelay(request, related=False, meta=_related(state.id))
+    # These notifications are optional, so any trouble with them just ends them.
+    with (
+        contextlib.suppress(CallboardError, anyio.BrokenResourceError, anyio.ClosedResourceError),
+        Watch(desk.engine, [desk.find(state.id)]) as watch,
+    ):
+        while state.live:
+            before, state = state, await watch.next()
+            if state.live:
+                await progress.send(state)
+            if state.seq and state.status != before.status:
+                task = wire.task_2025(state, desk.poll(state))
+                await notify_client(request, "notifications/tasks/status", task, related=False)
+
+
+async def get(desk: Desk, request: Request, task: str) -> Json:
+    state = await desk.read(task)
+    return wire.task_2025(state, desk.poll(state))
+
+
+async def result(desk: Desk, request: Request, task: str) -> Json:
+    state = await attend(desk, request, task, patience=None, meta=_related(task))
+    reply = wire.reply(state, request.protocol_version, desk.stamp)
+    return {**reply, "_meta": {**reply.get("_meta", {}), **_related(task)}}
+
+
+async def cancel(desk: Desk, request: Request, task: str) -> Json:
+    # This revision wants `cancelled` before the reply, so the handler unwinds after the fact.
+    decision = await desk.cancel(task, grace=0)
+    if not decision.state.seq:
+        raise UnknownTask
+    shown = wire.task_2025(decision.state, desk.poll(decision.state))
+    if not decision.records:
+        raise MCPError(INVALID_PARAMS, f"The task cannot be cancelled: it is {shown['status']}.")
+    return shown
+
+
+async def list_tasks(desk: Desk, request: Request, cursor: str | None) -> Json:
+    if not can_be_told_apart(request):
+        raise MCPError(METHOD_NOT_FOUND, "tasks/list needs auth, or stdio.", "tasks/list")
+    if cursor is not None and not re.fullmatch("[0-9a-f]{45}", cursor):
+        raise MCPError(INVALID_PARAMS, "The cursor is not one that this server gave out.")
+    found = await requests.page(
+        desk.engine, current_owner(), None, None, cursor, PAGE + 1, is_visible
+    )
+    page: Json = {"tasks": [wire.task_2025(state, desk.poll(state)) for state in found[:PAGE]]}
+    return page | {"nextCursor": found[PAGE - 1].id} if len(found) > PAGE else page

@@ -1,0 +1,103 @@
+"""The Tasks extension of MCP 2026-07-28."""
+
+import contextlib
+from dataclasses import replace
+
+import anyio
+import anyio.lowlevel
+from mcp import MCPError
+from mcp.server import MCPMessage, OutgoingMiddleware, SendNext
+from mcp.server.context import CallNext, HandlerResult
+from mcp.server.mcpserver import require_client_extension
+from mcp.server.subscriptions import SUBSCRIPTION_ID_META_KEY
+from mcp.types import INVALID_PARAMS
+
+from callboard_statemachine.state import State
+
+from .._core.config import exceeded
+from .._core.errors import BoardClosed, UnknownTask
+from .._core.watching import Watch
+from . import _wire as wire
+from ._callers import Request
+from ._channel import notify_client
+from ._desk import Desk
+from ._waiting import ungrouped
+from ._wire import EXTENSION, Json
+
+
+async def get(desk: Desk, request: Request, task: str) -> Json:
+    require_client_extension(request, EXTENSION)
+    state = await desk.read(task)
+    return wire.task_2026(state, desk.poll(state), desk.stamp)
+
+
+async def update(desk: Desk, request: Request, task: str) -> Json:
+    require_client_extension(request, EXTENSION)
+    responses = (request.params or {}).get("inputResponses")
+    if not isinstance(responses, dict):
+        raise MCPError(INVALID_PARAMS, "inputResponses must be an object, by question key.")
+    await desk.answer(task, responses)
+    return {}
+
+
+async def cancel(desk: Desk, request: Request, task: str) -> Json:
+    require_client_extension(request, EXTENSION)
+    await desk.cancel(task)
+    return {}
+
+
+async def listen(desk: Desk, request: Request, call_next: CallNext) -> HandlerResult:
+    """Serve `taskIds` on the SDK's own stream, and end any stream at shutdown."""
+    engine, meta = desk.engine, {SUBSCRIPTION_ID_META_KEY: request.request_id}
+    states = await _tasks_to_follow(desk, request)
+    acknowledged = anyio.Event()
+
+    async def amend(message: MCPMessage, send: SendNext) -> Json:
+        if message.method != "notifications/subscriptions/acknowledged" or states is None:
+            return await send(message)
+        agreed = {**message.params["notifications"], "taskIds": [state.id for state in states]}
+        sent = await send(replace(message, params={**message.params, "notifications": agreed}))
+        acknowledged.set()
+        return sent
+
+    async def push(watch: Watch) -> None:
+        await acknowledged.wait()
+        with contextlib.suppress(BoardClosed):
+            while True:
+                if (state := await watch.next()).seq:
+                    task = wire.task_2026(state, desk.poll(state), desk.stamp)
+                    task["_meta"] = {**task.get("_meta", {}), **meta}
+                    await notify_client(request, "notifications/tasks", task, related=True)
+
+    async def end_at_shutdown(scope: anyio.CancelScope) -> None:
+        await engine.drained.wait()
+        scope.cancel()
+
+    result: HandlerResult = {"resultType": "complete", "_meta": {**desk.stamp, **meta}}
+    fresh = [engine.router.read(state.id) for state in states or ()]
+    with Watch(engine, fresh) as watch, ungrouped():
+        async with anyio.create_task_group() as group:
+            group.start_soon(push, watch)
+            group.start_soon(end_at_shutdown, group.cancel_scope)
+            result = await OutgoingMiddleware(amend)(request, call_next)
+            group.cancel_scope.cancel()
+    return result
+
+
+async def _tasks_to_follow(desk: Desk, request: Request) -> list[State] | None:
+    """Ids that are unknown, or someone else's, are simply not among those acknowledged."""
+    wanted = (request.params or {}).get("notifications")
+    ids = wanted.get("taskIds") if isinstance(wanted, dict) else None
+    if ids is None:
+        return None
+    require_client_extension(request, EXTENSION)
+    if not isinstance(ids, list) or not all(isinstance(each, str) for each in ids):
+        raise MCPError(INVALID_PARAMS, "taskIds must be a list of strings.")
+    if len(ids) > desk.engine.limits.subscriptions:
+        raise exceeded(desk.engine.limits, "subscriptions", "Too many tasks are asked for")
+    states = []
+    for task in dict.fromkeys(ids):
+        await anyio.lowlevel.checkpoint()
+        with contextlib.suppress(UnknownTask):
+            states.append(await desk.read(task))
+    return states

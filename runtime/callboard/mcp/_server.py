@@ -1,0 +1,369 @@
+"""`TaskServer`: the SDK's server, with `task=` on its tools, prompts and resources."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import os
+import warnings
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
+from typing import Any, Literal, TypeVar, cast, overload
+
+import attrs
+from mcp import UriTemplate, types
+from mcp.server.context import LifespanContextT
+from mcp.server.lowlevel.helper_types import ReadResourceContents
+from mcp.server.mcpserver import Context, Extension, MCPServer, RequestStateSecurity
+from mcp.server.mcpserver.exceptions import UnexpectedToolError
+from mcp.server.mcpserver.tools import Tool
+from mcp.server.subscriptions import InMemorySubscriptionBus
+from pydantic import AnyUrl
+from starlette.applications import Starlette
+
+from .._core import attempt as attempts
+from .._core.board import Board, add_handler, setup_of
+from .._core.config import Duration, TaskConfig, optional_seconds
+from .._core.errors import InvalidInput
+from .._core.handlers import Handler
+from .._core.snapshots import Task, task_of
+from .._core.telemetry import logger
+from . import _children as children
+from ._callers import Request
+from ._desk import Desk
+from ._fallback import fallback_tools
+from ._lifespans import Lifespans
+from ._methods import TasksExtension
+from ._middleware import TaskMiddleware
+from ._offers import PROMPT, RESOURCE, TOOL, Offer, current_run, result_meta
+from ._resumed import ResumedRun
+from ._runs import dump, input_params
+from ._sealing import SharedSeal
+from ._stdio import closing_on_signals
+from ._wire import Json
+
+F = TypeVar("F", bound=Callable[..., Any])
+T = TypeVar("T")
+
+
+@attrs.frozen(kw_only=True)
+class TaskOptions:
+    """For one `call_tool(task=…)`. The fields mean what they do in `Board.start`."""
+
+    ttl: float | None = attrs.field(default=None, converter=optional_seconds)
+    key: str | None = None
+    meta: Mapping[str, Any] | None = None
+
+
+class TaskServer(MCPServer[LifespanContextT]):
+    """An `MCPServer` that can run its tools, prompts and resources as durable tasks.
+
+    It takes every argument of `MCPServer`, and opens its board inside the application's lifespan.
+
+    Args:
+        board: The path of the log, or a `Board`, which several servers may share.
+        fallback_after: For clients with no Tasks support. A call that takes longer than this
+            returns a short text instead, and two tools are listed to wait for it and to cancel it.
+    """
+
+    def __init__(
+        self,
+        name: str | None = None,
+        *args: Any,
+        board: Board | str | os.PathLike[str],
+        fallback_after: Duration | None = None,
+        **options: Any,
+    ) -> None:
+        self.board = board if isinstance(board, Board) else Board(board)
+        self._desk = Desk(self.board, fallback_after=optional_seconds(fallback_after))
+        self._offers: dict[tuple[str, str], Offer] = {}
+        self._templates: dict[str, UriTemplate] = {}
+        self._warned = False
+
+        lifespan = options.pop("lifespan", None)
+        self._lifespans = Lifespans(self.board, lifespan and functools.partial(lifespan, self))
+        self._others: list[Extension] = list(options.pop("extensions", None) or ())
+        self._outermost = TaskMiddleware(self)
+        # The bus is made here because a resumed tool's `Context` needs it too.
+        self._bus = options.get("subscriptions") or InMemorySubscriptionBus()
+        if options.get("subscriptions") is None:
+            options["subscriptions"] = self._bus
+        if options.get("request_state_security") is None:
+            seal = SharedSeal(self.board)
+            security = RequestStateSecurity(codec=seal, audience=name or "mcp-server")
+            options["request_state_security"] = security
+        super().__init__(
+            name,
+            *args,
+            lifespan=self._lifespan,
+            extensions=[TasksExtension(self._desk), *self._others],
+            middleware=[self._outermost, *(options.pop("middleware", None) or ())],
+            **options,
+        )
+        identity = ("name", "title", "description", "version", "website_url", "icons")
+        info = types.Implementation(**{field: getattr(self, field) for field in identity})
+        self._desk.stamp = {types.SERVER_INFO_META_KEY: dump(info)}
+        if fallback_after is not None:
+            for tool in fallback_tools(self._desk):
+                self.add_tool(tool, structured_output=False)
+
+    # Registering
+
+    def add_tool(
+        self,
+        fn: Callable[..., Any],
+        name: str | None = None,
+        title: str | None = None,
+        description: str | None = None,
+        annotations: types.ToolAnnotations | None = None,
+        icons: list[types.Icon] | None = None,
+        meta: dict[str, Any] | None = None,
+        structured_output: bool | None = None,
+        *,
+        task: bool | TaskConfig = False,
+    ) -> None:
+        """Add a tool. With `task`, each call of it is a task."""
+        name = name or fn.__name__
+        with self._offering(TOOL, name, fn, task) as offer:
+            fn = fn if offer is None else offer.stand_in
+            super().add_tool(
+                fn, name, title, description, annotations, icons, meta, structured_output
+            )
+            if offer is not None:
+                with warnings.catch_warnings(action="ignore"):  # the SDK has just given them
+                    offer.tool = Tool.from_function(fn, "tool", structured_output=structured_output)
+
+    def tool(self, *args: Any, task: bool | TaskConfig = False, **options: Any) -> Callable[[F], F]:
+        """Register a tool, as `MCPServer.tool` does. With `task`, each call of it is a task."""
+        super().tool(*args, **options)  # for its check of the arguments
+
+        def register(fn: F) -> F:
+            self.add_tool(fn, *args, task=task, **options)
+            return fn
+
+        return register
+
+    def prompt(
+        self, name: str | None = None, *args: Any, task: bool | TaskConfig = False, **options: Any
+    ) -> Callable[[F], F]:
+        """Register a prompt. With `task`, clients of 2025-11-25 may get it as a task."""
+        return self._decorator(PROMPT, name, task, super().prompt(name, *args, **options))
+
+    def resource(
+        self, uri: str, *, task: bool | TaskConfig = False, **options: Any
+    ) -> Callable[[F], F]:
+        """Register a resource. With `task`, clients of 2025-11-25 may read it as a task."""
+        decorator: Callable[[F], F] = self._decorator(
+            RESOURCE, uri, task, super().resource(uri, **options)
+        )
+        if task:
+            self._templates[uri] = UriTemplate.parse(uri)
+        return decorator
+
+    def remove_tool(self, name: str) -> None:
+        """Remove a tool. Its tasks that are running go on."""
+        super().remove_tool(name)
+        self._withdraw(TOOL, name)
+
+    def remove_prompt(self, name: str) -> None:
+        """Remove a prompt. Its tasks that are running go on."""
+        super().remove_prompt(name)
+        self._withdraw(PROMPT, name)
+
+    def _decorator(
+        self, method: str, name: str | None, task: bool | TaskConfig, sdk: Callable[[Any], Any]
+    ) -> Callable[[F], F]:
+        def register(fn: F) -> F:
+            with self._offering(method, name or fn.__name__, fn, task) as offer:
+                sdk(fn if offer is None else offer.stand_in)
+            return fn
+
+        return register
+
+    @contextlib.contextmanager
+    def _offering(
+        self, method: str, name: str, fn: Callable[..., Any], task: bool | TaskConfig
+    ) -> Iterator[Offer | None]:
+        """Put the handler on the board, unless the SDK refuses the function."""
+        if not isinstance(task, bool | TaskConfig):
+            raise InvalidInput(f"task= takes True or a TaskConfig, not {task!r}.")
+        if task is False:
+            yield None
+            return
+        offer = Offer(method, name, fn, TaskConfig() if task is True else task)
+        if (method, name) in self._offers:  # the SDK keeps the first, and warns
+            yield offer
+            return
+
+        async def body(attempt: attempts.Attempt) -> object:
+            return await ResumedRun(self, offer, attempt).body()
+
+        handler = Handler(offer.handler_name, offer.config, offer.check, body, offer.threaded)
+        add_handler(self.board, handler)
+        self._offers[method, name] = offer
+        try:
+            yield offer
+        except BaseException:
+            self._withdraw(method, name)
+            raise
+
+    def _withdraw(self, method: str, name: str) -> None:
+        if offer := self._offers.pop((method, name), None):
+            del setup_of(self.board).handlers[offer.handler_name]
+
+    def _offer(self, method: str, name: object) -> Offer | None:
+        if not isinstance(name, str):
+            return None
+        if method == RESOURCE and (method, name) not in self._offers:
+            matches = (uri for uri, t in self._templates.items() if t.match(name) is not None)
+            return self._offers.get((method, next(matches, "")))
+        return self._offers.get((method, name))
+
+    # Calling
+
+    @overload
+    async def call_tool(
+        self,
+        name: str,
+        arguments: dict[str, Any],
+        context: Context[Any, Any] | None = None,
+        *,
+        task: Literal[False] = False,
+    ) -> types.CallToolResult | types.InputRequiredResult: ...
+
+    @overload
+    async def call_tool(
+        self,
+        name: str,
+        arguments: dict[str, Any],
+        context: Context[Any, Any] | None = None,
+        *,
+        task: Literal[True] | TaskOptions,
+    ) -> Task: ...
+
+    async def call_tool(
+        self,
+        name: str,
+        arguments: dict[str, Any],
+        context: Context[Any, Any] | None = None,
+        *,
+        task: bool | TaskOptions = False,
+    ) -> types.CallToolResult | types.InputRequiredResult | Task:
+        """Call a tool and return its result, or with `task` start it and return the `Task`.
+
+        Started from within a task, it is that task's child. Like the SDK's own `call_tool`, this
+        passes through no middleware.
+        """
+        offer = self._offer(TOOL, name)
+        if task:
+            if offer is None:
+                raise InvalidInput(f"There is no tool named {name!r} with task= on this server.")
+            options = attrs.asdict(TaskOptions() if task is True else task, recurse=False)
+            return task_of(await children.start(self, offer, arguments, context, options))
+        call = functools.partial(super().call_tool, name, arguments, context)
+        outside_a_task = attempts.current.get() is None and not self._is_awaited(offer)
+        if offer is not None and offer.task_parameters and outside_a_task:
+            return await children.run_to_the_end(self, offer, arguments, context)
+        return await self._through(offer, arguments, context, call)
+
+    async def get_prompt(
+        self,
+        name: str,
+        arguments: dict[str, Any] | None = None,
+        context: Context[Any, Any] | None = None,
+    ) -> types.GetPromptResult | types.InputRequiredResult:
+        """Get a prompt, as `MCPServer.get_prompt` does."""
+        call = functools.partial(super().get_prompt, name, arguments, context)
+        return await self._through(self._offer(PROMPT, name), arguments or {}, context, call)
+
+    async def read_resource(
+        self, uri: AnyUrl | str, context: Context[Any, Any] | None = None
+    ) -> Iterable[ReadResourceContents] | types.InputRequiredResult:
+        """Read a resource, as `MCPServer.read_resource` does."""
+        call = functools.partial(super().read_resource, uri, context)
+        return await self._through(
+            self._offer(RESOURCE, str(uri)), {"uri": str(uri)}, context, call
+        )
+
+    def _is_awaited(self, offer: Offer | None) -> bool:
+        run = current_run.get()
+        return run is not None and run.offer is offer and run.arguments is None
+
+    async def _through(
+        self,
+        offer: Offer | None,
+        arguments: Json,
+        context: Context[Any, Any] | None,
+        call: Callable[[], Awaitable[T]],
+    ) -> T:
+        """Make the SDK's call, and let the run that it is part of see what goes in and out."""
+        if offer is None:
+            return await call()
+        run = current_run.get() if self._is_awaited(offer) else None
+        if run is not None:
+            run.arguments, run.context = arguments, context
+        meta: Json = {}
+        token = result_meta.set(meta)
+        try:
+            result = await call()
+        except UnexpectedToolError as error:
+            if run is not None and run.entered and run.raised is None:
+                run.raised = error  # the function's value did not fit its output schema
+            raise
+        finally:
+            result_meta.reset(token)
+        if meta and isinstance(result, types.Result):
+            return result.model_copy(update={"meta": {**(result.meta or {}), **meta}})
+        if meta and isinstance(result, list):  # a resource's metadata goes with its contents
+            items = [replace(item, meta={**(item.meta or {}), **meta}) for item in result]
+            return cast(T, items)
+        return result
+
+    def _context(
+        self, request: Request, responses: Json | None, state: str | None
+    ) -> Context[Any, Any]:
+        return Context(
+            request_context=request,
+            mcp_server=self,
+            input_params=input_params(responses, state),
+            subscriptions=self._bus,
+        )
+
+    # Running
+
+    @contextlib.asynccontextmanager
+    async def _lifespan(self, _: object) -> AsyncIterator[Any]:
+        resumable = [o.name for o in self._offers.values() if o.config.resume or o.config.retries]
+        if resumable and self._has_user_layers() and not self._warned:
+            self._warned = True
+            logger.warning(
+                "After a restart, %s will run with no request, so through none of this server's"
+                " middleware or interceptors. Do not rely on those to redact their results.",
+                ", ".join(map(repr, resumable)),
+            )
+        async with self._lifespans.enter() as state:
+            yield state
+
+    def _has_user_layers(self) -> bool:
+        return self.middleware[-1] is not self._outermost or any(
+            type(each).intercept_tool_call is not Extension.intercept_tool_call
+            or each.middleware_layers()
+            for each in self._others
+        )
+
+    async def run_stdio_async(self) -> None:
+        """Serve over stdio until stdin closes, or SIGTERM or Ctrl-C arrives."""
+        async with closing_on_signals(self._desk):
+            await super().run_stdio_async()
+
+    def sse_app(self, **options: Any) -> Starlette:
+        """The SDK's SSE app, which keeps the board open between connections."""
+
+        @contextlib.asynccontextmanager
+        async def board_open(_: object) -> AsyncIterator[None]:
+            async with self.board:
+                yield
+
+        app = super().sse_app(**options)
+        app.router.lifespan_context = board_open
+        return app

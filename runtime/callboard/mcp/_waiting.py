@@ -1,0 +1,178 @@
+"""A request that waits for a task, and brings its progress and questions to the client."""
+
+import contextlib
+import math
+from collections.abc import Awaitable, Callable, Iterator
+
+import anyio
+from mcp import MCPError
+from mcp.types import INVALID_REQUEST
+
+from callboard_statemachine.commands import Cancel
+from callboard_statemachine.events import StatusSet
+from callboard_statemachine.state import State
+
+from .._core.errors import BoardClosed, UnknownTask
+from .._core.outcomes import sole_cause
+from .._core.questions import kind_of
+from .._core.values import from_json
+from .._core.watching import Watch
+from . import _wire as wire
+from ._callers import Request, question_kinds
+from ._channel import ask_client, notify_client
+from ._desk import Desk
+from ._wire import Json
+
+_RESUME = "callboard:task:"  # a `requestState` of ours; the SDK seals it like any other
+
+WAIT_TOOL = "wait_for_task"
+CANCEL_TOOL = "cancel_task"
+
+
+class ProgressRelay:
+    """Status messages as progress notifications, whose numbers must only go up."""
+
+    def __init__(self, request: Request, *, related: bool = True, meta: Json | None = None) -> None:
+        self._request = request
+        self._token = (request.meta or {}).get("progress_token")
+        self._related = related
+        self._meta = meta
+        self._said: StatusSet | None = None
+        self._last = -math.inf
+
+    async def send(self, state: State) -> None:
+        said = state.said
+        if said is None or said == self._said:
+            return
+        self._said = said
+        if said.progress is not None and said.progress > self._last:
+            self._last, total = said.progress, said.total
+        else:
+            self._last, total = max(self._last, 0) + 1, None
+        if self._meta is None:
+            await self._request.session.report_progress(self._last, total, said.message)
+        elif self._token is not None:  # the SDK's own call has no place for `_meta`
+            params = {"progressToken": self._token, "progress": self._last, "message": said.message}
+            params |= {"_meta": self._meta} | ({} if total is None else {"total": total})
+            method = "notifications/progress"
+            await notify_client(self._request, method, params, related=self._related)
+
+
+async def attend(
+    desk: Desk, request: Request, task: str, *, patience: float | None, meta: Json | None = None
+) -> State:
+    """Wait until the task ends or patience does. `meta` goes on every message to the client.
+
+    Under 2026-07-28 a server cannot ask within a request, so a question ends the wait too.
+    """
+    progress = ProgressRelay(request, meta=meta)
+    state = await desk.read(task)
+    try:
+        with Watch(desk.engine, [state]) as watch:
+            if wire.is_modern(request.protocol_version):
+                with anyio.move_on_after(patience):
+                    while (state := await watch.next()).live and not state.open:
+                        await progress.send(state)
+            else:
+                state = await _attend_asking(desk, request, watch, progress, patience, meta)
+    except BoardClosed:
+        raise BoardClosed(f"The server is shutting down, and task {task} has not ended.") from None
+    if not state.seq:
+        raise UnknownTask
+    return state
+
+
+async def _attend_asking(
+    desk: Desk,
+    request: Request,
+    watch: Watch,
+    progress: ProgressRelay,
+    patience: float | None,
+    meta: Json | None,
+) -> State:
+    asking: dict[str, anyio.CancelScope] = {}
+    deadline = math.inf if patience is None else anyio.current_time() + patience
+
+    async def ask(state: State, key: str, scope: anyio.CancelScope) -> None:
+        question = from_json(state.questions[key].request)
+        if (kind := kind_of(question)) not in question_kinds(request.session.client_capabilities):
+            message = f"The task has a question of the kind '{kind}', which this client lacks."
+            raise MCPError(INVALID_REQUEST, message)
+        question["params"] = wire.with_meta(question.get("params") or {}, meta)
+        if kind == "url":
+            question["params"].setdefault("elicitationId", f"{state.id}:{key}")
+        with scope:
+            response = await ask_client(request, question)
+            response.pop("_meta", None)
+            await desk.answer(state.id, {key: response})
+
+    state = await watch.next()
+    with ungrouped():
+        async with anyio.create_task_group() as group:
+            while state.live:
+                for key in asking.keys() - state.open:  # answered elsewhere, or withdrawn
+                    asking.pop(key).cancel()
+                for key in state.open:
+                    if key not in asking:
+                        asking[key] = anyio.CancelScope()
+                        group.start_soon(ask, state, key, asking[key])
+                await progress.send(state)
+                # A form that a person is filling in is not taken away from them.
+                with anyio.CancelScope(deadline=math.inf if asking else deadline) as waiting:
+                    state = await watch.next()
+                if waiting.cancelled_caught:
+                    break
+            group.cancel_scope.cancel()
+    return state
+
+
+@contextlib.contextmanager
+def ungrouped() -> Iterator[None]:
+    try:
+        yield
+    except ExceptionGroup as group:
+        raise sole_cause(group.exceptions[0]) from None
+
+
+def resumed_task(request_state: object) -> str | None:
+    """The task that a call was waiting for when it went back to its client with questions."""
+    if isinstance(request_state, str) and request_state.startswith(_RESUME):
+        return request_state.removeprefix(_RESUME)
+    return None
+
+
+async def wait_in_call(
+    desk: Desk, request: Request, task: str, responses: Json | None, patience: float | None
+) -> Json:
+    """The reply to a client with no Tasks support: the result, questions, or "still running"."""
+    if responses:
+        await desk.answer(task, responses)
+    state = await attend(desk, request, task, patience=patience)
+    if not state.live:
+        return wire.reply(state, request.protocol_version, desk.stamp)
+    modern = wire.is_modern(request.protocol_version)
+    if state.open and modern:
+        questions = {"inputRequests": wire.questions_of(state), "requestState": _RESUME + task}
+        return {"resultType": "input_required", **questions, "_meta": desk.stamp}
+    doing = f" ({state.message})" if state.message else ""
+    text = (
+        f"Task {task} is still running{doing}. Do not start it again. Call {WAIT_TOOL} with"
+        f' task_id="{task}" to get its result, or {CANCEL_TOOL} to stop it.'
+    )
+    result = {"content": [{"type": "text", "text": text}], "isError": False}
+    return {**result, "resultType": "complete", "_meta": desk.stamp} if modern else result
+
+
+async def cancelling_if_given_up(
+    desk: Desk, task: str, wait: Callable[[], Awaitable[Json]]
+) -> Json:
+    """A caller that never saw the task's id cannot come back for it, so it goes with the call."""
+    engine = desk.engine
+    try:
+        return await wait()
+    except UnknownTask:
+        raise
+    except BaseException:
+        if engine.shutdown is None and not desk.input_closed:
+            engine.router.submit(task, Cancel(), "client")
+        raise

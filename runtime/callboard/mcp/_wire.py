@@ -1,0 +1,155 @@
+"""A task's state as each revision of MCP shows it. These are projections: nothing is stored."""
+
+from datetime import UTC, datetime
+from typing import Any
+
+import msgspec
+from mcp import MCPError
+from mcp.types import INTERNAL_ERROR
+
+from callboard_statemachine.events import NULL, Completed, Failed
+from callboard_statemachine.state import State
+
+from .._core.values import from_json
+
+EXTENSION = "io.modelcontextprotocol/tasks"
+RELATED_TASK = "io.modelcontextprotocol/related-task"
+REVISION_2025 = "2025-11-25"
+
+Json = dict[str, Any]
+
+
+class Origin(msgspec.Struct, omit_defaults=True):
+    """What the log keeps of a request besides its arguments. It has no token and no header."""
+
+    method: str
+    version: str
+    capabilities: Json | None = None
+    wrapped: bool = False  # before 2026-07-28, its structured output goes inside `result`
+    input_responses: Json | None = None  # these three let `Resolve` parameters be replayed
+    request_state: str | None = None
+    replies: list[tuple[Json, Json]] = []
+
+
+_decode_origin = msgspec.json.Decoder(Origin).decode
+
+
+def origin_of(state: State) -> Origin | None:
+    """None for a task that no MCP request or `call_tool` started, which clients never see."""
+    return None if state.spec.origin == NULL else _decode_origin(state.spec.origin)
+
+
+def is_modern(version: str) -> bool:
+    return version >= "2026-07-28"  # revisions are dates
+
+
+def _timestamp(seconds: float) -> str:
+    text = datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds")
+    return text.replace("+00:00", "Z")
+
+
+def _ttl_ms(state: State) -> int | None:
+    """MCP counts a TTL from creation, and Callboard from the end."""
+    life = state.spec.timeout if state.live else state.updated_at - state.created_at
+    return None if life is None else round((life + state.spec.ttl) * 1000)
+
+
+def _task(state: State, poll: float, ttl_key: str, poll_key: str) -> Json:
+    task: Json = {
+        "taskId": state.id,
+        "status": state.status.value,
+        "createdAt": _timestamp(state.created_at),
+        "lastUpdatedAt": _timestamp(state.updated_at),
+        ttl_key: _ttl_ms(state),
+        poll_key: max(round(poll * 1000), 1),
+    }
+    if message := state.message:
+        task["statusMessage"] = message
+    return task
+
+
+def with_meta(result: Json, meta: Json | None) -> Json:
+    """`result` with entries added to its `_meta`. Its own entries win."""
+    return {**result, "_meta": {**meta, **(result.get("_meta") or {})}} if meta else result
+
+
+def stored_result(state: State) -> Json | None:
+    """The request's result, if it has one. A tool that crashed has one, with `isError`."""
+    match state.end:
+        case Completed(result) | Failed(reply=result):
+            stored: Json | None = from_json(result)
+            return stored
+    return None
+
+
+def error_of(state: State) -> Json:
+    """The JSON-RPC error of a task that ended with no result."""
+    if isinstance(state.end, Failed):
+        error: Json = from_json(msgspec.json.encode(state.end.error))
+        return error
+    return cancelled_error(state.message)
+
+
+def cancelled_error(message: str | None) -> Json:
+    message = message or "The task was cancelled."
+    return {"code": INTERNAL_ERROR, "message": message, "data": {"reason": "cancelled"}}
+
+
+def questions_of(state: State) -> Json:
+    return {key: from_json(state.questions[key].request) for key in state.open}
+
+
+def created_2026(state: State, poll: float) -> Json:
+    task = {"resultType": "task", **_task(state, poll, "ttlMs", "pollIntervalMs")}
+    return with_meta(task, from_json(state.spec.meta))
+
+
+def task_2026(state: State, poll: float, stamp: Json) -> Json:
+    """What `tasks/get` returns, and `notifications/tasks` carries."""
+    task = _task(state, poll, "ttlMs", "pollIntervalMs")
+    if state.open:
+        task["inputRequests"] = questions_of(state)
+    elif (result := stored_result(state)) is not None:
+        if isinstance(state.end, Failed):
+            task["status"] = "completed"
+            task.pop("statusMessage", None)
+        task["result"] = with_meta({**result, "resultType": "complete"}, stamp)
+    elif isinstance(state.end, Failed):
+        task["error"] = error_of(state)
+    return with_meta(task, from_json(state.spec.meta))
+
+
+def task_2025(state: State, poll: float) -> Json:
+    task = _task(state, poll, "ttl", "pollInterval")
+    if (result := stored_result(state)) is not None and result.get("isError"):
+        task["status"] = "failed"
+        task["statusMessage"] = text_of(result) or "The tool reported an error."
+    return with_meta(task, from_json(state.spec.meta))
+
+
+def text_of(result: Json) -> str:
+    return "\n".join(block["text"] for block in result.get("content", ()) if "text" in block)
+
+
+def reply(state: State, version: str, stamp: Json) -> Json:
+    """What the request would have returned had it run inline. Raises its error."""
+    result = stored_result(state)
+    if result is None:
+        raise MCPError(**error_of(state))
+    if is_modern(version):
+        return with_meta({**result, "resultType": "complete"}, stamp)
+    origin = origin_of(state)
+    if origin and origin.wrapped and "structuredContent" in result and not result.get("isError"):
+        result["structuredContent"] = {"result": result["structuredContent"]}
+    return result
+
+
+def to_stored(result: Json, version: str, wrapped: bool, stamp: Json) -> Json:
+    """The inverse of `reply`: a result with nothing in it that belongs to one revision."""
+    result = {key: value for key, value in result.items() if key != "resultType"}
+    meta = {k: v for k, v in (result.pop("_meta", None) or {}).items() if stamp.get(k, ...) != v}
+    content = result.get("structuredContent")
+    was_wrapped = wrapped and not is_modern(version) and not result.get("isError")
+    if was_wrapped and isinstance(content, dict) and content.keys() == {"result"}:
+        result["structuredContent"] = content["result"]
+    return with_meta(result, meta)
