@@ -1,0 +1,95 @@
+"""Installs other people's clients under .cache/, once for each set of pinned versions."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from filelock import FileLock
+
+CACHE = Path(__file__).parents[2] / ".cache" / "interop"
+OLDEST_NODE = 22
+
+VERSIONS = {
+    "@modelcontextprotocol/client": "2.6.0",
+    "@modelcontextprotocol/conformance": "0.2.0-alpha.12",
+    "@modelcontextprotocol/sdk": "1.32.3",
+    "FastMCP 3": "3.4.16",
+    "FastMCP 4": "4.2.8",
+}
+REQUIREMENTS = {
+    "fastmcp-3": [f"fastmcp=={VERSIONS['FastMCP 3']}", "mcp==1.30.0"],
+    "fastmcp-4": [f"fastmcp[tasks]=={VERSIONS['FastMCP 4']}", "mcp==2.4.1"],
+}
+
+# No client may call home, and none may send its calls to loopback through a proxy.
+ENVIRONMENT = os.environ | {
+    "DO_NOT_TRACK": "1",
+    "FASTMCP_CHECK_FOR_UPDATES": "off",
+    "FASTMCP_TELEMETRY_MODE": "off",
+    "OTEL_SDK_DISABLED": "true",
+    "NO_PROXY": "127.0.0.1",
+    "no_proxy": "127.0.0.1",
+}
+
+
+def node():
+    """The path of a Node that is new enough."""
+    needed = f"The interop tests need Node {OLDEST_NODE} or newer on PATH"
+    path = shutil.which("node")
+    if path is None:
+        pytest.fail(f"{needed}, and found none.", pytrace=False)
+    version = _run(path, "--version").strip()
+    if int(version.removeprefix("v").partition(".")[0]) < OLDEST_NODE:
+        pytest.fail(f"{needed}, but {path} is {version}.", pytrace=False)
+    return path
+
+
+def node_modules():
+    """The folder that holds the npm packages."""
+    node()
+    npm = shutil.which("npm")
+    if npm is None:
+        pytest.fail("The interop tests need npm on PATH, and found none.", pytrace=False)
+    pins = [f"{name}@{version}" for name, version in VERSIONS.items() if name.startswith("@")]
+    folder = CACHE / "npm"
+    quiet = ["--no-package-lock", "--no-audit", "--no-fund", "--no-update-notifier"]
+    _once(folder, pins, [npm, "install", "--prefix", folder, "--ignore-scripts", *quiet, *pins])
+    return folder / "node_modules"
+
+
+def python(name):
+    """The interpreter of a virtual environment that has `REQUIREMENTS[name]`."""
+    pins, folder = REQUIREMENTS[name], CACHE / name
+    interpreter = folder / "bin" / "python"
+    _once(
+        folder,
+        [sys.version, *pins],
+        [sys.executable, "-m", "venv", folder],
+        [interpreter, "-m", "pip", "install", "--disable-pip-version-check", "--no-compile", *pins],
+    )
+    return interpreter
+
+
+def _once(folder, contents, *commands):
+    """Run `commands` to fill `folder`, unless an earlier run finished with the same `contents`."""
+    CACHE.mkdir(parents=True, exist_ok=True)
+    stamp, wanted = folder / "installed.txt", "\n".join(contents)
+    with FileLock(folder.with_suffix(".lock")):
+        if stamp.exists() and stamp.read_text() == wanted:
+            return
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir()
+        for command in commands:
+            _run(*command)
+        stamp.write_text(wanted)
+
+
+def _run(*command):
+    done = subprocess.run(command, capture_output=True, text=True)
+    if done.returncode:
+        line = " ".join(map(str, command))
+        pytest.fail(f"`{line}` failed:\n{done.stdout[-2000:]}{done.stderr[-2000:]}", pytrace=False)
+    return done.stdout
