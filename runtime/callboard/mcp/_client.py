@@ -17,9 +17,9 @@ from callboard_statemachine.state import Status
 from callboard_storage.errors import CallboardError
 
 from .._core.snapshots import TaskError
+from ._groups import ungrouped
 from ._methods import CANCEL, GET, UPDATE, Anything, TaskParams, UpdateParams
 from ._runs import dump
-from ._waiting import ungrouped
 from ._wire import EXTENSION, Json, cancelled_error, text_of
 
 MOST_STREAMS = 32  # each takes a connection over HTTP, and polls and answers need some too

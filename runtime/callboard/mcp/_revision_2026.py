@@ -21,7 +21,7 @@ from . import _wire as wire
 from ._callers import Request
 from ._channel import notify_client
 from ._desk import Desk
-from ._waiting import ungrouped
+from ._groups import ungrouped
 from ._wire import EXTENSION, Json
 
 

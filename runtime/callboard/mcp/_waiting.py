@@ -1,8 +1,7 @@
 """A request that waits for a task, and brings its progress and questions to the client."""
 
-import contextlib
 import math
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable
 
 import anyio
 from mcp import MCPError
@@ -13,7 +12,6 @@ from callboard_statemachine.events import StatusSet
 from callboard_statemachine.state import State
 
 from .._core.errors import BoardClosed, UnknownTask
-from .._core.outcomes import sole_cause
 from .._core.questions import kind_of
 from .._core.values import from_json
 from .._core.watching import Watch
@@ -21,6 +19,7 @@ from . import _wire as wire
 from ._callers import Request, question_kinds
 from ._channel import ask_client, notify_client
 from ._desk import Desk
+from ._groups import ungrouped
 from ._wire import Json
 
 _RESUME = "callboard:task:"  # a `requestState` of ours; the SDK seals it like any other
@@ -124,14 +123,6 @@ async def _attend_asking(
                     break
             group.cancel_scope.cancel()
     return state
-
-
-@contextlib.contextmanager
-def ungrouped() -> Iterator[None]:
-    try:
-        yield
-    except ExceptionGroup as group:
-        raise sole_cause(group.exceptions[0]) from None
 
 
 def resumed_task(request_state: object) -> str | None:

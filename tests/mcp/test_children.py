@@ -1,0 +1,125 @@
+"""Tools that start other tools."""
+
+import contextlib
+
+import anyio
+import pytest
+from mcp.server.mcpserver import Context
+from mcp.server.mcpserver.exceptions import ToolError
+
+from callboard import InvalidInput, TaskConfig, TaskContext
+from callboard.mcp import TaskOptions, TasksClient, TaskServer
+from tests.mcp.clients import accept, connect, never_answers
+
+
+async def double(n: int) -> int:
+    return n * 2
+
+
+async def test_call_tool_returns_a_result_or_a_task(server):
+    server.add_tool(double, task=True)
+    server.add_tool(double, "plain")
+    assert (await server.call_tool("double", {"n": 1})).structured_content == {"result": 2}
+    async with server.board:
+        assert await server.board.list() == []
+        options = TaskOptions(ttl=5, key="k", meta={"a": 1})
+        task = await server.call_tool("double", {"n": 2}, task=options)
+        assert (await server.call_tool("double", {"n": 2}, task=options)).id == task.id
+        assert (await server.board.wait(task.id)).result["structuredContent"] == {"result": 4}
+        assert (task.meta, (await server.board.history(task.id))[0].data["ttl"]) == ({"a": 1}, 5)
+
+        with pytest.raises(InvalidInput, match="other arguments"):
+            await server.call_tool("double", {"n": 3}, task=options)
+        with pytest.raises(ToolError, match="validation error"):
+            await server.call_tool("double", {"n": "x"}, task=True)
+        with pytest.raises(InvalidInput, match="no tool named 'plain' with task="):
+            await server.call_tool("plain", {"n": 1}, task=True)
+        assert len(await server.board.list()) == 1
+
+
+async def test_plain_call_of_a_tool_that_takes_a_context_gets_a_task_or_shares_one(server):
+    @server.tool(task=True)
+    async def inner(task: TaskContext) -> str:
+        return task.id
+
+    @server.tool(task=True)
+    async def outer(task: TaskContext) -> bool:
+        return (await server.call_tool("inner", {})).content[0].text == task.id
+
+    async with server.board:
+        assert (await server.call_tool("outer", {})).structured_content == {"result": True}
+        assert [task.name for task in await server.board.list()] == ["outer"]
+
+
+async def test_child_on_another_server_has_its_parent_owner_and_own_lifespan(server):
+    @contextlib.asynccontextmanager
+    async def lifespan(_):
+        yield "the other's pool"
+
+    other = TaskServer("other", board=server.board, lifespan=lifespan, log_level=None)
+
+    @other.tool(task=True)
+    async def child(ctx: Context) -> str:
+        return ctx.request_context.lifespan_context
+
+    @server.tool(task=True)
+    async def parent(ctx: Context) -> str:
+        return (await other.call_tool("child", {}, ctx, task=True)).id
+
+    async with server.board:
+        task = await server.board.start("parent", owner="ada")
+        child_id = (await server.board.wait(task.id)).result["content"][0]["text"]
+        ended = await server.board.wait(child_id)
+    assert (ended.parent, ended.owner) == (task.id, "ada")
+    assert ended.result["content"][0]["text"] == "the other's pool"
+
+
+@pytest.fixture
+def family(server):
+    started = anyio.create_memory_object_stream(10)
+
+    @server.tool(task=TaskConfig(resume=True))
+    async def child(task: TaskContext) -> int:
+        return await task.ask("How many?", int)
+
+    @server.tool(task=TaskConfig(resume=True))
+    async def parent() -> int:
+        task = await server.call_tool("child", {}, task=TaskOptions(key="only"))
+        started[0].send_nowait(task.id)
+        return (await server.board.wait(task.id)).result["structuredContent"]["result"]
+
+    with started[0], started[1]:
+        yield started[1]
+
+
+async def test_child_is_cancelled_with_its_parent(server, family):
+    async with connect(server, elicitation_callback=never_answers) as client:
+        tasks = client.extension(TasksClient)
+        parent = await tasks.start("parent")
+        child = await family.receive()
+        await tasks.cancel(parent.id)
+        assert (await server.board.wait(child)).status == "cancelled"
+
+
+async def test_resumed_parent_finds_its_child_again(server, family):
+    async with connect(server, elicitation_callback=never_answers) as client:
+        parent = await client.extension(TasksClient).start("parent")
+        child = await family.receive()
+        await server.board.wait(child, until="input_required")
+    async with connect(server, elicitation_callback=never_answers) as client:
+        tasks = client.extension(TasksClient)
+        assert await family.receive() == child
+        await tasks.answer(child, {"q1": accept(value=7)})
+        assert (await tasks.wait(parent.id)).structured_content == {"result": 7}
+
+
+async def test_waiting_parents_leave_the_places_to_their_children(server):
+    @server.tool(task=TaskConfig(max_running=1))
+    async def count(n: int) -> int:
+        if n == 0:
+            return 0
+        child = await server.call_tool("count", {"n": n - 1}, task=True)
+        return (await server.board.wait(child.id)).result["structuredContent"]["result"] + 1
+
+    async with connect(server) as client:
+        assert (await client.call_tool("count", {"n": 3})).structured_content == {"result": 3}

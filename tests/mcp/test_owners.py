@@ -1,0 +1,153 @@
+"""With auth on, a task belongs to the token's issuer, client and subject."""
+
+import json
+
+import anyio
+import httpx2
+import pytest
+from mcp.client.oauth import BearerAuth
+from mcp.server.auth.middleware.auth_context import get_access_token
+from mcp.server.auth.provider import AccessToken
+from mcp.server.auth.settings import AuthSettings
+
+from callboard import Board, TaskConfig, TaskContext
+from callboard.mcp import TasksClient, TaskServer
+from tests.mcp.clients import accept, connect, error_of, never_answers, over_http, send
+from tests.mcp.peer_2025 import peer
+
+TOKENS = {
+    "s3cret-ada": ("https://idp", "app", "ada"),
+    "s3cret-ada-refreshed": ("https://idp", "app", "ada"),
+    "s3cret-other-subject": ("https://idp", "app", "bob"),
+    "s3cret-other-client": ("https://idp", "cli", "ada"),
+    "s3cret-other-issuer": ("https://else", "app", "ada"),
+}
+STRANGERS = list(TOKENS)[2:]
+
+
+@pytest.fixture
+def anyio_backend():
+    return "asyncio"  # uvicorn's
+
+
+class Verifier:
+    async def verify_token(self, token):
+        issuer, client, subject = TOKENS[token]
+        return AccessToken(
+            token=token, client_id=client, subject=subject, scopes=[], claims={"iss": issuer}
+        )
+
+
+def make_server(board, **options):
+    auth = AuthSettings(issuer_url="https://idp", resource_server_url=None)
+    server = TaskServer(
+        "test", board=board, auth=auth, token_verifier=Verifier(), log_level=None, **options
+    )
+
+    @server.tool(task=TaskConfig(resume=True))
+    async def whoami(task: TaskContext) -> list[str | None]:
+        await task.ask("Go?", bool)
+        token = get_access_token()
+        return [task.owner, token and token.subject]
+
+    return server
+
+
+def as_user(url, token, kind="tasks", **options):
+    return connect(url, kind, auth=BearerAuth(token), elicitation_callback=never_answers, **options)
+
+
+def old_client(token):
+    return httpx2.AsyncClient(headers={"Authorization": f"Bearer {token}"})
+
+
+async def parked(server, url, token):
+    async with as_user(url, token) as client:
+        task = await client.extension(TasksClient).start("whoami")
+    await server.board.wait(task.id, until="input_required")
+    return task.id
+
+
+async def replies_2026(client, task):
+    replies = [
+        await error_of(send(client, method, taskId=task, inputResponses={"q1": accept(value=True)}))
+        for method in ("tasks/get", "tasks/update", "tasks/cancel")
+    ]
+    return replies + [
+        await client.call_tool(name, {"task_id": task}) for name in ("wait_for_task", "cancel_task")
+    ]
+
+
+async def replies_2025(client, task):
+    methods = ("tasks/get", "tasks/result", "tasks/cancel")
+    return [await error_of(client.request(method, taskId=task)) for method in methods]
+
+
+async def test_someone_elses_task_gets_the_very_reply_that_an_unknown_id_gets(log):
+    server = make_server(log, fallback_after=60)
+    async with over_http(server) as url:
+        task = await parked(server, url, "s3cret-ada")
+        unknown, before = task[:-4] + "0000", await server.board.history(task)
+        for token in STRANGERS:
+            async with as_user(url, token) as client:
+                assert await replies_2026(client, task) == await replies_2026(client, unknown)
+            async with old_client(token) as http, peer(url, http=http) as client:
+                assert await replies_2025(client, task) == await replies_2025(client, unknown)
+                assert await client.request("tasks/list") == {"tasks": []}
+        async with connect(server) as client, peer(server) as old:  # no token, as over stdio
+            assert await replies_2026(client, task) == await replies_2026(client, unknown)
+            assert await replies_2025(old, task) == await replies_2025(old, unknown)
+            assert await old.request("tasks/list") == {"tasks": []}
+        assert await server.board.history(task) == before
+        async with old_client("s3cret-ada") as http, peer(url, http=http) as client:
+            assert [t["taskId"] for t in (await client.request("tasks/list"))["tasks"]] == [task]
+
+
+async def test_subscription_leaves_out_someone_elses_task_as_it_does_an_unknown_one(log):
+    server = make_server(log)
+    heard, hear = anyio.create_memory_object_stream(10)
+    async with over_http(server) as url:
+        theirs, own = [await parked(server, url, token) for token in ("s3cret-ada", STRANGERS[0])]
+        async with (
+            as_user(url, STRANGERS[0], message_handler=heard.send) as client,
+            anyio.create_task_group() as group,
+        ):
+            wanted = {"taskIds": [theirs, "unknown", own]}
+            group.start_soon(lambda: send(client, "subscriptions/listen", notifications=wanted))
+            assert (await hear.receive()).params.notifications.taskIds == [own]
+            group.cancel_scope.cancel()
+
+
+async def test_tool_in_the_background_sees_its_own_callers_identity(log):
+    server = make_server(log)
+    async with over_http(server) as url:
+        tasks = {token: await parked(server, url, token) for token in TOKENS}
+        for token, task in reversed(tasks.items()):
+            await server.board.answer(task, {"q1": accept(value=True)})
+            owner, subject = (await server.board.wait(task)).result["structuredContent"]["result"]
+            assert (tuple(json.loads(owner)), subject) == (TOKENS[token], TOKENS[token][2])
+
+
+async def test_owner_holds_across_a_restart_and_a_refresh_and_no_token_is_stored(log):
+    server = make_server(Board(log))
+    async with over_http(server) as url:
+        task = await parked(server, url, "s3cret-ada")
+        stored = b"".join(path.read_bytes() for path in log.parent.glob("tasks.db-wal"))
+    async with over_http(make_server(log)) as url:
+        async with as_user(url, STRANGERS[0]) as client:
+            assert (await error_of(client.extension(TasksClient).get(task))).code == -32602
+        async with as_user(url, "s3cret-ada-refreshed") as client:
+            tasks = client.extension(TasksClient)
+            await tasks.answer(task, {"q1": accept(value=True)})
+            result = await tasks.wait(task)
+    # The resumed tool has its owner, and not the token of whoever came by.
+    assert result.structured_content == {"result": ['["https://idp","app","ada"]', None]}
+    stored += log.read_bytes()
+    assert b"whoami" in stored
+    assert b"s3cret" not in stored
+
+
+async def test_list_is_not_offered_over_http_without_auth(server):
+    async with over_http(server) as url, peer(url) as client:
+        assert "list" not in client.hello["capabilities"]["tasks"]
+        assert (await error_of(client.request("tasks/list"))).code == -32601
