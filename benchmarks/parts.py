@@ -246,7 +246,8 @@ def _over_http(name: str, *, loads: list[Result], **setup: Any) -> Any:
 
 def _over_http_on_redis(name: str, **arguments: Any) -> Any:
     with scratch() as folder, redis(folder) as url:
-        return _over_http(name, url=url, **arguments)
+        # The default pool is too small for 256 clients, and fails their requests.
+        return _over_http(name, url=f"{url}?max_connections=1000", **arguments)
 
 
 def _medians(runs: Sequence[dict[str, float]]) -> dict[str, float]:

@@ -54,11 +54,11 @@ def _against_load(axes: Axes, results: Results, place: str, percentile: str) -> 
         axes.loglog(rates, times, label=name, color=COLOURS[i], marker=MARKERS[i], markersize=4)
     axes.set_title(percentile, fontsize=10)
     axes.set_xlabel("tasks offered a second")
-    axes.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
     for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_locator(LogLocator(subs=(1, 3), numticks=20))
         axis.set_major_formatter(StrMethodFormatter("{x:,g}"))
         axis.set_minor_formatter(NullFormatter())
-    axes.tick_params(labelsize=9)
+    axes.tick_params(labelsize=8)
     axes.grid(color="#e5e5e5")
     axes.spines[["top", "right"]].set_visible(False)
 

@@ -22,6 +22,7 @@ Work: TypeAlias = Callable[[int, float], Awaitable[Spans]]
 """Takes the piece's number and the time it was due, and returns how long its stages took."""
 
 KEEPING_UP = 0.9  # of the offered rate
+LEAD_IN = 0.1  # seconds for all callers to get ready before an open loop's first piece is due
 WARM_UP = 0.15  # of a load's length
 
 
@@ -45,8 +46,7 @@ class Run:
         self._rate = rate
         self._numbers = itertools.count()
         self._seen: list[Spans] = []
-        self._began = now()
-        self._cpu = time.process_time()
+        self._began = now() + (0 if rate is None else LEAD_IN)
 
     def pieces(self) -> Iterator[tuple[int, float]]:
         """One caller's share of the work: each piece's number, and when it is due."""
@@ -60,7 +60,7 @@ class Run:
         self._seen.append(spans)
 
     def summary(self) -> dict[str, Any]:
-        elapsed, cpu = max(now() - self._began, self._seconds), time.process_time() - self._cpu
+        elapsed = max(now() - self._began, self._seconds)
         samples = collections.defaultdict(list)
         for spans in self._seen:
             for name, seconds in spans.items():
@@ -70,7 +70,6 @@ class Run:
             "count": len(self._seen),
             "throughput": throughput,
             "kept_up": self._rate is None or throughput >= KEEPING_UP * self._rate,
-            "cpu": cpu / elapsed,
             "spans": {name: percentiles(each) for name, each in samples.items()},
         }
 

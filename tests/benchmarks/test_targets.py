@@ -1,0 +1,34 @@
+import pytest
+
+from benchmarks.page import BEGIN, END, PAGE
+from benchmarks.parts import PARTS
+from benchmarks.targets import TARGETS, verdicts
+
+
+def system(throughput, p99):
+    spans = {"result": {"p99": p99}}
+    return {"closed": [{"work": "run", "callers": 32, "throughput": throughput, "spans": spans}]}
+
+
+@pytest.mark.parametrize("faster", ["memory", "redis"])
+@pytest.mark.parametrize(
+    ("ours", "met"),
+    [(system(300, 0.5), [True, True]), (system(299, 0.51), [False, False])],
+)
+def test_http_is_judged_against_the_faster_fastmcp(faster, ours, met):
+    fastmcp = {"memory": system(50, 9), "redis": system(50, 9), faster: system(100, 1)}
+    judged = verdicts({"http": {"asyncio": ours}, "fastmcp": fastmcp})
+    assert [each.met for each in judged] == met
+
+
+def test_a_target_that_lacks_a_part_is_not_judged():
+    assert list(verdicts({"http": {"asyncio": system(300, 0.5)}})) == []
+
+
+def test_every_target_is_judged_in_a_whole_run():
+    assert {part for target in TARGETS for part in target.parts} <= PARTS.keys()
+
+
+def test_the_page_has_a_place_for_the_figures():
+    text = PAGE.read_text()
+    assert text.index(BEGIN) < text.index(END)
