@@ -11,7 +11,7 @@ from callboard_statemachine.state import LIVE
 from ..timeline import Entry, spans
 from .axis import Axis, axis_over
 
-MOST_LANES = 60
+MOST_LANES = 20
 THINNEST = 0.3  # per cent of the width
 
 
@@ -28,7 +28,7 @@ class Bar:
 
 @attrs.frozen
 class Chart:
-    """Of a long task, `lanes` holds the bars around the chosen event, and `left_out` the rest."""
+    """Of a long task, it has the bars around the chosen event, and `left_out` counts the rest."""
 
     axis: Axis
     phases: list[Bar]
@@ -39,10 +39,17 @@ class Chart:
 def chart_of(entries: Sequence[Entry], at: int, end: float) -> Chart:
     """The chart up to the time `end`, for a reader who is at event number `at`."""
     stretches = [span for span in spans(entries) if span.kind != "queued"]
-    edges = [time for span in stretches for time in (span.start, span.end) if time is not None]
-    first = entries[0].record.at
-    times = [*(entry.record.at for entry in entries), *edges, end]
-    axis = axis_over(min(max(time, first), end) for time in times)
+    cursor = entries[at - 1].record.at
+    by_time = bisect.bisect_left(stretches, cursor, key=lambda span: span.start)
+    here = next((n for n, span in enumerate(stretches) if span.seq == at), by_time)
+    top = max(min(here - MOST_LANES // 2, len(stretches) - MOST_LANES), 0)
+    shown, later = stretches[top : top + MOST_LANES], stretches[top + MOST_LANES :]
+
+    left = shown[0].start if top else entries[0].record.at
+    right = min(max(later[0].start, shown[-1].end or left, cursor), end) if later else end
+    edges = [time for span in shown for time in (span.start, span.end) if time is not None]
+    times = [*(entry.record.at for entry in entries), *edges, left, right]
+    axis = axis_over(min(max(time, left), right) for time in times)
 
     def bar(kind: str, label: str, seq: int, start: float, stop: float | None) -> Bar:
         under_way = stop is None or stop > end
@@ -56,15 +63,10 @@ def chart_of(entries: Sequence[Entry], at: int, end: float) -> Chart:
     phases = [
         bar(entry.after.phase, entry.after.phase, entry.record.seq, entry.record.at, stop)
         for entry, stop in itertools.zip_longest(changes, stops)
-        if entry.after.phase in LIVE
+        if entry.after.phase in LIVE and entry.record.at <= right and (stop or end) >= left
     ]
     # One bar to a place is all that can be seen, so the strip's size has a bound.
     phases = list({(each.kind, round(each.x / THINNEST)): each for each in phases}.values())
 
-    here = bisect.bisect_left(stretches, entries[at - 1].record.at, key=lambda span: span.start)
-    top = max(min(here - MOST_LANES // 2, len(stretches) - MOST_LANES), 0)
-    lanes = [
-        bar(span.kind, span.label, span.seq, span.start, span.end)
-        for span in stretches[top : top + MOST_LANES]
-    ]
+    lanes = [bar(span.kind, span.label, span.seq, span.start, span.end) for span in shown]
     return Chart(axis, phases, lanes, left_out=len(stretches) - len(lanes))
