@@ -51,7 +51,11 @@ class ProgressRelay:
         if self._meta is None:
             await self._request.session.report_progress(self._last, total, said.message)
         elif self._token is not None:  # the SDK's own call has no place for `_meta`
-            params = {"progressToken": self._token, "progress": self._last, "message": said.message}
+            params: Json = {
+                "progressToken": self._token,
+                "progress": self._last,
+                "message": said.message,
+            }
             params |= {"_meta": self._meta} | ({} if total is None else {"total": total})
             method = "notifications/progress"
             await notify_client(self._request, method, params, related=self._related)
