@@ -1,6 +1,6 @@
 """An operator's queries: finding tasks, listing them, and following what is appended."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 import attrs
@@ -69,6 +69,23 @@ def counts(reader: Reader, which: Filter) -> dict[str, int]:
     """How many tasks have each status."""
     where, values = _where(which)
     return dict(reader.rows(f"SELECT status, count(*) FROM tasks WHERE {where} GROUP BY 1", values))
+
+
+def lifetimes(reader: Reader, which: Filter) -> Iterator[tuple[str, str, str, float, bool]]:
+    """Each task's id, name, status, seconds from first to last event, and whether it asked."""
+    before = None
+    while True:
+        where, values = _where(which, before)
+        rows = reader.rows(
+            "SELECT id, name, status, updated_at - created_at,"
+            " EXISTS (SELECT 1 FROM events WHERE task = tasks.id AND kind = 'asked')"
+            f" FROM tasks WHERE {where} ORDER BY id DESC LIMIT 5000",
+            values,
+        )
+        if not rows:
+            return
+        yield from rows
+        before = rows[-1][0]
 
 
 def names(reader: Reader) -> list[str]:

@@ -102,7 +102,7 @@ def test_a_long_task_is_shown_a_part_at_a_time(crowd, client_of):
     client = client_of(log)
     last = client.get(f"tasks/{ids['many_steps']}")
     assert "more characters are in the export" in text_of(last)
-    assert "201 more bars" in text_of(last)
+    assert "205 more bars" in text_of(last)
     first = client.get(link(last, "200 earlier"))
     numbers = re.findall(r'id="event-(\d+)"', first.text + last.text)
     assert numbers == [str(n) for n in range(1, 224)]

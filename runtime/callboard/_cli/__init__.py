@@ -42,10 +42,12 @@ class Commands(click.Group):
             reconfigure(errors="backslashreplace")  # a task may say more than the locale can spell
         try:
             return super().invoke(ctx)
-        except BrokenPipeError:
-            raise  # as in `callboard list | head`, which click ends quietly
+        except (click.Abort, click.exceptions.Exit, BrokenPipeError):
+            raise  # click ends these quietly; the last is from the likes of `| head`
         except (CallboardError, click.ClickException, OSError) as error:
             _fail(error)
+        except Exception as error:
+            _fail(CallboardError(f"Callboard met an unexpected {type(error).__name__}: {error}"))
 
 
 def _fail(error: Exception) -> NoReturn:

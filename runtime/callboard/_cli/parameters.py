@@ -2,30 +2,75 @@
 
 import math
 import re
+import time
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any, TypeVar
 
 import click
+
+from callboard_statemachine.state import Status
+
+from .._core.values import storable
+from .._debug.sources import Filter
+
+F = TypeVar("F", bound=Callable[..., Any])
 
 _UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 _PART = re.compile(r"(\d+(?:\.\d+)?|\.\d+)(ms|[smhdw])")
 
 
-class Duration(click.ParamType):
-    """Seconds, from `90`, `15m` or `1h30m`."""
-
-    name = "duration"
-
-    def convert(
-        self, value: str, param: click.Parameter | None, ctx: click.Context | None
-    ) -> float:
-        text = value.strip()
-        text += "s" if text.replace(".", "", 1).isdecimal() else ""
-        seconds = sum(float(number) * _UNITS[unit] for number, unit in _PART.findall(text))
-        if not text or _PART.sub("", text).strip() or not math.isfinite(seconds):
-            self.fail(f"{value!r} is not a duration, such as 90s, 15m, 1h30m or 7d.", param, ctx)
-        return seconds
+def duration(given: str) -> float:
+    """Seconds, from `90`, `15m` or `1h30m`. It serves as an option's type."""
+    text = given.strip()
+    text += "s" if text.replace(".", "", 1).isdecimal() else ""
+    seconds = sum(float(number) * _UNITS[unit] for number, unit in _PART.findall(text))
+    if not text or _PART.sub("", text).strip() or not math.isfinite(seconds):
+        raise click.BadParameter(f"{given!r} is not a duration, such as 90s, 15m, 1h30m or 7d.")
+    return seconds
 
 
 log_argument = click.argument("log", type=click.Path(path_type=Path, readable=False))
 task_argument = click.argument("task", required=False)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")
+by_option = click.option(
+    "--by", metavar="NAME", help="Whom the log names as the cause.  [default: operator]"
+)
+
+_FILTERS = (
+    click.option(
+        "--status",
+        multiple=True,
+        type=click.Choice([str(status) for status in Status]),
+        metavar="STATUS",
+        help=f"One of {', '.join(Status)}. May be repeated.",
+    ),
+    click.option("--name", help="Only tasks of this handler."),
+    click.option("--owner", help="Only this owner's tasks; '' for the anonymous one."),
+    click.option("--newer-than", type=duration, help="Only tasks created since, such as 2h."),
+    click.option("--older-than", type=duration, help="Only tasks created before, such as 7d."),
+)
+
+
+def filter_options(command: F) -> F:
+    """Add the options that `filter_of` takes."""
+    for option in reversed(_FILTERS):
+        command = option(command)
+    return command
+
+
+def filter_of(
+    status: tuple[str, ...],
+    name: str | None,
+    owner: str | None,
+    newer_than: float | None,
+    older_than: float | None,
+) -> Filter:
+    now = time.time()
+    return Filter(
+        statuses=status,
+        name=name and storable(name),
+        owner=owner and storable(owner),
+        created_after=None if newer_than is None else now - newer_than,
+        created_before=None if older_than is None else now - older_than,
+    )

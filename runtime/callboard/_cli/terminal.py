@@ -4,13 +4,13 @@ import os
 import re
 import sys
 from collections.abc import Iterable, Sequence
-from datetime import datetime
 from typing import TypeAlias
 
 import click
 import msgspec
 from rich.cells import cell_len
 
+from .._core.snapshots import moment
 from .._debug.exports import ascii_json
 
 Cell: TypeAlias = str | tuple[str, str | None]  # text, perhaps with a colour
@@ -53,7 +53,7 @@ def say_block(text: str, *, indent: int = 0, colour: str | None = None) -> None:
 
 def say_json(value: object) -> None:
     """Print a value as one line of JSON."""
-    click.echo(ascii_json(msgspec.json.format(msgspec.json.encode(value), indent=-1)))
+    click.echo(ascii_json(msgspec.json.encode(value)))
 
 
 def table(rows: Sequence[Sequence[Cell]], right: Iterable[int] = ()) -> list[str]:
@@ -71,7 +71,12 @@ def table(rows: Sequence[Sequence[Cell]], right: Iterable[int] = ()) -> list[str
 
 
 def say_table(rows: Sequence[Sequence[Cell]], right: Iterable[int] = ()) -> None:
-    _echo("\n".join(table(rows, right)))
+    say_lines(table(rows, right))
+
+
+def say_lines(lines: Iterable[str]) -> None:
+    """Print lines of a `table`, which are escaped already."""
+    _echo("\n".join(lines))
 
 
 def heading(*names: str) -> list[Cell]:
@@ -83,7 +88,11 @@ def status_cell(status: str) -> Cell:
 
 
 def local_time(timestamp: float) -> str:
-    return f"{datetime.fromtimestamp(timestamp).astimezone():%Y-%m-%d %H:%M:%S %Z}"
+    return f"{moment(timestamp).astimezone():%Y-%m-%d %H:%M:%S %Z}"
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def is_interactive() -> bool:

@@ -137,3 +137,12 @@ def open_source(path: str | os.PathLike[str]) -> Source:
         return Source(path, ReadOnlyReader(path), is_export=False)
     except NotSQLite:
         return Source(path, reader_of(path, read_export(path)), is_export=True)
+
+
+def open_log(path: str | os.PathLike[str]) -> Source:
+    """Like `open_source`, for a command that goes on to write, which it cannot do to an export."""
+    source = open_source(path)
+    if source.is_export:
+        source.close()
+        raise LogError(f"{path} is an export, which can only be read. Give the path of the log.")
+    return source

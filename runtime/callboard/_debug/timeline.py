@@ -115,9 +115,9 @@ def describe(record: Record) -> str:
             return f"attempt {attempt}"
         case e.StatusSet(message, progress, total):
             share = "/".join(f"{n:g}" for n in (progress, total) if n is not None)
-            return _clip(f"{message} ({share})" if share else message)
+            return clip(f"{message} ({share})" if share else message)
         case e.Asked(requests):
-            return "; ".join(f"{key}: {_clip(question_text(q))}" for key, q in requests.items())
+            return "; ".join(f"{key}: {clip(question_text(q))}" for key, q in requests.items())
         case e.Answered(responses):
             return "; ".join(f"{key}: {_answer_text(each)}" for key, each in responses.items())
         case e.Withdrawn(keys, reason):
@@ -145,9 +145,9 @@ def describe(record: Record) -> str:
         case e.Completed(result):
             return preview(result)
         case e.Failed(error, traceback):
-            return _last_line(traceback) or _clip(error.message)
+            return _last_line(traceback) or clip(error.message)
         case e.Cancelled(message):
-            return _clip(message or "")
+            return clip(message or "")
     return ""
 
 
@@ -175,7 +175,7 @@ def holder_name(holder: str) -> str:
 
 def preview(value: Json) -> str:
     """The start of a JSON value."""
-    return _clip(bytes(memoryview(value)[:800]).decode(errors="ignore"))
+    return clip(bytes(memoryview(value)[:800]).decode(errors="ignore"))
 
 
 def question_text(request: Json) -> str:
@@ -194,7 +194,7 @@ def _answer_text(response: Json) -> str:
         case {"action": "accept", "content": dict(content)}:
             return preview(Json(e.encode(content)))
         case {"action": str(action)}:
-            return _clip(action)
+            return clip(action)
     return preview(response)
 
 
@@ -203,8 +203,8 @@ def _last_line(traceback: str | None) -> str:
     lines = (traceback or "").splitlines()
     frames = [n for n, line in enumerate(lines) if line.startswith('  File "')] or [0]
     found = (line for line in lines[frames[-1] :] if line and not line.startswith(" "))
-    return _clip(next(found, ""))
+    return clip(next(found, ""))
 
 
-def _clip(text: str, width: int = 120) -> str:
+def clip(text: str, width: int = 120) -> str:
     return text if len(text) <= width else f"{text[: width - 3]}..."

@@ -11,7 +11,7 @@ from callboard_statemachine.state import LIVE
 from ..timeline import Entry, spans
 from .axis import Axis, axis_over
 
-MOST_LANES = 20
+MOST_LANES = 16
 THINNEST = 0.3  # per cent of the width
 
 

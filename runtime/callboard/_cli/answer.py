@@ -1,0 +1,79 @@
+"""`callboard answer`"""
+
+import json
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+import trio
+
+from callboard_statemachine.state import State
+
+from .._core.board import Board
+from .._core.errors import InvalidInput
+from .._debug.sources import open_log, short_id
+from .parameters import by_option, json_option, log_argument
+from .prompts import fill_in
+from .terminal import say, say_json
+
+
+@click.command()
+@log_argument
+@click.argument("task")
+@click.argument("responses", required=False)
+@by_option
+@json_option
+def answer(log: Path, task: str, responses: str | None, by: str | None, as_json: bool) -> None:
+    """Answer a task's questions, whether or not a server is running.
+
+    It asks them at the terminal. A script gives RESPONSES instead, or - to read them from standard
+    input: a JSON object from each question's key, which `show` prints, to its response.
+
+    \b
+    {"KEY": {"action": "accept", "content": {"value": true}}}
+    {"KEY": {"action": "decline"}}
+    """
+    with open_log(log) as source:
+        state = source.state(source.resolve(task))
+    name = f"Task {short_id(state.id)}"
+    if not state.open:
+        raise InvalidInput(f"{name} has no open question: it is {state.status}.")
+    given = _ask(state) if responses is None else _parse(responses, state)
+
+    async def send() -> list[str]:
+        async with Board(log, run=False) as board:
+            return await board.answer(state.id, given, by=by)
+
+    accepted = trio.run(send)
+    ignored = [key for key in given if key not in accepted]
+    if not accepted:
+        raise InvalidInput(f"{name} took no answer: its question closed, or its time ran out.")
+    if as_json:
+        say_json({"accepted": accepted, "ignored": ignored})
+    else:
+        say(f"{name} took the answer to {_keys(accepted)}.")
+        if ignored:
+            say(f"Ignored, as not open: {_keys(ignored)}.", err=True)
+
+
+def _ask(state: State) -> dict[str, Any]:
+    return {key: fill_in(key, state.questions[key].request) for key in state.open}
+
+
+def _parse(responses: str, state: State) -> dict[str, Any]:
+    try:
+        # From bytes, `json` also reads the UTF-16 and the byte order marks of Windows.
+        given = json.loads(sys.stdin.buffer.read() if responses == "-" else responses)
+    except (ValueError, RecursionError) as error:
+        raise InvalidInput(f"RESPONSES is not JSON: {error}.") from None
+    if not isinstance(given, dict) or given.keys().isdisjoint(state.open):
+        raise InvalidInput(
+            "RESPONSES must be an object from a question's key to its response."
+            f" Open now: {_keys(state.open)}."
+        )
+    return given
+
+
+def _keys(keys: list[str] | tuple[str, ...]) -> str:
+    return ", ".join(map(repr, keys))

@@ -1,0 +1,46 @@
+"""`callboard cancel`"""
+
+from pathlib import Path
+
+import attrs
+import click
+import trio
+
+from callboard_statemachine.state import Status
+
+from .._core.board import Board
+from .._core.snapshots import Task, task_of
+from .._debug.sources import open_log, short_id
+from .parameters import by_option, duration, json_option, log_argument
+from .terminal import say, say_json, status_cell
+
+
+@click.command()
+@log_argument
+@click.argument("task")
+@click.option(
+    "--grace",
+    type=duration,
+    help="How long its handler has to stop. With 0 the task is cancelled at once.",
+)
+@by_option
+@json_option
+def cancel(log: Path, task: str, grace: float | None, by: str | None, as_json: bool) -> None:
+    """Ask a task to stop, whether or not a server is running."""
+    with open_log(log) as source:
+        before = source.state(source.resolve(task))
+
+    async def send() -> Task:
+        async with Board(log, run=False) as board:
+            return await board.cancel(before.id, grace=grace, by=by)
+
+    after = trio.run(send) if before.live else task_of(before)
+    name = f"Task {short_id(after.id)}"
+    if as_json:
+        say_json(attrs.asdict(after))
+    elif not before.live:
+        say(f"{name} had already ended: it is ", status_cell(after.status), ".")
+    elif after.status is Status.WORKING:
+        say(f"{name} was asked to stop. It ends when its handler has, or its grace is over.")
+    else:
+        say(f"{name} is ", status_cell(after.status), ".")

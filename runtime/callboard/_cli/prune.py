@@ -1,0 +1,41 @@
+"""`callboard prune`"""
+
+import time
+from pathlib import Path
+
+import click
+
+from callboard_storage import maintenance
+from callboard_storage.log import Log
+
+from .._debug.sources import open_log
+from .parameters import duration, json_option, log_argument
+from .terminal import counted, say, say_json
+
+
+@click.command()
+@log_argument
+@click.option(
+    "--older-than",
+    type=duration,
+    help="Instead remove tasks that ended this long ago, whatever their ttl.",
+)
+@click.option("--dry-run", is_flag=True, help="Only count them.")
+@json_option
+def prune(log: Path, older_than: float | None, dry_run: bool, as_json: bool) -> None:
+    """Remove finished tasks that are past their ttl.
+
+    A running board does this by itself. Live tasks, and their children, always stay. The file does
+    not shrink: new tasks reuse the space.
+    """
+    now = time.time()
+    with open_log(log) as source:  # which refuses a missing file, where `Log` would create it
+        count = sum(map(len, maintenance.prunable(source.reader, now, older_than)))
+    if count and not dry_run:
+        with Log(log) as writable:
+            batches = maintenance.prunable(writable.reader, now, older_than)
+            count = sum(maintenance.remove(writable, batch) for batch in batches)
+    if as_json:
+        say_json({"tasks": count, "dry_run": dry_run})
+    else:
+        say(f"{'Would remove' if dry_run else 'Removed'} {counted(count, 'task')}.")

@@ -1,0 +1,48 @@
+"""`callboard show`"""
+
+import time
+from pathlib import Path
+
+import click
+
+from callboard_storage.locks import pid_of
+
+from .._debug.sources import open_source, short_id
+from .._debug.timeline import holder_name
+from .parameters import json_option, log_argument, task_argument
+from .terminal import Cell, say_json
+from .views import say_state, state_json
+
+CHILDREN_SHOWN = 20
+
+
+@click.command()
+@log_argument
+@task_argument
+@json_option
+def show(log: Path, task: str | None, as_json: bool) -> None:
+    """Show a task as it is now, and which process holds it."""
+    with open_source(log) as source:
+        state = source.state(source.resolve(task))
+        holder = state.holder if state.live else None
+        alive = None if holder is None else source.holder_is_alive(holder)
+        children = source.children(state.id, limit=-1 if as_json else CHILDREN_SHOWN + 1)
+    if as_json:
+        held = holder and {"id": holder, "pid": pid_of(holder), "alive": alive}
+        say_json({**state_json(state), "holder": held, "children": [c.id for c in children]})
+        return
+    rows: list[tuple[str, Cell]] = []
+    if holder is not None:
+        rows.append(("holder", _holder_cell(holder, alive)))
+    if len(children) > CHILDREN_SHOWN:
+        rows.append(("children", f"the newest {CHILDREN_SHOWN}; --json has all"))
+    for child in children[-CHILDREN_SHOWN:]:
+        rows.append(("child", f"{short_id(child.id)} {child.name} ({child.status})"))
+    say_state(state, time.time(), *rows)
+
+
+def _holder_cell(holder: str, alive: bool | None) -> Cell:
+    name = holder_name(holder)
+    if alive is False:
+        return f"{name} (gone: the next board to open the log takes over)", "red"
+    return f"{name} (alive)" if alive else name

@@ -1,0 +1,74 @@
+"""`callboard tail`"""
+
+import contextlib
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import click
+
+from callboard_statemachine.events import Cancelled, Completed, Failed, Record
+
+from .._core.errors import UnknownTask
+from .._core.snapshots import moment
+from .._debug.sources import Source, open_source, short_id
+from .._debug.timeline import describe
+from .parameters import json_option, log_argument, task_argument
+from .terminal import FAINT, say, say_json
+from .views import event_json, kind_cell
+
+POLL_EVERY = 0.1
+
+
+@click.command()
+@log_argument
+@task_argument
+@click.option(
+    "-n",
+    "--last",
+    type=click.IntRange(0, 10**9),
+    default=10,
+    metavar="N",
+    help="Begin with the last N events.  [default: 10]",
+)
+@json_option
+def tail(log: Path, task: str | None, last: int, as_json: bool) -> None:
+    """Follow events as they are committed.
+
+    It follows all tasks until Ctrl-C, or one TASK until it ends. With --json, each event is a line.
+    """
+    with open_source(log) as source, contextlib.suppress(KeyboardInterrupt):
+        events = _all(source, last) if task is None else _one(source, source.resolve(task), last)
+        for record in events:
+            if as_json:
+                say_json(event_json(record))
+                continue
+            at = f"{moment(record.at).astimezone():%H:%M:%S.%f}"[:-3]
+            place = f"{at}  {short_id(record.task)} {record.seq:>3}  "
+            kind = kind_cell(record)
+            gap = " " * (18 - len(record.event.kind()))
+            say((place, FAINT), f"{record.by:<8}  ", kind, gap, describe(record))
+
+
+def _all(source: Source, last: int) -> Iterator[Record]:
+    position = source.position(back=last)
+    while True:
+        records, position = source.events_after(position)
+        yield from records
+        if not records:
+            if source.is_export:
+                return
+            time.sleep(POLL_EVERY)
+
+
+def _one(source: Source, task: str, last: int) -> Iterator[Record]:
+    records = source.records(task)
+    yield from records[max(len(records) - last, 0) :]
+    newest = records[-1]
+    while not (source.is_export or isinstance(newest.event, Completed | Failed | Cancelled)):
+        time.sleep(POLL_EVERY)
+        records = source.reader.records(task, after=newest.seq - 1)
+        if not records:
+            raise UnknownTask(f"Task {task} has ended, and has been pruned from {source.path}.")
+        yield from records[1:]
+        newest = records[-1]

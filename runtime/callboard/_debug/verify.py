@@ -1,0 +1,175 @@
+"""Checking a log: its events against the transition table, and its indexes against its events."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+import attrs
+
+from callboard_statemachine import commands as c
+from callboard_statemachine import events as e
+from callboard_statemachine.events import Record
+from callboard_statemachine.state import State, evolve
+from callboard_statemachine.table import decide
+from callboard_storage import audit, maintenance
+from callboard_storage.errors import LogDamaged, LogError
+from callboard_storage.schema import index_row
+
+from .sources import Source
+
+
+@attrs.frozen
+class Problem:
+    """Something wrong with the file, with a task, or with one event of a task."""
+
+    message: str
+    task: str | None = None
+    seq: int | None = None
+    repairable: bool = False
+
+    def __str__(self) -> str:
+        event = "" if self.seq is None else f", event {self.seq}"
+        return self.message if self.task is None else f"task {self.task}{event}: {self.message}"
+
+
+@attrs.define
+class Report:
+    tasks: int = 0
+    events: int = 0
+    problems: list[Problem] = attrs.Factory(list)
+
+
+def size(source: Source) -> int | None:
+    """How many events there are to check, if the log is sound enough to say."""
+    try:
+        return audit.count_events(source.reader)
+    except LogError:
+        return None
+
+
+def verify(source: Source, advance: Callable[[int], object] = lambda events: None) -> Report:
+    """Check everything, a page at a time. Of each task, only the first fault is reported."""
+    report, missing = Report(), audit.missing_parts(source.reader)
+    if "events" in missing:
+        return Report(problems=[Problem("the table of events is missing")])
+    report.problems += [Problem(f"{name} is missing", repairable=True) for name in missing]
+    indexed = "tasks" not in missing
+    try:
+        for stored in audit.stored_tasks(source.reader, indexed=indexed):
+            report.tasks += 1
+            report.events += len(stored.records)
+            if problem := _check(stored):
+                report.problems.append(problem)
+            advance(len(stored.records))
+        faults = audit.structural_faults(source.reader)
+    except LogDamaged as error:
+        faults = [str(error.__cause__ or error)]
+    report.problems += [Problem(f"SQLite: {f}", repairable=" index " in f) for f in faults]
+    return report
+
+
+def repair(source: Source, problems: Sequence[Problem]) -> None:
+    """Rebuild what `verify` found wrong with the indexes. Events are never touched."""
+    repairable = [problem for problem in problems if problem.repairable]
+    if any(problem.task is None for problem in repairable):
+        maintenance.restore_schema(source.path)
+    maintenance.rebuild_index(source.path, [each.task for each in repairable if each.task])
+
+
+def _check(stored: audit.Stored) -> Problem | None:
+    state = follow_table(stored.task, stored.records)
+    if isinstance(state, Problem):
+        return state
+    if stored.unreadable is not None:
+        seq, why = stored.unreadable
+        return Problem(f"it is unreadable ({why})", stored.task, seq)
+    if not state.seq:
+        return Problem("the index has it, but it has no events", stored.task, repairable=True)
+    if stored.index_row is None:
+        return Problem("the index lacks it", stored.task, repairable=True)
+    for column, found, due in zip(
+        audit.INDEX_COLUMNS, stored.index_row, index_row(state), strict=True
+    ):
+        if found != due:
+            message = f"the index has {column} {found!r}, and the events say {due!r}"
+            return Problem(message, stored.task, repairable=True)
+    return None
+
+
+def follow_table(task: str, records: Sequence[Record]) -> State | Problem:
+    """The task's state, if the table could have written these events. Else the first bad one."""
+    state, allowed = State(task), 0
+    for place, record in enumerate(records):
+        if record.seq != place + 1:
+            return Problem("it is missing", task, place + 1)
+        if record.at < state.updated_at:
+            return Problem("it is dated before the event that it follows", task, record.seq)
+        allowed = allowed or _decided_together(state, records[place : place + 3])
+        if not allowed:
+            why = f"the table does not allow this {record.event.kind()!r} in phase '{state.phase}'"
+            return Problem(why, task, record.seq)
+        state, allowed = evolve(state, record), allowed - 1
+    return state
+
+
+def _decided_together(state: State, records: Sequence[Record]) -> int:
+    """How many of the next events one command accounts for. The log does not keep commands."""
+    first = records[0]
+    for command in _commands_behind(state, first):
+        due = decide(state, command, first.at, first.by).records
+        if 0 < len(due) <= len(records) and all(map(_agree, due, records)):
+            return len(due)
+    return 0
+
+
+def _agree(due: Record, found: Record) -> bool:
+    # Other events hold deadlines and wording, which another release may work out differently.
+    if isinstance(due.event, e.Started | e.Answered | e.Withdrawn):
+        return due.event == found.event
+    return type(due.event) is type(found.event)
+
+
+def _commands_behind(state: State, record: Record) -> Iterator[c.Command]:
+    """The commands whose first event could be this one, those with more events first."""
+    attempt = state.attempt
+    match event := record.event:
+        case e.Created():
+            yield c.Create(event, start=True)
+            yield c.Create(event)
+        case e.Claimed(holder):
+            yield c.Claim(state.holder, holder)
+        case e.Started():
+            yield c.Start(state.holder or "")
+        case e.StatusSet():
+            yield c.SetStatus(attempt, event)
+        case e.Asked(requests):
+            yield c.Suspend(attempt, requests)
+            yield c.Ask(attempt, requests)
+        case e.Answered(responses):
+            yield c.Answer(responses)
+        case e.Withdrawn(keys, reason):
+            yield c.Withdraw(attempt, keys, reason)
+        case e.StepBegun(name):
+            yield c.BeginStep(attempt, name)
+        case e.StepRecorded(name, result, began_at):
+            yield c.RecordStep(attempt, name, result, began_at)
+        case e.SleepBegun(name):
+            yield c.Sleep(attempt, name, 0.0)
+        case e.CaughtUp():
+            yield c.CatchUp(attempt)
+        case e.Suspended():
+            yield c.Suspend(attempt, {})
+        case e.AttemptFailed():
+            yield c.Fail(attempt, e.Error(0, ""), unexpected=True)
+        case e.Interrupted(cause):
+            yield c.Interrupt(attempt, cause)
+        case e.CancelRequested(deadline):
+            yield c.Cancel(deadline - record.at)
+        case e.TimedOut():
+            yield c.Expire()
+        case e.Abandoned():
+            yield c.Abandon()
+        case e.Completed(result):
+            yield c.Complete(attempt, result)
+        case e.Failed(error):
+            yield c.Fail(attempt, error)
+        case e.Cancelled():
+            yield c.Stop(attempt)

@@ -1,0 +1,96 @@
+"""An operator's writes: pruning and repair. Both block, and both leave room for a live board."""
+
+import contextlib
+import os
+import sqlite3
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from callboard_statemachine.state import State
+
+from . import audit, locks, schema
+from .errors import explain
+from .log import Busy, Log
+from .reader import Reader
+
+BATCH = 200  # tasks to a transaction
+PAUSE = 0.005  # between transactions: the write lock has no queue, so others need a gap to take it
+
+
+def prunable(reader: Reader, now: float, older_than: float | None) -> Iterator[list[str]]:
+    """Finished tasks with no live parent that are past their ttl, or else ended that long ago."""
+    column, moment = ("expires_at", now) if older_than is None else ("updated_at", now - older_than)
+    sql = (
+        f"SELECT id FROM tasks AS child WHERE id > ? AND +expires_at IS NOT NULL AND +{column} <= ?"
+        " AND NOT EXISTS (SELECT 1 FROM tasks WHERE id = child.parent AND expires_at IS NULL)"
+        " ORDER BY id LIMIT ?"
+    )
+    after = ""
+    while batch := [task for (task,) in reader.rows(sql, [after, moment, BATCH])]:
+        yield batch
+        after = batch[-1]
+
+
+def remove(log: Log, tasks: Sequence[str]) -> int:
+    """Remove those of `tasks` that have ended, and return how many they were."""
+    deadline = time.monotonic() + locks.PATIENCE
+    while True:
+        time.sleep(PAUSE)
+        try:
+            removed = log.stage_removal(tasks)
+        except Busy:
+            if time.monotonic() > deadline:
+                raise locks.locked_out(log.path) from None
+        else:
+            log.commit()
+            return removed
+
+
+def restore_schema(path: Path) -> None:
+    """Make the tables, indexes and triggers that are missing, and refill SQLite's own."""
+    with _transaction(path) as connection:
+        parts = audit.schema_parts()
+        for name in audit.missing_parts(Reader(path, connection)):
+            connection.execute(parts[name])
+        connection.execute("REINDEX")
+
+
+def rebuild_index(path: Path, tasks: Sequence[str]) -> None:
+    """Make these tasks' rows in the index again, from their events as they are under the lock."""
+    for start in range(0, len(tasks), BATCH):
+        with _transaction(path) as connection:
+            reader = Reader(path, connection)
+            for task in tasks[start : start + BATCH]:
+                state = reader.catch_up(State(task))
+                connection.execute("DELETE FROM tasks WHERE id = ?", [task])
+                if state.seq:
+                    row = schema.index_row(state)
+                    # Another row can have this start key only by mistake, and is rebuilt in turn.
+                    marks = ", ".join("?" * len(row))
+                    connection.execute(f"INSERT OR REPLACE INTO tasks VALUES ({marks})", row)
+        time.sleep(PAUSE)
+
+
+@contextlib.contextmanager
+def _transaction(path: Path) -> Iterator[sqlite3.Connection]:
+    """A connection that is opened, committed and closed under the write lock."""
+    real = Path(os.path.realpath(path))
+    try:
+        folder = locks.folder_of(real)
+        folder.mkdir(mode=0o700, exist_ok=True)
+        with (
+            contextlib.closing(locks.FileLock(folder / "write")) as lock,
+            locks.waiting_for(lock, real),
+            contextlib.closing(
+                sqlite3.connect(
+                    f"{real.as_uri()}?mode=rw", locks.PATIENCE, uri=True, isolation_level=None
+                )
+            ) as connection,
+        ):
+            connection.execute("PRAGMA synchronous = FULL")
+            connection.execute("BEGIN IMMEDIATE")
+            yield connection
+            connection.execute("COMMIT")
+    except (sqlite3.Error, OSError) as error:
+        raise explain(path, error) from error
