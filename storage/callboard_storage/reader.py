@@ -48,13 +48,14 @@ class Reader:
     def records(self, task: str, after: int = 0) -> list[Record]:
         """A task's events after number `after`. An unknown task has none."""
         sql = (
-            "SELECT seq, at, by, CAST(data AS BLOB) FROM events"
+            "SELECT seq, at, CAST(by AS BLOB), CAST(data AS BLOB) FROM events"
             " WHERE task = ? AND seq > ? ORDER BY seq"
         )
         records = []
         for seq, at, by, data in self.rows(sql, (task, after), task):
             try:
-                records.append(Record(task, seq, float(at), by, decode(data)))
+                data.decode()  # msgspec does not look at the text inside users' values
+                records.append(Record(task, seq, float(at), by.decode(), decode(data)))
             except (msgspec.DecodeError, TypeError, ValueError) as error:
                 raise damaged(self.path, f"event {seq} is unreadable ({error})", task) from error
         return records

@@ -3,7 +3,9 @@
 import functools
 import inspect
 import typing
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable, Coroutine
+from pathlib import PurePath
+from types import SimpleNamespace
 from typing import Any
 
 import msgspec
@@ -13,14 +15,29 @@ from callboard_statemachine.events import Json
 Converter = Callable[[Json], Any]  # raises ValueError if the value does not fit
 
 
-def hints_of(fn: Callable[..., Any]) -> dict[str, Any]:
-    """The annotations of any callable. Raises NameError if one cannot be resolved."""
+def hint_of(fn: Callable[..., Any], name: str) -> Any:
+    """One annotation of any callable, or None. Raises NameError if it cannot be resolved.
+
+    The others are left alone, as they may name types that were imported only for type checkers.
+    """
     while isinstance(fn, functools.partial):
         fn = fn.func
     if inspect.isclass(fn):
-        return {"return": fn}
+        return fn if name == "return" else None
     target = fn if inspect.isroutine(fn) else type(fn).__call__
-    return typing.get_type_hints(target, include_extras=True)
+    written = getattr(target, "__annotations__", {})
+    if name not in written:
+        return None
+    only = SimpleNamespace(__annotations__={name: written[name]})
+    scope = getattr(inspect.unwrap(target), "__globals__", {})
+    return typing.get_type_hints(only, scope, include_extras=True)[name]
+
+
+def awaited(annotation: Any) -> Any:
+    """What is left of a return annotation once the value has been awaited."""
+    if typing.get_origin(annotation) in (Awaitable, Coroutine):
+        return (typing.get_args(annotation) or [Any])[-1]
+    return annotation
 
 
 def is_async(fn: Callable[..., Any]) -> bool:
@@ -44,15 +61,18 @@ def needs_pydantic(annotation: Any) -> bool:
     return any(needs_pydantic(each) for each in typing.get_args(annotation))
 
 
-def _load_model(annotation: Any, value: Any) -> Any:
+def _load(annotation: Any, value: Any) -> Any:
     if hasattr(annotation, "model_validate_json"):
         return annotation.model_validate_json(msgspec.json.encode(value))
+    if inspect.isclass(annotation) and issubclass(annotation, PurePath):
+        return annotation(value)
     if annotation is object:
         return value
     raise TypeError(f"{getattr(annotation, '__name__', annotation)} cannot be made from JSON")
 
 
 def converter(annotation: Any) -> Converter:
+    """Raises TypeError if no JSON could ever be turned into this type."""
     try:
         return _cached_converter(annotation)
     except TypeError:  # the annotation cannot be hashed
@@ -61,12 +81,11 @@ def converter(annotation: Any) -> Converter:
 
 def _converter(annotation: Any) -> Converter:
     if needs_pydantic(annotation):
-        from pydantic import TypeAdapter
-
-        validate = TypeAdapter(annotation).validate_json
-        return lambda data: validate(bytes(data))
-
-    decode = msgspec.json.Decoder(annotation, dec_hook=_load_model).decode
+        return _pydantic_converter(annotation)
+    try:
+        decode = msgspec.json.Decoder(annotation, dec_hook=_load).decode
+    except TypeError:  # such as a union of dataclasses, which pydantic can tell apart
+        return _pydantic_converter(annotation)
 
     def convert(data: Json) -> Any:
         try:
@@ -75,6 +94,16 @@ def _converter(annotation: Any) -> Converter:
             raise ValueError(str(error)) from None
 
     return convert
+
+
+def _pydantic_converter(annotation: Any) -> Converter:
+    from pydantic import PydanticUserError, TypeAdapter
+
+    try:
+        validate = TypeAdapter(annotation).validate_json
+    except PydanticUserError:
+        raise TypeError(f"{annotation!r} cannot be made from JSON") from None
+    return lambda data: validate(bytes(data))
 
 
 _cached_converter = functools.lru_cache(maxsize=1024, typed=True)(_converter)

@@ -1,5 +1,6 @@
 """How a kind of task runs, and how much a board takes on."""
 
+import math
 from collections.abc import Awaitable, Callable, Mapping
 from datetime import timedelta
 from typing import Any, Literal, TypeAlias
@@ -29,15 +30,24 @@ def optional_seconds(duration: Duration | None) -> float | None:
     return None if duration is None else seconds(duration)
 
 
-def _whole(least: int) -> Callable[[object, "attrs.Attribute[Any]", Any], None]:
+_Validator: TypeAlias = Callable[[object, "attrs.Attribute[Any]", Any], None]
+
+
+def _whole(least: int, most: float = math.inf) -> _Validator:
     def check(instance: object, field: "attrs.Attribute[Any]", value: object) -> None:
-        if isinstance(value, bool) or not isinstance(value, int) or value < least:
-            raise InvalidInput(f"{field.name} is a whole number from {least} up, not {value!r}.")
+        if isinstance(value, bool) or not isinstance(value, int) or not least <= value <= most:
+            span = f"from {least} up" if most == math.inf else f"from {least} to {most}"
+            raise InvalidInput(f"{field.name} is a whole number {span}, not {value!r}.")
 
     return check
 
 
-def _one_of(*choices: object) -> Callable[[object, "attrs.Attribute[Any]", Any], None]:
+def _function(instance: object, field: "attrs.Attribute[Any]", value: object) -> None:
+    if value is not None and not callable(value):
+        raise InvalidInput(f"{field.name} is a function, not {value!r}.")
+
+
+def _one_of(*choices: object) -> _Validator:
     def check(instance: object, field: "attrs.Attribute[Any]", value: object) -> None:
         if value not in choices:
             raise InvalidInput(f"{field.name} is one of {choices}, not {value!r}.")
@@ -88,7 +98,7 @@ class TaskConfig:
         default="interrupt", validator=_one_of("interrupt", "notify")
     )
     cancel_grace: float = attrs.field(default=30.0, converter=seconds)
-    prepare: Prepare | None = None
+    prepare: Prepare | None = attrs.field(default=None, validator=_function)
 
 
 @attrs.frozen(kw_only=True)
@@ -107,8 +117,9 @@ class Limits:
         subscriptions: Watches and waits at once, those of MCP clients included.
     """
 
-    value_size: int = attrs.field(default=4 * 2**20, validator=_whole(1))
-    value_depth: int = attrs.field(default=100, validator=_whole(1))
+    # Past these two ceilings, SQLite could not store an event or Python could not read it back.
+    value_size: int = attrs.field(default=4 * 2**20, validator=_whole(1, 256 * 2**20))
+    value_depth: int = attrs.field(default=100, validator=_whole(1, 200))
     message_length: int = attrs.field(default=10_000, validator=_whole(1))
     events_per_task: int = attrs.field(default=50_000, validator=_whole(1))
     live_tasks: int = attrs.field(default=200_000, validator=_whole(1))

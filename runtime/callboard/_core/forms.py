@@ -1,7 +1,10 @@
 """Forms: a Python type as a question, and the answer as a value of that type."""
 
 import dataclasses
+import enum
 import functools
+import inspect
+import typing
 from typing import Any
 
 import attrs
@@ -43,18 +46,23 @@ class Form:
         return self.schema["properties"].get(name, {}).get("type")
 
 
-@functools.lru_cache(maxsize=256, typed=True)
 def form_for(annotation: Any) -> Form:
     """The form for a bool, string, number, choice, or flat record of those."""
     try:
-        if needs_pydantic(annotation):
-            from pydantic import TypeAdapter
-
-            document = TypeAdapter(annotation).json_schema()
-        else:
-            document = msgspec.json.schema(annotation)
-    except TypeError as error:
+        # Two `Literal`s in different orders are equal, so the spelling is part of the cache's key.
+        return _form_for(annotation, repr(annotation))
+    except (TypeError, RuntimeError) as error:
         raise InvalidInput(f"{annotation!r} cannot be asked in a form: {error}") from None
+
+
+@functools.lru_cache(maxsize=256, typed=True)
+def _form_for(annotation: Any, spelling: str) -> Form:
+    if needs_pydantic(annotation):
+        from pydantic import TypeAdapter
+
+        document = TypeAdapter(annotation).json_schema()
+    else:
+        document = msgspec.json.schema(annotation)
     definitions = document.pop("$defs", {})
     root = _inline(document, definitions)
     single = "properties" not in root and not dataclasses.is_dataclass(annotation)
@@ -64,7 +72,29 @@ def form_for(annotation: Any) -> Form:
         "properties": {name: _field(name, field, definitions) for name, field in fields.items()},
         "required": ["value"] if single else root.get("required", []),
     }
+    if not needs_pydantic(annotation):
+        _unsort_choices(schema, {"value": annotation} if single else _hints(annotation))
     return Form(annotation, schema, single)
+
+
+def _hints(record: Any) -> dict[str, Any]:
+    return typing.get_type_hints(record) if inspect.isclass(record) else {}
+
+
+def _unsort_choices(schema: dict[str, Any], hints: dict[str, Any]) -> None:
+    """msgspec sorts choices, but "low, medium, high" must reach the person as it was written."""
+    for name, field in schema["properties"].items():
+        holder = field.get("items", field)
+        if "enum" in holder:
+            holder["enum"] = list(dict.fromkeys(_choices(hints.get(name)))) or holder["enum"]
+
+
+def _choices(annotation: Any) -> list[Any]:
+    if typing.get_origin(annotation) is typing.Literal:
+        return [each for each in typing.get_args(annotation) if each is not None]
+    if isinstance(annotation, type) and issubclass(annotation, enum.Enum):
+        return [member.value for member in annotation]
+    return [choice for each in typing.get_args(annotation) for choice in _choices(each)]
 
 
 def _inline(schema: dict[str, Any], definitions: dict[str, Any]) -> dict[str, Any]:

@@ -13,7 +13,7 @@ import msgspec
 
 from callboard_statemachine.events import Json
 
-from .annotations import Converter, converter, hints_of, is_async, mentions
+from .annotations import Converter, converter, hint_of, is_async, mentions
 from .config import Limits, TaskConfig
 from .context import TaskContext
 from .errors import InvalidInput, failure
@@ -35,8 +35,7 @@ class Handler:
     threaded: bool
 
 
-@attrs.frozen
-class Launch:
+class Launch(msgspec.Struct, frozen=True):
     """What the starter of a task gives its handler besides arguments. A restart loses it."""
 
     context: contextvars.Context
@@ -55,7 +54,12 @@ class _Function:
         self._name = name
         self._fn = fn
         self.threaded = not is_async(fn)
-        self._parameters = inspect.signature(fn).parameters
+        if inspect.isgeneratorfunction(fn) or inspect.isasyncgenfunction(fn):
+            raise InvalidInput(
+                f"The handler {name!r} is a generator. Report progress with task.working(), and"
+                " return the result."
+            )
+        self._parameters = dict(inspect.signature(fn).parameters)
         for parameter in self._parameters.values():
             if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
                 raise InvalidInput(
@@ -67,11 +71,11 @@ class _Function:
     def _converters(self) -> dict[str, Converter]:
         """Made on first use, since annotations may name classes from further down the module."""
         try:
-            hints = hints_of(self._fn)
+            hints = {name: hint_of(self._fn, name) or Any for name in self._parameters}
             return {
-                name: converter(hints.get(name, Any))
-                for name in self._parameters
-                if not mentions(hints.get(name), TaskContext)
+                name: converter(hint)
+                for name, hint in hints.items()
+                if not mentions(hint, TaskContext)
             }
         except (NameError, TypeError) as error:
             raise InvalidInput(f"The annotations of {self._name!r} are unusable: {error}") from None
@@ -105,11 +109,14 @@ class _Function:
             arguments = self._convert(attempt.state.spec.arguments)
         except InvalidInput as error:
             raise misfit(error) from error
-        for name in self._parameters.keys() - self._converters.keys():
-            arguments[name] = attempt.context
-        if self.threaded:
-            return await attempt.in_thread(functools.partial(self._fn, **arguments))
-        return await self._fn(**arguments)
+        for name in self._parameters:
+            if name not in self._converters:
+                arguments[name] = attempt.context
+        if not self.threaded:
+            return await self._fn(**arguments)
+        value = await attempt.in_thread(functools.partial(self._fn, **arguments))
+        # A plain decorator around an async function looks sync, and returns its coroutine.
+        return await value if inspect.isawaitable(value) else value
 
 
 def misfit(cause: object) -> Exception:

@@ -15,7 +15,7 @@ from callboard_statemachine.events import NULL, Error
 from callboard_statemachine.state import State
 
 from . import telemetry
-from .config import Limits
+from .config import Limits, exceeded
 from .errors import InvalidInput, LimitExceeded, TaskCancelled, TaskFailed, failure
 from .questions import check_requests
 from .values import meta_to_json, storable, to_json, to_message
@@ -69,6 +69,8 @@ def returned(value: object, state: State, attempt: int, limits: Limits) -> c.Com
             case InputRequired() if not value.requests:
                 raise InvalidInput("InputRequired needs at least one question.")
             case InputRequired() | Round():
+                if state.seq >= limits.events_per_task:
+                    raise too_many_events(limits)
                 requests = check_requests(value.requests, state.spec.accepts, limits)
                 if spent := [key for key in requests if key in state.questions]:
                     raise InvalidInput(f"The key {spent[0]!r} has been asked already.")
@@ -83,12 +85,16 @@ def returned(value: object, state: State, attempt: int, limits: Limits) -> c.Com
         raise as_failure(error) from None
 
 
+def too_many_events(limits: Limits) -> LimitExceeded:
+    return exceeded(limits, "events_per_task", "The task has too many events")
+
+
 def as_failure(error: InvalidInput | LimitExceeded) -> TaskFailed:
     return failure("limit" if isinstance(error, LimitExceeded) else "invalid", str(error))
 
 
 def raised(error: BaseException, state: State, attempt: int, engine: Engine) -> c.Command:
-    """The command for an exception."""
+    """The command for an exception. This never raises, since the task must end."""
     limits, reply = engine.limits, None
     if isinstance(error, Crash):
         reply, error = error.reply, error.cause
@@ -101,15 +107,19 @@ def raised(error: BaseException, state: State, attempt: int, engine: Engine) -> 
             case TaskFailed():
                 return c.Fail(attempt, _error(error, limits), trace)
         telemetry.log(logging.ERROR, state, "raised an unexpected exception.", error=error)
+        may_retry = state.seq < limits.events_per_task
         if replacement := engine.on_error(error, state):
-            return c.Fail(attempt, _error(replacement, limits), trace, unexpected=True)
+            return c.Fail(attempt, _error(replacement, limits), trace, may_retry)
         shown = NULL if reply is None else to_json(reply, "The result", limits)
-        # Callboard's own refusals are safe to show, and say more than the generic error.
-        own = isinstance(error, InvalidInput | LimitExceeded)
-        why = _error(as_failure(error), limits) if own else GENERIC  # type: ignore[arg-type]
-        return c.Fail(attempt, why, trace, unexpected=True, reply=shown)
+        why = GENERIC
+        if isinstance(error, InvalidInput | LimitExceeded):  # ours, and so safe to show
+            why = _error(as_failure(error), limits)
+        return c.Fail(attempt, why, trace, may_retry, shown)
     except (InvalidInput, LimitExceeded) as unfit:
         return c.Fail(attempt, _error(as_failure(unfit), Limits()), trace)
+    except BaseException as fault:  # such as from a subclass of TaskFailed that has no message
+        telemetry.log(logging.ERROR, state, "raised an error that cannot be read.", error=fault)
+        return c.Fail(attempt, GENERIC, trace)
 
 
 def sole_cause(error: BaseException) -> BaseException:

@@ -1,15 +1,29 @@
 """Checking questions and answers, which have the shapes of MCP's input requests and responses."""
 
+import functools
 from collections.abc import Collection, Mapping
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
 from typing import Any
+from uuid import UUID
+
+import msgspec
 
 from callboard_statemachine.events import Json
 
-from .config import Limits
+from .config import Limits, exceeded
 from .errors import InvalidInput
 from .values import from_json, to_json, to_name
 
 _METHODS = {"sampling/createMessage": "sampling", "roots/list": "roots"}
+_FORMATS = {
+    "date": date,
+    "date-time": datetime,
+    "time": time,
+    "duration": timedelta,
+    "decimal": Decimal,
+    "uuid": UUID,
+}
 
 
 def kind_of(request: Any) -> str:
@@ -56,6 +70,8 @@ def check_requests(
                 f"{what} cannot be asked: the client did not declare that it can answer"
                 f" questions of the kind '{kind}'."
             )
+    if (size := sum(map(len, checked.values()))) > limits.value_size:
+        raise exceeded(limits, "value_size", f"The questions take {size} bytes together")
     return checked
 
 
@@ -93,11 +109,15 @@ def _schema_misfit(schema: dict[str, Any], content: object) -> str | None:
     if not isinstance(content, dict):
         return 'its "content" must be an object'
     # Imported here: they take a tenth of a second, and many programs never get an answer.
-    from jsonschema import Draft202012Validator
+    from jsonschema import Draft202012Validator, FormatChecker
     from referencing import Registry
 
+    # A mistyped date must be refused now, while the person can still mend it.
+    formats = FormatChecker(["email"])
+    for name, kind in _FORMATS.items():
+        formats.checks(name, raises=msgspec.ValidationError)(functools.partial(_parses_as, kind))
     # An empty registry, so that a $ref can never make the server fetch a URL.
-    validator = Draft202012Validator(schema, registry=Registry())
+    validator = Draft202012Validator(schema, registry=Registry(), format_checker=formats)
     try:
         error = next(validator.iter_errors(content), None)
     except Exception as broken:  # jsonschema raises almost anything for a schema that is wrong
@@ -105,3 +125,7 @@ def _schema_misfit(schema: dict[str, Any], content: object) -> str | None:
     if error is None:
         return None
     return ": ".join([*map(str, error.path), error.message])
+
+
+def _parses_as(kind: type, value: object) -> bool:
+    return not isinstance(value, str) or msgspec.convert(value, kind) is not None

@@ -1,13 +1,12 @@
 """What callers ask of an open board, directly or over MCP: start, answer, cancel and list."""
 
-import contextlib
 import contextvars
 import functools
 import inspect
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
-import attrs
+from msgspec import Struct
 
 from callboard_statemachine import commands as c
 from callboard_statemachine.events import NULL, Answered, Created, Json
@@ -15,8 +14,8 @@ from callboard_statemachine.state import State
 from callboard_statemachine.table import Decision
 from callboard_storage.errors import LogDamaged, LogError
 
-from . import telemetry
-from .attempt import running_on
+from . import steps, telemetry
+from .attempt import current, running_on
 from .config import Preparation, exceeded
 from .engine import Engine, Owner
 from .errors import BoardClosed, InvalidInput, UnknownTask
@@ -26,8 +25,7 @@ from .router import KeyTaken
 from .values import from_json, meta_to_json, storable, to_name
 
 
-@attrs.frozen(kw_only=True)
-class Start:
+class Start(Struct, frozen=True, kw_only=True):
     """A request for a new task, with its arguments checked."""
 
     handler: Handler
@@ -43,15 +41,17 @@ class Start:
     close: Callable[[], None] | None = None
 
 
-@contextlib.contextmanager
-def error_policy(engine: Engine) -> Iterator[None]:
+class error_policy:  # not a generator, since it surrounds every call
     """Let `on_error` choose what a caller sees of trouble with the log."""
-    try:
-        yield
-    except LogError as error:
-        if replacement := engine.on_error(error, None):
+
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+
+    def __enter__(self) -> None: ...
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, LogError) and (replacement := self._engine.on_error(error, None)):
             raise replacement from error
-        raise
 
 
 def _caller(engine: Engine, owner: Owner, by: str | None = None) -> str:
@@ -76,7 +76,7 @@ async def start(engine: Engine, request: Start) -> State:
     parent_id = None if parent is None else parent.state.id
     meta = meta_to_json(request.meta, "The metadata", limits)
 
-    if earlier := await _with_key(engine, request, owner, parent_id):
+    if key and (earlier := await _with_key(engine, request, key, owner, parent_id)):
         return earlier
     _check_room(engine, owner, is_child=parent is not None)
     task, preparation = engine.setup.world.new_id(), None
@@ -111,23 +111,31 @@ async def start(engine: Engine, request: Start) -> State:
     by = "parent" if parent is not None else _caller(engine, request.owner)
     while True:
         state = preparation and preparation.state
-        launch = Launch(contextvars.copy_context(), state, request.body, request.close)
+        launch = Launch(_callers_context(), state, request.body, request.close)
         try:
-            return await _create(engine, task, spec, by, handler, launch if holds else None)
+            return await _create(engine, task, spec, by, launch if holds else None)
         except KeyTaken:
-            if earlier := await _with_key(engine, request, owner, parent_id):
+            if key and (earlier := await _with_key(engine, request, key, owner, parent_id)):
                 return earlier
 
 
+def _callers_context() -> contextvars.Context:
+    """The caller's variables, less those by which a child would keep all its ancestors alive."""
+    context = contextvars.copy_context()
+    if current.get() is not None:
+        context.run(current.set, None)
+        context.run(steps.inside.set, None)
+    return context
+
+
 async def _create(
-    engine: Engine, task: str, spec: Created, by: str, handler: Handler, launch: Launch | None
+    engine: Engine, task: str, spec: Created, by: str, launch: Launch | None
 ) -> State:
     if launch is None:
         return (await engine.router.send(task, c.Create(spec), by)).state
     # The actor is there before the commit, so the task runs even if its caller is cancelled now.
-    actor = engine.add_actor(State(task), spec.owner, handler, launch)
-    gates = engine.gates(handler, child=spec.parent is not None)
-    create = c.Create(spec, start=engine.places.try_take(actor.ticket, gates))
+    actor = engine.add_actor(State(task), spec, launch)
+    create = c.Create(spec, start=engine.places.try_take(actor.ticket, actor.gates))
     return (await engine.router.send(task, create, by, failed=actor.stillborn)).state
 
 
@@ -140,11 +148,9 @@ async def _prepare(prepared: Any) -> Preparation:
 
 
 async def _with_key(
-    engine: Engine, request: Start, owner: str | None, parent: str | None
+    engine: Engine, request: Start, key: str, owner: str | None, parent: str | None
 ) -> State | None:
-    if request.key is None:
-        return None
-    task = engine.log.reader.with_key(owner, request.handler.name, parent, request.key)
+    task = engine.log.reader.with_key(owner, request.handler.name, parent, key)
     if task is None:
         return None
     try:
@@ -153,7 +159,7 @@ async def _with_key(
         return None
     if from_json(state.spec.arguments) != from_json(request.arguments):
         raise InvalidInput(
-            f"The key {request.key!r} already started a task of {request.handler.name!r} with"
+            f"The key {key!r} already started a task of {request.handler.name!r} with"
             " other arguments. Use a new key for new work."
         )
     return state

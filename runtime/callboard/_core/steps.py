@@ -13,7 +13,7 @@ from callboard_statemachine import commands as c
 from callboard_statemachine.events import Json
 
 from . import telemetry
-from .annotations import Converter, converter, hints_of, is_async
+from .annotations import Converter, awaited, converter, hint_of, is_async
 from .errors import InvalidInput, LimitExceeded, StepInterrupted, failure
 from .outcomes import as_failure
 from .places import Ticket
@@ -25,12 +25,24 @@ if TYPE_CHECKING:
 inside: contextvars.ContextVar[Step | None] = contextvars.ContextVar("step", default=None)
 
 
-def _result_converter(fn: Callable[..., Any]) -> Converter | None:
+def _result_converter(name: str, fn: Callable[..., Any]) -> Converter | None:
+    """Whatever is wrong with `fn` is found here, before it has had its effect."""
+    if not callable(fn):
+        if inspect.iscoroutine(fn):
+            fn.close()
+        raise InvalidInput(
+            f"The step {name!r} needs a function, not {type(fn).__name__}. Write"
+            " task.step(name, fn, *args), and do not call fn yourself."
+        )
     try:
-        annotation = hints_of(fn).get("return")
-    except (NameError, TypeError):
+        annotation = hint_of(fn, "return")
+        return None if annotation is None else converter(awaited(annotation))
+    except NameError:
         return None
-    return None if annotation is None else converter(annotation)
+    except TypeError as error:
+        raise InvalidInput(
+            f"The result of the step {name!r} cannot be recorded: {error}."
+        ) from None
 
 
 class Step:
@@ -41,7 +53,7 @@ class Step:
         self.name = name
         self._fn = fn
         self._once = once
-        self._convert = _result_converter(fn)
+        self._convert = _result_converter(name, fn)
         self._began_at = 0.0
 
     async def run(self, args: tuple[Any, ...]) -> Any:
@@ -86,7 +98,8 @@ class Step:
             decoded = self._decode(result)
             if self._convert is None and not _is_plain(value):
                 raise InvalidInput(
-                    f"{what} is not plain JSON. Give its function a return annotation."
+                    f"{what} is not plain JSON. Give its function a return annotation, with"
+                    " names that its module can resolve at run time."
                 )
         except (InvalidInput, LimitExceeded) as error:
             raise attempt.fail(as_failure(error)) from None
@@ -120,6 +133,10 @@ class Step:
                 engine.places.release(ticket)
                 if inspect.isawaitable(value):  # such as from `lambda: fetch(url)`
                     value = await value
+        except Exception:
+            # asyncio would otherwise deliver a cancel that the thread outlasted at some later wait.
+            await engine.host.checkpoint()
+            raise
         finally:
             engine.places.release(ticket)
         return await self.record(value)

@@ -1,6 +1,8 @@
 """Users' values on their way into the log: as JSON or as text, and within the limits."""
 
 import math
+from collections.abc import Iterator, Mapping
+from pathlib import PurePath
 from typing import Any
 
 import msgspec
@@ -8,16 +10,18 @@ import msgspec
 from callboard_statemachine.events import NULL, Json
 
 from .config import Limits, exceeded
-from .errors import InvalidInput
+from .errors import InvalidInput, LimitExceeded
 
 
-def _dump_model(value: Any) -> Any:
+def _dump(value: Any) -> Any:
+    if isinstance(value, PurePath):
+        return str(value)
     if hasattr(value, "model_dump"):
         return value.model_dump(mode="json", by_alias=True)
     raise TypeError(f"{type(value).__name__} has no JSON form")
 
 
-_encode = msgspec.json.Encoder(enc_hook=_dump_model).encode
+_encode = msgspec.json.Encoder(enc_hook=_dump).encode
 from_json = msgspec.json.Decoder().decode
 
 
@@ -25,15 +29,18 @@ def to_json(value: object, what: str, limits: Limits) -> Json:
     """Encode a value. `what` names it in the error if it is not JSON or is past a limit."""
     try:
         data = _encode(value)
+        if len(data) > limits.value_size:
+            raise exceeded(limits, "value_size", f"{what} takes {len(data)} bytes")
+        decoded = from_json(data)  # the log must never hold what it cannot read back
         if b"null" in data:  # which is how the encoder writes NaN and the infinities
-            _refuse_non_finite(msgspec.to_builtins(value, enc_hook=_dump_model))
+            _refuse_non_finite(msgspec.to_builtins(value, enc_hook=_dump))
+    except LimitExceeded:
+        raise
     except RecursionError:
         raise exceeded(limits, "value_depth", f"{what} is nested too deeply") from None
-    except (TypeError, ValueError, OverflowError, msgspec.EncodeError) as error:
+    except Exception as error:  # a model's own serializer may raise anything
         raise InvalidInput(f"{what} cannot be written as JSON: {error}.") from None
-    if len(data) > limits.value_size:
-        raise exceeded(limits, "value_size", f"{what} takes {len(data)} bytes")
-    if data.count(b"[") + data.count(b"{") > limits.value_depth < _depth(data):
+    if data.count(b"[") + data.count(b"{") > limits.value_depth < _depth(decoded):
         raise exceeded(limits, "value_depth", f"{what} is nested too deeply")
     return Json(data)
 
@@ -42,12 +49,12 @@ def meta_to_json(meta: object, what: str, limits: Limits) -> Json:
     """Encode metadata, which is an object or nothing."""
     if meta is None:
         return NULL
-    if not hasattr(meta, "keys"):
+    if not isinstance(meta, Mapping):
         raise InvalidInput(f"{what} must be a mapping, not {type(meta).__name__}.")
-    return to_json(dict(meta), what, limits) if meta else NULL  # type: ignore[call-overload]
+    return to_json(dict(meta), what, limits) if meta else NULL
 
 
-def _levels(value: object) -> Any:
+def _levels(value: object) -> Iterator[list[object]]:
     """Yield all the values at each level of nesting, outermost first."""
     level = [value]
     while level:
@@ -67,9 +74,8 @@ def _refuse_non_finite(value: object) -> None:
                 raise ValueError(f"{item} has no JSON form")
 
 
-def _depth(data: bytes) -> int:
-    levels = _levels(from_json(data))
-    return sum(any(isinstance(item, dict | list) for item in level) for level in levels)
+def _depth(value: object) -> int:
+    return sum(any(isinstance(item, dict | list) for item in level) for level in _levels(value))
 
 
 def storable(text: str) -> str:
