@@ -1,5 +1,7 @@
 import pytest
 
+pytest_plugins = ["tests.backstop"]
+
 
 @pytest.fixture(params=["asyncio", "trio"])
 def anyio_backend(request):
