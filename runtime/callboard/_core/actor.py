@@ -10,6 +10,7 @@ import trio
 
 from callboard_statemachine import commands as c
 from callboard_statemachine.effects import failure
+from callboard_statemachine.events import Created
 from callboard_statemachine.state import HANDLED, Phase, State
 from callboard_statemachine.table import Decision
 from callboard_storage.errors import LogDamaged, LogError
@@ -40,20 +41,16 @@ class Actor:
     """
 
     def __init__(
-        self,
-        engine: Engine,
-        handler: Handler,
-        state: State,
-        owner: str | None,
-        launch: Launch | None,
+        self, engine: Engine, handler: Handler, state: State, spec: Created, launch: Launch | None
     ) -> None:
         self.engine = engine
         self.handler = handler
         self.state = state
-        self.owner = owner  # known before the task's first event is
+        self.owner = spec.owner  # `state` is blank until the task's first commit
+        self.gates = engine.gates(handler, child=spec.parent is not None)
         self.launch = launch
         self.bell = Bell(engine.host)
-        self.alarms = Alarms(engine.now)
+        self.alarms = Alarms(engine.now, engine.timers)
         self.ticket = Ticket()
         self.attempt: Attempt | None = None
         self._probation_ends: float | None = None
@@ -68,6 +65,8 @@ class Actor:
     def spawn(self) -> None:
         if not self._spawned:
             self._spawned = True
+            if self.state.phase is Phase.QUEUED:
+                self._admitted()  # now, in the order of commits: trio starts tasks in any order
             self.engine.host.spawn_on_trio(self._live)
 
     def stillborn(self) -> None:
@@ -83,7 +82,8 @@ class Actor:
                     if command := self._next_command():
                         await self._send(command)
                     else:
-                        await self.bell.wait(self.alarms.next)
+                        self.alarms.wind(self.bell)
+                        await self.bell.wait()
             except (BoardClosed, LogDamaged):
                 raise
             except Exception as error:
@@ -130,12 +130,11 @@ class Actor:
         if _PROBATION in self.ticket.held and (
             not state.crashes or self.alarms.passed(self._probation_ends)
         ):
-            self.engine.places.release(self.ticket, keep=self._gates())
+            self.engine.places.release(self.ticket, keep=self.gates)
         attempt.wake()
-        late = tuple(key for key in state.open if self.alarms.passed(state.questions[key].deadline))
-        if late:
-            return c.Withdraw(attempt.number, late, "timeout")
-        return attempt.progress.due()
+        if late := [key for key in state.open if self.alarms.passed(state.questions[key].deadline)]:
+            return c.Withdraw(attempt.number, tuple(late), "timeout")
+        return attempt.progress.due(attempt)
 
     async def _send(self, command: c.Command) -> None:
         """Send a command once. If the log fails, it is still due afterwards and is sent again."""
@@ -160,6 +159,8 @@ class Actor:
                 raise error
             case Decision(row=row) if self.state is before:  # to send it again would be to spin
                 raise RuntimeError(f"{type(command).__name__} in {before.phase}: {row.then}")
+            case _ if isinstance(command, c.SetStatus) and self.attempt is not None:
+                self.attempt.progress.committed(self.attempt, command.said)
 
     async def _fail_for(self, error: Exception) -> None:
         """A fault in the machinery ends this task, and touches no other."""
@@ -211,6 +212,7 @@ class Actor:
 
     def _leave(self) -> None:
         self._end_attempt()
+        self.alarms.stop()
         self.engine.places.release(self.ticket)
         self.engine.router.forget(self.state.id, self._changed)
         self.engine.actor_left(self)
@@ -219,18 +221,15 @@ class Actor:
 
     # Its place
 
-    def _gates(self) -> Gates:
-        return self.engine.gates(self.handler, child=self.state.spec.parent is not None)
-
     def _missing_gates(self) -> Gates:
-        return tuple(gate for gate in self._gates() if gate not in self.ticket.held)
+        return tuple(gate for gate in self.gates if gate not in self.ticket.held)
 
     def _admitted(self) -> bool:
         if self.ticket.held or self.ticket.wanted:
             return not self.ticket.wanted
         if self.state.not_before and not self.alarms.passed(self.state.not_before):
             return False
-        return self._take_or_queue(self._gates() + ((_PROBATION,) if self.state.crashes else ()))
+        return self._take_or_queue(self.gates + ((_PROBATION,) if self.state.crashes else ()))
 
     def _take_or_queue(self, gates: Gates) -> bool:
         if self.engine.places.try_take(self.ticket, gates):
@@ -240,7 +239,7 @@ class Actor:
 
     def give_up_place(self) -> None:
         """A handler that waits holds no place. A thread is still a thread, though."""
-        self.engine.places.release(self.ticket, keep=self._gates()[-1:] * self.handler.threaded)
+        self.engine.places.release(self.ticket, keep=self.gates[-1:] * self.handler.threaded)
         if self.engine.shutdown is not None:
             self.bell.ring()
 
@@ -248,5 +247,6 @@ class Actor:
         return not self.ticket.wanted and self._take_or_queue(self._missing_gates())
 
     def seize_place(self) -> None:
-        self.engine.places.leave_queue(self.ticket)
-        self.engine.places.take(self.ticket, self._missing_gates())
+        if self.ticket.held != self.gates:
+            self.engine.places.leave_queue(self.ticket)
+            self.engine.places.take(self.ticket, self._missing_gates())

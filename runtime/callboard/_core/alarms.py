@@ -5,6 +5,9 @@ from collections.abc import Callable
 
 import trio
 
+from .hosts import Bell
+from .timers import Timer, Timers
+
 
 class Alarms:
     """A deadline has passed once the wall clock or the monotonic clock says so.
@@ -12,10 +15,12 @@ class Alarms:
     So setting the wall clock back delays nothing, and time that the machine spent asleep counts.
     """
 
-    __slots__ = ("_armed", "_now", "next")
+    __slots__ = ("_armed", "_now", "_timer", "_timers", "next")
 
-    def __init__(self, now: Callable[[], float]) -> None:
+    def __init__(self, now: Callable[[], float], timers: Timers) -> None:
         self._now = now
+        self._timers = timers
+        self._timer: Timer | None = None
         self._armed: dict[float, float] = {}
         self.next = math.inf  # on trio's clock: the nearest deadline asked about, and not passed
 
@@ -29,3 +34,14 @@ class Alarms:
             return True
         self.next = min(self.next, due)
         return False
+
+    def wind(self, bell: Bell) -> None:
+        """Have `bell` ring at `next`, unless it is set to ring sooner."""
+        timer = self._timer
+        if self.next < (math.inf if timer is None or timer.bell is None else timer.at):
+            self.stop()
+            self._timer = self._timers.ring_at(self.next, bell)
+
+    def stop(self) -> None:
+        if self._timer is not None:
+            self._timers.cancel(self._timer)

@@ -48,13 +48,13 @@ class Attempt:
         self.actor = actor
         self.engine = actor.engine
         self.number = actor.state.attempt
-        self.context = TaskContext(self)
+        self._context: TaskContext | None = None
         self.outcome: c.Command | None = None  # set when the handler has stopped
         self.fault: TaskFailed | None = None  # fails the task, even if the handler catches it
         self.told: Literal["stop", "shutdown"] | None = None
         self.over = False  # the task has moved on, so nothing that this run does counts
         self.parked = 0  # how many waits for an answer, a sleep or a child are under way
-        self.progress = Progress(self)
+        self.progress = Progress()
         self.kept: Ticket | None = None  # the place of a handler that was abandoned
         self.watches: list[Watch] = []
         self._waits: list[tuple[Callable[[], bool], Waiter]] = []
@@ -63,6 +63,16 @@ class Attempt:
     @property
     def state(self) -> State:
         return self.actor.state
+
+    @property
+    def context(self) -> TaskContext:
+        if self._context is None:
+            self._context = TaskContext(self)
+        return self._context
+
+    @context.setter
+    def context(self, context: TaskContext) -> None:
+        self._context = context
 
     # For the actor
 
@@ -95,15 +105,15 @@ class Attempt:
                 self.outcome = outcomes.returned(value, self.state, self.number, self.engine.limits)
         except BaseException as error:  # SystemExit too: it would stop an asyncio loop
             self.outcome = self._outcome_of(error)
-            if isinstance(error, GeneratorExit):
-                raise
         finally:
-            self._job = None
+            self._job = self._context = None  # so that no cycle is left for the collector
             self.actor.handler_stopped(self)
 
     def _outcome_of(self, error: BaseException) -> c.Command:
         host = self.engine.host
-        if self.told == "shutdown" or isinstance(error, GeneratorExit):
+        # A coroutine that is closed, since its loop is gone, meets GeneratorExit in its own frame.
+        from_handler = error.__traceback__ is not None and error.__traceback__.tb_next is not None
+        if self.told == "shutdown" or (isinstance(error, GeneratorExit) and not from_handler):
             return c.Interrupt(self.number, "shutdown")
         cancelled = isinstance(error, host.Cancelled)
         if isinstance(error, BaseExceptionGroup):

@@ -81,7 +81,7 @@ class TaskContext:
 
     async def working(self, message: str) -> None:
         """Set the status message. In a flood of calls, only the newest now and then is kept."""
-        await self._attempt.progress.say(StatusSet(self._message(message)))
+        await self._attempt.progress.say(self._attempt, StatusSet(self._message(message)))
 
     async def require_input(
         self,

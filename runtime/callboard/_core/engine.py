@@ -16,6 +16,7 @@ from typing import TypeAlias
 import attrs
 
 from callboard_statemachine import commands as c
+from callboard_statemachine.events import Created
 from callboard_statemachine.state import State
 from callboard_storage.errors import LogError
 from callboard_storage.log import Log
@@ -24,13 +25,14 @@ from . import signals, telemetry
 from .actor import Actor
 from .attempt import current
 from .config import Limits
-from .errors import BoardClosed, TaskFailed, UnknownTask
+from .errors import BoardClosed, InvalidInput, TaskFailed, UnknownTask
 from .handlers import Handler, Launch
 from .hosts import Host
 from .patrol import Patrol
 from .places import Gates, Places
 from .router import Router
 from .snapshots import Task, task_of
+from .timers import Timers
 from .values import storable
 from .watching import Watch
 from .world import World
@@ -77,6 +79,7 @@ class Engine:
         self.router = Router(log, host, self.now, self._changed)
         self.patrol = Patrol(self)
         self.places = Places()
+        self.timers = Timers(host)
         self.actors: dict[str, Actor] = {}
         self.owned: collections.Counter[str | None] = collections.Counter()
         self.watches: dict[Watch, None] = {}
@@ -101,6 +104,7 @@ class Engine:
         engine = cls(setup, host, log)
         host.spawn_on_trio(engine.router.run)
         host.spawn_on_trio(engine.patrol.run)
+        host.spawn_on_trio(engine.timers.run)
         if setup.run and setup.world.handle_signals:
             signals.register(engine)
         return engine
@@ -109,7 +113,9 @@ class Engine:
 
     def find(self, task: str, owner: Owner) -> State:
         """The task's newest state. Someone else's task is exactly as unknown as no task."""
-        if isinstance(task, str) and storable(task) == task:
+        if not isinstance(task, str):
+            raise InvalidInput(f"A task's id is a string, not {type(task).__name__}.")
+        if storable(task) == task:
             state = self.router.read(task)
             if state.seq and (owner is ... or owner == state.spec.owner):
                 return state
@@ -137,11 +143,9 @@ class Engine:
             gates += ((("threads", child), self.limits.threads),)
         return gates
 
-    def add_actor(
-        self, state: State, owner: str | None, handler: Handler, launch: Launch | None
-    ) -> Actor:
-        actor = self.actors[state.id] = Actor(self, handler, state, owner, launch)
-        self.owned[owner] += 1
+    def add_actor(self, state: State, spec: Created, launch: Launch | None) -> Actor:
+        actor = self.actors[state.id] = Actor(self, self.handlers[spec.name], state, spec, launch)
+        self.owned[spec.owner] += 1
         self.patrol.listen()
         return actor
 
@@ -160,7 +164,8 @@ class Engine:
         spec = state.spec
         held = state.holder == self.holder and state.live
         if held and state.id not in self.actors and self.can_run(spec.name):
-            self.add_actor(state, spec.owner, self.handlers[spec.name], None).spawn()
+            self.add_actor(state, spec, None).spawn()
+            self.router.reread(state.id)  # news that came during our commit went to nobody
         if state.cancelling:
             with contextlib.suppress(LogError, BoardClosed):  # the patrol finds what this misses
                 for child in self.log.reader.children_to_cancel(state.id):
@@ -187,7 +192,7 @@ class Engine:
             interrupt_at = self.now() + self.setup.shutdown_grace
             self.shutdown = Shutdown(interrupt_at, interrupt_at + UNWIND)
             self.wake_actors()
-            self._end_waits_if_drained()
+        self._end_waits_if_drained()
 
     def _end_waits_if_drained(self) -> None:
         """Not sooner, so that a caller still gets the result of a handler that finishes in time."""
@@ -212,6 +217,7 @@ class Engine:
             self.begin_shutdown()
             await self.host.outwait(self.drained)
             self.patrol.close()
+            self.timers.close()
             self.router.close()
             await self.host.outwait(self.router.stopped)
             await self.host.in_thread(self.log.close)

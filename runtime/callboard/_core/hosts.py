@@ -59,8 +59,11 @@ class Bell:
         """Return when it has rung since the last wait, or at `deadline` on trio's clock."""
         if not self._rung:
             self._task = trio.lowlevel.current_task()
-            with trio.CancelScope(deadline=deadline):
+            if deadline == math.inf:  # a cancel scope would cost more than the wait
                 await trio.lowlevel.wait_task_rescheduled(self._abort)
+            else:
+                with trio.CancelScope(deadline=deadline):
+                    await trio.lowlevel.wait_task_rescheduled(self._abort)
         self._rung = False
 
     def _abort(self, _: object) -> trio.lowlevel.Abort:

@@ -65,10 +65,12 @@ class Places:
     def release(self, ticket: Ticket, keep: Gates = ()) -> None:
         """Give up everything that the ticket holds or waits for, except `keep`."""
         self.leave_queue(ticket)
-        for gate in ticket.held:
-            if gate not in keep:
+        held, ticket.held = ticket.held, ()
+        for gate in held:
+            if gate in keep:
+                ticket.held += (gate,)
+            else:
                 self.used[gate[0]] -= 1
-        ticket.held = tuple(gate for gate in ticket.held if gate in keep)
         while self._queues and self._admit_next():
             pass
 

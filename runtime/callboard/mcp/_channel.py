@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -18,7 +19,7 @@ from callboard_statemachine.events import StatusSet
 from .._core.errors import TaskFailed, failure
 from .._core.values import storable
 from ._callers import Request
-from ._wire import Json, Origin
+from ._wire import Json, Origin, is_modern, related_to, with_meta
 
 if TYPE_CHECKING:
     from .._core.attempt import Attempt
@@ -62,6 +63,7 @@ class Channel:
         self._origin = origin
         self._request = request
         self.request_open = request is not None
+        self.as_task = False  # the client gets the task's id, and not the result, as its reply
         self.attempt: Attempt | None = None
 
     def session(self) -> ServerSession:
@@ -117,19 +119,33 @@ class Channel:
         elif self._request is not None:
             # A task outlives its request and perhaps its connection, and must not fail for that.
             with contextlib.suppress(anyio.BrokenResourceError, anyio.ClosedResourceError):
-                related = self.request_open and not method.endswith(("list_changed", "updated"))
-                await notify_client(self._request, method, params and dict(params), related=related)  # type: ignore[arg-type]
+                await self._pass_on(self._request, method, None if params is None else dict(params))
+
+    async def _pass_on(self, request: Request, method: str, params: Json | None) -> None:
+        if method.endswith(("list_changed", "updated")):  # news of the server, not of this call
+            return await notify_client(request, method, params, related=False)
+        task = self.attempt.state.id if self.as_task and self.attempt is not None else None
+        if is_modern(request.protocol_version):
+            if task is not None or not self.request_open:
+                return None  # this revision has no stream for it
+        elif task is not None:
+            params = with_meta(params or {}, related_to(task))
+        return await notify_client(request, method, params, related=self.request_open and not task)
 
     async def progress(
         self, progress: float, total: float | None = None, message: str | None = None
     ) -> None:
         if self.attempt is not None:
-            amount = f"{progress:g}" if total is None else f"{progress:g}/{total:g}"
+            amount = f"{progress:.12g}" if total is None else f"{progress:.12g}/{total:.12g}"
             text = storable(message or amount)[: self.attempt.engine.limits.message_length]
-            numbers = float(progress), None if total is None else float(total)
-            await self.attempt.progress.say(StatusSet(text, *numbers))
+            said = StatusSet(text, _finite(progress), _finite(total))
+            await self.attempt.progress.say(self.attempt, said)
         elif self._request is not None:
             await self._request.session.report_progress(progress, total, message)
+
+
+def _finite(number: float | None) -> float | None:
+    return float(number) if number is not None and math.isfinite(number) else None
 
 
 def unanswered_resolver() -> TaskFailed:
