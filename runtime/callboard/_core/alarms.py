@@ -8,6 +8,8 @@ import trio
 from .hosts import Bell
 from .timers import Timer, Timers
 
+JITTER = 0.0001  # the two clocks are never read in the same instant
+
 
 class Alarms:
     """A deadline has passed once the wall clock or the monotonic clock says so.
@@ -28,8 +30,9 @@ class Alarms:
         if deadline is None:
             return False
         monotonic = trio.current_time()
-        due = min(monotonic + (deadline - self._now()), self._armed.get(deadline, math.inf))
-        self._armed[deadline] = due
+        due = self._armed.get(deadline, math.inf)
+        if (by_wall := monotonic + (deadline - self._now())) < due - JITTER:
+            due = self._armed[deadline] = by_wall
         if due <= monotonic:
             return True
         self.next = min(self.next, due)
