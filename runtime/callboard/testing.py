@@ -9,12 +9,12 @@ import attrs
 
 from callboard_storage.log import Log
 
-from ._core.board import engine_of, setup_of
+from ._core.board import engine_of, setup_of, users_of
 from ._core.config import Duration, seconds
 from ._core.errors import InvalidInput
 from ._core.snapshots import Task
-from ._debug import rerun as _rerun
-from ._debug.rerun_script import script_of
+from ._debug.rerun import runner
+from ._debug.rerun.script import script_of
 from ._debug.scratch import App, Clock, board_of, cut_off, plant, redirected
 from ._debug.settling import Settler
 from ._debug.sources import open_source
@@ -45,7 +45,7 @@ class Sandbox:
 
     async def __aexit__(self, *exc_info: object) -> None:
         with self._undo:
-            if self._board._users:  # a restart that failed has left it closed
+            if users_of(self._board):  # a restart that failed has left it closed
                 cut_off(self._board)
                 await self._board.__aexit__()
 
@@ -57,7 +57,7 @@ class Sandbox:
         """
         board = self._board
         await Settler(engine_of(board)).settle()
-        if board._users > 1:
+        if users_of(board) > 1:
             raise InvalidInput(
                 "Something else keeps the board open, such as a connected client. Leave its"
                 " `async with` before the restart, which would have disconnected it."
@@ -122,7 +122,7 @@ async def rerun(
     __tracebackhide__ = True
     with open_source(path) as source:
         script = script_of(source, source.resolve(task))
-    report = await _rerun.rerun(board_of(app), script, run_steps=run_steps)
+    report = await runner.rerun(board_of(app), script, run_steps=run_steps)
     if report.verdict in ("reproduces", "raises") and report.error is not None:
         report.error.add_note(report.summary)
         raise report.error

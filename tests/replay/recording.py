@@ -1,9 +1,9 @@
 """Making the records that the tests rerun."""
 
 from callboard._core.board import engine_of
-from callboard._debug import rerun as reruns
 from callboard._debug.exports import lines_of
-from callboard._debug.rerun_script import script_of
+from callboard._debug.rerun.runner import rerun
+from callboard._debug.rerun.script import script_of
 from callboard._debug.sources import open_source
 
 
@@ -35,4 +35,4 @@ def export(board, path, *tasks):
 async def report_on(board, path, task=None, **options):
     with open_source(path) as source:
         script = script_of(source, source.resolve(task))
-    return await reruns.rerun(board, script, **options)
+    return await rerun(board, script, **options)

@@ -11,7 +11,7 @@ HOUR = 3600
 @pytest.fixture(autouse=True)
 def short_linger(monkeypatch):
     """These handlers have no second branch that is slow outside steps, so none is cut short."""
-    monkeypatch.setattr("callboard._debug.rerun.LINGER", 0.05)
+    monkeypatch.setattr("callboard._debug.rerun.runner.LINGER", 0.05)
 
 
 def board_with(handler, **config):
@@ -240,7 +240,7 @@ async def test_a_recorded_timeout_shows_where_the_handler_hung(record, monkeypat
 
 
 async def test_a_question_that_the_handler_gave_up_on_is_given_up_again(record, monkeypatch):
-    monkeypatch.setattr("callboard._debug.rerun.LINGER", 30)
+    monkeypatch.setattr("callboard._debug.rerun.runner.LINGER", 30)
 
     async def job(task: TaskContext):
         pending = await task.park_input({"q": form("Quick?")})

@@ -12,10 +12,11 @@ from callboard_statemachine.state import State
 
 from .._core.board import Board
 from .._core.errors import InvalidInput
+from .._core.snapshots import Task
 from .._debug.sources import open_log, short_id
 from .parameters import by_option, json_option, log_argument
 from .prompts import fill_in
-from .terminal import say, say_json
+from .terminal import is_interactive, say, say_json
 
 
 @click.command()
@@ -41,14 +42,15 @@ def answer(log: Path, task: str, responses: str | None, by: str | None, as_json:
         raise InvalidInput(f"{name} has no open question: it is {state.status}.")
     given = _ask(state) if responses is None else _parse(responses, state)
 
-    async def send() -> list[str]:
+    async def send() -> tuple[list[str], Task]:
         async with Board(log, run=False) as board:
-            return await board.answer(state.id, given, by=by)
+            return await board.answer(state.id, given, by=by), await board.get(state.id)
 
-    accepted = trio.run(send)
+    accepted, after = trio.run(send)
     ignored = [key for key in given if key not in accepted]
     if not accepted:
-        raise InvalidInput(f"{name} took no answer: its question closed, or its time ran out.")
+        why = after.error.message if after.error else "The question closed in the meantime."
+        raise InvalidInput(f"{name} took no answer: it is {after.status}. {why}")
     if as_json:
         say_json({"accepted": accepted, "ignored": ignored})
     else:
@@ -58,6 +60,10 @@ def answer(log: Path, task: str, responses: str | None, by: str | None, as_json:
 
 
 def _ask(state: State) -> dict[str, Any]:
+    if not is_interactive():  # piped JSON must never be taken for the text of an answer
+        raise InvalidInput(
+            "There is no terminal to ask at. Give RESPONSES, or - to read them from standard input."
+        )
     return {key: fill_in(key, state.questions[key].request) for key in state.open}
 
 

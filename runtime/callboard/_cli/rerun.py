@@ -1,6 +1,4 @@
-"""`callboard rerun`: today's handler against a recorded task."""
-
-from __future__ import annotations
+"""`callboard rerun`"""
 
 import contextlib
 import functools
@@ -11,17 +9,21 @@ import sys
 import traceback
 from pathlib import Path
 from types import FrameType, TracebackType
-from typing import TYPE_CHECKING
 
+import anyio
 import click
 
+from .._core.board import Board
+from .._core.values import storable
+from .._debug.rerun import runner
+from .._debug.rerun.runner import Report
+from .._debug.rerun.script import script_of
+from .._debug.rerun.tracebacks import location, origin, users_frame, users_traceback
+from .._debug.rerun.trail import Visit
+from .._debug.scratch import board_of
+from .._debug.sources import open_source
 from .parameters import json_option, log_argument, task_argument
 from .terminal import FAINT, is_interactive, safe, say, say_block, say_json
-
-if TYPE_CHECKING:
-    from .._core.board import Board
-    from .._debug.rerun import Report
-    from .._debug.rerun_trail import Visit
 
 
 @click.command()
@@ -48,23 +50,17 @@ def rerun(
     Recorded steps, answers and sleeps come from the record, and no log is written. Code outside
     steps does run. The exit status is 0 if the handler matches the record or gets past its failure.
     """
-    import anyio
-
-    from .._debug import rerun as reruns
-    from .._debug.rerun_script import script_of
-    from .._debug.sources import open_source
-
     with open_source(log) as source:
         script = script_of(source, source.resolve(task))
     visits: list[Visit] = []
     # With --json, nothing that the app prints may end up among it.
     with contextlib.redirect_stdout(sys.stderr if as_json else sys.stdout):
         board = _load(app)
-        handler = reruns.handler_for(board, script)
+        handler = runner.handler_for(board, script)
         if not (yes or handler.config.resume or handler.config.retries):
             _confirm(handler.name)
         on_visit = visits.append if as_json else _say_visit
-        run = functools.partial(reruns.rerun, board, script, run_steps=run_steps, on_visit=on_visit)
+        run = functools.partial(runner.rerun, board, script, run_steps=run_steps, on_visit=on_visit)
         logger = logging.getLogger("callboard")
         logger.addFilter(_is_news)
         try:
@@ -83,9 +79,6 @@ def rerun(
 
 
 def _load(app: str) -> Board:
-    from .._debug.rerun_errors import location
-    from .._debug.scratch import board_of
-
     module, _, name = app.partition(":")
     if not all(part.isidentifier() for part in [*module.split("."), *name.split(".")]):
         example = f"{app!r} is not MODULE:OBJECT, such as server:board for `board` in server.py."
@@ -151,9 +144,6 @@ def _say_as_json(report: Report, visits: list[Visit]) -> None:
 
 
 def _traceback(report: Report) -> str | None:
-    from .._core.values import storable
-    from .._debug.rerun_errors import users_traceback
-
     if (error := report.error) is None or report.verdict not in ("reproduces", "raises"):
         return None
     return storable("".join(traceback.format_exception(type(error), error, users_traceback(error))))
@@ -162,8 +152,6 @@ def _traceback(report: Report) -> str | None:
 def _debug(error: BaseException) -> None:
     """Stand at the user's own line. The frames of any library below it are a `down` away."""
     import pdb
-
-    from .._debug.rerun_errors import origin, users_frame, users_traceback
 
     error = origin(error)
     if (found := users_frame(error)) is None:

@@ -1,4 +1,4 @@
-"""`callboard ui`: serve the web inspector."""
+"""`callboard ui`"""
 
 import contextlib
 import threading
@@ -7,6 +7,7 @@ from urllib.parse import quote
 
 import click
 
+from .._debug.sources import open_source
 from .parameters import log_argument, task_argument
 from .terminal import FAINT, say
 
@@ -29,11 +30,11 @@ def ui(log: Path, task: str | None, host: str, port: int, in_browser: bool) -> N
     Prints a URL, and serves it until Ctrl-C. The URL holds a token that is new each time: anyone
     who has it and can reach the port can read the whole log. With TASK, it leads to that task.
     """
+    # Imported here because `callboard --help` loads every command, and needs no web server.
     import webbrowser
 
     from .._debug.inspector.access import Access, is_loopback
     from .._debug.inspector.server import application, listen, server_of
-    from .._debug.sources import open_source
 
     if not host:  # to a socket that means every address, which no one should get by a slip
         raise click.BadParameter("it is empty.", param_hint="'--host'")

@@ -14,7 +14,7 @@ from callboard_statemachine.state import Phase, fold
 from callboard_statemachine.table import Decision, Row
 from callboard_storage.log import Log
 
-from .._core.board import Board, engine_of, setup_of
+from .._core.board import Board, engine_of, setup_of, users_of
 from .._core.engine import Shutdown
 from .._core.errors import InvalidInput
 from .._core.world import World
@@ -52,7 +52,7 @@ def redirected(board: Board, clock: Clock) -> Iterator[Path]:
 
     Whatever is done to the board's setup in the meantime is undone.
     """
-    if board._users or board._changing:
+    if users_of(board) or board._changing:
         raise InvalidInput(f"{board!r} is open. Close it first, so that it can change its log.")
     setup = setup_of(board)
     original = attrs.asdict(setup, recurse=False)

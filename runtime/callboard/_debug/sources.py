@@ -64,7 +64,7 @@ class Source:
             case [task]:
                 return task
             case [] if text:
-                raise UnknownTask(f"{self.path} has no task {prefix!r}. It may have expired.")
+                raise self._unknown(prefix)
             case []:
                 raise UnknownTask(f"{self.path} has no tasks.")
             case [first, second] if text:
@@ -77,13 +77,13 @@ class Source:
         """The events of the task with this whole id. Raises `UnknownTask`."""
         if records := self.reader.records(task):
             return records
-        raise UnknownTask(f"{self.path} has no task {task!r}. It may have expired.")
+        raise self._unknown(task)
 
     def state(self, task: str) -> State:
         """The state of the task with this whole id. Raises `UnknownTask` and `LogDamaged`."""
         if (state := self.reader.catch_up(State(task))).seq:
             return state
-        raise UnknownTask(f"{self.path} has no task {task!r}. It may have expired.")
+        raise self._unknown(task)
 
     def tasks(
         self, which: Filter | None = None, *, before: str | None = None, limit: int = 50
@@ -118,6 +118,9 @@ class Source:
         if self.is_export or not locks.folder_of(log).is_dir():
             return None
         return locks.is_alive(log, holder)
+
+    def _unknown(self, task: str | None) -> UnknownTask:
+        return UnknownTask(f"{self.path} has no task {task!r}. It may have expired.")
 
     def _message(self, task: str) -> str | None:
         try:

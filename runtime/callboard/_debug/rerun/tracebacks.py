@@ -8,7 +8,7 @@ import traceback
 from pathlib import Path
 from types import FrameType, TracebackType
 
-_OWN_CODE = Path(__file__).parents[1]
+_OWN_CODE = Path(__file__).parents[2]
 _LIBRARIES = [sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")]
 
 _GROUP_MARGIN = re.compile(r"^ +[|+][ -]?", re.MULTILINE)

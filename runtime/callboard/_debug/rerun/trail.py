@@ -7,11 +7,11 @@ from typing import Any
 
 import attrs
 
-from .._core.attempt import Attempt
-from .._core.config import Duration, seconds
-from .._core.context import PendingInput, TaskContext
-from .._core.steps import Step
-from .rerun_script import Call, Kind, Mark, Place
+from ..._core.attempt import Attempt
+from ..._core.config import Duration, seconds
+from ..._core.context import PendingInput, TaskContext
+from ..._core.steps import Step
+from .script import Call, Kind, Mark, Place
 
 
 @attrs.frozen(eq=False)

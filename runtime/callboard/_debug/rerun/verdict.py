@@ -8,13 +8,13 @@ import msgspec
 from callboard_statemachine import events as e
 from callboard_statemachine.state import Phase, State
 
-from .._core.errors import TaskCancelled, TaskFailed, UnknownTask
-from .._core.outcomes import GENERIC
-from .._core.values import from_json
-from .rerun_errors import came_from_a_step, headline, headline_of, is_same
-from .rerun_script import Call, Mark
-from .rerun_trail import Trail, Visit
-from .timeline import duration, preview, question_text
+from ..._core.errors import TaskCancelled, TaskFailed, UnknownTask
+from ..._core.outcomes import GENERIC
+from ..._core.values import from_json
+from ..timeline import duration, preview, question_text
+from .script import Call, Mark
+from .tracebacks import came_from_a_step, headline, headline_of, is_same
+from .trail import Trail, Visit
 
 Verdict: TypeAlias = Literal["matches", "gets_past", "reproduces", "raises", "departs", "stops"]
 Finding: TypeAlias = tuple[Verdict, str]

@@ -1,4 +1,4 @@
-"""Running today's handler against a recorded task.
+"""Making the calls of a script.
 
 The user's own board does the running, on a throwaway log that holds the record. So steps, answers
 and sleeps are replayed by the very code that replays them after a crash.
@@ -16,19 +16,19 @@ from callboard_statemachine import events as e
 from callboard_statemachine.state import HANDLED, State
 from callboard_storage.log import Log
 
-from .._core.attempt import Attempt, current
-from .._core.board import Board, engine_of, setup_of
-from .._core.engine import Engine
-from .._core.errors import InvalidInput, ShuttingDown
-from .._core.handlers import Handler
-from .._core.outcomes import Crash, sole_cause
-from .._core.snapshots import Task, task_of
-from .._core.world import new_task_id
-from .rerun_errors import location
-from .rerun_script import Call, Script
-from .rerun_trail import Trail, TrailedContext, Visit
-from .rerun_verdict import Run, Verdict, judge
-from .scratch import Clock, cut_off, plant, redirected
+from ..._core.attempt import Attempt, current
+from ..._core.board import Board, engine_of, setup_of
+from ..._core.engine import Engine
+from ..._core.errors import InvalidInput, ShuttingDown
+from ..._core.handlers import Handler
+from ..._core.outcomes import Crash, sole_cause
+from ..._core.snapshots import Task, task_of
+from ..._core.world import new_task_id
+from ..scratch import Clock, cut_off, plant, redirected
+from .script import Call, Script
+from .tracebacks import location
+from .trail import Trail, TrailedContext, Visit
+from .verdict import Run, Verdict, judge
 
 # In real seconds. One branch of a handler may be stuck while another goes on, and code outside
 # steps takes what time it takes, so only silence shows that a handler has got as far as it will.

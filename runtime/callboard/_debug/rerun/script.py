@@ -16,9 +16,9 @@ from callboard_statemachine import events as e
 from callboard_statemachine.events import Record
 from callboard_statemachine.state import State, fold
 
-from .._core.config import LONGEST
-from .sources import Source
-from .timeline import timeline
+from ..._core.config import LONGEST
+from ..sources import Source
+from ..timeline import timeline
 
 GRACE = 2.0  # for a handler that ignores the recorded cancel
 
