@@ -155,7 +155,8 @@ class Decision(Struct, frozen=True):
 
 def decide(state: State, command: c.Command, now: float, by: str) -> Decision:
     """Apply the table to one command."""
-    now = max(now, state.updated_at)  # a task's own time never runs backward
+    # A task's history never runs backward, but deadlines count from the clock as it is now.
+    at = max(now, state.updated_at)
     for row in _ROWS[state.phase, type(command)]:
         if row.guard is None or row.guard(state, command, now):
             break
@@ -166,7 +167,7 @@ def decide(state: State, command: c.Command, now: float, by: str) -> Decision:
     if isinstance(row.then, list):
         expected = row.to or state.phase
         for effect in row.then:
-            records.append(Record(state.id, state.seq + 1, now, by, effect(state, command, now)))
+            records.append(Record(state.id, state.seq + 1, at, by, effect(state, command, now)))
             state = evolve(state, records[-1])
         if state.phase is not expected:
             raise LookupError(f"{type(command).__name__} led to {state.phase}, not to {expected}")
