@@ -20,7 +20,7 @@ from .telemetry import logger
 if TYPE_CHECKING:
     from .engine import Engine
 
-LISTEN_EVERY = 0.04
+LISTEN_EVERY = 0.05
 LOOK_EVERY = 1.0
 CHORES_AT_ONCE = 32
 PRUNE_EVENTS = 600  # per transaction, which keeps it to a few milliseconds
@@ -57,10 +57,11 @@ class Patrol:
     async def run(self) -> None:
         router = self._engine.router
         while not self._closed:
+            if look := trio.current_time() >= self._look_at:
+                self._look_at = trio.current_time() + LOOK_EVERY  # even if the log cannot be read
             try:
                 router.hear_news()
-                if trio.current_time() >= self._look_at:
-                    self._look_at = trio.current_time() + LOOK_EVERY
+                if look:
                     self._look()
             except Exception as error:
                 self._report(error)
@@ -75,7 +76,10 @@ class Patrol:
         offset, self._clock_offset = self._clock_offset, now - trio.current_time()
         if abs(self._clock_offset - offset) > 0.5:  # the wall clock has jumped
             engine.wake_actors()
-        if not engine.runs or engine.shutdown is not None:
+        if engine.shutdown is not None:
+            return
+        if not engine.runs:  # it has no duties, but whoever waits here must see the task end
+            self._backlog.update(dict.fromkeys(t for watch in engine.watches for t in watch.tasks))
             return
         for child in reader.children_to_cancel():
             engine.router.submit(child, c.Cancel(), "parent")

@@ -64,6 +64,9 @@ class Router:
         self._observers: dict[str, list[Observer]] = {}
         self._finished: dict[str, State] = {}
         self._in_doubt: set[str] = set()
+        self._unsent: dict[str, list[_Order]] = {}  # they failed, and have no sender to try again
+        self._resend_at = math.inf
+        self._unread: set[str] = set()  # observed tasks that may have moved on
         self._closing = False
         self.writer = Writer(log, host)
         self.events = 0
@@ -102,15 +105,21 @@ class Router:
     def observed(self) -> bool:
         return bool(self._states)
 
+    def reread(self, task: str) -> None:
+        """Read an observed task with the next news, even if it is not among them."""
+        self._unread.add(task)
+
     def hear_news(self) -> None:
         """Publish what other processes have committed to the tasks that are observed here."""
         news = self._log.news()
-        for task in list(self._states) if news is None else news:
-            if task in self._states:
-                try:
+        self._unread.update(self._states if news is None else news)
+        for task in sorted(self._unread):
+            try:
+                if task in self._states:
                     self.read(task)
-                except LogError as error:
-                    logger.error("%s", error)
+            except LogDamaged as error:
+                logger.error("%s", error)
+            self._unread.discard(task)  # not before: the log tells each piece of news only once
 
     def _publish(self, state: State) -> None:
         if state.id in self._states:
@@ -122,7 +131,10 @@ class Router:
     # Writing
 
     def submit(self, task: str, command: Command, by: str, reply: Reply | None = None) -> None:
-        """Queue a command. `reply` is called once, after the commit, even if the sender is gone."""
+        """Queue a command. `reply` is called once, after the commit, even if the sender is gone.
+
+        With no `reply`, a command that the log fails is sent again, so it must bear repeating.
+        """
         if self._closing:
             raise BoardClosed("The board has closed.")
         self._orders.append(_Order(task, command, by, reply))
@@ -163,6 +175,8 @@ class Router:
     async def run(self) -> None:
         try:
             while self._orders or self._removals or not self._closing:
+                if self._unsent and trio.current_time() >= self._resend_at:
+                    self._resend()
                 if self._orders:
                     await self._commit_group()
                 if self._removals:
@@ -171,7 +185,7 @@ class Router:
                     await self._resolve_doubt()
                 if not (self._orders or self._removals or self._closing):
                     retry = trio.current_time() + RETRY_AFTER if self._in_doubt else math.inf
-                    await self._bell.wait(retry)
+                    await self._bell.wait(min(retry, self._resend_at))
         finally:
             self.stopped.set()
 
@@ -197,7 +211,7 @@ class Router:
             try:
                 decision = self._decide(order, now)
             except Exception as error:
-                _tell(order.reply, error)
+                self._fail(order, error)
                 continue
             if not decision.records:
                 _tell(order.reply, decision)
@@ -220,7 +234,7 @@ class Router:
         except Exception as error:
             self._in_doubt.update(group)
             for order, _ in group.values():
-                _tell(order.reply, error)
+                self._fail(order, error)
             return
         for task, (order, decision) in group.items():
             if task in losers:
@@ -228,8 +242,10 @@ class Router:
                 continue
             self.events += len(decision.records)
             known = self._states.get(task)
-            if known is None or known.seq < decision.state.seq:  # a read may have come first
+            if known is None or known.seq < decision.state.seq:
                 _tell(self._publish, decision.state)
+            else:  # a read came first, perhaps before anyone observed the task
+                _tell(self._on_change, known)
             _tell(order.reply, decision)
         if self._orders:
             await trio.lowlevel.checkpoint()
@@ -240,8 +256,21 @@ class Router:
         try:
             self.read(order.task)
         except Exception as error:
-            return _tell(order.reply, error)
+            return self._fail(order, error)
         return self._orders.appendleft(order)
+
+    def _fail(self, order: _Order, error: Exception) -> None:
+        if order.reply is None and isinstance(error, LogError) and type(error) is not LogDamaged:
+            unsent = self._unsent.setdefault(order.task, [])
+            if order not in unsent:
+                unsent.append(order)
+            self._resend_at = min(self._resend_at, trio.current_time() + RETRY_AFTER)
+        _tell(order.reply, error)
+
+    def _resend(self) -> None:
+        for orders in self._unsent.values():
+            self._orders += orders
+        self._unsent, self._resend_at = {}, math.inf
 
     async def _commit_removal(self) -> None:
         tasks, reply = self._removals.popleft()

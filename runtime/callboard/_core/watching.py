@@ -22,20 +22,20 @@ class Watch:
     The states must have been read just now, with no `await` since.
     """
 
-    __slots__ = ("_attempt", "_engine", "_tasks", "_unread", "_waiter")
+    __slots__ = ("_attempt", "_engine", "_unread", "_waiter", "tasks")
 
     def __init__(self, engine: Engine, states: Iterable[State]) -> None:
         self._engine = engine
         self._unread = {state.id: state for state in states}
-        self._tasks = list(self._unread)
+        self.tasks = list(self._unread)
         self._waiter: Waiter | None = None
         self._attempt = running_on(engine)
 
     def __enter__(self) -> Self:
         engine = self._engine
-        if engine.subscriptions + len(self._tasks) > engine.limits.subscriptions:
+        if engine.subscriptions + len(self.tasks) > engine.limits.subscriptions:
             raise exceeded(engine.limits, "subscriptions", "Too many tasks are being watched")
-        engine.subscriptions += len(self._tasks)
+        engine.subscriptions += len(self.tasks)
         engine.watches[self] = None
         for state in self._unread.values():
             engine.router.observe(state, self._changed)
@@ -46,11 +46,11 @@ class Watch:
 
     def __exit__(self, *exc_info: object) -> None:
         engine = self._engine
-        engine.subscriptions -= len(self._tasks)
+        engine.subscriptions -= len(self.tasks)
         del engine.watches[self]
         if self._attempt is not None:
             self._attempt.watches.remove(self)
-        for task in self._tasks:
+        for task in self.tasks:
             engine.router.forget(task, self._changed)
 
     def _changed(self, state: State) -> None:

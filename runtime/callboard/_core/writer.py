@@ -16,6 +16,8 @@ from .telemetry import logger
 
 T = TypeVar("T")
 
+SHORTEST_POLL = 0.001  # for the write lock, while another process has it
+
 
 class Writer:
     """Used by the router alone, so there is one transaction at a time."""
@@ -53,4 +55,4 @@ class Writer:
                 waited = trio.current_time() - began
                 if waited > locks.PATIENCE:
                     raise locks.locked_out(self._log.path) from None
-                await trio.sleep(min(max(waited / 50, 0.001), 0.05))
+                await trio.sleep(min(max(waited / 50, SHORTEST_POLL), 0.05))
