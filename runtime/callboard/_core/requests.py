@@ -193,6 +193,8 @@ async def answer(
         for key in responses
         if key in state.open
     }
+    if (size := sum(map(len, checked.values()))) > engine.limits.value_size:
+        raise exceeded(engine.limits, "value_size", f"The answers take {size} bytes together")
     by = _caller(engine, owner, by)
     if checked:
         for record in (await engine.router.send(task, c.Answer(checked), by)).records:
