@@ -1,0 +1,151 @@
+"""The rules, held against every move that the table can make. They are restated here on purpose."""
+
+import itertools
+from typing import get_args
+
+import pytest
+
+from callboard_statemachine import commands as c
+from callboard_statemachine import events as e
+from callboard_statemachine.state import Phase, State, evolve, fold
+from callboard_statemachine.table import TABLE, decide
+
+from .exploration import Exploration
+
+HANDLER_RUNS = {Phase.RUNNING, Phase.ASKING, Phase.STOPPING}
+HANDLER_STOPPED = (c.Complete, c.Fail, c.Stop, c.Suspend, c.Interrupt)
+
+
+def is_current(state, command):
+    return state.phase in HANDLER_RUNS and command.attempt == state.attempt
+
+
+def ends_once_when_its_handler_has_stopped(state, command, now, decision):
+    after, kinds = decision.state, [type(record.event) for record in decision.records]
+    if state.end is not None or (
+        isinstance(command, c.OfAttempt) and not is_current(state, command)
+    ):
+        assert not kinds
+        return
+    if state.phase in HANDLER_RUNS and after.phase not in HANDLER_RUNS:
+        assert isinstance(command, HANDLER_STOPPED) != (e.Abandoned in kinds)
+    if e.Abandoned in kinds:
+        assert state.phase in HANDLER_RUNS
+        assert after.end is not None
+        assert after.stop_by is not None
+        assert isinstance(command, c.Abandon) or after.stop_by <= now
+    if state.stop_by is not None:
+        assert after.stop_by <= state.stop_by
+        assert after.phase is Phase.STOPPING or after.end is not None
+    assert after.cancel_requested >= state.cancel_requested
+    match command:
+        case c.Cancel(grace) if state.live:
+            assert after.cancel_requested
+            if grace == 0 or state.phase not in HANDLER_RUNS:
+                assert after.phase is Phase.CANCELLED
+        case c.Complete(result=result) if state.stop_by is None or state.cancel_requested:
+            assert after.end == e.Completed(result)
+        case c.Abandon() if state.phase is Phase.STOPPING:
+            assert after.end is not None
+
+
+def answer_reaches_only_its_question(state, command, now, decision):
+    after = decision.state
+    in_time = {key for key in state.open if (state.questions[key].deadline or now + 1) > now}
+    for key, question in after.questions.items():
+        before = state.questions.get(key)
+        if before is not None and before.closed:
+            assert question == before
+        elif before is not None:
+            assert (question.request, question.deadline) == (before.request, before.deadline)
+            given = isinstance(command, c.Answer) and key in command.responses and key in in_time
+            assert (question.closed == "answered") == given
+            assert question.response == (command.responses[key] if given else e.NULL)
+        assert (key in after.open) == (question.closed is None)
+    assert state.questions.keys() <= after.questions.keys()
+    for record in decision.records:
+        if isinstance(record.event, e.Asked):
+            assert state.questions.keys().isdisjoint(record.event.requests)
+    assert (after.status == "input_required") == bool(after.open)
+    assert not after.open or (after.stop_by is None and after.end is None)
+
+
+def runs_again_only_if_asked(state, command, now, decision):
+    after = decision.state
+    if after.attempt != state.attempt:
+        assert state.phase in (Phase.NEW, Phase.QUEUED)
+        assert after.attempt == state.attempt + 1
+        assert after.holder is not None
+    if state.phase in HANDLER_RUNS:
+        assert after.holder == state.holder
+        if after.phase is Phase.QUEUED and not isinstance(command, c.Suspend):
+            assert state.spec.resume or state.spec.retries
+    assert after.failures <= after.spec.retries
+    assert after.crashes < 3 or after.end is not None
+    for name, result in state.steps.items():
+        assert result is None or after.steps[name] == result
+    assert state.sleeps.items() <= after.sleeps.items()
+
+
+def check_rules(state, command, now, decision):
+    ends_once_when_its_handler_has_stopped(state, command, now, decision)
+    if decision.records:
+        assert tuple(type(record.event) for record in decision.records) == decision.row.events
+        runs_again_only_if_asked(state, command, now, decision)
+    else:
+        assert decision.state is state
+        assert decision.row.then.reason
+    if decision.records or isinstance(command, c.Answer):
+        answer_reaches_only_its_question(state, command, now, decision)
+
+
+def check_map(*explorations):
+    assert not [state for each in explorations for state in each.dead_ends()]
+    reached = set().union(*(each.rows for each in explorations))
+    assert not [row for row in TABLE if id(row) not in reached]
+    tried = set().union(*(each.tried for each in explorations))
+    assert tried == set(itertools.product(Phase, get_args(c.Command)))
+    states = [state for each in explorations for state in each.states.values()]
+    assert any(len(state.open) == 3 and state.crashes == 2 for state in states)
+
+
+def test_every_move_keeps_the_rules_every_row_is_reached_and_every_state_can_end():
+    check_map(
+        Exploration(check_rules, questions=3, work=False),
+        Exploration(check_rules, questions=1, work=True),
+    )
+
+
+@pytest.mark.soak
+@pytest.mark.timeout(600)
+def test_the_same_holds_with_three_questions_a_step_and_a_sleep_together():
+    exploration = Exploration(check_rules, questions=3, work=True)
+    check_map(exploration)
+    print(f"\ntable: {len(exploration.states):,} states, {exploration.moves:,} moves")
+
+
+SPEC = e.Created("job", e.NULL, timeout=None, ttl=60, grace=30)
+
+
+def test_time_of_a_task_never_runs_backward():
+    state = decide(State("t"), c.Create(SPEC), 100.0, "test").state
+    assert {record.at for record in decide(state, c.Cancel(), 50.0, "test").records} == {100.0}
+
+
+@pytest.mark.parametrize(
+    ("history", "complaint"),
+    [
+        ([e.Started(1)], "cannot follow new"),
+        ([SPEC, SPEC], "cannot follow queued"),
+        ([SPEC, e.Cancelled(), e.Started(1)], "cannot follow cancelled"),
+        ([SPEC, e.Started(1), e.Answered({"a": e.NULL})], "'a', which is not open"),
+    ],
+)
+def test_history_that_cannot_have_happened_does_not_fold(history, complaint):
+    with pytest.raises(ValueError, match=complaint):
+        fold("t", [e.Record("t", seq, 0.0, "test", each) for seq, each in enumerate(history, 1)])
+
+
+def test_gap_in_a_history_is_named():
+    with pytest.raises(ValueError, match="event 1 is missing"):
+        evolve(State("t"), e.Record("t", 2, 0.0, "test", SPEC))
