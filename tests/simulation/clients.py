@@ -1,0 +1,151 @@
+"""Clients of the boards. Each checks that what it is shown fits the order of the log.
+
+A call that begins when its task has n events on disk must show the state after event n or a later
+one that is on disk when it returns. That makes every task linearizable, and so all of them.
+"""
+
+import contextlib
+import contextvars
+import itertools
+import json
+
+import trio
+
+from callboard import BoardClosed, LogError, UnknownTask
+
+from .plans import Call, pick
+from .referee import COMMIT_FIRST, ENDS_ONCE, OWNED, RIGHT_ANSWER
+
+REACTIONS = {"answer": 4, "get": 2, "watch": 1, "cancel": 1}
+
+
+class Clients:
+    def __init__(self, simulation):
+        self._simulation = simulation
+        self._referee, self._rng = simulation.referee, simulation.rng
+        self._numbers = itertools.count()
+        self._pending = []
+
+    @property
+    def waiting(self):
+        """The calls that have not returned, in processes that live."""
+        return [call for process, call in self._pending if process.alive]
+
+    def make(self, call, story=None):
+        """Make a call through any open board, about `story` or any task."""
+        processes = [each for each in self._simulation.processes if each.open and each.alive]
+        if call.through is not None:
+            processes = [each for each in processes if each.name == f"p{call.through}"]
+        stories = list(self._referee.stories.values())
+        if call.what == "start":
+            processes = [each for each in processes if each.life.lacks != call.arguments["name"]]
+        elif story is None and stories:
+            story = self._rng.choice(stories)
+        if processes and (story or call.what == "start"):
+            process = self._rng.choice(processes)
+            self._pending.append((process, call))
+            process.host.spawn(lambda: self._make(call, process, story), contextvars.Context())
+
+    def react(self, story):
+        """Call in the very instant of a commit, when races are closest."""
+        if self._simulation.stormy and self._rng.random() < self._simulation.plan.eagerness:
+            self.make(Call(0, *pick(self._rng, REACTIONS)), story)
+
+    async def _make(self, call, process, story):
+        arguments = dict(call.arguments)
+        if "of" in arguments:
+            name = arguments.pop("of")
+            stories = self._referee.stories.values()
+            story = next((each for each in stories if each.state.spec.name == name), story)
+        self._referee.note(story and story.id, f"{call.what} {arguments} through {process}")
+        faults = self._simulation.disk.faults
+        try:
+            with trio.move_on_after(call.patience):
+                if process.alive:
+                    await getattr(self, call.what)(process.board, story, **arguments)
+        except UnknownTask:
+            self._referee.check(story.pruned, COMMIT_FIRST, f"{story.id} is unknown")
+        except LogError as error:
+            if self._simulation.disk.faults == faults == 0:
+                process.report(error)
+        except BoardClosed as error:
+            if process.in_service:
+                process.report(error)
+        finally:
+            self._pending.remove((process, call))
+
+    async def start(self, board, story, name, moves, owner=None, key=None):
+        before = {task: each.state.seq for task, each in self._referee.stories.items()}
+        task = await board.start(name, {"moves": moves}, owner=owner, key=key)
+        self._referee.shown(task, before.get(task.id, 0))
+
+    async def get(self, board, story):
+        since, pruned = story.state.seq, story.pruned
+        self._referee.shown(await board.get(story.id, owner=story.state.spec.owner), since)
+        self._referee.check(not pruned, COMMIT_FIRST, f"{story.id} came back")
+
+    async def list(self, board, story):
+        owner = story.state.spec.owner
+        stories = self._referee.stories
+        before = {task: s.state.seq for task, s in stories.items() if s.state.spec.owner == owner}
+        for task in await board.list(owner=owner):
+            self._referee.check(task.owner == owner, OWNED, f"{owner} was shown {task}")
+            self._referee.shown(task, before.pop(task.id, 0))
+        missing = [task for task in before if not stories[task].pruned]
+        self._referee.check(not missing, COMMIT_FIRST, f"{missing} were not listed")
+
+    async def wait(self, board, story):
+        seq = self._referee.shown(await board.wait(story.id), 0)
+        self._referee.check(story.states[seq].end, ENDS_ONCE, f"a wait for {story.id} ended early")
+
+    async def watch(self, board, story):
+        seq = story.state.seq
+        async with contextlib.aclosing(board.watch(story.id)) as changes:
+            async for task in changes:
+                seq = self._referee.shown(task, seq)
+                if self._rng.random() < 0.2:
+                    await trio.sleep(0.2)
+        self._referee.check(story.states[seq].end, ENDS_ONCE, f"a watch of {story.id} ended early")
+
+    async def answer(self, board, story, keys=None):
+        """By default, answer some of all the questions ever asked, open or not."""
+        questions, was_open = story.state.questions, story.state.open
+        if keys is None:
+            keys = [key for key in questions if self._rng.random() < 0.8]
+        responses = {
+            key: {
+                "action": "accept",
+                "content": {
+                    "to": json.loads(bytes(questions[key].request))["params"]["message"],
+                    "number": next(self._numbers),
+                },
+            }
+            for key in keys
+        }
+        accepted = await board.answer(story.id, responses)
+        for key, response in responses.items():
+            logged = story.answers.get(key) == response
+            detail = f"{story.id}: {key} is {'' if logged else 'not '}on disk; accepted: {accepted}"
+            self._referee.check(logged == (key in accepted), COMMIT_FIRST, detail)
+            skipped = key in was_open and key in story.state.open
+            if skipped and questions[key].deadline is None:
+                self._referee.check(False, RIGHT_ANSWER, f"{story.id} ignored the answer to {key}")
+
+    async def cancel(self, board, story, grace=...):
+        since = story.state.seq
+        grace = self._rng.choice([None, None, 0, 0.2]) if grace is ... else grace
+        task = await board.cancel(story.id, grace=grace)
+        self._referee.shown(task, since)
+        ended = task.status in ("completed", "failed", "cancelled")
+        heard = ended or (task.cancel_requested and grace != 0)
+        self._referee.check(heard, ENDS_ONCE, f"a cancel with the grace {grace} left {task}")
+
+    async def trespass(self, board, story):
+        stranger = "bob" if story.state.spec.owner is None else self._rng.choice([None, "bob"])
+        method = self._rng.choice([board.get, board.cancel, board.wait, board.history, None])
+        with contextlib.suppress(UnknownTask):
+            if method is None:
+                await board.answer(story.id, {}, owner=stranger)
+            else:
+                await method(story.id, owner=stranger)
+            self._referee.check(False, OWNED, f"{stranger} reached {story.id}")

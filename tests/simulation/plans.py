@@ -1,0 +1,156 @@
+"""What happens in one simulation, and how a seed becomes that."""
+
+import random
+
+import attrs
+
+from callboard import Limits, TaskConfig
+
+STORM = 3.0  # faults, crashes and random calls all come before this many seconds
+
+
+@attrs.frozen
+class Life:
+    """One process. With no `stops`, it lasts until every task has ended."""
+
+    starts: float = 0.0
+    stops: float | None = None
+    how: str = "crash"  # or "shutdown", "crash in shutdown", "crash in commit"
+    runs: bool = True
+    lacks: str | None = None  # a handler that it does not have
+    cancels_once: bool = False  # as asyncio does; trio cancels until the task has unwound
+    lag: float = 0.0  # in the storm, how late it learns that a commit of its own has landed
+
+
+@attrs.frozen
+class Call:
+    """One call by a client. `what` names a method of `Clients`."""
+
+    at: float
+    what: str
+    arguments: dict = attrs.Factory(dict)
+    patience: float = float("inf")  # after this long the caller is cancelled
+    through: int | None = None  # which process, in order of birth; by default any
+
+
+def start(*moves, name="a", key=None, through=None):
+    """A call in the first instant that starts a task with these moves."""
+    return Call(0, "start", {"name": name, "moves": list(moves), "key": key}, through=through)
+
+
+@attrs.frozen(kw_only=True)
+class Plan:
+    seed: int
+    configs: dict[str, TaskConfig]
+    lives: list[Life]
+    calls: list[Call]
+    limits: Limits = attrs.Factory(Limits)
+    shutdown_grace: float = 0.2
+    storm: float = STORM
+    eagerness: float = 0.0  # the chance that a commit draws a call about the same task
+    delays: tuple[float, ...] = (0.0,)  # what the disk takes, before and after a commit lands
+    write_faults: float = 0.0  # the chance that a commit fails
+    read_faults: float = 0.0  # the chance that any other statement does
+    outage: tuple[float, float] | None = None  # every statement fails between these times
+    fail_statement: int | None = None  # the number of a statement that fails
+    fail_for: float = 0.0  # and for how long all that follow it fail too
+    fail_next: tuple[float, str] | None = None  # from this time, one statement that begins so
+    landing: float = 0.5  # the chance that a commit which reports an error is on disk even so
+    clock_jump: tuple[float, float] | None = None  # when, and by how much
+    batch: int = 128
+    listen_every: float = 0.5
+
+
+# The moves of `handlers.Script`, with their weights.
+MOVES = {
+    "work": 4,
+    "say": 2,
+    "chatter": 0.3,
+    "ask": 3,
+    "ask_two": 2,
+    "ask_briefly": 2,
+    "ask_while_asleep": 1,
+    "ask_something_new": 0.5,
+    "park": 3,
+    "give_up": 2,
+    "suspend": 2,
+    "step": 2,
+    "step_once": 2,
+    "step_in_thread": 1,
+    "sleep": 2,
+    "await_child": 1,
+    "leave_child": 1,
+    "ignore_cancels": 2,
+    "raise_once": 1,
+}
+ENDINGS = {"finish": 8, "hang": 3, "finish_anyway": 2, "fail": 1, "exit": 0.3, "cancel": 0.5}
+STOPS = ["crash", "crash in commit", "shutdown"] * 2 + ["crash in shutdown"]
+CALLS = {"get": 3, "watch": 2, "wait": 2, "answer": 3, "cancel": 3, "trespass": 1, "list": 0.5}
+
+
+def pick(rng, weights, count=1):
+    return rng.choices(list(weights), list(weights.values()), k=count)
+
+
+def random_plan(seed):
+    rng = random.Random(seed)
+    grid = rng.choice([0.01, 0.1, 0.5])  # a coarse grid makes things happen in the same instant
+
+    def moment(until=STORM):
+        return int(rng.uniform(0, until) / grid) * grid
+
+    configs = {name: _random_config(rng) for name in ("a", "b")}
+    calls = []
+    for _ in range(rng.randint(1, 3)):
+        task = {
+            "name": rng.choice("ab"),
+            "moves": pick(rng, MOVES, rng.randint(0, 3)) + pick(rng, ENDINGS),
+            "owner": rng.choice([None, "ann"]),
+            "key": rng.choice([None, f"key{len(calls)}"]),
+        }
+        at = moment(STORM / 3)
+        for _ in range(2 if task["key"] else 1):
+            calls.append(Call(at, "start", task, rng.choice([0.001, *[float("inf")] * 7])))
+    for what in pick(rng, CALLS, rng.randint(0, 5)):
+        calls.append(Call(moment(), what, patience=rng.choice([0.001, *[float("inf")] * 7])))
+
+    lives = []
+    for _ in range(rng.choice([1, 2])):
+        starts = 0.0
+        for stops in sorted(moment() for _ in range(rng.choice([0, 0, 1, 1, 1, 2]))):
+            if stops > starts:
+                how = rng.choice(STOPS)
+                runs, lacks = rng.random() < 0.9, rng.choice([None] * 7 + ["b"])
+                lives.append(Life(starts, stops, how, runs, lacks, rng.random() < 0.5))
+                starts = stops + rng.choice([0, 0, 0.5])
+        lives.append(Life(starts, cancels_once=rng.random() < 0.5, lag=rng.choice([0] * 9 + [1.1])))
+
+    outage = moment()
+    return Plan(
+        seed=seed,
+        configs=configs,
+        lives=lives,
+        calls=calls,
+        limits=Limits(running_handlers=rng.choice([1, 2, 100]), threads=rng.choice([1, 100])),
+        shutdown_grace=rng.choice([0, 0.2]),
+        eagerness=rng.choice([0, 0.2, 0.5]),
+        delays=rng.choice([(0.0,), (0.0, 0.002), (0.0, 0.0, 0.002, 0.05), (0.0, 0.0, 0.01, 0.3)]),
+        write_faults=rng.choice([0, 0, 0.1, 0.3]),
+        read_faults=rng.choice([0, 0, 0, 0.03, 0.1]),
+        outage=rng.choice([None] * 5 + [(outage, outage + 0.6)]),
+        clock_jump=rng.choice([None] * 9 + [(moment(), rng.choice([-2.0, 2.0, 1000.0]))]),
+        batch=rng.choice([1, 2, 128]),
+        listen_every=rng.choice([0.25, 0.5, 1.0]),
+    )
+
+
+def _random_config(rng):
+    return TaskConfig(
+        timeout=rng.choice([None, None, None, 0.3, 1.5]),
+        ttl=rng.choice([0, 86_400, 86_400]),
+        resume=rng.random() < 0.6,
+        retries=rng.choice([0, 0, 1]),
+        max_running=rng.choice([None, 1]),
+        on_cancel=rng.choice(["interrupt", "notify"]),
+        cancel_grace=rng.choice([0, 0.2, 86_400, 86_400]),  # a long grace hides no lost cancel
+    )

@@ -1,0 +1,227 @@
+"""The rules, checked against what really reached the disk.
+
+The referee sees each commit in the instant that it lands, through a connection of its own. So it
+knows the one true order, and holds against it all that clients and handlers are shown.
+"""
+
+import collections
+import json
+import traceback
+
+import attrs
+import trio
+
+from callboard._core.snapshots import task_of
+from callboard_statemachine import events as e
+from callboard_statemachine.state import State, evolve
+from callboard_statemachine.table import TABLE
+from callboard_storage.schema import index_row
+
+TRUTH = "the log is the truth"
+COMMIT_FIRST = "commit, then tell"
+TABLE_DECIDES = "only the table decides"
+ENDS_ONCE = "a task ends once, when its handler has stopped"
+NO_LOST_WAKE_UP = "no wake-up is lost, and every task ends"
+CONTAINED = "a fault loses nothing and touches no other task"
+RUNS_ONCE = "nothing runs twice unless its author asked"
+RIGHT_ANSWER = "an answer reaches only the question it was given for"
+OWNED = "a task belongs to its owner"
+
+EPSILON = 1e-5
+_TRANSITIONS = {
+    (phase, row.events, row.to or phase) for row in TABLE for phase in row.phases if row.events
+}
+
+
+class Broken(AssertionError):
+    def __init__(self, rule, detail):
+        super().__init__(rule, detail)
+        self.rule, self.detail = rule, detail
+
+    def __str__(self):
+        return f"{self.rule}: {self.detail}"
+
+
+@attrs.define(eq=False)
+class Run:
+    """One call of a handler, as the handler itself tells it."""
+
+    process: object
+    attempt: int
+    running: bool = True
+    hanging: bool = False
+    result: object = None
+    said: str | None = None  # a message that must come to show
+    given_up: set = attrs.Factory(set)
+
+    @property
+    def active(self):
+        return self.running and self.process.alive
+
+
+class Story:
+    """All that has happened to one task. `states[n]` is its state after event n."""
+
+    def __init__(self, task):
+        self.id = task
+        self.records = []
+        self.states = [State(task)]
+        self.runs = []
+        self.steps_run = collections.Counter()
+        self.asked = set()
+        self.answers = {}
+        self.pruned = False
+
+    @property
+    def state(self):
+        return self.states[-1]
+
+    def events(self, kind):
+        return [record.event for record in self.records if isinstance(record.event, kind)]
+
+
+class Referee:
+    def __init__(self, simulation):
+        self._simulation = simulation
+        self.stories = {}
+        self.broken = None
+        self.diary = []
+        self.views = 0
+
+    def note(self, *what):
+        self.diary.append((trio.current_time(), *what))
+
+    def check(self, holds, rule, detail):
+        """A failure is kept rather than raised, since the code under test would catch it."""
+        if not holds and self.broken is None:
+            self.broken = Broken(rule, detail)
+            self.note("BROKEN", self.broken)
+            self._simulation.scope.cancel()
+        return holds
+
+    def caught(self, error):
+        self.check(False, CONTAINED, "".join(traceback.format_exception(error)))
+
+    def not_before(self, deadline, what):
+        if self._simulation.plan.clock_jump is None:
+            self.check(self._simulation.now() + EPSILON >= deadline, ENDS_ONCE, f"{what} too early")
+
+    # What reaches the disk
+
+    def committed(self, rows):
+        by_task = collections.defaultdict(list)
+        for task, seq, at, by, data in rows:
+            by_task[task].append(e.Record(task, seq, at, by, e.decode(data)))
+        for task, records in by_task.items():
+            story = self.stories.get(task) or self.stories.setdefault(task, Story(task))
+            before = story.state.phase
+            for record in records:
+                self.note(task, record.seq, record.by, e.encode(record.event).decode())
+                self._check_event(story, record)
+                try:
+                    story.states.append(evolve(story.state, record))
+                except ValueError as error:
+                    self.check(False, TRUTH, f"{task} cannot be replayed: {error}")
+                    return
+                story.records.append(record)
+            move = before, tuple(type(record.event) for record in records), story.state.phase
+            self.check(move in _TRANSITIONS, TABLE_DECIDES, f"{task} went {move}")
+            self._simulation.clients.react(story)
+
+    def _check_event(self, story, record):
+        task, state, check = story.id, story.state, self.check
+        last = story.records[-1].event if story.records else None
+        run = story.runs[-1] if story.runs and story.runs[-1].attempt == state.attempt else None
+        active = any(each.active for each in story.runs)
+        check(state.end is None, ENDS_ONCE, f"{task} has an event after its end")
+        check(record.at >= state.updated_at, TRUTH, f"{task}'s time ran backward")
+        match record.event:
+            case e.Created(key=key) as spec if key is not None:
+                scope = spec.owner, spec.name, spec.parent, key
+                for other in self.stories.values():
+                    its = other.state.spec
+                    same = scope == (its.owner, its.name, its.parent, its.key)
+                    check(other.pruned or not same, RUNS_ONCE, f"{task} repeats {other.id}'s key")
+            case e.Claimed():
+                check(not self._lives(state.holder), RUNS_ONCE, f"{task} was taken from the living")
+            case e.Interrupted(cause="crash"):
+                check(not self._lives(state.holder), RUNS_ONCE, f"{task}'s holder has not crashed")
+            case e.Started():
+                check(not active, RUNS_ONCE, f"{task} started while its handler still ran")
+                repeats = state.attempt - len(story.events(e.Suspended))
+                allowed = state.spec.resume or state.spec.retries or not repeats
+                check(allowed, RUNS_ONCE, f"{task} started again")
+            case e.AttemptFailed():
+                retried = len(story.events(e.AttemptFailed))
+                check(retried < state.spec.retries, RUNS_ONCE, f"{task} was retried too often")
+            case e.Asked(requests):
+                check(story.asked.isdisjoint(requests), RIGHT_ANSWER, f"{task} reused a key")
+                story.asked.update(requests)
+            case e.Answered(responses):
+                for key, response in responses.items():
+                    check(key not in story.answers, RIGHT_ANSWER, f"{task}: {key} answered twice")
+                    story.answers[key] = json.loads(bytes(response))
+            case e.Withdrawn(keys, "timeout"):
+                for key in keys:
+                    self.not_before(state.questions[key].deadline, f"{task} withdrew {key}")
+            case e.StepRecorded(result=result):
+                by = json.loads(bytes(result))
+                check(by == state.attempt, ENDS_ONCE, f"{task} heard from the old attempt {by}")
+            case e.TimedOut():
+                self.not_before(state.created_at + state.spec.timeout, f"{task} timed out")
+            case e.Abandoned():
+                self.not_before(state.stop_by, f"{task} was abandoned")
+            case e.Completed(result):
+                returned = run is not None and run.result == json.loads(bytes(result))
+                check(returned, ENDS_ONCE, f"{task} has a result that its handler did not return")
+            case e.Failed(error):
+                check(b"internal" not in bytes(error.data), CONTAINED, f"{task}: {error.message}")
+                check("secret" not in error.message, OWNED, f"{task} shows its exception")
+
+        if isinstance(record.event, e.Completed | e.Failed | e.Cancelled):
+            excused = isinstance(last, e.Abandoned) or story.events(e.Interrupted)
+            check(excused or not active, ENDS_ONCE, f"{task} ended while its handler ran")
+        if run is not None and run.result is not None and run.process.in_service:
+            lost = isinstance(record.event, e.Failed | e.Cancelled | e.Started | e.Interrupted)
+            excused = isinstance(last, e.Abandoned) or story.events(e.TimedOut)
+            check(excused or not lost, CONTAINED, f"{task} lost its result")
+
+    def _lives(self, holder):
+        living = [each.holder for each in self._simulation.processes if each.in_service]
+        return holder is not None and holder in living
+
+    def pruned_all_but(self, left):
+        for story in self.stories.values():
+            if story.id not in left and not story.pruned:
+                self.note(story.id, "pruned")
+                story.pruned = True
+                if self.check(story.state.end, TRUTH, f"{story.id} was pruned alive"):
+                    self.not_before(story.state.expires_at, f"{story.id} was pruned")
+                parent = self.stories.get(story.state.spec.parent)
+                self.check(not (parent and parent.state.live), TRUTH, f"{story.id}'s parent lives")
+
+    # What clients are shown
+
+    def shown(self, task, since):
+        """Check that `task` is a committed state, number `since` or later. Returns its number."""
+        self.views += 1
+        story = self.stories.get(task.id)
+        states = story.states if story else []
+        for seq in range(max(since, 1), len(states)):
+            if states[seq].status == task.status and task_of(states[seq]) == task:
+                return seq
+        stale = any(task_of(state) == task for state in states[1:])
+        self.check(False, COMMIT_FIRST, f"{'an old' if stale else 'an uncommitted'} state: {task}")
+        return since
+
+    # What is left at the end
+
+    def audit(self, connection):
+        kept = [story for _, story in sorted(self.stories.items()) if not story.pruned]
+        events = connection.execute("SELECT task, seq, data FROM events ORDER BY task, seq")
+        found = [(task, seq, e.decode(data)) for task, seq, data in events]
+        written = [(r.task, r.seq, r.event) for story in kept for r in story.records]
+        self.check(found == written, TRUTH, "events changed after they were committed")
+        index = connection.execute("SELECT * FROM tasks ORDER BY id").fetchall()
+        folded = [index_row(story.state) for story in kept]
+        self.check(index == folded, TRUTH, f"the index says {index}, and the events {folded}")

@@ -1,0 +1,63 @@
+"""Narrow races and faults, each set up on purpose. The referee says if a rule is broken."""
+
+import pytest
+
+from callboard import TaskConfig
+
+from .plans import Call, Life, Plan, start
+
+
+@pytest.fixture
+def history(simulate):
+    """Run a plan that has one task, and return the kinds of its events."""
+
+    def run(*calls, lives=None, **faults):
+        configs, lives = {"a": TaskConfig(timeout=None)}, lives or [Life()]
+        simulation = simulate(Plan(seed=0, configs=configs, lives=lives, calls=calls, **faults))
+        simulation.check()
+        assert simulation.disk.faults or not faults.keys() & {"outage", "fail_next"}
+        [story] = simulation.referee.stories.values()
+        return [record.event.kind() for record in story.records]
+
+    return run
+
+
+def test_board_does_not_spin_while_the_log_cannot_be_read(history):
+    assert history(start("ask", "finish"), outage=(0.1, 2.5))[-1] == "completed"
+
+
+def test_answer_from_another_process_is_heard_though_the_first_read_of_it_fails(history):
+    events = history(
+        start("ask", "finish", through=0),
+        Call(0.1, "answer", {"keys": ["ask0"]}, through=1),
+        lives=[Life(), Life()],
+        fail_next=(0.2, "SELECT max(seq)"),
+    )
+    assert events[-2:] == ["answered", "completed"]
+
+
+def test_question_given_up_while_the_log_fails_is_withdrawn_later(history):
+    assert "withdrawn" in history(start("give_up", "hang"), outage=(0.0015, 0.9))
+
+
+def test_last_of_a_flood_of_messages_shows_though_its_commit_fails(history):
+    events = history(start("chatter", "hang"), fail_next=(0.1, "COMMIT"), landing=0)
+    assert events.count("status_set") == 21
+
+
+def test_task_that_is_watched_while_its_takeover_commits_still_runs(history):
+    events = history(
+        start("finish", through=0),
+        Call(0.6, "watch", through=1),
+        lives=[Life(runs=False), Life(starts=0.5, lag=0.2)],
+    )
+    assert events == ["created", "claimed", "started", "completed"]
+
+
+def test_answer_that_lands_while_a_takeover_commits_is_heard(history):
+    events = history(
+        start("suspend", "finish", through=0),
+        Call(0.6, "answer", {"keys": ["suspend0"]}, through=1),
+        lives=[Life(stops=0.1), Life(runs=False), Life(starts=0.5, lag=1.5)],
+    )
+    assert events[-4:] == ["claimed", "answered", "started", "completed"]
