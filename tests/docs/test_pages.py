@@ -1,0 +1,49 @@
+import ast
+import re
+import runpy
+
+import pytest
+
+from tests.docs import api_page
+from tests.docs.pages import PAGES, ROOT, blocks, prose, text_of
+
+SCRIPTS = [block for page in PAGES for block in blocks(page) if block.language == "python"]
+
+
+@pytest.mark.parametrize("block", SCRIPTS, ids=lambda block: block.place)
+def test_example_runs(block, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    script = tmp_path / "example.py"
+    script.write_text(block.text, encoding="utf-8")
+    runpy.run_path(str(script), run_name="example")
+
+
+def test_api_reference_is_current():
+    assert text_of(api_page.PAGE) == api_page.render(), "Run `make docs`."
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", prose(page), re.MULTILINE)
+    return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    text = re.sub(r"`[^`\n]*`", "", prose(page))
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", text):
+        target = page.parent / path if path else page
+        assert target.exists()
+        assert not anchor or anchor in anchors(target)
+
+
+def test_readme_lists_every_page():
+    readme = text_of(ROOT / "README.md")
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
+
+
+def test_every_test_that_the_guarantees_cite_exists():
+    cited = re.findall(r"`([\w/]+\.py)::(\w+)`", text_of(ROOT / "docs" / "guarantees.md"))
+    assert cited
+    for path, name in cited:
+        defined = ast.parse(text_of(ROOT / "tests" / path)).body
+        assert name in [getattr(node, "name", None) for node in defined], path
