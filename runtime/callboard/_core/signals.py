@@ -11,65 +11,85 @@ from __future__ import annotations
 import os
 import signal
 import threading
+from collections.abc import Callable
 from types import FrameType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, NoReturn
 
 if TYPE_CHECKING:
     from .engine import Engine
 
 _engines: list[Engine] = []
-_previous: dict[int, Any] = {}
-_fatal: list[int] = []
+_dying = False  # of a SIGTERM that nobody handles, once the last board has closed
+
+
+class _Link:
+    """Our handler, in front of the one that it found. With no board open it changes nothing."""
+
+    def __init__(self, earlier: Callable[[int, FrameType | None], object] | None) -> None:
+        self.earlier = earlier
+
+    def __call__(self, number: int, frame: FrameType | None) -> None:
+        global _dying
+        if self.earlier is not None:
+            for engine in _engines:
+                engine.host.call_from_thread(engine.begin_shutdown)
+            self.earlier(number, frame)
+        elif _dying or not _engines:  # a second signal does not wait
+            die_of(number)
+        else:
+            _dying = True
+            for engine in _engines:
+                engine.host.call_from_thread(engine.close_in_background)
 
 
 def register(engine: Engine) -> None:
-    if threading.current_thread() is not threading.main_thread():
-        return
-    _engines.append(engine)
-    on_terminate = signal.getsignal(signal.SIGTERM)
-    if _previous or not (callable(on_terminate) or on_terminate is signal.SIG_DFL):
-        return
-    for number in (signal.SIGTERM, signal.SIGINT):
-        if number == signal.SIGTERM or (
-            callable(on_terminate) and signal.getsignal(number) == on_terminate
-        ):
-            _previous[number] = signal.signal(number, _handle)
+    if threading.current_thread() is threading.main_thread():
+        _engines.append(engine)
+        go_first()
+        if _dying:  # it was opening when the signal came
+            engine.host.call_from_thread(engine.close_in_background)
 
 
 def unregister(engine: Engine) -> None:
     if engine in _engines:
         _engines.remove(engine)
         if not _engines:
-            _restore()
-            if _fatal:
-                signal.raise_signal(_fatal.pop())
+            _step_aside()
+            if _dying:
+                die_of(signal.SIGTERM)
 
 
-def _restore() -> None:
-    for number in list(_previous):
-        if signal.getsignal(number) is _handle:  # otherwise a later handler may still call ours
-            signal.signal(number, _previous.pop(number))
+def go_first() -> None:
+    """Get in front of the current handler, which a server that starts in an open board replaces."""
+    if not _engines or threading.current_thread() is not threading.main_thread():
+        return
+    found = signal.getsignal(signal.SIGTERM)
+    if found is signal.SIG_DFL:
+        signal.signal(signal.SIGTERM, _Link(None))
+    elif callable(found) and not isinstance(found, _Link):
+        for number in (signal.SIGTERM, signal.SIGINT):
+            if signal.getsignal(number) == found:
+                signal.signal(number, _Link(found))
 
 
-def _handle(number: int, frame: FrameType | None) -> None:
-    previous = _previous[number]
-    if callable(previous):
-        for engine in _engines:
-            engine.host.call_from_thread(engine.begin_shutdown)
-        previous(number, frame)
-    elif _fatal or not _engines:  # a second signal does not wait
-        signal.signal(number, signal.SIG_DFL)
-        signal.raise_signal(number)
-    else:
-        _fatal.append(number)
-        for engine in _engines:
-            engine.host.call_from_thread(engine.close_in_background)
+def die_of(number: int) -> NoReturn:
+    signal.signal(number, signal.SIG_DFL)
+    signal.raise_signal(number)
+    os._exit(128 + number)  # a container's first process is immune to signals that it leaves alone
+
+
+def _step_aside() -> None:
+    for number in (signal.SIGTERM, signal.SIGINT):
+        if isinstance(link := signal.getsignal(number), _Link):
+            signal.signal(number, link.earlier or signal.SIG_DFL)
 
 
 def _forget_in_child() -> None:
     """A forked child has none of its parent's boards, and must still die of SIGTERM."""
+    global _dying
+    _dying = False
     _engines.clear()
-    _restore()
+    _step_aside()
 
 
 if hasattr(os, "register_at_fork"):

@@ -12,6 +12,7 @@ from typing import Any
 
 import anyio
 
+from .._core import signals
 from .._core.board import Board, engine_of, users_of
 from .._core.engine import Engine
 from .._core.hosts import Host, current_host
@@ -75,6 +76,7 @@ class Lifespans:
     @contextlib.asynccontextmanager
     async def enter(self) -> AsyncIterator[Any]:
         """What the SDK enters: the application's lifespan, and within it the board."""
+        signals.go_first()  # the board may have been opened before uvicorn took the signals
         if self._lifespan is None:
             async with self._board:
                 yield {}

@@ -15,8 +15,10 @@ from types import FrameType
 
 import anyio
 
+from .._core.engine import UNWIND, Shutdown
 from .._core.errors import BoardClosed
 from .._core.hosts import current_host
+from .._core.signals import die_of
 from ._desk import Desk
 
 LAST_REPLIES = 0.05  # for the calls that a shutdown has ended to write their replies
@@ -34,6 +36,9 @@ async def closing_on_signals(desk: Desk) -> AsyncIterator[None]:
         with contextlib.suppress(BoardClosed):
             engine = desk.engine
             engine.begin_shutdown()
+            if desk.input_closed:  # a client closes stdin, then sends SIGTERM, and soon SIGKILL
+                engine.shutdown = Shutdown(engine.now(), engine.now() + UNWIND)
+                engine.wake_actors()
             await engine.drained.wait()
             await anyio.sleep(LAST_REPLIES)
         close()
@@ -44,6 +49,9 @@ async def closing_on_signals(desk: Desk) -> AsyncIterator[None]:
         try:
             with _on_signals(lambda: host.call_from_thread(signalled.set)):
                 yield
+        except* BrokenPipeError:  # the last replies, to a client that has died
+            if not desk.input_closed:
+                raise
         finally:
             job.cancel()
 
@@ -54,23 +62,30 @@ def _on_signals(stop: Callable[[], object]) -> Iterator[None]:
         yield
         return
     seen: list[int] = []
+    server = os.getpid()
 
     def handle(number: int, frame: FrameType | None) -> None:
+        if os.getpid() != server:  # a forked child inherits this handler, but serves nothing
+            restore()
+            return signal.raise_signal(number)
         if seen:  # a second signal does not wait
-            signal.signal(number, signal.SIG_DFL)
-            signal.raise_signal(number)
+            die_of(number)
         seen.append(number)
         stop()
         # The loop's own Ctrl-C handler would cancel the lifespan's cleanup, so it is left out.
         if number == signal.SIGTERM and callable(earlier := previous[signal.SIGTERM]):
             earlier(number, frame)
+        return None
+
+    def restore() -> None:
+        for number, handler in previous.items():
+            signal.signal(number, handler or signal.SIG_DFL)  # None, if C code had set it
 
     previous = {each: signal.signal(each, handle) for each in (signal.SIGTERM, signal.SIGINT)}
     try:
         yield
     finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)
+        restore()
 
 
 @contextlib.contextmanager
