@@ -1,0 +1,126 @@
+"""A test here hangs, and so fails, if an exit waits for a grace of an hour."""
+
+import signal
+
+import httpx2
+import pytest
+
+from .events import interruptions, kinds
+from .process import PATIENCE, Process, Refused, eventually, free_port, listening
+
+HOUR = 3600
+
+both_hosts = pytest.mark.parametrize("host", ["asyncio", "trio"])
+both_signals = pytest.mark.parametrize(
+    "number", [signal.SIGTERM, signal.SIGINT], ids=["SIGTERM", "Ctrl-C"]
+)
+
+
+@both_hosts
+@both_signals
+def test_signal_with_tasks_working_and_parked_exits_and_logs_what_became_of_each(
+    serve, log, journal, host, number
+):
+    first = serve(host, shutdown_grace=0.1)
+    parked, fragile_parked = first.park("order"), first.park("fragile_question")
+    working, fragile_working = first.start("work"), first.start("fragile_work")
+    eventually(lambda: journal.story(working) and journal.story(fragile_working))
+    first.send("wait", id=working)
+    first.signal(number)
+
+    code = first.wait()
+    if number == signal.SIGTERM:
+        assert (code, first.stderr) == (-signal.SIGTERM, "")
+    else:
+        assert "KeyboardInterrupt" in first.stderr
+    for id in (parked, fragile_parked, working, fragile_working):
+        assert interruptions(log, id) == ["shutdown"]
+    assert kinds(log, fragile_parked)[-1] == kinds(log, fragile_working)[-1] == "failed"
+    assert journal.story(working) == ["began", "unwound"]
+
+    journal.release()
+    second = serve(host)
+    second.answer(parked, True)
+    assert second.end(parked)["result"] is True
+    assert second.end(working)["result"] == "done"
+    assert journal.story(parked) == ["charged"]
+
+
+def await_refusal(server):
+    def refused():
+        try:
+            server.start("plain", n=0)
+        except Refused as error:
+            return str(error)
+
+    assert "shutting down" in eventually(refused)
+
+
+@both_hosts
+def test_shutdown_admits_nothing_lets_work_finish_and_does_not_wait_for_parked_tasks(
+    serve, log, journal, host
+):
+    server = serve(host, shutdown_grace=HOUR)
+    parked, working = server.park("order"), server.start("fragile_work")
+    server.signal(signal.SIGTERM)
+    await_refusal(server)
+
+    journal.release()
+    assert server.wait() == -signal.SIGTERM
+    assert kinds(log, working) == ["created", "started", "completed"]
+    assert interruptions(log, parked) == ["shutdown"]
+
+
+def test_second_sigterm_does_not_wait_for_the_grace(serve, log, journal):
+    server = serve(shutdown_grace=HOUR)
+    id = server.start("work")
+    server.signal(signal.SIGTERM)
+    await_refusal(server)
+    server.signal(signal.SIGTERM)
+    assert server.wait() == -signal.SIGTERM
+
+    journal.release()
+    assert serve().end(id)["result"] == "done"
+
+
+@both_hosts
+def test_thread_that_never_returns_does_not_hold_up_the_exit(serve, log, journal, host):
+    server = serve(host, shutdown_grace=0)
+    id = server.start("block_thread")
+    eventually(lambda: journal.story(id))
+    server.close_stdin()
+    assert (server.wait(), server.stderr) == (0, "")
+    assert interruptions(log, id) == ["shutdown"]
+
+    journal.release()
+    assert serve().end(id)["result"] == "done"
+
+
+def test_tasks_of_a_server_that_shuts_down_go_on_in_one_that_is_running(serve, journal):
+    old, new = serve(shutdown_grace=0), serve()
+    id = old.start("work")
+    eventually(lambda: journal.story(id))
+    old.signal(signal.SIGTERM)
+
+    eventually(lambda: journal.story(id) == ["began", "unwound", "began"])
+    assert journal.notes(id)[-1]["pid"] == new.pid
+
+
+@both_signals
+def test_signal_stops_uvicorn_while_a_response_is_watching_a_task(own, log, journal, number):
+    port = free_port()
+    server = own(Process("-m", "tests.processes.web_server", log, port))
+    eventually(lambda: listening(port))
+    url = f"http://127.0.0.1:{port}"
+    with httpx2.Client(base_url=url, timeout=PATIENCE, trust_env=False) as http:
+        working, parked = http.post("/start/work").text, http.post("/start/order").text
+        with http.stream("GET", f"/watch/{parked}") as response:
+            statuses = response.iter_lines()
+            assert "input_required" in statuses
+            server.signal(number)
+            assert list(statuses)[-1] == "closed"
+
+    assert server.wait() in (0, -number)
+    assert server.stderr == ""
+    assert interruptions(log, working) == interruptions(log, parked) == ["shutdown"]
+    assert journal.story(working) == ["began", "unwound"]
