@@ -5,7 +5,7 @@ Each call connects anew, so nothing but the task's id is carried from one server
 
 import contextlib
 from collections.abc import AsyncIterator, Callable
-from typing import NoReturn
+from typing import Any
 
 import anyio
 from mcp import Client
@@ -19,7 +19,7 @@ async def _connect(url: str) -> AsyncIterator[RemoteTasks]:
         yield client.extension(TasksClient)
 
 
-async def _leave_open(context: object, params: object) -> NoReturn:
+async def _leave_open(context: object, params: object) -> Any:
     """Having a callback tells the server that it may ask. The demo answers by id instead."""
     await anyio.sleep_forever()
 

@@ -1,0 +1,1 @@
+from tests.processes.fixtures import own  # noqa: F401
