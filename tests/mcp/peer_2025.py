@@ -21,7 +21,7 @@ class Peer:
         self._replies = {}
         self._incoming, self.incoming = anyio.create_memory_object_stream(math.inf)
 
-    async def _send(self, **message):
+    async def send(self, **message):
         parsed = types.jsonrpc_message_adapter.validate_python({"jsonrpc": "2.0", **message})
         await self._write.send(SessionMessage(parsed))
 
@@ -37,7 +37,7 @@ class Peer:
     async def begin(self, method, **params):
         id = next(self._ids)
         self._replies[id] = anyio.Event(), []
-        await self._send(id=id, method=method, params=params)
+        await self.send(id=id, method=method, params=params)
         return id
 
     async def reply_to(self, id):
@@ -60,11 +60,11 @@ class Peer:
         return message
 
     async def respond(self, request, result):
-        await self._send(id=request["id"], result=result)
+        await self.send(id=request["id"], result=result)
 
 
 @contextlib.asynccontextmanager
-async def peer(server, *, capabilities=None, http=None):
+async def peer(server, *, capabilities=None, http=None, version="2025-11-25"):
     if isinstance(server, str):
         transport = streamable_http_client(server, http_client=http)
     else:
@@ -74,11 +74,11 @@ async def peer(server, *, capabilities=None, http=None):
         group.start_soon(client._read, read)
         client.hello = await client.request(
             "initialize",
-            protocolVersion="2025-11-25",
+            protocolVersion=version,
             capabilities={"elicitation": {}} if capabilities is None else capabilities,
             clientInfo={"name": "peer", "version": "1"},
         )
-        await client._send(method="notifications/initialized")
+        await client.send(method="notifications/initialized")
         with client._incoming, client.incoming:
             yield client
             group.cancel_scope.cancel()

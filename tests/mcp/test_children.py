@@ -34,6 +34,8 @@ async def test_call_tool_returns_a_result_or_a_task(server):
             await server.call_tool("double", {"n": "x"}, task=True)
         with pytest.raises(InvalidInput, match="no tool named 'plain' with task="):
             await server.call_tool("plain", {"n": 1}, task=True)
+        with pytest.raises(InvalidInput, match="True or a TaskOptions"):
+            await server.call_tool("double", {"n": 1}, task=TaskConfig())
         assert len(await server.board.list()) == 1
 
 
@@ -123,3 +125,17 @@ async def test_waiting_parents_leave_the_places_to_their_children(server):
 
     async with connect(server) as client:
         assert (await client.call_tool("count", {"n": 3})).structured_content == {"result": 3}
+
+
+async def test_task_started_on_another_board_keeps_its_owner(server, tmp_path):
+    other = TaskServer("other", board=tmp_path / "other.db", log_level=None)
+    other.add_tool(double, task=True)
+
+    @server.board.task()
+    async def parent() -> None:
+        await other.call_tool("double", {"n": 1}, task=True)
+
+    async with server.board, other.board:
+        await server.board.wait((await server.board.start("parent", owner="ada")).id)
+        [task] = await other.board.list()
+    assert (task.owner, task.parent) == ("ada", None)

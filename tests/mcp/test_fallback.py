@@ -5,11 +5,12 @@ import re
 import anyio
 import pytest
 
-from callboard import TaskContext
+from callboard import TaskConfig, TaskContext
 from callboard.mcp import TaskServer
 from tests.mcp.clients import KINDS, connect, saying
+from tests.mcp.peer_2025 import peer
 
-pytestmark = pytest.mark.parametrize("kind", KINDS[1:])
+waiting_kinds = pytest.mark.parametrize("kind", KINDS[1:])
 
 
 @pytest.fixture
@@ -36,6 +37,7 @@ async def started(client, go):
     return re.search(r'Call wait_for_task with task_id="(\w+)"', result.content[0].text)[1]
 
 
+@waiting_kinds
 async def test_question_reaches_the_person_during_the_wait(server, go, kind):
     async with connect(server, kind, elicitation_callback=saying({"value": 3})) as client:
         task = await started(client, go)
@@ -48,6 +50,7 @@ async def test_question_reaches_the_person_during_the_wait(server, go, kind):
     assert result.structured_content == {"result": 3}
 
 
+@waiting_kinds
 async def test_model_gets_no_way_to_answer(server, go, kind):
     async with connect(server, kind, elicitation_callback=saying()) as client:
         tools = {tool.name: tool for tool in (await client.list_tools()).tools}
@@ -56,6 +59,7 @@ async def test_model_gets_no_way_to_answer(server, go, kind):
         assert tools[name].input_schema["properties"].keys() == {"task_id"}
 
 
+@waiting_kinds
 async def test_cancel_tool_and_unknown_ids(server, go, kind):
     async with connect(server, kind) as client:
         task = await started(client, go)
@@ -65,3 +69,27 @@ async def test_cancel_tool_and_unknown_ids(server, go, kind):
             result = await client.call_tool(name, {"task_id": "nope"})
             assert result.is_error
             assert "no such task" in result.content[0].text
+
+
+@pytest.mark.parametrize("kind", KINDS)
+async def test_output_schema_is_left_out_exactly_where_a_call_may_end_in_text(server, kind):
+    def count() -> int:
+        return 1
+
+    for mode in ("optional", "required", "forbidden"):
+        server.add_tool(count, mode, task=TaskConfig(mode=mode))
+    server.add_tool(count, "plain")
+    async with connect(server, kind) as client:
+        typed = {tool.name for tool in (await client.list_tools()).tools if tool.output_schema}
+    assert typed == {"required", "plain", *(["slow", "optional"] if kind == "tasks" else [])}
+
+
+async def test_wait_tool_says_that_a_prompts_task_is_not_for_it(server):
+    server.prompt("review", task=True)(lambda: "Review this")
+    async with peer(server) as client:
+        task = (await client.request("prompts/get", name="review", task={}))["task"]["taskId"]
+        result = await client.request(
+            "tools/call", name="wait_for_task", arguments={"task_id": task}
+        )
+    assert result["isError"]
+    assert "not a call of a tool" in result["content"][0]["text"]

@@ -6,11 +6,12 @@ import anyio
 import httpx2
 import pytest
 from mcp.client.oauth import BearerAuth
-from mcp.server.auth.middleware.auth_context import get_access_token
+from mcp.server.auth.middleware.auth_context import auth_context_var, get_access_token
+from mcp.server.auth.middleware.bearer_auth import AuthenticatedUser
 from mcp.server.auth.provider import AccessToken
 from mcp.server.auth.settings import AuthSettings
 
-from callboard import Board, TaskConfig, TaskContext
+from callboard import Board, InvalidInput, TaskConfig, TaskContext
 from callboard.mcp import TasksClient, TaskServer
 from tests.mcp.clients import accept, connect, error_of, never_answers, over_http, send
 from tests.mcp.peer_2025 import peer
@@ -151,3 +152,50 @@ async def test_list_is_not_offered_over_http_without_auth(server):
     async with over_http(server) as url, peer(url) as client:
         assert "list" not in client.hello["capabilities"]["tasks"]
         assert (await error_of(client.request("tasks/list"))).code == -32601
+
+
+async def test_resumed_tool_has_no_token_even_if_a_callers_connection_opened_the_board(log):
+    """That is how it goes when an SSE app is mounted in another, which skips its lifespan."""
+    async with connect(server := make_server(log), elicitation_callback=never_answers) as client:
+        task = await client.extension(TasksClient).start("whoami")
+        await server.board.wait(task.id, until="input_required")
+    before = auth_context_var.set(AuthenticatedUser(await Verifier().verify_token(STRANGERS[0])))
+    try:
+        async with make_server(log).board as board:
+            await board.answer(task.id, {"q1": accept(value=True)})
+            ended = await board.wait(task.id)
+    finally:
+        auth_context_var.reset(before)
+    assert ended.result["structuredContent"] == {"result": [None, None]}
+
+
+async def test_owner_is_that_of_each_request_and_not_of_the_session(log):
+    server = make_server(log)
+    async with (
+        over_http(server) as url,
+        old_client("s3cret-ada") as http,
+        peer(url, http=http) as client,
+    ):
+        task = await client.start("whoami")
+        http.headers["Authorization"] = "Bearer s3cret-ada-refreshed"
+        assert (await client.request("tasks/get", taskId=task))["taskId"] == task
+        http.headers["Authorization"] = f"Bearer {STRANGERS[0]}"
+        replies = [await error_of(client.request("tasks/get", taskId=id)) for id in (task, "no")]
+    assert replies[0] == replies[1]
+
+
+@pytest.mark.parametrize("options", [{"stateless_http": True}, {"json_response": True}], ids=str)
+async def test_question_is_an_error_in_the_handler_where_http_has_no_way_back(server, options):
+    @server.tool(task=True)
+    async def asks(task: TaskContext) -> str:
+        with pytest.raises(InvalidInput):
+            await task.ask("Go?", bool)
+        return "could not ask"
+
+    async with (
+        over_http(server, **options) as url,
+        httpx2.AsyncClient(headers={"MCP-Protocol-Version": "2025-11-25"}) as http,
+        peer(url, http=http) as client,
+    ):
+        result = await client.request("tasks/result", taskId=await client.start("asks"))
+    assert result["content"][0]["text"] == "could not ask"

@@ -1,13 +1,16 @@
 """The tasks of MCP 2025-11-25, on the wire."""
 
+import contextlib
+
 import anyio
 import pytest
+from mcp.server import OutgoingMiddleware
 from mcp.server.mcpserver import Context
 from mcp.server.mcpserver.exceptions import ResourceNotFoundError, ToolError
 from pydantic import RootModel
 
-from callboard import TaskConfig, TaskContext
-from callboard.mcp import TasksClient
+from callboard import Board, Limits, TaskConfig, TaskContext
+from callboard.mcp import TasksClient, TaskServer
 from tests.mcp.clients import accept, connect, error_of, never_answers
 from tests.mcp.peer_2025 import RELATED, peer
 
@@ -199,3 +202,136 @@ async def test_prompts_and_resources_run_as_tasks_only_when_asked(server):
         inline = await error_of(client.request("resources/read", uri="data://item/0"))
         task = (await client.request("resources/read", uri="data://item/0", task={}))["task"]
         assert await error_of(client.request("tasks/result", taskId=task["taskId"])) == inline
+
+
+@pytest.mark.filterwarnings("ignore::mcp.MCPDeprecationWarning")
+async def test_log_message_names_its_task(server):
+    @server.tool(task=True)
+    async def talks(ctx: Context) -> None:
+        await ctx.info("hello")
+
+    async with peer(server) as client:
+        task = await client.start("talks")
+        said = (await client.next("notifications/message"))["params"]
+    assert (said["data"], said["_meta"]) == ("hello", {RELATED: {"taskId": task}})
+
+
+async def test_task_id_is_the_source_of_truth_and_views_carry_no_related_task(server):
+    async with peer(server) as client:
+        other = await client.start("confirm")
+        created = (await client.request("tools/call", name="confirm", task={}))["task"]
+        subject = {"taskId": created["taskId"], "_meta": {RELATED: {"taskId": other}}}
+        views = [
+            created,
+            await client.request("tasks/get", **subject),
+            await client.request("tasks/cancel", **subject),
+            (await client.request("tasks/list"))["tasks"][1],
+        ]
+        views.append((await client.next("notifications/tasks/status"))["params"])
+        assert not (await server.board.get(other)).cancel_requested
+    assert (created["status"], views[2]["status"]) == ("working", "cancelled")
+    assert {view["taskId"] for view in views[:4]} == {created["taskId"]}
+    for view in views:
+        assert view.keys() >= {"createdAt", "lastUpdatedAt", "ttl", "pollInterval"}
+        assert "_meta" not in view
+
+
+async def test_cancelled_task_stays_so_when_its_handler_returns_a_result(server):
+    running, returned = anyio.Event(), anyio.Event()
+
+    @server.tool(task=True)
+    async def stubborn() -> str:
+        running.set()
+        with contextlib.suppress(anyio.get_cancelled_exc_class()):
+            await anyio.sleep_forever()
+        returned.set()
+        return "done"
+
+    async with peer(server) as client:
+        task = await client.start("stubborn")
+        await running.wait()
+        await client.request("tasks/cancel", taskId=task)
+        await returned.wait()
+    async with peer(server) as client:
+        assert (await client.request("tasks/get", taskId=task))["status"] == "cancelled"
+
+
+@pytest.mark.parametrize("fault", ["undeclared", "refused", "misfit", "given up"])
+async def test_result_that_gets_no_answer_leaves_the_question_open(server, fault):
+    declared = {} if fault == "undeclared" else None
+    async with peer(server) as starter, peer(server, capabilities=declared) as client:
+        task = await starter.start("confirm")
+        waiting = await client.begin("tasks/result", taskId=task)
+        question = None if fault == "undeclared" else await client.next("elicitation/create")
+        if fault == "refused":
+            await client.send(id=question["id"], error={"code": -1, "message": "no forms today"})
+        elif fault == "misfit":
+            await client.respond(question, accept(value="perhaps"))
+        if fault == "given up":
+            await client.send(method="notifications/cancelled", params={"requestId": waiting})
+            await client.next("notifications/cancelled")
+        else:
+            cause = {"undeclared": "lacks", "refused": "no forms", "misfit": "does not fit"}[fault]
+            assert cause in (await error_of(client.reply_to(waiting))).message
+        assert await server.board.answer(task, {"q1": accept(value=True)}) == ["q1"]
+        assert not (await client.request("tasks/result", taskId=task))["isError"]
+
+
+async def test_bad_input_is_refused_and_starts_nothing(server):
+    async with peer(server) as client:
+        for task in ("soon", {"ttl": "long"}, {"ttl": -1}, {"ttl": True}):
+            refusal = await error_of(client.request("tools/call", name="confirm", task=task))
+            assert (refusal.code, "task" in refusal.message) == (-32602, True)
+        for method in ("tasks/get", "tasks/result", "tasks/cancel"):
+            for params in ({}, {"taskId": 7}, {"taskId": ""}, {"taskId": "\0"}):
+                assert (await error_of(client.request(method, **params))).code == -32602
+        assert (await error_of(client.request("tasks/update", taskId="any"))).code == -32601
+        assert await server.board.list() == []
+
+
+async def test_earlier_revision_is_offered_no_tasks_and_its_task_field_is_ignored(server):
+    server.add_tool(lambda: "now", "quick", task=True)
+    async with peer(server, version="2025-06-18") as client:
+        assert "tasks" not in client.hello["capabilities"]
+        assert "execution" not in (await client.request("tools/list"))["tools"][0]
+        result = await client.request("tools/call", name="quick", task={})
+        assert (await error_of(client.request("tasks/get", taskId="any"))).code == -32601
+    assert result["content"][0]["text"] == "now"
+
+
+async def test_status_notifications_leave_room_for_calls_that_wait(log):
+    server = TaskServer("test", board=Board(log, limits=Limits(subscriptions=2)), log_level=None)
+    server.add_tool(confirm, task=True)
+    server.add_tool(lambda: "now", "quick", task=True)
+    async with peer(server) as client:
+        for _ in range(3):
+            await client.start("confirm")
+        assert not (await client.request("tools/call", name="quick"))["isError"]
+
+
+async def test_result_of_a_finished_task_is_read_also_at_the_limit_of_subscriptions(log):
+    server = TaskServer("test", board=Board(log, limits=Limits(subscriptions=1)), log_level=None)
+    server.add_tool(confirm, task=True)
+    server.add_tool(lambda: "now", "quick", task=True)
+    async with peer(server) as client:
+        finished = await client.start("quick")
+        await server.board.wait(finished)
+        await client.begin("tools/call", name="confirm")
+        await client.next("elicitation/create")
+        assert not (await client.request("tasks/result", taskId=finished))["isError"]
+
+
+async def test_middleware_that_raises_on_a_status_notification_harms_no_task(server, caplog):
+    raised = anyio.Event()
+
+    async def broken(message, call_next):
+        raised.set()
+        raise KeyError("broken")
+
+    server.middleware.insert(0, OutgoingMiddleware(broken))
+    async with peer(server) as client:
+        task = await client.start("confirm")
+        await raised.wait()
+        await server.board.answer(task, {"q1": accept(value=True)})
+        assert (await server.board.wait(task)).status == "completed"
+    assert f"notifications of task {task}" in caplog.text

@@ -10,6 +10,7 @@ from mcp.server import OutgoingMiddleware
 from mcp.server.mcpserver import Context
 
 from callboard import Board, Limits, TaskConfig, TaskContext
+from callboard._core.board import engine_of
 from callboard.mcp import NotATask, TasksClient, TaskServer
 from tests.mcp.clients import (
     Params,
@@ -233,3 +234,96 @@ async def test_start_says_so_when_the_server_starts_no_task(server):
         with pytest.raises(NotATask, match="It replied: now") as caught:
             await client.extension(TasksClient).start("plain")
     assert caught.value.result.content[0].text == "now"
+
+
+async def test_answer_that_the_server_refuses_cancels_the_task_of_a_call(server):
+    callback = saying({"ok": "perhaps"}, {"ok": "perhaps"})
+    async with connect(server, elicitation_callback=callback) as client:
+        assert "does not fit" in (await error_of(client.call_tool("two"))).message
+        assert (await only_task(server.board)).cancel_requested
+
+
+async def test_starting_a_task_does_not_change_the_calls_of_another_client(server, tmp_path):
+    backend = TaskServer("backend", board=tmp_path / "backend.db", log_level=None)
+    backend.add_tool(lambda: "from behind", "job", task=True)
+
+    @server.tool(task=True)
+    async def proxy() -> str:
+        async with connect(backend) as client:
+            return (await client.call_tool("job")).content[0].text
+
+    async with connect(server) as client:
+        tasks = client.extension(TasksClient)
+        result = await tasks.wait((await tasks.start("proxy")).id)
+    assert result.content[0].text == "from behind"
+
+
+async def test_push_is_what_tasks_get_returns_and_tells_of_a_task_that_ends_in_a_shutdown(server):
+    go, listener = anyio.Event(), Listener()
+
+    async def slowly(message, call_next):
+        if message.params.get("status") == "completed":
+            await engine_of(server.board).drained.wait()
+            await anyio.wait_all_tasks_blocked()
+        return await call_next(message)
+
+    @server.tool(task=TaskConfig(timeout=None, poll_interval=1))
+    async def job() -> None:
+        await go.wait()
+
+    server.middleware.insert(0, OutgoingMiddleware(slowly))
+    async with (
+        connect(server) as starter,
+        Client(server, extensions=[listener]) as client,
+        anyio.create_task_group() as group,
+    ):
+        task = (await starter.extension(TasksClient).start("job")).id
+        wanted = {"taskIds": [task]}
+        group.start_soon(lambda: send(client, "subscriptions/listen", notifications=wanted))
+        pushed, got = await listener.pushed.receive(), await send(client, "tasks/get", taskId=task)
+        engine_of(server.board).begin_shutdown()
+        go.set()
+    assert pushed | {"_meta": 0, "resultType": 0} == got | {"_meta": 0, "resultType": 0}
+    assert listener.pushed.receive_nowait()["status"] == "completed"
+
+
+@pytest.mark.filterwarnings("ignore::mcp.MCPDeprecationWarning")
+async def test_task_sends_no_log_messages_and_no_progress(server):
+    go, sent = anyio.Event(), []
+
+    async def record(message, call_next):
+        sent.append(message.method)
+        return await call_next(message)
+
+    @server.tool(task=True)
+    async def talks(ctx: Context) -> None:
+        await go.wait()
+        await ctx.info("hello")
+        await ctx.report_progress(1)
+
+    server.middleware.insert(0, OutgoingMiddleware(record))
+    async with connect(server, log_level="debug") as client:
+        task = await client.extension(TasksClient).start("talks")
+        go.set()
+        assert (await server.board.wait(task.id)).status == "completed"
+    assert sent == []
+
+
+async def test_request_state_that_the_server_did_not_seal_answers_nothing(server):
+    async with connect(server, elicitation_callback=never_answers) as client:
+        task = await parked(client, server)
+        retry = {"requestState": f"callboard:task:{task}", "inputResponses": {"a": accept(ok=True)}}
+        assert (await error_of(send(client, "tools/call", name="two", **retry))).code == -32602
+        assert (await server.board.get(task)).questions.keys() == {"a", "b"}
+
+
+async def test_waiting_call_brings_its_answers_to_another_worker(server, log):
+    other = TaskServer("test", board=log, log_level=None)
+    other.add_tool(two, task=True)
+    options = {"kind": "waits-2026", "elicitation_callback": never_answers}
+    async with connect(server, **options) as first, connect(other, **options) as second:
+        asked = await first.session.call_tool("two", allow_input_required=True)
+        answers = {key: accept(ok=key == "a") for key in asked.input_requests}
+        retry = {"requestState": asked.request_state, "inputResponses": answers}
+        result = await send(second, "tools/call", name="two", **retry)
+    assert result["structuredContent"] == {"result": [True, False]}

@@ -2,6 +2,7 @@
 
 import contextlib
 import contextvars
+import math
 import threading
 from typing import Annotated
 
@@ -335,6 +336,14 @@ async def test_waiting_call_gets_progress_that_only_goes_up(server, kind):
         await heard.acquire()
         await task.working("checking")
         await heard.acquire()
+        await ctx.report_progress(4, 10)
+        await heard.acquire()
+        await ctx.report_progress(2, 3, "again")
+        await heard.acquire()
+        await ctx.report_progress(math.inf, math.nan)
+        await heard.acquire()
+        await ctx.report_progress(12_345_678, 20_000_000)
+        await heard.acquire()
 
     async def on_progress(*numbers):
         seen.append(numbers)
@@ -342,7 +351,14 @@ async def test_waiting_call_gets_progress_that_only_goes_up(server, kind):
 
     async with connect(server, kind) as client:
         await client.call_tool("copies", progress_callback=on_progress)
-    assert seen == [(3, 10, "copying"), (4, None, "checking")]
+    assert seen == [
+        (3, 10, "copying"),
+        (3.001, 10, "checking"),
+        (4, 10, "4/10"),
+        (4.001, None, "again"),
+        (4.002, None, "inf/nan"),
+        (12_345_678, 20_000_000, "12345678/20000000"),
+    ]
 
 
 @every_kind

@@ -11,7 +11,7 @@ from mcp.types import CallToolResult
 
 from callboard_statemachine.state import State
 
-from .._core.attempt import running_on
+from .._core import attempt as attempts
 from .._core.errors import InvalidInput, UnknownTask
 from .._core.watching import Watch
 from . import _wire as wire
@@ -42,10 +42,11 @@ async def start(
     options: Json,
 ) -> State:
     """Start a tool's task. Bad arguments raise `ToolError`, as they do in an inline call."""
-    parent, request = running_on(server._desk.engine), _request_of(context)
+    # A task on another board is no parent, but what it starts still belongs to its owner.
+    caller, request = attempts.current.get(), _request_of(context)
     declared = None if request is None else request.session.client_capabilities
-    if parent is not None:
-        owner, accepts = parent.state.spec.owner, parent.state.spec.accepts
+    if caller is not None:
+        owner, accepts = caller.state.spec.owner, caller.state.spec.accepts
     else:
         owner, accepts = current_owner(), None if request is None else question_kinds(declared)
     origin = Origin(

@@ -27,7 +27,9 @@ POLL_WHILE_PUSHED = 30.0  # a notification can be dropped, so polling never quit
 CANCEL_PATIENCE = 5.0
 
 _QUESTION: TypeAdapter[types.InputRequest] = TypeAdapter(types.InputRequest)
-_just_start = contextvars.ContextVar("just_start", default=False)
+# The session, because a server in this process inherits the variable, and may have its own clients.
+_just_start: contextvars.ContextVar[ClientSession | None]
+_just_start = contextvars.ContextVar("just_start", default=None)
 
 
 @attrs.frozen(kw_only=True)
@@ -152,7 +154,7 @@ class TasksClient(ClientExtension):
 
     async def _resolve(self, created: _Created, context: ClaimContext) -> types.CallToolResult:
         task = _remote_task(_shown(created))
-        if _just_start.get():
+        if _just_start.get() is context.session:
             raise _Started(task)
         tasks = RemoteTasks(self, context.session, None, context.read_timeout_seconds)
         try:
@@ -166,7 +168,7 @@ class TasksClient(ClientExtension):
 
 
 class _Unanswerable(Exception):
-    """The client's callback refused a question or failed, so the task would wait for nothing."""
+    """A question got no answer that the server took, so the task would wait for nothing."""
 
     def __init__(self, cause: Exception) -> None:
         self.cause = cause
@@ -190,7 +192,7 @@ class RemoteTasks:
     async def start(self, name: str, arguments: dict[str, Any] | None = None) -> RemoteTask:
         """Start a tool's task and return at once. Raises `NotATask` if the server starts none."""
         assert self._client is not None
-        token = _just_start.set(True)
+        token = _just_start.set(self._session)
         try:
             result = await self._client.call_tool(name, arguments)
         except _Started as started:
@@ -314,7 +316,7 @@ class RemoteTasks:
                 response = await self._session.dispatch_input_request(context, request)
                 if isinstance(response, types.ErrorData):
                     raise MCPError.from_error_data(response)
+            if not scope.cancel_called:
+                await self.answer(id, {key: response})
         except Exception as error:
             raise _Unanswerable(error) from error
-        if not scope.cancel_called:
-            await self.answer(id, {key: response})

@@ -9,8 +9,10 @@ from mcp.types import CallToolResult, InputRequiredResult
 
 from .._core.errors import UnknownTask
 from ._desk import Desk
+from ._offers import TOOL
 from ._runs import dump
 from ._waiting import resumed_task, wait_in_call
+from ._wire import origin_of
 
 
 def fallback_tools(desk: Desk) -> tuple[Callable[..., Any], Callable[..., Any]]:
@@ -24,6 +26,9 @@ def fallback_tools(desk: Desk) -> tuple[Callable[..., Any], Callable[..., Any]]:
         responses = {key: dump(answer) for key, answer in (answers or {}).items()}
         with desk.errors():
             try:
+                origin = origin_of(desk.find(task_id))
+                if origin is not None and origin.method != TOOL:
+                    raise ToolError(f"Task {task_id} is not a call of a tool.")
                 reply = await wait_in_call(
                     desk, ctx.request_context, task_id, responses, desk.fallback_after
                 )

@@ -100,6 +100,8 @@ class LiveRun(Run):
     # In the chain
 
     async def enter(self, arguments: dict[str, Any]) -> Any:
+        if self._unwanted:  # under trio, a cancelled job runs on until its next wait
+            await self._engine.host.checkpoint()
         self.entered = True
         await self._create(arguments)
         while True:

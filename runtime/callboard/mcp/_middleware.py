@@ -54,11 +54,13 @@ class TaskMiddleware:
         offer = self._server._offer(TOOL, tool.get("name"))
         if offer is None:
             return tool
-        if self._desk.fallback_after is not None and not declares_extension(request):
+        mode = offer.config.mode
+        may_wait = mode == "forbidden" or (mode == "optional" and not declares_extension(request))
+        if may_wait and self._desk.fallback_after is not None:
             # The call may end in a line of text, which a client would hold against the schema.
             tool = {key: value for key, value in tool.items() if key != "outputSchema"}
         if request.protocol_version == wire.REVISION_2025:
-            tool = {**tool, "execution": {"taskSupport": offer.config.mode}}
+            tool = {**tool, "execution": {"taskSupport": mode}}
         return tool
 
     async def _call(self, request: Request, call_next: CallNext) -> HandlerResult:
@@ -89,6 +91,7 @@ class TaskMiddleware:
                     request, self._desk.find(task), params.get("inputResponses")
                 )
             run = self._run(request, offer, asked if as_task else None)
+            run.channel.as_task = as_task
             try:
                 inner = replace(request, session=run.channel.session())
                 started = await run.begin(functools.partial(call_next, inner))

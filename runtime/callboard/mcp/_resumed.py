@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from mcp import MCPError, types
+from mcp.server.auth.middleware.auth_context import auth_context_var
 from mcp.server.context import ServerRequestContext
 from mcp.server.mcpserver.exceptions import ResourceError, ResourceNotFoundError, ToolError
 
@@ -55,6 +56,7 @@ class ResumedRun(Run):
 
     async def body(self) -> object:
         state, server = self._attempt.state, self.server
+        auth_context_var.set(None)  # the board may have been opened by some caller's connection
         if state.spec.origin != NULL and server._has_user_layers():
             telemetry.log(logging.WARNING, state, "runs with no middleware or interceptors.")
         lifespan, release = await server._lifespans.lease()

@@ -1,10 +1,8 @@
 """The tasks of MCP 2025-11-25."""
 
-import contextlib
 import contextvars
 import re
 
-import anyio
 from mcp import MCPError
 from mcp.types import INVALID_PARAMS, METHOD_NOT_FOUND
 
@@ -14,13 +12,14 @@ from callboard_storage.errors import CallboardError
 from .._core import requests
 from .._core.config import DAY, TaskConfig
 from .._core.errors import UnknownTask
+from .._core.telemetry import logger
 from .._core.watching import Watch
 from . import _wire as wire
 from ._callers import Request, can_be_told_apart, current_owner
 from ._channel import notify_client
 from ._desk import Desk, is_visible
 from ._waiting import ProgressRelay, attend
-from ._wire import RELATED_TASK, Json
+from ._wire import Json, related_to
 
 PAGE = 50
 LONGEST_TTL = 30 * DAY
@@ -57,29 +56,30 @@ def ttl(task: Json, config: TaskConfig) -> float:
 
 def created(desk: Desk, request: Request, state: State) -> Json:
     """The reply to a request with `task`. From here on, the client hears of each new status."""
-    desk.engine.host.spawn(lambda: _announce(desk, request, state), contextvars.copy_context())
+    engine = desk.engine
+    # The SDK gives no sign when a client has gone, so this lasts as long as the task does. It is
+    # optional, and must leave subscriptions for the requests that wait.
+    if engine.subscriptions < engine.limits.subscriptions // 2:
+        engine.host.spawn(lambda: _announce(desk, request, state), contextvars.copy_context())
     task = wire.task_2025(state, desk.poll(state))
-    return {"task": task, "_meta": {**task.pop("_meta", {}), **_related(state.id)}}
-
-
-def _related(task: str) -> Json:
-    return {RELATED_TASK: {"taskId": task}}
+    return {"task": task, "_meta": {**task.pop("_meta", {}), **related_to(state.id)}}
 
 
 async def _announce(desk: Desk, request: Request, state: State) -> None:
-    progress = ProgressRelay(request, related=False, meta=_related(state.id))
-    # These notifications are optional, so any trouble with them just ends them.
-    with (
-        contextlib.suppress(CallboardError, anyio.BrokenResourceError, anyio.ClosedResourceError),
-        Watch(desk.engine, [desk.find(state.id)]) as watch,
-    ):
-        while state.live:
-            before, state = state, await watch.next()
-            if state.live:
-                await progress.send(state)
-            if state.seq and state.status != before.status:
-                task = wire.task_2025(state, desk.poll(state))
-                await notify_client(request, "notifications/tasks/status", task, related=False)
+    progress = ProgressRelay(request, related=False, meta=related_to(state.id))
+    try:
+        with Watch(desk.engine, [desk.find(state.id)]) as watch:
+            while state.live:
+                before, state = state, await watch.next()
+                if state.live:
+                    await progress.send(state)
+                if state.seq and state.status != before.status:
+                    task = wire.task_2025(state, desk.poll(state))
+                    await notify_client(request, "notifications/tasks/status", task, related=False)
+    except CallboardError:
+        pass  # the client still polls, and learns of it then
+    except Exception:  # from the application's outgoing middleware
+        logger.exception("The status notifications of task %s have stopped.", state.id)
 
 
 async def get(desk: Desk, request: Request, task: str) -> Json:
@@ -88,9 +88,9 @@ async def get(desk: Desk, request: Request, task: str) -> Json:
 
 
 async def result(desk: Desk, request: Request, task: str) -> Json:
-    state = await attend(desk, request, task, patience=None, meta=_related(task))
+    state = await attend(desk, request, task, patience=None, meta=related_to(task))
     reply = wire.reply(state, request.protocol_version, desk.stamp)
-    return {**reply, "_meta": {**reply.get("_meta", {}), **_related(task)}}
+    return {**reply, "_meta": {**reply.get("_meta", {}), **related_to(task)}}
 
 
 async def cancel(desk: Desk, request: Request, task: str) -> Json:

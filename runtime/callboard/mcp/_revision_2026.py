@@ -24,6 +24,8 @@ from ._desk import Desk
 from ._groups import ungrouped
 from ._wire import EXTENSION, Json
 
+LAST_PUSHES = 1.0  # how long a stalled stream may hold up a shutdown
+
 
 async def get(desk: Desk, request: Request, task: str) -> Json:
     require_client_extension(request, EXTENSION)
@@ -53,14 +55,16 @@ async def listen(desk: Desk, request: Request, call_next: CallNext) -> HandlerRe
     acknowledged = anyio.Event()
 
     async def amend(message: MCPMessage, send: SendNext) -> Json:
-        if message.method != "notifications/subscriptions/acknowledged" or states is None:
+        if message.method != "notifications/subscriptions/acknowledged":
             return await send(message)
-        agreed = {**message.params["notifications"], "taskIds": [state.id for state in states]}
-        sent = await send(replace(message, params={**message.params, "notifications": agreed}))
+        if states is not None:
+            agreed = {**message.params["notifications"], "taskIds": [state.id for state in states]}
+            message = replace(message, params={**message.params, "notifications": agreed})
+        sent = await send(message)
         acknowledged.set()
         return sent
 
-    async def push(watch: Watch) -> None:
+    async def push(watch: Watch, scope: anyio.CancelScope) -> None:
         await acknowledged.wait()
         with contextlib.suppress(BoardClosed):
             while True:
@@ -68,16 +72,17 @@ async def listen(desk: Desk, request: Request, call_next: CallNext) -> HandlerRe
                     task = wire.task_2026(state, desk.poll(state), desk.stamp)
                     task["_meta"] = {**task.get("_meta", {}), **meta}
                     await notify_client(request, "notifications/tasks", task, related=True)
+        scope.cancel()  # the board has closed, and the last states are out
 
     async def end_at_shutdown(scope: anyio.CancelScope) -> None:
         await engine.drained.wait()
-        scope.cancel()
+        scope.deadline = anyio.current_time() + LAST_PUSHES
 
     result: HandlerResult = {"resultType": "complete", "_meta": {**desk.stamp, **meta}}
     fresh = [engine.router.read(state.id) for state in states or ()]
     with Watch(engine, fresh) as watch, ungrouped():
         async with anyio.create_task_group() as group:
-            group.start_soon(push, watch)
+            group.start_soon(push, watch, group.cancel_scope)
             group.start_soon(end_at_shutdown, group.cancel_scope)
             result = await OutgoingMiddleware(amend)(request, call_next)
             group.cancel_scope.cancel()

@@ -241,6 +241,16 @@ class TaskServer(MCPServer[LifespanContextT]):
         task: Literal[True] | TaskOptions,
     ) -> Task: ...
 
+    @overload
+    async def call_tool(
+        self,
+        name: str,
+        arguments: dict[str, Any],
+        context: Context[Any, Any] | None = None,
+        *,
+        task: bool | TaskOptions,
+    ) -> types.CallToolResult | types.InputRequiredResult | Task: ...
+
     async def call_tool(
         self,
         name: str,
@@ -254,6 +264,8 @@ class TaskServer(MCPServer[LifespanContextT]):
         Started from within a task, it is that task's child. Like the SDK's own `call_tool`, this
         passes through no middleware.
         """
+        if not isinstance(task, bool | TaskOptions):
+            raise InvalidInput(f"task= takes True or a TaskOptions here, not {task!r}.")
         offer = self._offer(TOOL, name)
         if task:
             if offer is None:

@@ -29,7 +29,10 @@ CANCEL_TOOL = "cancel_task"
 
 
 class ProgressRelay:
-    """Status messages as progress notifications, whose numbers must only go up."""
+    """Status messages as progress notifications, whose numbers must only go up.
+
+    A message with no higher number goes up by a hair, which leaves room for the tool's next one.
+    """
 
     def __init__(self, request: Request, *, related: bool = True, meta: Json | None = None) -> None:
         self._request = request
@@ -38,6 +41,7 @@ class ProgressRelay:
         self._meta = meta
         self._said: StatusSet | None = None
         self._last = -math.inf
+        self._total: float | None = None
 
     async def send(self, state: State) -> None:
         said = state.said
@@ -45,9 +49,14 @@ class ProgressRelay:
             return
         self._said = said
         if said.progress is not None and said.progress > self._last:
-            self._last, total = said.progress, said.total
+            self._last = said.progress
+        elif self._last < 0:
+            self._last = 0
         else:
-            self._last, total = max(self._last, 0) + 1, None
+            self._last = max(round(self._last + 0.001, 3), math.nextafter(self._last, math.inf))
+        if said.progress is not None:
+            self._total = said.total
+        total = self._total if self._total is not None and self._total >= self._last else None
         if self._meta is None:
             await self._request.session.report_progress(self._last, total, said.message)
         elif self._token is not None:  # the SDK's own call has no place for `_meta`
@@ -70,6 +79,8 @@ async def attend(
     """
     progress = ProgressRelay(request, meta=meta)
     state = await desk.read(task)
+    if not state.live:  # a read needs no subscription, so it works also when they have run out
+        return state
     try:
         with Watch(desk.engine, [state]) as watch:
             if wire.is_modern(request.protocol_version):

@@ -51,7 +51,7 @@ def _timestamp(seconds: float) -> str:
 def _ttl_ms(state: State) -> int | None:
     """MCP counts a TTL from creation, and Callboard from the end."""
     life = state.spec.timeout if state.live else state.updated_at - state.created_at
-    return None if life is None else round((life + state.spec.ttl) * 1000)
+    return None if life is None else round((max(life, 0) + state.spec.ttl) * 1000)
 
 
 def _task(state: State, poll: float, ttl_key: str, poll_key: str) -> Json:
@@ -73,6 +73,11 @@ def with_meta(result: Json, meta: Json | None) -> Json:
     return {**result, "_meta": {**meta, **(result.get("_meta") or {})}} if meta else result
 
 
+def related_to(task: str) -> Json:
+    """The `_meta` that 2025-11-25 wants on every message that belongs to a task."""
+    return {RELATED_TASK: {"taskId": task}}
+
+
 def stored_result(state: State) -> Json | None:
     """The request's result, if it has one. A tool that crashed has one, with `isError`."""
     match state.end:
@@ -85,8 +90,9 @@ def stored_result(state: State) -> Json | None:
 def error_of(state: State) -> Json:
     """The JSON-RPC error of a task that ended with no result."""
     if isinstance(state.end, Failed):
-        error: Json = from_json(msgspec.json.encode(state.end.error))
-        return error
+        error = state.end.error
+        data = {} if error.data == NULL else {"data": from_json(error.data)}
+        return {"code": error.code, "message": error.message, **data}
     return cancelled_error(state.message)
 
 

@@ -1,0 +1,113 @@
+"""A client that gives up or disconnects, at any moment, leaves nothing behind."""
+
+import contextlib
+import gc
+
+import anyio
+import anyio.lowlevel
+import pytest
+
+from callboard import Board, TaskConfig, TaskContext
+from callboard._core.board import engine_of
+from callboard.mcp import TasksClient, TaskServer
+from callboard.mcp._live import LiveRun
+from tests.mcp.clients import KINDS, accept, connect, never_answers, over_http
+from tests.mcp.peer_2025 import peer
+
+under_uvicorn = pytest.mark.parametrize("anyio_backend", ["asyncio"])
+
+
+async def until(condition):
+    """For what gives no sign when it happens, such as a reference being dropped."""
+    with anyio.fail_after(60):
+        while not condition():
+            await anyio.sleep(0.005)
+
+
+def runs_of(server):
+    gc.collect()
+    return [each for each in gc.get_objects() if type(each) is LiveRun and each.server is server]
+
+
+async def confirm(task: TaskContext) -> bool:
+    return await task.ask("Sure?", bool)
+
+
+@pytest.mark.parametrize("kind", KINDS[1:])
+async def test_call_given_up_at_any_step_leaves_no_live_task_and_holds_nothing(log, kind):
+    pools = []
+
+    @contextlib.asynccontextmanager
+    async def lifespan(server):
+        pools.append(pool := object())
+        yield pool
+        pools.remove(pool)
+
+    server = TaskServer("test", board=Board(log), lifespan=lifespan, log_level=None)
+
+    @server.tool(task=TaskConfig(max_running=2))
+    async def hangs() -> None:
+        await anyio.Event().wait()  # asyncio would keep a cancelled sleep's context for a while
+
+    async with server.board:
+        engine = engine_of(server.board)
+        async with connect(server, kind) as client:
+            for steps in range(30):
+                async with anyio.create_task_group() as group:
+                    group.start_soon(client.call_tool, "hangs")
+                    for _ in range(steps):
+                        await anyio.lowlevel.checkpoint()
+                    group.cancel_scope.cancel()
+        await until(lambda: not (engine.actors or engine.watches or pools))
+        assert {task.status for task in await server.board.list()} == {"cancelled"}
+        await until(lambda: not runs_of(server))
+
+
+async def test_finished_tasks_hold_neither_their_requests_nor_a_subscription(server):
+    server.add_tool(confirm, task=True)
+    async with server.board:
+        async with peer(server) as client:
+            tasks = [await client.start("confirm") for _ in range(3)]
+            await client.begin("tasks/result", taskId=tasks[0])
+            await client.next("elicitation/create")
+        assert len(runs_of(server)) == 3
+        for task in tasks:
+            await server.board.wait(task, until="input_required")
+            await server.board.answer(task, {"q1": accept(value=True)})
+            assert (await server.board.wait(task)).status == "completed"
+        await until(lambda: not engine_of(server.board).watches and not runs_of(server))
+
+
+@under_uvicorn
+async def test_listener_that_disconnects_frees_its_subscription_and_the_task_runs_on(server):
+    server.add_tool(confirm, task=True)
+    async with over_http(server) as url:
+        engine = engine_of(server.board)
+        async with (
+            connect(url, elicitation_callback=never_answers) as client,
+            anyio.create_task_group() as group,
+        ):
+            tasks = client.extension(TasksClient)
+            task = await tasks.start("confirm")
+            group.start_soon(tasks.wait, task.id)
+            await until(lambda: engine.watches)
+            group.cancel_scope.cancel()
+        await until(lambda: not engine.watches)
+        await server.board.wait(task.id, until="input_required")
+        await server.board.answer(task.id, {"q1": accept(value=True)})
+        assert (await server.board.wait(task.id)).status == "completed"
+
+
+@under_uvicorn
+async def test_question_is_sent_again_to_a_new_http_session(server):
+    server.add_tool(confirm, task=True)
+    async with over_http(server) as url:
+        async with peer(url) as client:
+            task = await client.start("confirm")
+            await client.begin("tasks/result", taskId=task)
+            await client.next("elicitation/create")
+        async with peer(url) as client:
+            waiting = await client.begin("tasks/result", taskId=task)
+            await client.respond(await client.next("elicitation/create"), accept(value=True))
+            assert (await client.reply_to(waiting))["structuredContent"] == {"result": True}
+        await until(lambda: not engine_of(server.board).watches)
