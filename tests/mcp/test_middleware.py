@@ -10,9 +10,10 @@ from mcp import MCPError, types
 from mcp.server import OutgoingMiddleware
 from mcp.server.mcpserver import Context, Extension, Resolve
 
-from callboard import TaskConfig, TaskContext
+from callboard import Board, TaskConfig, TaskContext
 from callboard.mcp import TasksClient, TaskServer
-from tests.mcp.clients import KINDS, connect, error_of, only_task, saying
+from tests.mcp.clients import KINDS, accept, connect, error_of, only_task, saying
+from tests.mcp.peer_2025 import RELATED, peer
 
 
 @pytest.fixture
@@ -87,6 +88,42 @@ async def test_denial_leaves_no_task(guarded, calls, kind):
         assert (await client.call_tool("echo", {"text": "denied by interceptor"})).is_error
         assert await guarded.board.list() == []
     assert calls == {"middleware": 2, "interceptor": 1}
+
+
+async def test_layers_treat_a_request_with_task_as_they_do_an_inline_one(guarded, calls):
+    async with peer(guarded) as client:
+        for layer, code in ("middleware", -32001), ("interceptor", -32602):
+            denied = await error_of(client.start("echo", {"text": f"denied by {layer}"}))
+            assert (denied.code, denied.message) == (code, "no")
+        assert await guarded.board.list() == []
+        calls.clear()
+        task = await client.start("echo", {"text": "hi"})
+        waiting = await client.begin("tasks/result", taskId=task)
+        await client.respond(await client.next("elicitation/create"), accept(value=True))
+        assert (await client.reply_to(waiting))["content"][0]["text"] == "HI ***"
+    assert calls == {"middleware": 1, "interceptor": 1, "resolver": 1, "tool": 1}
+
+
+@pytest.mark.parametrize("runs", [True, False], ids=["here", "in a later process"])
+async def test_request_with_task_gets_a_task_also_when_middleware_has_the_result(log, runs):
+    cached = {"content": [], "structuredContent": {"result": 7}, "_meta": {"cache": "hit"}}
+    called = []
+
+    async def cache(ctx, call_next):
+        return cached if ctx.method == "tools/call" else await call_next(ctx)
+
+    def serving(board, **options):
+        server = TaskServer("test", board=board, log_level=None, **options)
+        config = TaskConfig(prepare=lambda *_: called.append("prepare"))
+        server.add_tool(lambda: called.append("tool"), "count", task=config)
+        return server
+
+    async with peer(serving(Board(log, run=runs), middleware=[cache])) as client:
+        task = await client.start("count")
+    async with peer(serving(log)) as client:
+        result = await client.request("tasks/result", taskId=task)
+    assert result == cached | {"_meta": {"cache": "hit", RELATED: {"taskId": task}}}
+    assert called == []
 
 
 async def test_resume_beside_middleware_is_warned_of_at_start_up(guarded, server, caplog):

@@ -117,6 +117,13 @@ async def test_subscription_leaves_out_someone_elses_task_as_it_does_an_unknown_
             group.start_soon(lambda: send(client, "subscriptions/listen", notifications=wanted))
             assert (await hear.receive()).params.notifications.taskIds == [own]
             group.cancel_scope.cancel()
+        async with (
+            connect(server, message_handler=heard.send) as no_token,
+            anyio.create_task_group() as group,
+        ):
+            group.start_soon(lambda: send(no_token, "subscriptions/listen", notifications=wanted))
+            assert (await hear.receive()).params.notifications.taskIds == []
+            group.cancel_scope.cancel()
 
 
 async def test_tool_in_the_background_sees_its_own_callers_identity(log):

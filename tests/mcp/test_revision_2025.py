@@ -145,14 +145,17 @@ async def test_client_may_lengthen_the_ttl_up_to_thirty_days(server, asked, kept
         assert (await client.request("tasks/get", taskId=task))["ttl"] == 100_000 + kept
 
 
-async def test_list_is_paged_and_leaves_out_the_boards_own_tasks(server):
+async def test_list_is_paged_and_leaves_out_the_boards_own_tasks(server, log):
     server.board.task(name="internal")(confirm)
     async with peer(server) as client:
         await server.board.start("internal")
         started = [await client.start("confirm") for _ in range(51)]
         first = await client.request("tasks/list")
-        second = await client.request("tasks/list", cursor=first["nextCursor"])
-        assert (await error_of(client.request("tasks/list", cursor="nonsense"))).code == -32602
+        signature = first["nextCursor"].partition(".")[2]
+        for cursor in ("nonsense", "", "é.é", started[0], f"{started[0]}.{signature}"):
+            assert (await error_of(client.request("tasks/list", cursor=cursor))).code == -32602
+        async with peer(TaskServer("another worker", board=log, log_level=None)) as other:
+            second = await other.request("tasks/list", cursor=first["nextCursor"])
     assert [task["taskId"] for task in first["tasks"] + second["tasks"]] == started
     assert "nextCursor" not in second
 

@@ -5,6 +5,7 @@ import math
 import anyio
 import pytest
 from mcp import Client, Method, types
+from mcp.client._memory import InMemoryTransport
 from mcp.client.extension import ClientExtension
 from mcp.server import OutgoingMiddleware
 from mcp.server.mcpserver import Context
@@ -22,6 +23,7 @@ from tests.mcp.clients import (
     saying,
     send,
 )
+from tests.mcp.peer_2025 import Peer
 
 YES_NO = {
     "method": "elicitation/create",
@@ -113,6 +115,33 @@ async def test_methods_need_the_capability(server):
             assert (await error_of(send(client, method, taskId="any"))).code == -32021
         listen = send(client, "subscriptions/listen", notifications={"taskIds": ["any"]})
         assert (await error_of(listen)).code == -32021
+
+
+async def test_capability_counts_only_on_the_request_that_declares_it(server):
+    server.add_tool(lambda: "now", "quick", task=True)
+    async with InMemoryTransport(server) as (read, write), anyio.create_task_group() as group:
+        client, kinds = Peer(write), []
+        group.start_soon(client._read, read)
+        for declared in {"extensions": {TasksClient.identifier: {}}}, {}:
+            meta = {
+                types.PROTOCOL_VERSION_META_KEY: "2026-07-28",
+                types.CLIENT_CAPABILITIES_META_KEY: declared,
+            }
+            reply = await client.request("tools/call", name="quick", task={}, _meta=meta)
+            kinds.append(reply["resultType"])
+        group.cancel_scope.cancel()
+    assert kinds == ["task", "complete"]
+
+
+async def test_prompts_and_resources_are_inline(server):
+    server.prompt("review", task=TaskConfig(mode="required"))(lambda: "Review this")
+    server.resource("data://all", name="all", task=True)(lambda: "everything")
+    async with connect(server) as client:
+        prompt = await send(client, "prompts/get", name="review", task={})
+        resource = await send(client, "resources/read", uri="data://all", task={})
+        assert await server.board.list() == []
+    assert prompt["messages"][0]["content"]["text"] == "Review this"
+    assert resource["contents"][0]["text"] == "everything"
 
 
 async def test_cancel_is_acknowledged_also_when_the_task_has_ended(server):

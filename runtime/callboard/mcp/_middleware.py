@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from mcp import MCPError
 from mcp.server.context import CallNext, HandlerResult
 from mcp.server.mcpserver import require_client_extension
-from mcp.types import INVALID_PARAMS, METHOD_NOT_FOUND
+from mcp.types import METHOD_NOT_FOUND
 
 from callboard_statemachine.state import State
 
@@ -96,7 +96,10 @@ class TaskMiddleware:
                 inner = replace(request, session=run.channel.session())
                 started = await run.begin(functools.partial(call_next, inner))
                 if not isinstance(started, State):
-                    return _without_a_task(started, asked is not None and as_task)
+                    # A denial, bad arguments, a resolver's questions, or a cache's result.
+                    if modern or not as_task:
+                        return dump(started)
+                    started = await v2025.task_for_reply(self._desk, run, dump(started), asked)
                 if not as_task:
                     return await self._wait(request, started, None)
             finally:
@@ -128,11 +131,3 @@ class TaskMiddleware:
         patience = desk.fallback_after if request.method == TOOL else None
         wait = functools.partial(wait_in_call, desk, request, state.id, responses, patience)
         return await cancelling_if_given_up(desk, state.id, wait)
-
-
-def _without_a_task(result: Any, task_expected: bool) -> HandlerResult:
-    """What came before any task: a denial, bad arguments, or a resolver's questions."""
-    reply = dump(result)
-    if task_expected and reply.get("isError"):  # such a client reads only a task or an error
-        raise MCPError(INVALID_PARAMS, wire.text_of(reply))
-    return reply

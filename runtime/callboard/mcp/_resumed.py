@@ -16,7 +16,7 @@ from callboard_statemachine.events import NULL
 
 from .._core import telemetry
 from .._core.handlers import misfit
-from .._core.outcomes import InputRequired, Round
+from .._core.outcomes import InputRequired, Result, Round
 from .._core.values import from_json
 from ._channel import unanswered_resolver
 from ._offers import PROMPT, TOOL, Offer
@@ -56,6 +56,8 @@ class ResumedRun(Run):
 
     async def body(self) -> object:
         state, server = self._attempt.state, self.server
+        if (result := self.origin.result) is not None:
+            return Result(result, meta=result.get("_meta"))
         auth_context_var.set(None)  # the board may have been opened by some caller's connection
         if state.spec.origin != NULL and server._has_user_layers():
             telemetry.log(logging.WARNING, state, "runs with no middleware or interceptors.")

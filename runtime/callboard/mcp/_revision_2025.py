@@ -1,8 +1,10 @@
 """The tasks of MCP 2025-11-25."""
 
 import contextvars
-import re
+import hmac
 
+import attrs
+import msgspec
 from mcp import MCPError
 from mcp.types import INVALID_PARAMS, METHOD_NOT_FOUND
 
@@ -13,11 +15,13 @@ from .._core import requests
 from .._core.config import DAY, TaskConfig
 from .._core.errors import UnknownTask
 from .._core.telemetry import logger
+from .._core.values import to_json
 from .._core.watching import Watch
 from . import _wire as wire
 from ._callers import Request, can_be_told_apart, current_owner
 from ._channel import notify_client
 from ._desk import Desk, is_visible
+from ._runs import Run
 from ._waiting import ProgressRelay, attend
 from ._wire import Json, related_to
 
@@ -52,6 +56,25 @@ def ttl(task: Json, config: TaskConfig) -> float:
     if isinstance(asked, bool) or not isinstance(asked, int | float) or not asked >= 0:
         raise MCPError(INVALID_PARAMS, "task.ttl must be a number of milliseconds.")
     return max(config.ttl, min(asked, LONGEST_TTL * 1000) / 1000)
+
+
+async def task_for_reply(desk: Desk, run: Run, reply: Json, asked: Json | None) -> State:
+    """A request with `task` gets a task or an error, also if it never reached the function."""
+    if reply.get("isError"):
+        raise MCPError(INVALID_PARAMS, wire.text_of(reply))
+    engine, offer, origin = desk.engine, run.offer, run.origin
+    # The result is in the first commit, so no crash can leave a task that would call the function.
+    origin.result = wire.to_stored(reply, origin.version, origin.wrapped, desk.stamp)
+    handler = engine.handlers[offer.handler_name]
+    start = requests.Start(
+        handler=attrs.evolve(handler, config=attrs.evolve(offer.config, prepare=None)),
+        arguments=to_json({}, "The input", engine.limits),
+        checked={},
+        owner=current_owner(),
+        ttl=ttl(asked or {}, offer.config),
+        origin=to_json(msgspec.to_builtins(origin), "The result", engine.limits),
+    )
+    return await requests.start(engine, start)
 
 
 def created(desk: Desk, request: Request, state: State) -> Json:
@@ -107,10 +130,17 @@ async def cancel(desk: Desk, request: Request, task: str) -> Json:
 async def list_tasks(desk: Desk, request: Request, cursor: str | None) -> Json:
     if not can_be_told_apart(request):
         raise MCPError(METHOD_NOT_FOUND, "tasks/list needs auth, or stdio.", "tasks/list")
-    if cursor is not None and not re.fullmatch("[0-9a-f]{45}", cursor):
+    after = None if cursor is None else cursor.partition(".")[0]
+    if after is not None and not (after.isascii() and cursor == _cursor(desk, after)):
         raise MCPError(INVALID_PARAMS, "The cursor is not one that this server gave out.")
     found = await requests.page(
-        desk.engine, current_owner(), None, None, cursor, PAGE + 1, is_visible
+        desk.engine, current_owner(), None, None, after, PAGE + 1, is_visible
     )
     page: Json = {"tasks": [wire.task_2025(state, desk.poll(state)) for state in found[:PAGE]]}
-    return page | {"nextCursor": found[PAGE - 1].id} if len(found) > PAGE else page
+    return page | {"nextCursor": _cursor(desk, found[PAGE - 1].id)} if len(found) > PAGE else page
+
+
+def _cursor(desk: Desk, task: str) -> str:
+    """Signed and not looked up, so that it holds in every process and after its task is pruned."""
+    signature = hmac.digest(desk.engine.log.secret, f"cursor:{task}".encode(), "sha256")
+    return f"{task}.{signature[:8].hex()}"

@@ -29,6 +29,7 @@ class Origin(msgspec.Struct, omit_defaults=True):
     input_responses: Json | None = None  # these three let `Resolve` parameters be replayed
     request_state: str | None = None
     replies: list[tuple[Json, Json]] = []
+    result: Json | None = None  # what middleware returned in the function's place
 
 
 _decode_origin = msgspec.json.Decoder(Origin).decode
