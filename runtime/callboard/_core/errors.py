@@ -62,6 +62,14 @@ class ShuttingDown(BaseException):
     """Unwinds a sync handler at shutdown, as the loop's own cancellation does an async one."""
 
 
+class LeftBehind(BoardClosed, TaskCancelled):
+    """A thread has outlasted its board. To its handler, long abandoned, that is one more cancel."""
+
+
+class TaskFault(TaskFailed):
+    """A failure of Callboard's own finding, and in its own words."""
+
+
 def failure(reason: str, message: str) -> TaskFailed:
-    """A failure of Callboard's own finding. Programs tell these apart by `data.reason`."""
-    return TaskFailed(message, data={"reason": reason})
+    """Programs tell these apart by `data.reason`."""
+    return TaskFault(message, data={"reason": reason})

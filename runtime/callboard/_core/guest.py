@@ -99,6 +99,7 @@ class AsyncioHost(Host):
     async def close(self) -> None:
         self._users -= 1
         if self._users == 0 and self._ended is not None:
+            await super().close()
             self._ending = True
             self.nudge()
             await self.outwait(self._ended)

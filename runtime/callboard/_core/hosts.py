@@ -7,6 +7,7 @@ or asyncio. Both share one thread, so nothing here needs a lock.
 import abc
 import contextlib
 import contextvars
+import functools
 import math
 import sys
 import threading
@@ -14,6 +15,8 @@ from collections.abc import Awaitable, Callable
 from typing import Any, Protocol, TypeAlias, TypeVar
 
 import trio
+
+from .errors import LeftBehind
 
 T = TypeVar("T")
 
@@ -79,7 +82,14 @@ class Host(abc.ABC):
     async def open(self) -> None:  # noqa: B027
         """Make sure that trio runs, until the matching `close`."""
 
-    async def close(self) -> None: ...  # noqa: B027
+    async def close(self) -> None:
+        """Stop waiting for threads: a loop cannot end while one of its tasks waits, shielded."""
+        for done in self._threads:
+            done.set()
+
+    @functools.cached_property
+    def _threads(self) -> set[Waiter]:
+        return set()
 
     def nudge(self) -> None:  # noqa: B027
         """Note that a trio task has become runnable."""
@@ -113,7 +123,7 @@ class Host(abc.ABC):
         self.nudge()
 
     async def in_thread(self, fn: Callable[[], T]) -> T:
-        """From the host: run `fn` in a daemon thread, and wait for it come what may."""
+        """From the host: run `fn` in a daemon thread, and wait until it returns or `close`."""
         done, outcomes = self.waiter(), []
 
         def deliver(outcome: Any) -> None:
@@ -122,7 +132,13 @@ class Host(abc.ABC):
 
         context = contextvars.copy_context()
         trio.lowlevel.start_thread_soon(lambda: context.run(_off_the_loop, fn), deliver)
-        await self.outwait(done)
+        self._threads.add(done)
+        try:
+            await self.outwait(done)
+        finally:
+            self._threads.discard(done)
+        if not outcomes:
+            raise LeftBehind("The board has closed.")
         result: T = outcomes.pop().unwrap()
         return result
 
