@@ -16,7 +16,15 @@ from callboard_statemachine.state import State
 
 from . import telemetry
 from .config import Limits, exceeded
-from .errors import InvalidInput, LimitExceeded, TaskCancelled, TaskFailed, failure
+from .errors import (
+    InvalidInput,
+    LimitExceeded,
+    StepInterrupted,
+    TaskCancelled,
+    TaskFailed,
+    TaskFault,
+    failure,
+)
 from .questions import check_requests
 from .values import meta_to_json, storable, to_json, to_message
 
@@ -27,6 +35,7 @@ T = TypeVar("T")
 
 GENERIC = Error(INTERNAL_ERROR, "The task failed with an unexpected error.")
 LONGEST_TRACEBACK = 100_000
+LONGEST_FAULT = 2000
 
 
 @attrs.frozen
@@ -135,7 +144,10 @@ def _error(failed: TaskFailed, limits: Limits) -> Error:
     if isinstance(failed.code, bool) or not isinstance(failed.code, int):
         raise InvalidInput("The code of a TaskFailed must be an integer.")
     message = str(failed.message)
-    if len(message) > limits.message_length:
+    if isinstance(failed, TaskFault | StepInterrupted):
+        if len(message) > LONGEST_FAULT:  # it quotes something long, and ends with what is wrong
+            message = f"{message[: LONGEST_FAULT // 2]}…{message[-LONGEST_FAULT // 2 :]}"
+    elif len(message) > limits.message_length:
         message = f"{message[: limits.message_length]}… (cut at Limits.message_length)"
     data = NULL if failed.data is None else to_json(failed.data, "The error's data", limits)
     return Error(int(failed.code), storable(message), data)
