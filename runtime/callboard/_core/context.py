@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import contextlib
+import copy
+import functools
 import itertools
 from collections.abc import Awaitable, Callable, Mapping
-from typing import TYPE_CHECKING, Any, TypeVar, TypeVarTuple, overload
+from typing import TYPE_CHECKING, Any, TypeVar, TypeVarTuple, cast, overload
 
 from callboard_statemachine import commands as c
 from callboard_statemachine.events import Json, StatusSet
 from callboard_statemachine.state import Phase
+from callboard_storage.errors import CallboardError
 
 from . import steps
 from .blocking import BlockingContext
 from .config import Duration, optional_seconds, seconds
-from .errors import BoardClosed, InvalidInput, LimitExceeded, failure
+from .errors import BoardClosed, InvalidInput, LimitExceeded, ShuttingDown, failure
 from .forms import form_for
 from .outcomes import as_failure
 from .questions import check_requests
@@ -25,6 +28,23 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 Args = TypeVarTuple("Args")
+Call = TypeVar("Call", bound=Callable[..., Awaitable[Any]])
+
+
+def _yields_before_refusing(call: Call) -> Call:
+    """A handler that catches refusals and tries again must not keep the event loop to itself."""
+
+    @functools.wraps(call)
+    async def yielding(self: TaskContext, /, *args: Any, **kwargs: Any) -> Any:
+        try:
+            if self._attempt.fault is not None:
+                raise copy.copy(self._attempt.fault)  # its own traceback would grow at each raise
+            return await call(self, *args, **kwargs)
+        except (CallboardError, ShuttingDown):
+            await self._attempt.engine.host.checkpoint()
+            raise
+
+    return cast(Call, yielding)
 
 
 class TaskContext:
@@ -79,6 +99,7 @@ class TaskContext:
         if not self.is_cancelled:
             await attempt.raise_stop()
 
+    @_yields_before_refusing
     async def working(self, message: str) -> None:
         """Set the status message. In a flood of calls, only the newest now and then is kept."""
         await self._attempt.progress.say(self._attempt, StatusSet(self._message(message)))
@@ -97,6 +118,7 @@ class TaskContext:
         pending = await self.park_input(requests, message=message, timeout=timeout)
         return await pending.wait()
 
+    @_yields_before_refusing
     async def park_input(
         self,
         requests: Mapping[str, Any],
@@ -139,6 +161,7 @@ class TaskContext:
         self, message: str, type: Any, *, key: str | None = ..., timeout: Duration | None = ...
     ) -> Any: ...
 
+    @_yields_before_refusing
     async def ask(
         self, message: str, type: Any, *, key: str | None = None, timeout: Duration | None = None
     ) -> Any:
@@ -175,6 +198,7 @@ class TaskContext:
         step = await self._new_step(name, fn, once)
         return await step.run(args)
 
+    @_yields_before_refusing
     async def sleep(self, name: str, duration: Duration) -> None:
         """Sleep until a recorded deadline, so that a later attempt waits only for what is left."""
         attempt, duration = self._attempt, seconds(duration)
@@ -187,6 +211,7 @@ class TaskContext:
         if not alarms.passed(until):
             await attempt.raise_stop()
 
+    @_yields_before_refusing
     async def _new_step(self, name: str, fn: Callable[..., Any], once: bool) -> steps.Step:
         attempt = self._attempt
         self._use("step name", to_name(name, "A step's name", attempt.engine.limits))
