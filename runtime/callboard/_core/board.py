@@ -149,9 +149,12 @@ class Board:
     async def wait(self, id: str, *, until: str | Collection[str] = (), owner: Owner = ...) -> Task:
         """Wait until the task has ended, or has a status in `until`."""
         engine, statuses = engine_of(self), _statuses(until)
-        with requests.error_policy(engine), Watch(engine, [await engine.read(id, owner)]) as watch:
-            while (state := await watch.next()).live and state.status not in statuses:
-                pass
+        with requests.error_policy(engine):
+            state = await engine.read(id, owner)
+            if state.live and state.status not in statuses:  # or it needs no subscription
+                with Watch(engine, [state]) as watch:
+                    while (state := await watch.next()).live and state.status not in statuses:
+                        pass
         if not state.seq:
             raise UnknownTask
         return task_of(state)
@@ -159,9 +162,11 @@ class Board:
     async def watch(self, id: str, *, owner: Owner = ...) -> AsyncIterator[Task]:
         """Yield the task now and after each change until it ends. A slow reader skips ahead."""
         engine = engine_of(self)
-        with requests.error_policy(engine), Watch(engine, [await engine.read(id, owner)]) as watch:
-            while (state := await watch.next()).live:
-                yield task_of(state)
+        with requests.error_policy(engine):
+            if (state := await engine.read(id, owner)).live:
+                with Watch(engine, [state]) as watch:
+                    while (state := await watch.next()).live:
+                        yield task_of(state)
         if not state.seq:
             raise UnknownTask
         yield task_of(state)
