@@ -3,14 +3,31 @@
 import contextlib
 import logging
 import sys
+from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from typing import Any
 
 from callboard_statemachine.state import State
 
+from .errors import TaskCancelled
+from .values import storable
+
 logger = logging.getLogger("callboard")
 
 _NO_SPAN = contextlib.nullcontext()
+
+
+def _escape_surrogates(record: logging.LogRecord) -> bool:
+    """A handler that writes UTF-8 would lose the whole record over one, as from a file's name."""
+    if (message := record.getMessage()) != storable(message):
+        record.msg, record.args = storable(message), ()
+    trace = logging.Formatter().formatException(record.exc_info) if record.exc_info else ""
+    if trace != storable(trace):
+        record.exc_text = storable(trace)
+    return True
+
+
+logger.addFilter(_escape_surrogates)
 
 
 def log(
@@ -59,14 +76,28 @@ def step_span(state: State, name: str) -> AbstractContextManager[Any]:
     return _NO_SPAN if trace is None else _span(trace, f"step {name}", state)
 
 
-def _span(trace: Any, name: str, state: State, **options: Any) -> AbstractContextManager[Any]:
+@contextlib.contextmanager
+def _span(trace: Any, name: str, state: State, **options: Any) -> Iterator[None]:
+    from .outcomes import Crash, sole_cause  # here, because that module logs through this one
+
     attributes = {
         "callboard.task.id": state.id,
         "callboard.task.name": state.spec.name,
         "callboard.task.attempt": state.attempt,
     }
-    tracer = trace.get_tracer("callboard")
-    span: AbstractContextManager[Any] = tracer.start_as_current_span(
-        name, attributes=attributes, **options
-    )
-    return span
+    with trace.get_tracer("callboard").start_as_current_span(
+        name,
+        attributes=attributes,
+        record_exception=False,
+        set_status_on_exception=False,
+        **options,
+    ) as span:
+        try:
+            yield
+        except Exception as raised:
+            error = sole_cause(raised.cause if isinstance(raised, Crash) else raised)
+            if not isinstance(error, TaskCancelled):  # a cancel is no one's fault
+                span.set_status(trace.StatusCode.ERROR, type(error).__name__)
+                with contextlib.suppress(Exception):  # its __str__ may raise
+                    span.record_exception(error)
+            raise
