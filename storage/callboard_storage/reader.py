@@ -12,10 +12,13 @@ import msgspec
 from callboard_statemachine.events import Record, decode, encode
 from callboard_statemachine.state import State, evolve
 
-from .errors import damaged, explain
+from .errors import LogDamaged, damaged, explain
 from .schema import scoped_key
 
+PRUNE_BYTES = 2**20  # deleting a value reads all of it, so a batch is bounded in size too
+
 _IN_LIST = "IN (SELECT value FROM json_each(?))"
+_YEAR_9999 = 253_370_764_800
 
 
 def json_list(values: Collection[str]) -> str:
@@ -55,6 +58,8 @@ class Reader:
         for seq, at, by, data in self.rows(sql, (task, after), task):
             try:
                 data.decode()  # msgspec does not look at the text inside users' values
+                if not 0 <= float(at) < _YEAR_9999:
+                    raise ValueError(f"{at} is not a time")
                 records.append(Record(task, seq, float(at), by.decode(), decode(data)))
             except (msgspec.DecodeError, TypeError, ValueError) as error:
                 raise damaged(self.path, f"event {seq} is unreadable ({error})", task) from error
@@ -114,17 +119,22 @@ class Reader:
         return self._ids(sql) if parent is None else self._ids(f"{sql} AND parent = ?", parent)
 
     def expired(self, now: float, events: int) -> list[str]:
-        """Tasks past their ttl, with no live parent, that have about `events` events in all."""
+        """A batch of tasks past their ttl, with no live parent: about `events` events at most."""
         sql = (
             "SELECT id, seq FROM tasks AS child WHERE expires_at <= ? AND NOT EXISTS"
             " (SELECT 1 FROM tasks WHERE id = child.parent AND expires_at IS NULL)"
             " ORDER BY expires_at LIMIT ?"
         )
-        ids = []
+        weigh = "SELECT total(length(CAST(data AS BLOB))) FROM events WHERE task = ?"
+        ids, room = [], PRUNE_BYTES
         for task, count in self.rows(sql, (now, events // 3 + 1)):
+            try:
+                room -= self.rows(weigh, [task], task)[0][0]
+            except LogDamaged:
+                continue  # its removal would fail, and that of the whole batch with it
             ids.append(task)
             events -= count
-            if events <= 0:
+            if events <= 0 or room <= 0:
                 break
         return ids
 

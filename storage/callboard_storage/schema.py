@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import os
 import sqlite3
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -9,7 +11,7 @@ from typing import TYPE_CHECKING
 from callboard_statemachine.events import encode
 from callboard_statemachine.state import State
 
-from .errors import LogError, not_a_log
+from .errors import LogError, damaged, not_a_log
 
 if TYPE_CHECKING:
     from sqlite_utils import Database
@@ -20,11 +22,12 @@ FORMAT = 1
 
 def format_of(connection: sqlite3.Connection, path: Path) -> int:
     """The file's format, or 0 if it is empty. Raises if it is not a log that we can read."""
-    application, version, tables = connection.execute(
+    application, version, page_size, tables = connection.execute(
         "SELECT *, (SELECT count(*) FROM sqlite_master)"
-        " FROM pragma_application_id, pragma_user_version"
+        " FROM pragma_application_id, pragma_user_version, pragma_page_size"
     ).fetchone()
-    if (application, version, tables) == (0, 0, 0):
+    # SQLite takes a file of one byte for an empty one, and would write over it.
+    if (application, version, tables) == (0, 0, 0) and path.stat().st_size != 1:
         return 0
     if application != APPLICATION_ID:
         raise not_a_log(path)
@@ -33,7 +36,20 @@ def format_of(connection: sqlite3.Connection, path: Path) -> int:
             f"{path} was written by a newer Callboard (format {version}; this one reads up to"
             f" {FORMAT}). Upgrade to open it."
         )
+    if _ends_inside_a_page(path, page_size):
+        raise damaged(path, "its end has been cut off")
     return int(version)
+
+
+def _ends_inside_a_page(path: Path, page_size: int) -> bool:
+    """SQLite notices only whole pages that are missing, and fills up a part of one with zeros."""
+    size = path.stat().st_size
+    if size % page_size == 0:
+        return False
+    with contextlib.suppress(FileNotFoundError):
+        if os.stat(f"{os.path.realpath(path)}-wal").st_size:
+            return False  # a checkpoint is under way or met a full disk, and the WAL has the page
+    return path.stat().st_size == size
 
 
 def migrate(connection: sqlite3.Connection) -> None:
