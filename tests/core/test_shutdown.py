@@ -1,0 +1,159 @@
+"""Closing a board: working handlers get their grace, parked ones do not wait, nothing is lost."""
+
+import anyio
+import pytest
+
+from callboard import BoardClosed, TaskConfig, TaskContext
+from callboard._core.board import engine_of
+from tests.core.rig import (
+    HOUR,
+    accept,
+    asked,
+    kinds,
+    launch,
+    logged,
+    outlast_cancel,
+    reason,
+    settle,
+    until,
+)
+
+
+async def confirm(task: TaskContext):
+    return await task.ask("Go on?", bool)
+
+
+async def test_working_handler_may_finish_and_no_new_task_is_taken(rig):
+    go = anyio.Event()
+
+    async def slow():
+        await go.wait()
+        return "finished"
+
+    async def while_closing():
+        with pytest.raises(BoardClosed, match="shutting down"):
+            await board.start("slow")
+        assert (await board.get(id)).status == "working"
+        go.set()
+
+    async with anyio.create_task_group() as group, rig.board(shutdown_grace=HOUR) as board:
+        id = await launch(board, slow)
+        engine_of(board).begin_shutdown()
+        group.start_soon(while_closing)
+    async with board:
+        assert [task.result for task in await board.list()] == ["finished"]
+
+
+async def test_parked_handlers_are_not_waited_for_and_the_log_says_what_became_of_them(rig):
+    async def nap(task: TaskContext):
+        await task.sleep("nap", HOUR)
+
+    async with rig.board(shutdown_grace=HOUR) as board:
+        kept, lost = await launch(board, confirm, resume=True), await launch(board, nap)
+        await asked(board, kept)
+        await logged(board, lost, "sleep_begun")
+    async with rig.board(run=False) as script:
+        assert reason(task := await script.get(lost)) == "interrupted"
+        assert "shut down" in task.message
+        assert list((await script.get(kept)).questions) == ["q1"]
+        assert (await script.history(kept))[3].data == {"cause": "shutdown"}
+
+
+@pytest.mark.parametrize("on_cancel", ["interrupt", "notify"])
+async def test_shutdown_interrupts_a_working_handler_and_is_not_a_cancel(rig, on_cancel):
+    cleanups = []
+
+    async def job(task: TaskContext):
+        try:
+            if task.attempt == 1:
+                await anyio.sleep_forever()
+        finally:
+            cleanups.append(task.is_cancelled)
+
+    async with rig.board() as board:
+        id = await launch(board, job, resume=True, on_cancel=on_cancel)
+    assert cleanups == [False]
+    async with board:
+        task = await board.wait(id)
+    assert (task.status, task.cancel_requested) == ("completed", False)
+
+
+async def test_shutdowns_never_end_a_resumable_task(rig):
+    attempts = []
+
+    async def job(task: TaskContext):
+        attempts.append(task.attempt)
+        try:
+            await anyio.sleep_forever()
+        finally:
+            raise RuntimeError("the cleanup has a bug")
+
+    board = rig.board(job, config=TaskConfig(resume=True))
+    for attempt in range(1, 6):
+        async with board:
+            await board.start("job", key="k")
+            await until(lambda attempt=attempt: attempt in attempts)
+    async with board:
+        assert [task.status for task in await board.list()] == ["working"]
+
+
+async def test_handler_that_ignores_the_shutdown_does_not_keep_the_board_open(rig, monkeypatch):
+    monkeypatch.setattr("callboard._core.engine.UNWIND", 0.01)
+    release, returned = anyio.Event(), anyio.Event()
+
+    async def stubborn():
+        await outlast_cancel(release)
+        returned.set()
+
+    async with rig.board() as board:
+        id = await launch(board, stubborn)
+    release.set()
+    await returned.wait()
+    async with board:
+        assert reason(await board.get(id)) == "interrupted"
+
+
+async def test_queued_task_is_not_started_by_a_closing_board(rig):
+    async with rig.board(confirm, anyio.sleep_forever, config=TaskConfig(max_running=1)) as board:
+        await board.start("sleep_forever")
+        queued = (await board.start("sleep_forever")).id
+    async with rig.board(run=False) as script:
+        assert "started" not in await kinds(script, queued)
+        assert (await script.get(queued)).status == "working"
+
+
+async def test_waiting_callers_are_released_and_the_task_goes_on_later(rig):
+    async def wait():
+        with pytest.raises(BoardClosed):
+            await board.wait(id)
+
+    async with anyio.create_task_group() as group, rig.board() as board:
+        id = await launch(board, confirm, resume=True)
+        await asked(board, id)
+        group.start_soon(wait)
+        await until(lambda: board.statistics().subscriptions)
+    async with board:
+        await board.answer(id, {"q1": accept()})
+        assert (await board.wait(id)).result is True
+
+
+async def test_board_closes_in_full_when_its_opener_is_cancelled(rig):
+    cleaned = []
+
+    async def job():
+        try:
+            await anyio.sleep_forever()
+        finally:
+            with anyio.CancelScope(shield=True):
+                await settle()
+            cleaned.append(True)
+
+    with anyio.CancelScope() as scope:
+        async with rig.board() as board:
+            id = await launch(board, job)
+            scope.cancel()
+            await anyio.sleep_forever()
+    assert cleaned
+    assert not list(rig.log.parent.glob("*/*.holder"))
+    async with board:
+        assert "shut down" in (await board.get(id)).message
