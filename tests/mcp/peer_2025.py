@@ -26,13 +26,14 @@ class Peer:
         await self._write.send(SessionMessage(parsed))
 
     async def _read(self, read):
-        async for each in read:
-            message = each.message.model_dump(by_alias=True, exclude_unset=True)
-            if "method" in message:
-                self._incoming.send_nowait(message)
-            else:
-                self._replies[message["id"]][1].append(message)
-                self._replies[message["id"]][0].set()
+        with self._incoming, self.incoming:
+            async for each in read:
+                message = each.message.model_dump(by_alias=True, exclude_unset=True)
+                if "method" in message:
+                    self._incoming.send_nowait(message)
+                else:
+                    self._replies[message["id"]][1].append(message)
+                    self._replies[message["id"]][0].set()
 
     async def begin(self, method, **params):
         id = next(self._ids)
@@ -79,6 +80,5 @@ async def peer(server, *, capabilities=None, http=None, version="2025-11-25"):
             clientInfo={"name": "peer", "version": "1"},
         )
         await client.send(method="notifications/initialized")
-        with client._incoming, client.incoming:
-            yield client
-            group.cancel_scope.cancel()
+        yield client
+        group.cancel_scope.cancel()

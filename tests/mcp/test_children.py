@@ -1,11 +1,13 @@
 """Tools that start other tools."""
 
 import contextlib
+from typing import Annotated
 
 import anyio
 import pytest
-from mcp.server.mcpserver import Context
+from mcp.server.mcpserver import Context, Elicit, Resolve
 from mcp.server.mcpserver.exceptions import ToolError
+from pydantic import BaseModel
 
 from callboard import InvalidInput, TaskConfig, TaskContext
 from callboard.mcp import TaskOptions, TasksClient, TaskServer
@@ -139,3 +141,28 @@ async def test_task_started_on_another_board_keeps_its_owner(server, tmp_path):
         await server.board.wait((await server.board.start("parent", owner="ada")).id)
         [task] = await other.board.list()
     assert (task.owner, task.parent) == ("ada", None)
+
+
+@pytest.mark.parametrize("caller", ["a client's task", "the application"])
+async def test_tool_whose_resolver_asks_cannot_be_a_child(server, caller):
+    class Name(BaseModel):
+        name: str
+
+    def who() -> Elicit[Name]:
+        return Elicit("Who?", Name)
+
+    @server.tool(task=True)
+    async def greet(person: Annotated[Name, Resolve(who)]) -> str:
+        return person.name
+
+    @server.tool(task=True)
+    async def parent(ctx: Context) -> None:
+        with pytest.raises(InvalidInput, match="has a resolver that asks"):
+            await server.call_tool("greet", {}, ctx, task=True)
+
+    async with connect(server, elicitation_callback=never_answers) as client:
+        if caller == "the application":
+            await parent(None)
+        else:
+            assert not (await client.call_tool("parent")).is_error
+        assert await server.board.list(name="greet") == []

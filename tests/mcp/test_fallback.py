@@ -1,5 +1,6 @@
 """`fallback_after`: a model follows a long call with two ordinary tools."""
 
+import functools
 import re
 
 import anyio
@@ -7,7 +8,7 @@ import pytest
 
 from callboard import TaskConfig, TaskContext
 from callboard.mcp import TaskServer
-from tests.mcp.clients import KINDS, connect, saying
+from tests.mcp.clients import KINDS, accept, connect, saying
 from tests.mcp.peer_2025 import peer
 
 waiting_kinds = pytest.mark.parametrize("kind", KINDS[1:])
@@ -93,3 +94,58 @@ async def test_wait_tool_says_that_a_prompts_task_is_not_for_it(server):
         )
     assert result["isError"]
     assert "not a call of a tool" in result["content"][0]["text"]
+
+
+@waiting_kinds
+async def test_giving_up_the_wait_tool_leaves_the_task_running(log, go, kind):
+    waiting, left = anyio.Event(), anyio.Event()
+
+    async def watch_the_wait(ctx, call_next):
+        if (ctx.params or {}).get("name") != "wait_for_task":
+            return await call_next(ctx)
+        try:
+            return await call_next(ctx)
+        finally:
+            left.set()
+
+    async def on_progress(*_):
+        waiting.set()
+
+    server = TaskServer(
+        "test", board=log, fallback_after=1000, middleware=[watch_the_wait], log_level=None
+    )
+
+    @server.tool(task=True)
+    async def slow(task: TaskContext) -> None:
+        await task.working("busy")
+        await go[0].wait()
+
+    go.append(anyio.Event())
+    async with connect(server, kind) as client:
+        task = await server.call_tool("slow", {}, task=True)
+        async with anyio.create_task_group() as group:
+            wait = functools.partial(client.call_tool, progress_callback=on_progress)
+            group.start_soon(wait, "wait_for_task", {"task_id": task.id})
+            await waiting.wait()
+            group.cancel_scope.cancel()
+        await left.wait()
+        go[0].set()
+        ended = await server.board.wait(task.id)
+    assert (ended.status, ended.cancel_requested) == ("completed", False)
+
+
+async def test_open_form_is_not_taken_away_when_the_time_is_up(server, go):
+    async with peer(server) as client:
+        go.append(anyio.Event())
+        go[0].set()
+        task = await client.start("slow")
+        await server.board.wait(task, until="input_required")
+        call = await client.begin("tools/call", name="wait_for_task", arguments={"task_id": task})
+        form = await client.next("elicitation/create")
+        # A later wait that has run out shows that the time of the first is up too.
+        go[0] = anyio.Event()
+        assert "still running" in str(await client.request("tools/call", name="slow"))
+        await client.respond(form, accept(value=3))
+        await client.reply_to(call)
+        go[0].set()
+        assert (await server.board.get(task)).questions == {}

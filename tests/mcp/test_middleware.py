@@ -174,3 +174,22 @@ async def test_outgoing_middleware_sees_progress_before_the_log_does(log):
         await server.board.wait(task.id)
         history = await server.board.history(task.id)
     assert [event.data["message"] for event in history if event.kind == "status_set"] == ["***"]
+
+
+async def test_task_that_runs_with_no_middleware_is_warned_of(log, caplog):
+    passed = []
+
+    async def record(ctx, call_next):
+        passed.append(ctx.method)
+        return await call_next(ctx)
+
+    front = TaskServer("test", board=Board(log, run=False), log_level=None)
+    worker = TaskServer("test", board=log, middleware=[record], log_level=None)
+    for each in front, worker:
+        each.add_tool(lambda: 1, "job", task=True)
+    async with connect(front) as client:
+        task = await client.extension(TasksClient).start("job")
+    async with worker.board:
+        assert (await worker.board.wait(task.id)).status == "completed"
+    assert passed == []
+    assert "runs with no middleware" in caplog.text

@@ -206,3 +206,22 @@ async def test_question_is_an_error_in_the_handler_where_http_has_no_way_back(se
     ):
         result = await client.request("tasks/result", taskId=await client.start("asks"))
     assert result["content"][0]["text"] == "could not ask"
+
+
+@pytest.mark.parametrize(
+    ("fields", "owner"),
+    [
+        ({}, '[null,"app",null]'),
+        ({"subject": 'é","', "claims": {"iss": "idp"}}, r'["idp","app","\u00e9\",\""]'),
+    ],
+)
+async def test_owner_string_has_its_documented_format(server, fields, owner):
+    server.add_tool(lambda: 1, "job", task=True)
+    user = AuthenticatedUser(AccessToken(token="t", client_id="app", scopes=[], **fields))
+    async with server.board:
+        before = auth_context_var.set(user)
+        try:
+            task = await server.call_tool("job", {}, task=True)
+        finally:
+            auth_context_var.reset(before)
+        assert [each.id for each in await server.board.list(owner=owner)] == [task.id]

@@ -338,3 +338,10 @@ async def test_middleware_that_raises_on_a_status_notification_harms_no_task(ser
         await server.board.answer(task, {"q1": accept(value=True)})
         assert (await server.board.wait(task)).status == "completed"
     assert f"notifications of task {task}" in caplog.text
+
+
+async def test_prompt_that_is_not_offered_as_a_task_replies_inline(server):
+    server.prompt("review")(lambda: "Review this")
+    async with peer(server) as client:
+        reply = await client.request("prompts/get", name="review", task={})
+    assert reply["messages"][0]["content"]["text"] == "Review this"

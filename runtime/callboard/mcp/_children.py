@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from mcp import MCPError
 from mcp.server.mcpserver import Context
-from mcp.types import CallToolResult
+from mcp.types import MISSING_REQUIRED_CLIENT_CAPABILITY, CallToolResult
 
 from callboard_statemachine.state import State
 
@@ -57,10 +57,12 @@ async def start(
     run = LiveRun(server, offer, origin, None, release, owner=owner, accepts=accepts, **options)
     try:
         started = await run.begin(functools.partial(call_directly, run, lifespan, arguments))
-    except MCPError:
-        if run.refusal is None:
+    except MCPError as error:
+        if run.refusal is not None:
+            raise run.refusal from None
+        if error.code != MISSING_REQUIRED_CLIENT_CAPABILITY:
             raise
-        raise run.refusal from None
+        started = None  # a resolver found that there is no client to ask
     if not isinstance(started, State):
         raise InvalidInput(
             f"{offer.name!r} has a resolver that asks, so only a client can start it."
