@@ -3,12 +3,12 @@
 from typing import Annotated
 
 import anyio
-from callboard.mcp import TaskServer
 from mcp.server.mcpserver import Elicit, Resolve
 from mcp.server.mcpserver.exceptions import ToolError
 from pydantic import BaseModel
 
 from callboard import TaskConfig, TaskContext, TaskFailed
+from callboard.mcp import TaskServer
 
 
 class Confirmation(BaseModel):

@@ -1,0 +1,55 @@
+"""Runs one of the drivers of drivers/ against the bakery, and collects what it saw."""
+
+import contextlib
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.interop import installs, serving
+
+DRIVERS = Path(__file__).parent / "drivers"
+PATIENCE = 90
+
+
+def drive(driver, style, transport, log):
+    """Run a driver to its end, and return its reports as one dictionary."""
+    command = [*_command(driver, log.parent), style]
+    if transport == "stdio":
+        return _reports([*command, *serving.stdio_command("bakery", log)])
+    with serving.over_http("bakery", log) as url:
+        return _reports([*command, url])
+
+
+def _command(driver, folder):
+    if driver.startswith("typescript"):
+        # Node looks for packages beside the script, so the script goes to where they are.
+        (folder / "node_modules").symlink_to(installs.node_modules())
+        for script in DRIVERS.glob("*.mjs"):
+            shutil.copy(script, folder)
+        return [installs.node(), folder / f"{driver}.mjs"]
+    own = driver.startswith("fastmcp")
+    python = installs.python(driver.replace("_", "-")) if own else sys.executable
+    return [python, DRIVERS / f"{driver}.py"]
+
+
+def _reports(command):
+    with subprocess.Popen(
+        command, env=installs.ENVIRONMENT, stdout=subprocess.PIPE, text=True, process_group=0
+    ) as process:
+        try:
+            output, _ = process.communicate(timeout=PATIENCE)
+        except subprocess.TimeoutExpired as hung:
+            seen = (hung.output or b"").decode()
+            pytest.fail(f"The driver hung after it had seen:\n{seen}", pytrace=False)
+        finally:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)  # with any stdio server that it left
+    if process.returncode:
+        pytest.fail(f"The driver failed after it had seen:\n{output}", pytrace=False)
+    return {key: seen for line in output.splitlines() for key, seen in json.loads(line).items()}
