@@ -7,28 +7,36 @@ import multiprocessing
 from .plans import random_plan
 from .simulation import simulator
 
-SEEDS_PER_JOB = 250
+
+def how_to_repeat(seed):
+    return f"Seed {seed}. To repeat it: python -m tests.simulation {seed}"
 
 
 def run_seeds(seeds):
-    """Return the seeds' totals. Raises at the first seed that breaks a rule."""
-    totals = collections.Counter()
+    """Return the totals of the seeds that passed, and what went wrong in each of the others."""
+    totals, failures = collections.Counter(), {}
     with simulator() as simulate:
         for seed in seeds:
             try:
                 simulation = simulate(random_plan(seed))
-                simulation.check()
             except BaseException as error:
-                error.add_note(f"Seed {seed}. To repeat it: python -m tests.simulation {seed}")
+                error.add_note(how_to_repeat(seed))
                 raise
-            totals += simulation.totals()
-    return totals
+            if simulation.referee.broken is None:
+                totals += simulation.totals()
+            else:
+                failures[seed] = str(simulation.referee.broken)
+    return totals, failures
 
 
-def run_seeds_on_all_cores(seeds):
-    jobs = [seeds[start : start + SEEDS_PER_JOB] for start in range(0, len(seeds), SEEDS_PER_JOB)]
+def run_seeds_on_all_cores(seeds, per_job=250):
+    jobs = [seeds[start : start + per_job] for start in range(0, len(seeds), per_job)]
+    totals, failures = collections.Counter(), {}
     pool = concurrent.futures.ProcessPoolExecutor(mp_context=multiprocessing.get_context("spawn"))
     try:
-        return sum(pool.map(run_seeds, jobs), collections.Counter())
+        for its_totals, its_failures in pool.map(run_seeds, jobs):
+            totals += its_totals
+            failures |= its_failures
     finally:
         pool.shutdown(cancel_futures=True)
+    return totals, failures

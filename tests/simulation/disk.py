@@ -9,6 +9,7 @@ from callboard_storage import log as log_module
 from callboard_storage.log import Log
 
 from .host import current_process
+from .referee import CONTAINED
 
 
 class Disk:
@@ -54,6 +55,10 @@ class Disk:
             self._simulation.referee.note(current_process.get(), "cannot", sql[:60])
         return failing
 
+    def turned_down(self, error):
+        """A lost race that only a constraint stops would fail its whole group, like a bad disk."""
+        self._simulation.referee.check(False, CONTAINED, f"a lost race reached SQLite: {error}")
+
     def lands_anyway(self):
         return self._simulation.rng.random() < self._plan.landing
 
@@ -79,7 +84,11 @@ class _Connection(sqlite3.Connection):
         failing = self.disk.fails(sql)
         if failing and not (sql == "COMMIT" and self.disk.lands_anyway()):
             raise sqlite3.OperationalError("disk I/O error")
-        cursor = super().execute(sql, parameters)
+        try:
+            cursor = super().execute(sql, parameters)
+        except sqlite3.IntegrityError as error:
+            self.disk.turned_down(error)
+            raise
         self.removing |= sql.startswith("DELETE")
         if sql == "COMMIT":
             self.disk.landed(self.removing)

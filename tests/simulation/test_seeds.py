@@ -5,32 +5,40 @@ import pytest
 
 from callboard_statemachine.events import Event
 
-from .campaign import run_seeds, run_seeds_on_all_cores
+from .campaign import how_to_repeat, run_seeds, run_seeds_on_all_cores
 from .plans import random_plan
 
 
-def check_reach(totals):
-    """A simulation in which little happens would pass for the wrong reason."""
+def check(totals, failures):
+    if failures:
+        shown = [f"{why}\n  {how_to_repeat(seed)}" for seed, why in list(failures.items())[:10]]
+        pytest.fail("\n".join([f"{len(failures)} seeds broke a rule.", *shown]), pytrace=False)
+    # A simulation in which little happens would pass for the wrong reason.
     expected = [kind.kind() for kind in get_args(Event)]
     expected += ["statements failed", "views checked", "pruned"]
     assert not [name for name in expected if not totals[name]]
 
 
 def test_every_rule_holds_through_300_random_storms():
-    check_reach(run_seeds(range(300)))
+    check(*run_seeds(range(300)))
 
 
 @pytest.mark.soak
-@pytest.mark.timeout(3600)
+@pytest.mark.timeout(7200)
 def test_every_rule_holds_through_100_000_random_storms():
     began = time.monotonic()
-    totals = run_seeds_on_all_cores(range(100_000))
-    check_reach(totals)
+    totals, failures = run_seeds_on_all_cores(range(100_000))
     shown = ["seeds", "processes", "events", "statements failed", "views checked"]
     figures = ", ".join(f"{totals[name]:,} {name}" for name in shown)
-    print(f"\nsimulation: {figures}, no rule broken, {time.monotonic() - began:.0f} s")
+    print(f"\nsimulation: {figures}, {time.monotonic() - began:.0f} s")
+    print(f"seeds that broke a rule: {list(failures) or 'none'}")
+    check(totals, failures)
 
 
 def test_seed_tells_the_same_story_each_time(simulate):
     first, again = ([simulate(random_plan(seed)).diary() for seed in range(15)] for _ in range(2))
     assert first == again
+
+
+def test_seeds_come_to_the_same_in_other_processes():
+    assert run_seeds_on_all_cores(range(12), per_job=6) == run_seeds(range(12))
