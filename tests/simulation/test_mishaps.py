@@ -3,6 +3,7 @@
 import pytest
 
 from callboard import TaskConfig
+from callboard_statemachine.events import Interrupted
 
 from .plans import Call, Life, Plan, start
 
@@ -61,3 +62,14 @@ def test_answer_that_lands_while_a_takeover_commits_is_heard(history):
         lives=[Life(stops=0.1), Life(runs=False), Life(starts=0.5, lag=1.5)],
     )
     assert events[-4:] == ["claimed", "answered", "started", "completed"]
+
+
+def test_shutdown_is_put_down_to_the_board_and_not_to_the_handler(simulate):
+    lives = [Life(stops=0.1, how="shutdown"), Life(starts=0.5)]
+    simulation = simulate(
+        Plan(seed=0, configs={"a": TaskConfig()}, lives=lives, calls=[start("hang")])
+    )
+    simulation.check()
+    [story] = simulation.referee.stories.values()
+    assert story.events(Interrupted) == [Interrupted("shutdown")]
+    assert [record.by for record in story.records[2:]] == ["board", "board"]

@@ -144,7 +144,8 @@ class Actor:
             replies.append(outcome)
             self.bell.ring()
 
-        by = "handler" if self.attempt and command is self.attempt.outcome else "board"
+        is_outcome = self.attempt and command is self.attempt.outcome
+        by = "handler" if is_outcome and type(command) is not c.Interrupt else "board"
         before = self.state
         self.engine.router.submit(before.id, command, by, reply)
         while not replies:
