@@ -1,0 +1,65 @@
+"""The runtime's queries: what they find, and that finished tasks do not slow them."""
+
+import pytest
+
+from callboard_statemachine import commands as c
+from callboard_statemachine.state import State
+from tests.storage.writing import NOW, created, then, write, write_finished
+
+QUERIES = {
+    "holders": (lambda reader: reader.holders(), ["1-a", "2-b"]),
+    "held_by": (lambda reader: reader.held_by("1-a"), ["child", "parent"]),
+    "unheld": (lambda reader: reader.unheld(["job"]), ["unheld"]),
+    "overdue": (lambda reader: reader.overdue(NOW + 2), ["parent"]),
+    "children_to_cancel": (lambda reader: reader.children_to_cancel(), ["child"]),
+    "one parent's children": (lambda reader: reader.children_to_cancel("parent"), ["child"]),
+    "count_live": (lambda reader: reader.count_live("ann"), (5, 1)),
+    "with_key": (lambda reader: reader.with_key("ann", "job", None, "k"), "keyed"),
+    "expired": (lambda reader: reader.expired(NOW + 2, 100), []),
+    "page": (lambda reader: reader.page(after="keyed", limit=2), ["other", "parent"]),
+    "one owner's page": (lambda reader: reader.page(owner="ann", limit=9), ["keyed"]),
+    "catch_up": (lambda reader: reader.catch_up(State("parent")).seq, 3),
+}
+
+
+def work_of(query, reader):
+    """The query's result, and how many instructions SQLite ran for it."""
+    ticks = []
+    query(reader)  # so that preparing it is not counted
+    reader._connection.set_progress_handler(lambda: ticks.append(1), 1)
+    return query(reader), len(ticks)
+
+
+@pytest.mark.parametrize("name", QUERIES)
+def test_query_does_no_more_work_beside_many_finished_tasks(opened, name):
+    query, expected = QUERIES[name]
+    parent = created("parent", holder="1-a")
+    write(
+        opened,
+        parent,
+        created("child", holder="1-a", parent="parent"),
+        created("keyed", holder="2-b", owner="ann", key="k"),
+        created("unheld"),
+        created("other", name="other"),
+    )
+    write(opened, then(parent, c.Cancel()))
+    seen = []
+    for ids in [range(2), range(2, 200)]:
+        write_finished(
+            opened, [f"done {n}" for n in ids], holder="1-a", parent="parent", owner="bo"
+        )
+        seen.append(work_of(query, opened.reader))
+    assert seen[0] == seen[1]
+    assert seen[0][0] == expected
+
+
+def test_expired_tasks_come_oldest_first_and_not_before_their_time(opened):
+    for id, ttl in [("a", 30), ("b", 10), ("c", 20)]:
+        write_finished(opened, [id], ttl=ttl)
+    expired = [opened.reader.expired(NOW + age, 100) for age in (9, 10, 30)]
+    assert expired == [[], ["b"], ["b", "c", "a"]]
+
+
+def test_task_with_more_events_than_a_batch_is_a_batch_of_its_own(opened):
+    write_finished(opened, ["a", "b"])
+    assert len(opened.reader.expired(NOW + 60, 1)) == 1

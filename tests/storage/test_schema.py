@@ -1,0 +1,114 @@
+"""What the file itself enforces, how it is recognised, and how it is brought up to date."""
+
+import os
+import shutil
+import sqlite3
+from pathlib import Path
+
+import pytest
+
+from callboard_storage import schema
+from callboard_storage.errors import LogDamaged, LogError
+from callboard_storage.log import Log
+from tests.core.rig import connect, count_events, query
+from tests.storage.writing import created, kinds, write, write_finished
+
+PINNED = Path(__file__).parents[1] / "format" / f"format-{schema.FORMAT}.db"
+
+
+def layout(log):
+    return query(log, "SELECT name, sql FROM sqlite_master ORDER BY name")
+
+
+@pytest.mark.parametrize("column", ["position", "task", "seq", "at", "by", "kind", "data"])
+def test_event_cannot_be_updated(opened, log, column):
+    write(opened, created("a"))
+    with pytest.raises(sqlite3.IntegrityError, match="append-only"):
+        query(log, f"UPDATE events SET {column} = 7 WHERE seq = 2")
+
+
+def test_event_cannot_be_deleted_without_its_task(opened, log):
+    write_finished(opened, ["a"])
+    for which in ["", "WHERE seq = 3"]:
+        with pytest.raises(sqlite3.IntegrityError, match="only with their whole task"):
+            query(log, f"DELETE FROM events {which}")
+    assert count_events(log) == 3
+
+
+def test_sequence_number_cannot_be_used_twice_in_a_task(opened, log):
+    write(opened, created("a"))
+    copy = "INSERT INTO events SELECT NULL, ?, seq, at, by, kind, data FROM events WHERE seq = 2"
+    with pytest.raises(sqlite3.IntegrityError, match=r"UNIQUE.*events\.task, events\.seq"):
+        query(log, copy, "a")
+    query(log, copy, "b")
+
+
+def test_new_log_says_what_it_is_and_commits_durably(opened, log):
+    pragmas = "SELECT * FROM pragma_application_id, pragma_user_version, pragma_journal_mode"
+    assert query(log, pragmas) == [(int.from_bytes(b"CALB"), schema.FORMAT, "wal")]
+    assert opened._writer.execute("PRAGMA synchronous").fetchone() == (2,)  # FULL
+
+
+def test_tables_do_not_change_without_a_new_format(opened, log, tmp_path):
+    assert layout(log) == layout(shutil.copy(PINNED, tmp_path))
+
+
+def test_migration_runs_once_and_reopening_changes_nothing(log):
+    with Log(log) as opened:
+        write(opened, created("a"))
+    before = log.read_bytes()
+    with Log(log) as opened:
+        assert kinds(opened, "a") == ["created", "started"]
+    assert log.read_bytes() == before
+    assert query(log, "SELECT migration_set, name FROM _sqlite_migrations") == [
+        ("callboard", "format_1")
+    ]
+
+
+def test_migration_that_fails_halfway_leaves_nothing_and_can_be_run_again(log, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(schema, "_FORMAT_1", (*schema._FORMAT_1[:3], "SELECT * FROM missing"))
+        with pytest.raises(LogError, match="missing"):
+            Log(log)
+    assert (layout(log), query(log, "PRAGMA user_version")) == ([], [(0,)])
+    with Log(log) as opened:
+        assert write(opened, created("a")) == set()
+
+
+def test_empty_file_becomes_a_log(log):
+    log.touch()
+    with Log(log) as opened:
+        assert write(opened, created("a")) == set()
+
+
+@pytest.mark.parametrize("pragma", ["application_id = 7", "user_version = 1"])
+def test_database_that_another_program_has_only_marked_is_not_taken(log, pragma):
+    query(log, f"PRAGMA {pragma}")
+    with pytest.raises(LogError, match="is not a Callboard log"):
+        Log(log)
+    assert layout(log) == []
+
+
+def test_newer_format_is_named_with_the_one_that_can_be_read(log):
+    Log(log).close()
+    query(log, "PRAGMA user_version = 99")
+    with pytest.raises(LogError, match=f"format 99; this one reads up to {schema.FORMAT}"):
+        Log(log)
+
+
+def test_log_cut_inside_a_page_is_damaged_unless_its_wal_has_that_page(log, tmp_path):
+    """A disk that fills up during a checkpoint leaves such a file, and has lost nothing."""
+    Log(log).close()
+    copy = tmp_path / "copy.db"
+    with connect(log) as keeps_the_wal:
+        keeps_the_wal.execute("SELECT * FROM tasks").fetchall()
+        with Log(log) as opened:
+            write(opened, *(created(f"task {n}") for n in range(100)))
+        for suffix in ["", "-wal"]:
+            shutil.copy(f"{log}{suffix}", f"{copy}{suffix}")
+    os.truncate(copy, copy.stat().st_size + 1000)
+    with Log(copy) as opened:
+        assert kinds(opened, "task 99") == ["created", "started"]
+    os.truncate(copy, copy.stat().st_size - 1000)
+    with pytest.raises(LogDamaged, match="its end has been cut off"):
+        Log(copy)
