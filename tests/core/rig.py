@@ -61,12 +61,12 @@ class Rig:
     def __init__(self, log):
         self.log = log
         self.disk = Disk()
-        self._offset = 0.0
+        self.offset = 0.0
         self._boards = []
         self._copies = itertools.count(1)
 
     def now(self):
-        return time.time() + self._offset
+        return time.time() + self.offset
 
     def board(self, *handlers, config=None, **options):
         """A board that is not open yet."""
@@ -80,7 +80,7 @@ class Rig:
 
     def jump(self, seconds):
         """Set the wall clock, and spare the test the second that a board takes to notice."""
-        self._offset += seconds
+        self.offset += seconds
         for board in self._boards:
             with contextlib.suppress(BoardClosed):
                 engine_of(board).patrol.look_soon()

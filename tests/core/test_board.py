@@ -35,6 +35,7 @@ from tests.core.rig import (
     launch,
     logged,
     query,
+    until,
 )
 
 

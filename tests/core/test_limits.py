@@ -385,3 +385,14 @@ async def test_reads_answers_and_cancels_work_with_every_limit_reached(rig):
             assert [task.status async for task in board.watch(working)] == ["cancelled"]
         go.set()
         assert (await board.wait(parked)).result is True
+
+
+async def test_tasks_past_live_tasks_are_still_taken_over_after_a_restart(rig):
+    config = TaskConfig(resume=True)
+    async with rig.board(confirm, config=config) as board:
+        ids = [(await asked(board, (await board.start("confirm")).id)).id for _ in range(3)]
+    async with rig.board(confirm, config=config, limits=Limits(live_tasks=1)) as board:
+        for id in ids:
+            await logged(board, id, "started", 2)
+        with pytest.raises(LimitExceeded):
+            await board.start("confirm")

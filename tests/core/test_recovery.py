@@ -252,3 +252,22 @@ async def test_suspects_resume_one_at_a_time(rig):
         assert len(resumed) == 1
         go.set()
         await until(lambda: len(resumed) == 2)
+
+
+async def test_new_code_may_add_drop_and_reorder_steps_and_named_questions(rig):
+    async def old(task: TaskContext):
+        for name in ["a", "dropped", "b"]:
+            await task.step(name, str, "old")
+        await task.ask("Go on?", bool, key="go")
+
+    async def new(task: TaskContext):
+        go = await task.ask("Go on?", bool, key="go")
+        return [go] + [await task.step(name, str, "new") for name in ["b", "added", "a"]]
+
+    async with rig.board() as board:
+        board.task(name="job", config=TaskConfig(resume=True))(old)
+        id = (await asked(board, (await board.start("job")).id)).id
+    async with rig.board() as board:
+        board.task(name="job")(new)
+        await board.answer(id, {"go": accept()})
+        assert (await board.wait(id)).result == [True, "old", "new", "old"]

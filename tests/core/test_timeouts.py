@@ -116,3 +116,32 @@ async def test_clock_set_back_does_not_lengthen_a_later_grace(rig, board):
     rig.jump(-HOUR)
     await board.cancel(id, grace=0.01)
     assert (await board.wait(id)).status == "cancelled"
+
+
+async def test_clock_set_back_before_a_restart_delays_a_timeout_by_no_more_than_that(rig):
+    async with rig.board(confirm, config=TaskConfig(resume=True, timeout=HOUR)) as board:
+        id = (await asked(board, (await board.start("confirm")).id)).id
+    rig.jump(-DAY)
+    async with board:
+        await logged(board, id, "started", 2)
+        rig.jump(DAY + HOUR)
+        assert reason(await board.wait(id)) == "timeout"
+
+
+async def test_board_notices_by_itself_that_the_clock_has_jumped_forward(rig, monkeypatch):
+    monkeypatch.setattr("callboard._core.patrol.LOOK_EVERY", 0.01)
+    async with rig.board() as board:
+        id = await launch(board, confirm, timeout=HOUR)
+        await asked(board, id)
+        rig.offset += HOUR
+        assert reason(await board.wait(id)) == "timeout"
+
+
+async def test_result_returned_after_the_timeout_does_not_complete_the_task(rig, board):
+    async def late(task: TaskContext):
+        await task.cancelled()
+        return "too late"
+
+    id = await launch(board, late, timeout=HOUR, on_cancel="notify")
+    rig.jump(HOUR)
+    assert reason(await board.wait(id)) == "timeout"

@@ -1,0 +1,79 @@
+"""The tables in docs/handlers.md and docs/limits.md say what the code does."""
+
+import re
+import runpy
+
+import attrs
+import pytest
+
+from callboard import BlockingContext, Limits, TaskConfig, TaskContext
+from callboard._core import patrol, progress, router
+from callboard_statemachine import effects
+from callboard_storage.log import WAL_SIZE_LIMIT
+from callboard_storage.reader import PRUNE_BYTES
+from tests.core.rig import DAY
+from tests.docs.pages import ROOT, blocks, text_of
+
+HANDLERS, LIMITS = ROOT / "docs" / "handlers.md", ROOT / "docs" / "limits.md"
+MIB = 2**20
+
+
+def table(page, heading):
+    """The rows of the table whose first column has this heading."""
+    [rows] = re.findall(rf"^\| {heading} \|.*\n.*\n((?:\|.*\n)+)", text_of(page), re.MULTILINE)
+    return [row.strip("| ").split(" | ") for row in rows.splitlines()]
+
+
+def spelled(value):
+    match value:
+        case None | bool():
+            return f"`{value}`"
+        case str():
+            return f'`"{value}"`'
+        case float():
+            return f"{value / DAY:g} days" if value >= DAY else f"{value:g} s"
+    return f"{value / MIB:g} MiB" if value >= MIB else f"{value:,}"
+
+
+@pytest.mark.parametrize(
+    ("page", "config"), [(LIMITS, Limits), (HANDLERS, TaskConfig)], ids=["Limits", "TaskConfig"]
+)
+def test_table_has_every_field_with_its_default(page, config):
+    documented = {name: default for name, default, *_ in table(page, f"`{config.__name__}`")}
+    assert documented == {f"`{k}`": spelled(v) for k, v in attrs.asdict(config()).items()}
+
+
+def test_table_has_every_member_of_the_context():
+    cells = " ".join(row[0] for row in table(HANDLERS, "`TaskContext`"))
+    members = {name for name in vars(TaskContext) if not name.startswith("_")}
+    assert set(re.findall(r"`(?:await )?(\w+)", cells)) == members
+    calls = {name for name in vars(BlockingContext) if not name.startswith("_")}
+    assert calls == {"wait", *re.findall(r"`await (\w+)", cells)}
+
+
+def test_table_has_every_reason_that_the_core_gives():
+    files = [*ROOT.glob("runtime/callboard/_core/*.py"), *ROOT.glob("statemachine/*/*.py")]
+    given = re.findall(r'(?:failure\(|"reason": )"(\w+)"', "".join(map(text_of, files)))
+    assert {row[0].strip("`") for row in table(HANDLERS, "Reason")} == set(given)
+
+
+def test_figures_in_the_prose_are_the_codes():
+    prose = " ".join((text_of(LIMITS) + text_of(HANDLERS)).split())
+    figures = [
+        f"about {patrol.PRUNE_EVENTS} events or {spelled(PRUNE_BYTES)}",
+        f"back to {spelled(WAL_SIZE_LIMIT)} or less",
+        f"caches at most {router.CACHED_TASKS} of them",
+        f"The first {progress.BURST} of an attempt",
+        f"the newest every {spelled(progress.SHORTEST_GAP)}",
+        f"wait is {spelled(effects.FIRST_BACKOFF)} and doubles",
+        f"up to {effects.LONGEST_BACKOFF / 60:g} minutes",
+    ]
+    assert [figure for figure in figures if figure not in prose] == []
+
+
+def test_refusal_is_quoted_as_it_is_printed(tmp_path, monkeypatch, capsys):
+    script, output = blocks(LIMITS)
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "example.py").write_text(script.text)
+    runpy.run_path("example.py")
+    assert capsys.readouterr().out == output.text
