@@ -60,7 +60,8 @@ class Demo:
 
     def expect(self, pattern):
         eventually(lambda: re.search(pattern, self.text) or not self._reader.is_alive())
-        assert (found := re.search(pattern, self.text))
+        found = re.search(pattern, self.text)
+        assert found, pattern
         return found
 
     def type(self, keys):

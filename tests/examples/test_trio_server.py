@@ -21,7 +21,8 @@ def test_timer_outlives_its_server_and_bad_lines_are_explained(own, tmp_path):
                 yield from map(str.strip, replies)
 
     server, port = start_server()
-    assert "ticking" in (replies := send(b"bread 3600\n"))
+    replies = send(b"bread 3600\n")
+    assert "ticking" in replies
     [(bread,)] = query(log, "SELECT id FROM tasks")
     eventually(lambda: "sleep_begun" in kinds(log, bread))
     server.signal(signal.SIGTERM)

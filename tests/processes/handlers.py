@@ -10,6 +10,8 @@ import anyio
 
 from callboard import TaskConfig, TaskContext
 
+from .workload import FORM
+
 RESUME = TaskConfig(resume=True)
 
 
@@ -57,10 +59,36 @@ def add_scenes(board, journal):
         await anyio.sleep(0.05)  # for the reply to its start to go out
         return block_thread(task)
 
-    @board.task(config=RESUME)
-    async def poison(task: TaskContext):
+    def die(task):
         journal.note(task, "began")
         os.kill(os.getpid(), signal.SIGKILL)
+
+    @board.task(config=RESUME)
+    async def poison(task: TaskContext):
+        die(task)
+
+    @board.task(config=RESUME)
+    async def die_paying(task: TaskContext):
+        await task.step("pay", die, task, once=True)
+
+    @board.task(config=RESUME)
+    async def die_asking(task: TaskContext):
+        first = task.attempt == 1
+        pending = await task.park_input({"q1": FORM}, timeout=0.2 if first else 3600)
+        if first:
+            die(task)
+        try:
+            return await pending.wait()
+        except TimeoutError:
+            return "timed out"
+
+    @board.task(config=TaskConfig(retries=1))
+    async def die_retrying(task: TaskContext):
+        await task.step("charge", journal.note, task, "charged")
+        if task.attempt == 2:
+            die(task)
+        journal.note(task, "raised")
+        raise ConnectionError
 
     @board.task(config=RESUME)
     async def leave_child(how: str, task: TaskContext):
@@ -77,7 +105,7 @@ def add_scenes(board, journal):
             while not journal.notes(task.id, "child runs"):
                 await anyio.sleep(0.01)
         journal.note(task, "left", child=child)
-        await anyio.sleep_forever()
+        return await anyio.sleep_forever()
 
 
 def add_first_release(board):

@@ -73,6 +73,35 @@ def test_cancel_requested_before_a_kill_ends_the_task_without_running_it_again(s
     assert journal.story(id) == ["began"]
 
 
+def restart_after(handler, serve):
+    """Let a handler kill its server. Send the start again to the next, and see the task end."""
+    first = serve()
+    first.send("start", name=handler, key="sent twice")
+    assert first.wait() == -signal.SIGKILL
+    second = serve()
+    task = second.end(second.call("start", name=handler, key="sent twice")["id"])
+    assert second.call("list") == [task]
+    return task
+
+
+def test_once_step_that_a_kill_cuts_short_fails_its_task_and_is_not_run_again(serve, journal):
+    task = restart_after("die_paying", serve)
+    assert reason(task) == "step_interrupted"
+    assert journal.story(task["id"]) == ["began"]
+
+
+def test_question_keeps_its_first_deadline_across_a_kill(serve, log):
+    task = restart_after("die_asking", serve)
+    assert task["result"] == "timed out"
+    assert kinds(log, task["id"]).count("asked") == 1
+
+
+def test_kill_neither_uses_a_retry_nor_gives_one_back(serve, journal):
+    task = restart_after("die_retrying", serve)
+    assert task["status"] == "failed"
+    assert journal.story(task["id"]) == ["charged", "raised", "began", "raised"]
+
+
 def test_changed_code_affects_only_its_own_task_which_says_what_is_wrong(serve):
     first = serve()
     renamed, retyped, reworded = (first.park(n, n=1) for n in ("renamed", "retyped", "reworded"))
@@ -100,13 +129,14 @@ def test_task_that_kills_its_process_fails_after_three_tries_and_its_neighbours_
     assert first.wait() == -signal.SIGKILL
     [poison] = [note["task"] for note in journal.notes(what="began") if note["task"] != before]
 
-    for _ in range(2):
+    def open_and_die():
         server = own(Server())
         server.send("open", log=str(log))
-        # The neighbour is a suspect too, and clears its name by finishing.
-        if len(journal.story(poison)) == 2:
-            journal.release()
         assert server.wait() == -signal.SIGKILL
+
+    open_and_die()
+    journal.release()  # the neighbour is a suspect too, and clears its name by finishing
+    open_and_die()
 
     last = serve()
     assert reason(last.end(poison)) == "crashed"

@@ -124,6 +124,13 @@ def test_workers_forked_before_the_board_opens_are_separate_holders(own, log, jo
     assert interruptions(log, survivor["task"]) == []
 
 
+def test_workers_forked_while_the_log_is_open_are_refused_and_told_what_to_do(own, log):
+    server = own(Process("-m", "tests.processes.forking_server", log, "trio", "open"))
+    assert server.wait() == 0
+    assert server.stderr.count("Open the board after forking") == 2
+    assert query(log, "SELECT id FROM tasks") == []
+
+
 def test_backup_of_a_live_log_holds_every_acknowledged_task_and_can_be_restored(serve, own, log):
     server = serve()
     ids = [server.park("order") for _ in range(3)]
