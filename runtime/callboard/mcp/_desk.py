@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+import anyio
 import attrs
 from mcp import MCPError
 from mcp.types import INTERNAL_ERROR, INVALID_PARAMS
@@ -21,6 +22,8 @@ from .._core.errors import InvalidInput, LimitExceeded, TaskFailed, UnknownTask
 from .._core.telemetry import logger
 from ._callers import current_owner
 from ._wire import Json
+
+OUTCOME_PATIENCE = 0.05
 
 
 def as_mcp_error(error: CallboardError) -> MCPError:
@@ -72,6 +75,29 @@ class Desk:
         if not is_visible(state):
             raise UnknownTask
         return state
+
+    async def get(self, task: str) -> State:
+        """Like `read`, but wait a moment for an outcome that is already on its way to the disk.
+
+        To reply `working` now would only cost the client another poll.
+        """
+        engine, state = self.engine, await self.read(task)
+        actor = engine.actors.get(task)
+        if not (state.live and actor and actor.attempt and actor.attempt.outcome):
+            return state
+        newest, changed = [state], engine.host.waiter()
+
+        def observer(state: State) -> None:
+            newest[0] = state
+            changed.set()
+
+        engine.router.observe(state, observer)
+        try:
+            with anyio.move_on_after(OUTCOME_PATIENCE):
+                await changed.wait()
+        finally:
+            engine.router.forget(task, observer)
+        return newest[0]
 
     def find(self, task: str) -> State:
         state = self.engine.find(task, current_owner())

@@ -106,7 +106,7 @@ async def _announce(desk: Desk, request: Request, state: State) -> None:
 
 
 async def get(desk: Desk, request: Request, task: str) -> Json:
-    state = await desk.read(task)
+    state = await desk.get(task)
     return wire.task_2025(state, desk.poll(state))
 
 

@@ -29,7 +29,7 @@ LAST_PUSHES = 1.0  # how long a stalled stream may hold up a shutdown
 
 async def get(desk: Desk, request: Request, task: str) -> Json:
     require_client_extension(request, EXTENSION)
-    state = await desk.read(task)
+    state = await desk.get(task)
     return wire.task_2026(state, desk.poll(state), desk.stamp)
 
 
