@@ -98,13 +98,13 @@ class Clients:
         seq = self._referee.shown(await board.wait(story.id), 0)
         self._referee.check(story.states[seq].end, ENDS_ONCE, f"a wait for {story.id} ended early")
 
-    async def watch(self, board, story):
+    async def watch(self, board, story, pause=0):
         seq = story.state.seq
         async with contextlib.aclosing(board.watch(story.id)) as changes:
             async for task in changes:
                 seq = self._referee.shown(task, seq)
-                if self._rng.random() < 0.2:
-                    await trio.sleep(0.2)
+                if pause or self._rng.random() < 0.2:
+                    await trio.sleep(pause or 0.2)
         self._referee.check(story.states[seq].end, ENDS_ONCE, f"a watch of {story.id} ended early")
 
     async def answer(self, board, story, keys=None):

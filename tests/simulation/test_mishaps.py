@@ -12,8 +12,8 @@ from .plans import Call, Life, Plan, start
 def history(simulate):
     """Run a plan that has one task, and return the kinds of its events."""
 
-    def run(*calls, lives=None, **faults):
-        configs, lives = {"a": TaskConfig(timeout=None)}, lives or [Life()]
+    def run(*calls, lives=None, ttl=86_400, **faults):
+        configs, lives = {"a": TaskConfig(timeout=None, ttl=ttl)}, lives or [Life()]
         simulation = simulate(Plan(seed=0, configs=configs, lives=lives, calls=calls, **faults))
         simulation.check()
         assert simulation.disk.faults or not faults.keys() & {"outage", "fail_next"}
@@ -62,6 +62,37 @@ def test_answer_that_lands_while_a_takeover_commits_is_heard(history):
         lives=[Life(stops=0.1), Life(runs=False), Life(starts=0.5, lag=1.5)],
     )
     assert events[-4:] == ["claimed", "answered", "started", "completed"]
+
+
+def test_task_that_is_taken_over_runs_though_the_next_read_fails(history):
+    events = history(
+        start("finish", through=0),
+        lives=[Life(runs=False), Life(starts=0.5, lag=0.2)],
+        fail_next=(0.6, "SELECT"),
+    )
+    assert events == ["created", "claimed", "started", "completed"]
+
+
+def test_task_that_ends_while_its_own_commit_is_out_does_not_run_again(history):
+    events = history(
+        start("ask", "finish", through=0),
+        Call(0.4, "cancel", {"grace": 0}, through=1),
+        Call(0.5, "get", through=0),
+        lives=[Life(lag=0.3), Life(runs=False)],
+    )
+    assert events[2:] == ["asked", "cancel_requested", "abandoned", "cancelled"]
+
+
+def test_task_that_is_pruned_while_a_commit_is_out_does_not_come_back(history):
+    events = history(
+        start("ask", "finish", through=0),
+        Call(0.1, "watch", {"pause": 4}, through=1),
+        Call(0.2, "answer", {"keys": ["ask0"]}, through=1),
+        Call(2.5, "get", through=1),
+        lives=[Life(), Life(lacks="a", lag=2.7)],
+        ttl=0,
+    )
+    assert events[-1] == "completed"
 
 
 def test_shutdown_is_put_down_to_the_board_and_not_to_the_handler(simulate):

@@ -160,12 +160,16 @@ class Engine:
         for actor in self.actors.values():
             actor.bell.ring()
 
+    def _adopt(self, state: State) -> None:
+        """Give a held task an actor. One that began from an old state could run a handler twice."""
+        if self.can_run(state.spec.name) and (newest := self.router.confirm(state)):
+            held = newest.holder == self.holder and newest.live
+            if held and newest.id not in self.actors:
+                self.add_actor(newest, newest.spec, None).spawn()
+
     def _changed(self, state: State) -> None:
-        spec = state.spec
-        held = state.holder == self.holder and state.live
-        if held and state.id not in self.actors and self.can_run(spec.name):
-            self.add_actor(state, spec, None).spawn()
-            self.router.reread(state.id)  # news that came during our commit went to nobody
+        if state.holder == self.holder and state.live and state.id not in self.actors:
+            self._adopt(state)
         if state.cancelling:
             with contextlib.suppress(LogError, BoardClosed):  # the patrol finds what this misses
                 for child in self.log.reader.children_to_cancel(state.id):

@@ -105,9 +105,22 @@ class Router:
     def observed(self) -> bool:
         return bool(self._states)
 
-    def reread(self, task: str) -> None:
-        """Read an observed task with the next news, even if it is not among them."""
-        self._unread.add(task)
+    def confirm(self, state: State) -> State | None:
+        """The newest state of a task that `on_change` was just told of.
+
+        Others may have moved it on while our commit was out. None if the log cannot say now, and
+        then `on_change` is told again.
+        """
+        try:
+            if state.id in self._states:
+                return self.read(state.id)
+            return self._log.reader.catch_up(state)
+        except LogDamaged as error:
+            logger.error("%s", error)
+        except LogError:
+            self._in_doubt.add(state.id)
+            self._bell.ring()
+        return None
 
     def hear_news(self) -> None:
         """Publish what other processes have committed to the tasks that are observed here."""
@@ -242,7 +255,8 @@ class Router:
                 continue
             self.events += len(decision.records)
             known = self._states.get(task)
-            if known is None or known.seq < decision.state.seq:
+            pruned = known is not None and not known.seq and type(order.command) is not Create
+            if known is None or (known.seq < decision.state.seq and not pruned):
                 _tell(self._publish, decision.state)
             else:  # a read came first, perhaps before anyone observed the task
                 _tell(self._on_change, known)
@@ -286,9 +300,12 @@ class Router:
             if self.writer.failing:
                 await self.writer.write(self._log.stage_barrier)
             for task in sorted(self._in_doubt):
+                state = None
                 with contextlib.suppress(LogDamaged):
-                    self._on_change(self.read(task))
-                self._in_doubt.discard(task)
+                    state = self.read(task)
+                self._in_doubt.discard(task)  # first, as `on_change` may put it in doubt again
+                if state is not None:
+                    self._on_change(state)
 
 
 def _tell(callback: Callable[[Any], None] | None, news: object) -> None:
