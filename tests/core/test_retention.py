@@ -127,20 +127,26 @@ async def test_removed_task_is_not_served_from_memory(rig, board):
         await board.get(id)
 
 
-async def test_removal_goes_in_small_batches_with_commands_between_them(rig, board, batches):
-    async def start():
-        await board.start("pad")
-        assert len(batches) < 3
+async def test_removal_goes_in_small_batches_with_commands_between_them(
+    rig, board, batches, monkeypatch
+):
+    batches_before, stage = [], Log.stage
+
+    def spy(self, decisions):
+        batches_before.append(len(batches))
+        return stage(self, decisions)
 
     await run_many(board, PRUNE_EVENTS)  # of three events each
+    monkeypatch.setattr(Log, "stage", spy)
     async with anyio.create_task_group() as group:
         with rig.disk.held():
             rig.jump(8 * DAY)
             await until(lambda: rig.disk.holding)
-            group.start_soon(start)
+            group.start_soon(board.start, "pad")
             await until(lambda: board.statistics().running)
     await until(lambda: len(stored(rig.log)) == 1)
     assert [len(batch) for batch in batches] == [PRUNE_EVENTS // 3] * 3
+    assert batches_before[0] == 1
 
 
 async def test_batch_of_large_tasks_is_bounded_in_bytes(rig, board, batches):
