@@ -4,12 +4,11 @@ import itertools
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-import msgspec
-
-from callboard_statemachine.events import Record, decode
+from callboard_statemachine.events import Record
 
 from . import schema
 from .reader import Reader
+from .rows import COLUMNS, record_of
 
 PAGE = 5000
 INDEX_COLUMNS = (
@@ -66,7 +65,7 @@ def _between(reader: Reader, after: str, last: str | None, indexed: bool) -> Ite
     # One statement reads events and index rows, so that no commit can come between them.
     padding = ", NULL" * (len(INDEX_COLUMNS) - 6)
     sql = (
-        f"SELECT 1, task, seq, at, by, kind, CAST(data AS BLOB){padding} FROM events"
+        f"SELECT 1, task, {COLUMNS}, CAST(kind AS BLOB){padding} FROM events"
         " WHERE task > ?1 AND task <= coalesce(?2, x'')"  # a blob sorts after any text
     )
     if indexed:
@@ -80,12 +79,12 @@ def _between(reader: Reader, after: str, last: str | None, indexed: bool) -> Ite
 
 def _decoded(task: str, rows: list[Any]) -> tuple[list[Record], tuple[int, str] | None]:
     records: list[Record] = []
-    for seq, at, by, kind, data in sorted(rows, key=lambda row: (isinstance(row[0], int), row[0])):
+    for *columns, kind in sorted(rows, key=lambda row: (isinstance(row[0], int), row[0])):
         try:
-            event = decode(data)
-            if event.kind() != kind:
-                raise ValueError(f"its kind is {kind!r} and its data says {event.kind()!r}")
-            records.append(Record(task, int(seq), float(at), by, event))
-        except (msgspec.DecodeError, TypeError, ValueError) as error:
+            record = record_of(task, *columns)
+            if (due := record.event.kind()) != kind.decode():
+                raise ValueError(f"its kind is {kind.decode()!r} and its data says {due!r}")
+            records.append(record)
+        except ValueError as error:
             return records, (len(records) + 1, str(error))
     return records, None

@@ -4,12 +4,12 @@ from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 import attrs
-import msgspec
 
-from callboard_statemachine.events import Record, decode
+from callboard_statemachine.events import Record
 
 from .errors import damaged
 from .reader import Reader, json_list
+from .rows import COLUMNS, record_of
 
 _AFTER_ANY_TEXT = "\U0010ffff"
 
@@ -106,15 +106,12 @@ def position(reader: Reader, back: int = 0) -> int:
 
 def appended(reader: Reader, after: int, limit: int) -> tuple[list[Record], int]:
     """Up to `limit` events past a position, in the order of their commits, and the new position."""
-    sql = (
-        "SELECT position, task, seq, at, by, CAST(data AS BLOB) FROM events"
-        " WHERE position > ? ORDER BY position LIMIT ?"
-    )
+    sql = f"SELECT position, task, {COLUMNS} FROM events WHERE position > ? ORDER BY 1 LIMIT ?"
     rows = reader.rows(sql, [after, limit])
     records = []
     for _, task, seq, at, by, data in rows:
         try:
-            records.append(Record(task, seq, float(at), by, decode(data)))
-        except (msgspec.DecodeError, TypeError, ValueError) as error:
+            records.append(record_of(task, seq, at, by, data))
+        except ValueError as error:
             raise damaged(reader.path, f"event {seq} is unreadable ({error})", task) from error
     return records, rows[-1][0] if rows else after
