@@ -89,7 +89,7 @@ class ReadOnlyReader(Reader):
             if alone:
                 self._connection.execute("PRAGMA locking_mode = EXCLUSIVE")
             if schema.format_of(self._connection, self.path) == 0:
-                raise LogError(f"{self.path} is empty: no board has written to it.")
+                raise LogError(f"{self.path} is empty: no board or export has written to it.")
             undo.pop_all()
 
 

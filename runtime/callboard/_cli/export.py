@@ -12,7 +12,12 @@ from .parameters import log_argument, task_argument
 @click.command()
 @log_argument
 @task_argument
-@click.option("--json", is_flag=True, hidden=True, expose_value=False)  # it is JSON either way
+@click.option(
+    "--json",
+    is_flag=True,
+    expose_value=False,
+    help="Changes nothing: every command that prints data takes it.",
+)
 def export(log: Path, task: str | None) -> None:
     """Print a task's events as JSON Lines, for a bug report.
 

@@ -82,7 +82,7 @@ def _load(app: str) -> Board:
     module, _, name = app.partition(":")
     if not all(part.isidentifier() for part in [*module.split("."), *name.split(".")]):
         example = f"{app!r} is not MODULE:OBJECT, such as server:board for `board` in server.py."
-        raise click.BadParameter(example, param_hint="--app")
+        raise click.BadParameter(example, param_hint="'--app'")
     sys.path.insert(0, os.getcwd())
     try:
         found = pkgutil.resolve_name(app)

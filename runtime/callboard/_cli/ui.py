@@ -1,7 +1,6 @@
 """`callboard ui`"""
 
 import contextlib
-import threading
 from pathlib import Path
 from urllib.parse import quote
 
@@ -23,16 +22,13 @@ from .terminal import FAINT, say
     metavar="PORT",
     help="The port to listen on. By default, any that is free.",
 )
-@click.option("--open", "in_browser", is_flag=True, help="Open the URL in a browser.")
-def ui(log: Path, task: str | None, host: str, port: int, in_browser: bool) -> None:
+def ui(log: Path, task: str | None, host: str, port: int) -> None:
     """Browse tasks in a read-only web inspector.
 
     Prints a URL, and serves it until Ctrl-C. The URL holds a token that is new each time: anyone
     who has it and can reach the port can read the whole log. With TASK, it leads to that task.
     """
     # Imported here because `callboard --help` loads every command, and needs no web server.
-    import webbrowser
-
     from .._debug.inspector.access import Access, is_loopback
     from .._debug.inspector.server import application, listen, server_of
 
@@ -49,6 +45,4 @@ def ui(log: Path, task: str | None, host: str, port: int, in_browser: bool) -> N
                 say(("Warning: ", "yellow"), warning, err=True)
             say((f"Inspecting {log}. Press Ctrl-C to stop.", FAINT), err=True)
             say(url)
-            if in_browser:  # a browser in the terminal returns only when it is closed
-                threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
             server.run([listener])

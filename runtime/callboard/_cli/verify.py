@@ -27,7 +27,7 @@ def verify(log: Path, repair: bool, as_json: bool) -> None:
     It names each task's first bad event, and exits with 1 if anything is wrong. It is safe on a
     log that is in use, also with --repair, which never changes an event.
     """
-    with (open_log if repair else open_source)(log) as source:
+    with _open(log, repair) as source:
         report, repaired = _check(source), []
         if repair and any(problem.repairable for problem in report.problems):
             found = report.problems
@@ -52,6 +52,15 @@ def verify(log: Path, repair: bool, as_json: bool) -> None:
         raise LogDamaged(
             f"{log} has {counted(len(problems), 'problem')}. {_advice(source, report)}"
         )
+
+
+def _open(log: Path, repair: bool) -> Source:
+    try:
+        return open_log(log) if repair else open_source(log)
+    except LogDamaged as error:  # whose own advice is to run this command
+        raise LogDamaged(
+            f"{log} is too damaged to open: {error.__cause__}. Restore a backup."
+        ) from error
 
 
 def _advice(source: Source, report: checks.Report) -> str:

@@ -12,7 +12,7 @@ from callboard_statemachine.state import State
 
 from .._core.snapshots import event_of, task_of
 from .._core.values import from_json
-from .._debug.timeline import duration, question_text
+from .._debug.timeline import duration, from_the_handler, question_text
 from .terminal import FAINT, Cell, local_time, say_block, say_table, status_cell
 
 _EVENT_COLOURS = {
@@ -56,7 +56,7 @@ def say_state(state: State, now: float, *more: tuple[str, Cell]) -> None:
     rows = [*_facts(state, now), *more]
     say_table([[(label, FAINT), value] for label, value in rows])
     if isinstance(state.end, e.Failed) and state.end.traceback:
-        say_block(f"\n{state.end.traceback}", colour="red")
+        say_block(f"\n{from_the_handler(state.end.traceback)}", colour="red")
 
 
 def say_value(value: object) -> None:
@@ -102,7 +102,8 @@ def _facts(state: State, now: float) -> Iterator[tuple[str, Cell]]:
         case e.Completed(result):
             yield "result", _text(result)
         case e.Failed(error):
-            yield "error", f"{error.code}" + ("" if error.data == NULL else f" {_text(error.data)}")
+            data = "" if error.data == NULL else f", data {_text(error.data)}"
+            yield "error", f"code {error.code}{data}"
 
 
 def _text(value: Json) -> str:

@@ -13,6 +13,7 @@ from callboard_storage.errors import LogError
 
 _NOT_PRINTABLE_ASCII = re.compile(r"[^\n -~]+")
 _LINE_END = re.compile(r"\r*\n|\r")
+_FENCE = "```"  # around an export that was copied out of a bug report
 _YEAR_9999 = 253_370_764_800
 
 
@@ -31,7 +32,8 @@ def read_export(path: Path) -> dict[str, list[Record]]:
     tasks: dict[str, dict[int, Record]] = {}
     for number, line in enumerate(_LINE_END.split(_text_of(path)), 1):
         # A byte order mark can start any line of files that were joined; Ctrl-Z ends a DOS file.
-        if not (line := line.strip().strip("\ufeff\x1a")):
+        line = line.strip().strip("\ufeff\x1a")
+        if not line or line.startswith(_FENCE):
             continue
         if not tasks and not line.startswith("{"):
             raise _neither(path)
@@ -65,7 +67,7 @@ def _text_of(path: Path) -> str:
             start = file.read(4096)
             encoding = json.detect_encoding(start)
             text = codecs.decode(start, encoding, "ignore")
-            if text.strip("\ufeff \t\r\n")[:1] not in ("{", ""):
+            if (text := text.strip("\ufeff \t\r\n")) and not text.startswith(("{", _FENCE)):
                 raise _neither(path)  # before reading what may be a huge file of another kind
             return (start + file.read()).decode(encoding)
     except OSError as error:

@@ -60,6 +60,8 @@ class Source:
     def resolve(self, prefix: str | None = None) -> str:
         """The one id that starts with `prefix`. With no prefix, the only task that is there."""
         text = (prefix or "").strip().lower().encode(errors="replace").decode()
+        if prefix is not None and not text:  # an unset shell variable must not pick a task
+            raise InvalidInput("The task's id is empty. Give an id, or the start of one.")
         match browsing.starting_with(self.reader, text, 2):
             case [task]:
                 return task

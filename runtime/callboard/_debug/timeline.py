@@ -1,5 +1,6 @@
 """A task's events as a story: what each one changed, and where the time went."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Literal, TypeAlias
 
@@ -13,6 +14,14 @@ from callboard_storage.errors import LogDamaged
 from callboard_storage.locks import pid_of
 
 SpanKind: TypeAlias = Literal["queued", "attempt", "step", "question", "sleep"]
+
+# The frames of the machinery that open a traceback, if another frame follows them.
+_MACHINERY = "callboard/_core|callboard/mcp|mcp/server/mcpserver|-packages/outcome"
+_CALLERS = re.compile(
+    r"^(Traceback \(most recent call last\):\n)"
+    rf'(?:  File "[^"\n]*(?:{_MACHINERY})/.*\n(?:    .*\n)*)++(?=  File ")'.replace("/", r"[/\\]"),
+    re.MULTILINE,
+)
 
 
 @attrs.frozen
@@ -35,7 +44,9 @@ class Entry:
     @property
     def traceback(self) -> str | None:
         event = self.record.event
-        return event.traceback if isinstance(event, e.Failed | e.AttemptFailed) else None
+        if isinstance(event, e.Failed | e.AttemptFailed) and event.traceback:
+            return from_the_handler(event.traceback)
+        return None
 
 
 @attrs.frozen
@@ -143,7 +154,7 @@ def describe(record: Record) -> str:
         case e.Abandoned():
             return "the handler had not stopped"
         case e.Completed(result):
-            return preview(result)
+            return result_text(result)
         case e.Failed(error, traceback):
             return _last_line(traceback) or clip(error.message)
         case e.Cancelled(message):
@@ -178,6 +189,29 @@ def preview(value: Json) -> str:
     return clip(bytes(memoryview(value)[:800]).decode(errors="ignore"))
 
 
+def result_text(result: Json) -> str:
+    """The start of a result. Of a tool's, what it says rather than the protocol around that."""
+    match msgspec.json.decode(result):
+        case {"content": [{"type": str()}, *_] as blocks} as whole:
+            text = clip(" ".join(map(_block_text, blocks)))
+            return f"isError: {text}" if whole.get("isError") is True else text
+    return preview(result)
+
+
+def _block_text(block: object) -> str:
+    match block:
+        case {"type": "text", "text": str(text)}:
+            return preview(Json(e.encode(text)))
+        case {"type": str(kind)}:
+            return f"<{kind}>"
+    return preview(Json(e.encode(block)))
+
+
+def from_the_handler(traceback: str) -> str:
+    """A traceback without the frames that only led to the handler."""
+    return _CALLERS.sub(r"\1", traceback)
+
+
 def question_text(request: Json) -> str:
     match msgspec.json.decode(request):
         case {"params": {"message": str(message)}}:
@@ -203,7 +237,7 @@ def _last_line(traceback: str | None) -> str:
     lines = (traceback or "").splitlines()
     frames = [n for n, line in enumerate(lines) if line.startswith('  File "')] or [0]
     found = (line for line in lines[frames[-1] :] if line and not line.startswith(" "))
-    return clip(next(found, ""))
+    return clip(next(found, "").removeprefix("callboard._core.errors."))
 
 
 def clip(text: str, width: int = 120) -> str:

@@ -11,7 +11,7 @@ from callboard_statemachine.state import Phase, State
 from ..._core.errors import TaskCancelled, TaskFailed, UnknownTask
 from ..._core.outcomes import GENERIC
 from ..._core.values import from_json
-from ..timeline import duration, preview, question_text
+from ..timeline import duration, preview, question_text, result_text
 from .script import Call, Mark
 from .tracebacks import came_from_a_step, headline, headline_of, is_same
 from .trail import Trail, Visit
@@ -59,12 +59,18 @@ def judge(run: Run) -> Finding:
         return _departs(f"it comes to {extra[0]}, which is not on record{_hint(extra[0])}")
     if not _ends_alike(run):
         recorded = _ending(call.ending.event, call.returned_questions)
+        if recorded == _doing(run):  # they differ in what a preview leaves out
+            recorded = _unseen_difference(call.ending.event, run.state.end) or recorded
         return _departs(f"it {_doing(run)}, but on record (event {call.ending.seq}) it {recorded}")
-    return "matches", f"The handler matches the record: it {_doing(run)}."
+    return "matches", _sentence(f"The handler matches the record: it {_doing(run)}")
 
 
 def _departs(how: str) -> Finding:
-    return "departs", f"The handler departs from the record: {how}."
+    return "departs", _sentence(f"The handler departs from the record: {how}")
+
+
+def _sentence(text: str) -> str:
+    return text if text.endswith("...") else f"{text}."
 
 
 def _judge_error(run: Run) -> Finding | None:
@@ -198,13 +204,24 @@ def _same(one: e.Json, other: e.Json) -> bool:
     return _sorted_json(from_json(one)) == _sorted_json(from_json(other))
 
 
+def _unseen_difference(then: e.Event, now: e.Event | None) -> str | None:
+    if not (isinstance(then, e.Completed) and isinstance(now, e.Completed)):
+        return None
+    if _same(then.result, now.result):
+        return "returns other metadata"
+    old, new = (_sorted_json(from_json(each.result)).decode() for each in (then, now))
+    alike = next(n for n, char in enumerate(f"{old}\n") if char != new[n : n + 1])
+    start = max(alike - 30, 0)
+    return f"returns ...{old[start : start + 60]}... in place of ...{new[start : start + 60]}..."
+
+
 def _returned_questions(run: Run) -> dict[str, e.Json]:
     state, visits = run.state, run.trail.visits
     return {k: state.questions[k].request for k in state.open if ("question", k) not in visits}
 
 
 def _next(run: Run) -> str:
-    return f"Then it {_doing(run)}."
+    return _sentence(f"Then it {_doing(run)}")
 
 
 def _doing(run: Run) -> str:
@@ -227,7 +244,7 @@ def _ending(event: e.Event, questions: dict[str, e.Json]) -> str:
     match event:
         case e.Completed(result, meta):
             with_meta = "" if from_json(meta) is None else f" with the metadata {preview(meta)}"
-            return f"returns {preview(result)}{with_meta}"
+            return f"returns {result_text(result)}{with_meta}"
         case e.Failed(error) if _reason(error) == "timeout":
             return "times out"
         case e.Failed(error):
