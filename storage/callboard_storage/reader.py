@@ -7,18 +7,16 @@ from pathlib import Path
 from types import EllipsisType
 from typing import Any
 
-import msgspec
-
-from callboard_statemachine.events import Record, decode, encode
+from callboard_statemachine.events import Record, encode
 from callboard_statemachine.state import State, evolve
 
 from .errors import LogDamaged, damaged, explain
+from .rows import COLUMNS, record_of
 from .schema import scoped_key
 
 PRUNE_BYTES = 2**20  # deleting a value reads all of it, so a batch is bounded in size too
 
 _IN_LIST = "IN (SELECT value FROM json_each(?))"
-_YEAR_9999 = 253_370_764_800
 
 
 def json_list(values: Collection[str]) -> str:
@@ -50,18 +48,12 @@ class Reader:
 
     def records(self, task: str, after: int = 0) -> list[Record]:
         """A task's events after number `after`. An unknown task has none."""
-        sql = (
-            "SELECT seq, at, CAST(by AS BLOB), CAST(data AS BLOB) FROM events"
-            " WHERE task = ? AND seq > ? ORDER BY seq"
-        )
+        sql = f"SELECT {COLUMNS} FROM events WHERE task = ? AND seq > ? ORDER BY seq"
         records = []
         for seq, at, by, data in self.rows(sql, (task, after), task):
             try:
-                data.decode()  # msgspec does not look at the text inside users' values
-                if not 0 <= float(at) < _YEAR_9999:
-                    raise ValueError(f"{at} is not a time")
-                records.append(Record(task, seq, float(at), by.decode(), decode(data)))
-            except (msgspec.DecodeError, TypeError, ValueError) as error:
+                records.append(record_of(task, seq, at, by, data))
+            except ValueError as error:
                 raise damaged(self.path, f"event {seq} is unreadable ({error})", task) from error
         return records
 
