@@ -32,6 +32,7 @@ LATE = ["reindex", "restore", "health_check", "health_check"]
         (["--older-than", "4h"], EARLY),
         (["--owner", "support", "--older-than", "4h", "--status", "cancelled"], ["restore"]),
         (["--limit", "2"], LATE[:2]),
+        (["--limit", "9" * 30], LATE + EARLY),
     ],
 )
 def test_list_is_filtered_and_newest_first(night, options, names):

@@ -64,6 +64,6 @@ def main() -> None:
     """Look into a Callboard log, and act on its tasks.
 
     LOG is a board's SQLite file, in use or not. Commands that only read also take a file from
-    `callboard export`. TASK is an id or a unique prefix of one, and may be left out if LOG holds
-    a single task.
+    `callboard export`. TASK is an id or a unique prefix of one. Where it is optional, it is
+    not needed for a LOG that holds a single task.
     """

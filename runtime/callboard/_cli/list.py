@@ -10,7 +10,7 @@ import click
 from .._core.snapshots import moment
 from .._debug.sources import Summary, open_source, short_id
 from .._debug.timeline import clip, duration
-from .parameters import filter_of, filter_options, json_option, log_argument
+from .parameters import count, filter_of, filter_options, json_option, log_argument
 from .terminal import Cell, heading, say, say_json, say_table, status_cell
 
 
@@ -20,7 +20,7 @@ from .terminal import Cell, heading, say, say_json, say_table, status_cell
 @click.option(
     "-n",
     "--limit",
-    type=click.IntRange(1, 10**9),
+    type=count(least=1),
     default=50,
     metavar="N",
     help="Show at most N tasks.  [default: 50]",

@@ -30,6 +30,17 @@ def duration(given: str) -> float:
     return seconds
 
 
+def count(least: int) -> Callable[[str], int]:
+    """An option's type, for a number that is handed to SQLite and so has to fit in 64 bits."""
+
+    def convert(given: str) -> int:
+        if (number := click.INT.convert(given, None, None)) < least:
+            raise click.BadParameter(f"{number} is less than {least}.")
+        return min(int(number), 2**62)
+
+    return convert
+
+
 log_argument = click.argument("log", type=click.Path(path_type=Path, readable=False))
 task_argument = click.argument("task", required=False)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")

@@ -13,7 +13,7 @@ from .._core.errors import UnknownTask
 from .._core.snapshots import moment
 from .._debug.sources import Source, open_source, short_id
 from .._debug.timeline import describe
-from .parameters import json_option, log_argument, task_argument
+from .parameters import count, json_option, log_argument, task_argument
 from .terminal import FAINT, say, say_json
 from .views import event_json, kind_cell
 
@@ -26,7 +26,7 @@ POLL_EVERY = 0.1
 @click.option(
     "-n",
     "--last",
-    type=click.IntRange(0, 10**9),
+    type=count(least=0),
     default=10,
     metavar="N",
     help="Begin with the last N events.  [default: 10]",
