@@ -18,6 +18,7 @@ AS_SAVED = {
     "cr crlf": lambda text: text.replace("\n", "\r\r\n").encode(),
     "cr": lambda text: text.replace("\n", "\r").encode(),
     "powershell": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
+    "utf-32": lambda text: text.encode("utf-32"),
     "utf-16-be": lambda text: f"\ufeff{text}".encode("utf-16-be"),
     "utf-16 with no bom": lambda text: text.encode("utf-16-le"),
     "blank lines": lambda text: ("\n \n" + text.replace("\n", "\n\t\n")).encode(),
