@@ -26,6 +26,11 @@ soak: $(READY)
 bench: $(READY)
 	$(BIN)/python -m benchmarks $(BENCH)
 
+docs: $(READY)
+	$(BIN)/python -m tests.docs.api_page
+	$(BIN)/python -m tests.cli.page
+	$(BIN)/python -m tests.statemachine.page
+
 $(READY): pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Callboard needs Python 3.11 or newer. Try: make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
