@@ -30,13 +30,13 @@ def duration(given: str) -> float:
     return seconds
 
 
-def count(least: int) -> Callable[[str], int]:
+def count(least: int) -> Callable[[str | int], int]:
     """An option's type, for a number that is handed to SQLite and so has to fit in 64 bits."""
 
-    def convert(given: str) -> int:
-        if (number := click.INT.convert(given, None, None)) < least:
-            raise click.BadParameter(f"{number} is less than {least}.")
-        return min(int(number), 2**62)
+    def convert(given: str | int) -> int:
+        if not str(given).isdecimal() or int(given) < least:
+            raise click.BadParameter(f"{given!r} is not a whole number of {least} or more.")
+        return min(int(given), 2**62)
 
     return convert
 
