@@ -51,7 +51,8 @@ class Log:
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(os.path.realpath(path))  # so that every name for it finds the same locks
-        if any(log.path == self.path and pid != os.getpid() for log, pid in _open_logs.items()):
+        others = _open_logs.copy()  # since other threads open and close logs too
+        if any(log.path == self.path and pid != os.getpid() for log, pid in others.items()):
             raise LogError(
                 f"{self.path} was open when this process was forked, and SQLite cannot lock it"
                 " safely here. Open the board after forking, or start this process with 'spawn'."
