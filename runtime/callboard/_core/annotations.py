@@ -4,6 +4,7 @@ import functools
 import inspect
 import typing
 from collections.abc import Awaitable, Callable, Coroutine
+from dataclasses import is_dataclass
 from pathlib import PurePath
 from types import SimpleNamespace
 from typing import Any
@@ -56,9 +57,28 @@ def needs_pydantic(annotation: Any) -> bool:
         annotation, "__pydantic_fields__"
     ):
         return True
-    if type(annotation).__module__.startswith(("pydantic", "annotated_types")):
+    if _is_pydantics(annotation) or _has_constraints(annotation, set()):
         return True
     return any(needs_pydantic(each) for each in typing.get_args(annotation))
+
+
+def _is_pydantics(annotation: Any) -> bool:
+    return type(annotation).__module__.startswith(("pydantic", "annotated_types"))
+
+
+def _has_constraints(annotation: Any, seen: set[int]) -> bool:
+    """Whether an alias or a field hides one of pydantic's constraints, which msgspec would skip."""
+    if not inspect.isclass(annotation) and _is_pydantics(annotation):
+        return True
+    inner = [*typing.get_args(annotation)]
+    named = typing.get_origin(annotation) or annotation
+    if id(named) not in seen:
+        seen.add(id(named))
+        if type(named).__name__ == "TypeAliasType":
+            inner.append(named.__value__)
+        elif inspect.isclass(named) and (is_dataclass(named) or hasattr(named, "__total__")):
+            inner += typing.get_type_hints(named, include_extras=True).values()
+    return any(_has_constraints(each, seen) for each in inner)
 
 
 def _load(annotation: Any, value: Any) -> Any:

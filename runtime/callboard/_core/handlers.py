@@ -87,7 +87,7 @@ class _Function:
         for name in self._converters:
             if (default := self._parameters[name].default) is not inspect.Parameter.empty:
                 complete.setdefault(name, default)
-        stored = to_json(complete, f"The input of {self._name!r}", limits)
+        stored = to_json(complete, f"The input of {self._name!r}", limits, to_rebuild=True)
         return stored, self._convert(stored)
 
     def _convert(self, stored: Json) -> dict[str, Any]:

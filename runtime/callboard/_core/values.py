@@ -1,5 +1,8 @@
 """Users' values on their way into the log: as JSON or as text, and within the limits."""
 
+import contextlib
+import functools
+import itertools
 import math
 from collections.abc import Iterator, Mapping
 from pathlib import PurePath
@@ -21,14 +24,39 @@ def _dump(value: Any) -> Any:
     raise TypeError(f"{type(value).__name__} has no JSON form")
 
 
+def _dump_to_rebuild(value: Any) -> Any:
+    """What a pydantic model dumps for others to read is not always what it reads itself."""
+    if not hasattr(value, "model_validate_json"):
+        return _dump(value)
+    model = type(value)
+    fields = itertools.chain.from_iterable(_levels(value.model_dump(round_trip=True)))
+    if any(hasattr(field, "get_secret_value") for field in fields):
+        raise TypeError(f"{model.__name__} holds a secret, of which only the mask would be kept")
+    for by_alias in (True, False):
+        dump = functools.partial(model.model_dump, mode="json", by_alias=by_alias, round_trip=True)
+        with contextlib.suppress(ValueError):
+            if dump(model.model_validate_json(_encode(dumped := dump(value)))) == dumped:
+                return dumped
+    raise TypeError(f"{model.__name__} does not read back the values that it writes")
+
+
 _encode = msgspec.json.Encoder(enc_hook=_dump).encode
+_encode_to_rebuild = msgspec.json.Encoder(enc_hook=_dump_to_rebuild).encode
 from_json = msgspec.json.Decoder().decode
 
 
-def to_json(value: object, what: str, limits: Limits) -> Json:
-    """Encode a value. `what` names it in the error if it is not JSON or is past a limit."""
+def canonical(data: Json) -> bytes:
+    """The same for the same JSON. Python's own equality would take `true` for 1."""
+    return msgspec.json.encode(from_json(data), order="sorted")
+
+
+def to_json(value: object, what: str, limits: Limits, *, to_rebuild: bool = False) -> Json:
+    """Encode a value. `what` names it in the error if it is not JSON or is past a limit.
+
+    `to_rebuild` is for a value that a handler will get back as the type that it has now.
+    """
     try:
-        data = _encode(value)
+        data = _encode_to_rebuild(value) if to_rebuild else _encode(value)
         if len(data) > limits.value_size:
             raise exceeded(limits, "value_size", f"{what} takes {len(data)} bytes")
         decoded = from_json(data)  # the log must never hold what it cannot read back
