@@ -66,11 +66,11 @@ def _between(reader: Reader, after: str, last: str | None, indexed: bool) -> Ite
     padding = ", NULL" * (len(INDEX_COLUMNS) - 6)
     sql = (
         f"SELECT 1, task, {COLUMNS}, CAST(kind AS BLOB){padding} FROM events"
-        " WHERE task > ?1 AND task <= coalesce(?2, x'')"  # a blob sorts after any text
+        " WHERE task > ? AND task <= coalesce(?, x'')"  # a blob sorts after any text
     )
     if indexed:
-        sql += " UNION ALL SELECT 0, * FROM tasks WHERE id > ?1 AND id <= coalesce(?2, x'')"
-    rows = sorted(reader.rows(sql, [after, last]), key=lambda row: row[1])
+        sql += " UNION ALL SELECT 0, * FROM tasks WHERE id > ? AND id <= coalesce(?, x'')"
+    rows = sorted(reader.rows(sql, [after, last] * (1 + indexed)), key=lambda row: row[1])
     for task, group in itertools.groupby(rows, key=lambda row: row[1]):
         own = list(group)
         index_row = next((row[1:] for row in own if not row[0]), None)

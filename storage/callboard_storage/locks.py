@@ -126,7 +126,8 @@ def sweep(log: Path) -> None:
     """Remove the files of dead holders. Call it with the write lock held."""
     for path in folder_of(log).glob("*.holder"):
         if not is_alive(log, path.stem):
-            path.unlink(missing_ok=True)
+            with contextlib.suppress(OSError):  # on Windows, someone may be probing it
+                path.unlink()
 
 
 def shared_secret(log: Path) -> bytes:

@@ -84,7 +84,10 @@ def _transaction(path: Path) -> Iterator[sqlite3.Connection]:
             locks.waiting_for(lock, real),
             contextlib.closing(
                 sqlite3.connect(
-                    f"{real.as_uri()}?mode=rw", locks.PATIENCE, uri=True, isolation_level=None
+                    f"{real.as_uri()}?mode=rw",
+                    timeout=locks.PATIENCE,
+                    uri=True,
+                    isolation_level=None,
                 )
             ) as connection,
         ):
