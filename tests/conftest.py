@@ -1,3 +1,4 @@
+import jsonschema  # noqa: F401 - or whichever test answers first would wait for this import
 import pytest
 
 pytest_plugins = ["tests.backstop"]

@@ -11,7 +11,7 @@ LONGEST_BACKOFF = 300.0
 IDLE_ROUND_PAUSE = 0.25
 
 
-def failure(reason: str, message: str) -> e.Error:
+def stated_error(reason: str, message: str) -> e.Error:
     """An error of Callboard's own. Programs tell these apart by `data.reason`."""
     return e.Error(INTERNAL_ERROR, message, e.Json(e.encode({"reason": reason})))
 
@@ -102,15 +102,15 @@ def failed(state: State, command: c.Fail, now: float) -> e.Failed:
 def failed_timeout(state: State, command: c.Command, now: float) -> e.Failed:
     message = f"The task did not finish within its timeout of {state.spec.timeout or 0:g} s."
     traceback = command.traceback if isinstance(command, c.Fail) else None
-    return e.Failed(failure("timeout", message), traceback)
+    return e.Failed(stated_error("timeout", message), traceback)
 
 
 def failed_interrupted(state: State, command: c.Interrupt, now: float) -> e.Failed:
     how = "shut down" if command.cause == "shutdown" else "died"
     message = f"The task was interrupted: its process {how}, and it is not set to resume."
-    return e.Failed(failure("interrupted", message))
+    return e.Failed(stated_error("interrupted", message))
 
 
 def failed_crashing(state: State, command: c.Interrupt, now: float) -> e.Failed:
     message = f"The task's process died {MAX_CRASHES} times in a row while it was working."
-    return e.Failed(failure("crashed", message))
+    return e.Failed(stated_error("crashed", message))

@@ -129,3 +129,30 @@ def test_importing_callboard_loads_nothing_heavy():
     code = "import sys, callboard; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert heavy.isdisjoint(loaded)
+
+
+@pytest.mark.parametrize("anyio_backend", ["asyncio"])
+@pytest.mark.parametrize("call", ["open", "list", "close"])
+async def test_timeout_that_a_thread_outlasts_is_raised_by_that_call(rig, call, anyio_backend):
+    board = rig.board()
+    async with contextlib.AsyncExitStack() as stack:
+        if call != "open":
+            await stack.enter_async_context(board)
+        calls = {"open": board.__aenter__, "list": board.list, "close": stack.aclose}
+        with pytest.raises(TimeoutError):
+            async with asyncio.timeout(0):
+                await calls[call]()
+        await asyncio.sleep(0)  # where a stray cancel would land
+    with pytest.raises(BoardClosed):
+        board.statistics()
+
+
+@pytest.mark.skipif(sys.version_info < (3, 12), reason="eager tasks came with Python 3.12")
+@pytest.mark.parametrize("anyio_backend", ["asyncio"])
+async def test_handler_runs_on_asyncio_under_an_eager_task_factory(board, anyio_backend):
+    loop = asyncio.get_running_loop()
+    loop.set_task_factory(asyncio.eager_task_factory)
+    try:
+        assert (await finish(board, library)).result == "asyncio"
+    finally:
+        loop.set_task_factory(None)

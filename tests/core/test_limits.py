@@ -396,3 +396,17 @@ async def test_tasks_past_live_tasks_are_still_taken_over_after_a_restart(rig):
             await logged(board, id, "started", 2)
         with pytest.raises(LimitExceeded):
             await board.start("confirm")
+
+
+async def test_many_lists_at_once_share_one_thread(board):
+    before, peak = threading.active_count(), 0
+
+    async def look():
+        nonlocal peak
+        await board.list()
+        peak = max(peak, threading.active_count())
+
+    async with anyio.create_task_group() as group:
+        for _ in range(500):
+            group.start_soon(look)
+    assert peak <= before + 1

@@ -53,7 +53,9 @@ def test_table_has_every_member_of_the_context():
 
 def test_table_has_every_reason_that_the_core_gives():
     files = [*ROOT.glob("runtime/callboard/_core/*.py"), *ROOT.glob("statemachine/*/*.py")]
-    given = re.findall(r'(?:failure\(|"reason": )"(\w+)"', "".join(map(text_of, files)))
+    given = re.findall(
+        r'(?:failure\(|stated_error\(|"reason": )"(\w+)"', "".join(map(text_of, files))
+    )
     assert {row[0].strip("`") for row in table(HANDLERS, "Reason")} == set(given)
 
 

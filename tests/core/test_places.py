@@ -106,3 +106,27 @@ async def test_task_in_backoff_holds_no_place(board):
 
     await board.start("job", {"divisor": 0})
     assert (await board.wait((await board.start("job", {"divisor": 1})).id)).result == 1
+
+
+async def test_handler_that_gives_up_its_wait_queues_for_a_place_too(board):
+    steps, go, patience = [], anyio.Event(), anyio.CancelScope()
+
+    @board.task(config=ONE_AT_A_TIME)
+    async def job(waits: bool, task: TaskContext):
+        if waits:
+            with patience:
+                await task.ask("Go on?", bool)
+            steps.append("gave up")
+        else:
+            steps.append("began")
+            await go.wait()
+            steps.append("ended")
+
+    waiter = (await board.start("job", {"waits": True})).id
+    await board.start("job", {"waits": False})
+    await until(lambda: steps)
+    patience.cancel()
+    await logged(board, waiter, "withdrawn")
+    go.set()
+    await board.wait(waiter)
+    assert steps == ["began", "ended", "gave up"]

@@ -271,3 +271,65 @@ async def test_new_code_may_add_drop_and_reorder_steps_and_named_questions(rig):
         board.task(name="job")(new)
         await board.answer(id, {"go": accept()})
         assert (await board.wait(id)).result == [True, "old", "new", "old"]
+
+
+async def test_waiting_for_a_child_that_each_attempt_starts_anew_is_no_progress(rig):
+    doomed = []
+
+    async def child():
+        await until(lambda: board.statistics().subscriptions)
+
+    async def killer(task: TaskContext):
+        await board.wait((await board.start("child")).id)
+        doomed.append(task.attempt)
+        await anyio.sleep_forever()
+
+    for attempt in (1, 2, 3):
+        async with rig.board(killer, child, config=RESUME) as board:
+            id = (await board.start("killer", key="k")).id
+            await until(lambda attempt=attempt: attempt in doomed)
+            rig.crash()
+    async with rig.board(killer, child) as board:
+        assert reason(await board.get(id)) == "crashed"
+
+
+async def test_crashes_do_not_count_against_a_parent_that_waits_for_its_keyed_child(rig):
+    async def parent():
+        return (await board.wait((await board.start("confirm", key="k")).id)).result
+
+    async with rig.board(parent, confirm, config=RESUME) as board:
+        id = (await board.start("parent")).id
+        await until(lambda: board.statistics().subscriptions)
+        [child] = await board.list(name="confirm")
+        await asked(board, child.id)
+        rig.crash()
+    for crashes in range(1, 5):
+        async with rig.board(parent, confirm) as board:
+            await logged(board, id, "caught_up", crashes)
+            await logged(board, child.id, "caught_up", crashes)
+            rig.crash()
+    async with rig.board(parent, confirm) as board:
+        await board.answer(child.id, {"q1": accept()})
+        assert (await board.wait(id)).result is True
+
+
+async def test_open_question_does_not_excuse_a_step_that_runs_beside_it(rig):
+    doomed = []
+
+    async def kill(attempt: int):
+        doomed.append(attempt)
+        await anyio.sleep_forever()
+
+    async def killer(task: TaskContext):
+        async with anyio.create_task_group() as group:
+            group.start_soon(confirm, task)
+            group.start_soon(task.step, "kill", kill, task.attempt)
+
+    for attempt in (1, 2, 3, 4):  # asking was progress, so the first crash does not count
+        async with rig.board(killer, config=RESUME) as board:
+            id = (await asked(board, (await board.start("killer", key="k")).id)).id
+            await until(lambda attempt=attempt: attempt in doomed)
+            await settle()
+            rig.crash()
+    async with rig.board(killer) as board:
+        assert reason(await board.get(id)) == "crashed"

@@ -3,7 +3,7 @@
 import anyio
 import pytest
 
-from callboard import BoardClosed, TaskConfig, TaskContext
+from callboard import Board, BoardClosed, TaskConfig, TaskContext
 from callboard._core.board import engine_of
 from tests.core.rig import (
     HOUR,
@@ -157,3 +157,57 @@ async def test_board_closes_in_full_when_its_opener_is_cancelled(rig):
     assert not list(rig.log.parent.glob("*/*.holder"))
     async with board:
         assert "shut down" in (await board.get(id)).message
+
+
+async def test_step_beside_an_open_question_gets_the_grace_period(rig):
+    go = anyio.Event()
+
+    async def job(task: TaskContext):
+        async with anyio.create_task_group() as group:
+            group.start_soon(task.ask, "Go on?", bool)
+            await task.step("charge", go.wait, once=True)
+
+    async with rig.board(job, config=TaskConfig(resume=True), shutdown_grace=HOUR) as board:
+        id = (await asked(board, (await board.start("job")).id)).id
+        await logged(board, id, "step_begun")
+        engine_of(board).begin_shutdown()
+        await settle()
+        go.set()
+    async with rig.board(job) as board:
+        await board.answer(id, {"q1": accept()})
+        assert (await board.wait(id)).status == "completed"
+
+
+async def test_handler_that_waits_on_another_board_is_interrupted_when_both_close(rig, tmp_path):
+    other = Board(tmp_path / "other.db")
+
+    @other.task(config=TaskConfig(resume=True))
+    async def confirm(task: TaskContext):
+        return await task.ask("Go on?", bool)
+
+    async def job():
+        return (await other.wait((await other.start("confirm", key="k")).id)).result
+
+    async with other, rig.board(job, config=TaskConfig(resume=True), shutdown_grace=HOUR) as board:
+        id = (await board.start("job")).id
+        await until(lambda: other.statistics().subscriptions)
+        [inner] = await other.list()
+        await asked(other, inner.id)
+        for each in (other, board):  # as a signal does
+            engine_of(each).begin_shutdown()
+    async with other, rig.board(job) as board:
+        await other.answer(inner.id, {"q1": accept()})
+        assert (await board.wait(id)).result is True
+
+
+async def test_notified_handler_is_interrupted_by_a_shutdown_and_ends_cancelled(rig):
+    async with rig.board() as board:
+        id = await launch(board, deaf, on_cancel="notify", cancel_grace=HOUR)
+        await board.cancel(id)
+        await settle()
+    async with rig.board(run=False) as board:
+        assert await kinds(board, id) == ["created", "started", "cancel_requested", "cancelled"]
+
+
+async def deaf():
+    await anyio.sleep_forever()

@@ -12,6 +12,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
+import jsonschema  # noqa: F401 - or the first seed of a process would wait for this import
 import pytest
 import trio
 import trio.testing

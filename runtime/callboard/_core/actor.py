@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import trio
 
 from callboard_statemachine import commands as c
-from callboard_statemachine.effects import failure
+from callboard_statemachine.effects import stated_error
 from callboard_statemachine.events import Created
 from callboard_statemachine.state import HANDLED, Phase, State
 from callboard_statemachine.table import Decision
@@ -121,20 +121,27 @@ class Actor:
         if state.phase is Phase.STOPPING and attempt.told is None:
             attempt.tell("stop", interrupt=self.handler.config.on_cancel == "interrupt")
         if shutdown is not None:
-            if attempt.told is None and (
-                attempt.parked or self.alarms.passed(shutdown.interrupt_at)
+            if not attempt.interrupted and (
+                (attempt.only_waits and attempt.told is None)
+                or self.alarms.passed(shutdown.interrupt_at)
             ):
-                attempt.tell("shutdown", interrupt=True)
+                attempt.tell(attempt.told or "shutdown", interrupt=True)
             if self.alarms.passed(shutdown.abandon_at):
                 return c.Interrupt(attempt.number, "shutdown")
-        if _PROBATION in self.ticket.held and (
-            not state.crashes or self.alarms.passed(self._probation_ends)
-        ):
-            self.engine.places.release(self.ticket, keep=self.gates)
+        self._review_suspicion(attempt)
         attempt.wake()
         if late := [key for key in state.open if self.alarms.passed(state.questions[key].deadline)]:
             return c.Withdraw(attempt.number, tuple(late), "timeout")
         return attempt.progress.due(attempt)
+
+    def _review_suspicion(self, attempt: Attempt) -> None:
+        if attempt.back_at_a_wait and attempt.only_waits:
+            attempt.back_at_a_wait = False
+            self.engine.router.submit(self.state.id, c.CatchUp(attempt.number), "handler")
+        if _PROBATION in self.ticket.held and (
+            not self.state.crashes or self.alarms.passed(self._probation_ends)
+        ):
+            self.engine.places.give_back(self.ticket, _PROBATION)
 
     async def _send(self, command: c.Command) -> None:
         """Send a command once. If the log fails, it is still due afterwards and is sent again."""
@@ -166,7 +173,7 @@ class Actor:
     async def _fail_for(self, error: Exception) -> None:
         """A fault in the machinery ends this task, and touches no other."""
         telemetry.log(logging.ERROR, self.state, "met a fault in Callboard.", error=error)
-        why = failure("internal", f"Callboard failed while running this task: {error!a}")
+        why = stated_error("internal", f"Callboard failed while running this task: {error!a}")
         self._end_attempt()
         while self.state.live:
             # Only an attempt can fail, so a task that has none is brought to one.
@@ -219,6 +226,7 @@ class Actor:
         self.engine.actor_left(self)
         if self.launch is not None and self.launch.close is not None:
             self.launch.close()
+        self.launch = None  # it leads back here, and would leave a cycle for the collector
 
     # Its place
 
@@ -239,8 +247,9 @@ class Actor:
         return False
 
     def give_up_place(self) -> None:
-        """A handler that waits holds no place. A thread is still a thread, though."""
-        self.engine.places.release(self.ticket, keep=self.gates[-1:] * self.handler.threaded)
+        """A handler that waits holds no place. It is still a thread or a suspect, though."""
+        thread = self.gates[-1:] if self.handler.threaded else ()
+        self.engine.places.release(self.ticket, keep=(*thread, _PROBATION))
         if self.engine.shutdown is not None:
             self.bell.ring()
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import contextvars
 import functools
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from typing import TYPE_CHECKING, Literal, TypeVar
 
 from callboard_statemachine import commands as c
@@ -14,7 +14,6 @@ from callboard_statemachine.table import Decision
 from callboard_storage.errors import LogDamaged, LogError
 
 from . import outcomes, telemetry
-from .config import exceeded
 from .context import TaskContext
 from .errors import BoardClosed, ShuttingDown, TaskCancelled, TaskFailed
 from .hosts import Job, Waiter
@@ -52,8 +51,12 @@ class Attempt:
         self.outcome: c.Command | None = None  # set when the handler has stopped
         self.fault: TaskFailed | None = None  # fails the task, even if the handler catches it
         self.told: Literal["stop", "shutdown"] | None = None
+        self.interrupted = False
         self.over = False  # the task has moved on, so nothing that this run does counts
         self.parked = 0  # how many waits for an answer, a sleep or a child are under way
+        self.stepping = 0  # how many steps are
+        self.back_at_a_wait = False  # one that shows it innocent of a crash, once the log says so
+        self.unkeyed_children: set[str] = set()  # kept only while it is a suspect
         self.progress = Progress()
         self.kept: Ticket | None = None  # the place of a handler that was abandoned
         self.watches: list[Watch] = []
@@ -63,6 +66,10 @@ class Attempt:
     @property
     def state(self) -> State:
         return self.actor.state
+
+    @property
+    def only_waits(self) -> bool:
+        return self.parked > 0 and not self.stepping
 
     @property
     def context(self) -> TaskContext:
@@ -77,12 +84,11 @@ class Attempt:
     # For the actor
 
     def start(self, body: Body, context: contextvars.Context) -> None:
-        self._body = body
-        self._job = self.engine.host.spawn(self._run, context)
+        self._job = self.engine.host.spawn(lambda: self._run(body), context)
 
     def tell(self, why: Literal["stop", "shutdown"], *, interrupt: bool) -> None:
         """Let the handler know that it must stop. A thread cannot be interrupted."""
-        self.told = why
+        self.told, self.interrupted = why, interrupt
         if interrupt and self._job is not None and not self.actor.handler.threaded:
             self._job.cancel()
         self.wake()
@@ -95,11 +101,11 @@ class Attempt:
             if self.over or ready():
                 waiter.set()
 
-    async def _run(self) -> None:
+    async def _run(self, body: Body) -> None:
         current.set(self)
         try:
             with telemetry.attempt_span(self.state):
-                value = await self._body(self)
+                value = await body(self)
                 if self.fault is not None:
                     raise self.fault
                 self.outcome = outcomes.returned(value, self.state, self.number, self.engine.limits)
@@ -151,8 +157,7 @@ class Attempt:
         while True:
             self.check_current()
             if self.state.seq >= limits.events_per_task:
-                too_many = exceeded(limits, "events_per_task", "The task has too many events")
-                raise self.fail(outcomes.as_failure(too_many))
+                raise self.fail(outcomes.as_failure(outcomes.too_many_events(limits)))
             try:
                 decision = await self.engine.router.send(self.state.id, command, "handler")
             except BoardClosed:
@@ -168,7 +173,7 @@ class Attempt:
                 self.check_current()
             return decision
 
-    async def until(self, ready: Callable[[], bool]) -> None:
+    async def until(self, ready: Callable[[], bool], *, shielded: bool = False) -> None:
         """Wait until the actor finds `ready()` true. It looks after each change and each alarm."""
         if self.over:
             return await self.engine.host.checkpoint()
@@ -176,28 +181,52 @@ class Attempt:
         self._waits.append(wait)
         self.actor.bell.ring()
         try:
-            return await wait[1].wait()
+            return await (self.engine.host.outwait(wait[1]) if shielded else wait[1].wait())
         finally:
             self._waits.remove(wait)
 
-    async def park(self, wait: Awaitable[T]) -> T:
-        """Await something without holding a place, and queue for one afterwards."""
+    async def park(self, wait: Awaitable[T], *, left_off: bool = True) -> T:
+        """Await something without holding a place, and queue for one afterwards.
+
+        `left_off` is false if a later attempt would not find this wait, but do its work again.
+        """
         if not self._owns_ticket():
             return await wait
         self.parked += 1
         self.actor.give_up_place()
+        if left_off and (self.state.crashes or not self.state.caught_up):
+            self.back_at_a_wait = True
+            self.actor.bell.ring()
         try:
-            if self.state.crashes or not self.state.caught_up:
-                with contextlib.suppress(BoardClosed):
-                    self.engine.router.submit(self.state.id, c.CatchUp(self.number), "handler")
             result = await wait
-            if self.parked == 1 and self._owns_ticket() and not self.actor.ask_for_place():
-                await self.until(lambda: self.told is not None or not self.actor.ticket.wanted)
+            if self._must_queue():
+                await self.until(self._has_place)
             return result
+        except self.engine.host.Cancelled:
+            if self.told is None and self._must_queue():  # its own timeout, so it will work on
+                await self.until(self._has_place, shielded=True)
+            raise
         finally:
             self.parked -= 1
             if not self.parked and self._owns_ticket():
+                self.back_at_a_wait = False
                 self.actor.seize_place()  # a handler that is unwinding must not have to queue
+
+    def _must_queue(self) -> bool:
+        return self.parked == 1 and self._owns_ticket() and not self.actor.ask_for_place()
+
+    def _has_place(self) -> bool:
+        return self.told is not None or not self.actor.ticket.wanted
+
+    @contextlib.contextmanager
+    def in_step(self) -> Iterator[None]:
+        self.stepping += 1
+        try:
+            yield
+        finally:
+            self.stepping -= 1
+            if self.only_waits:
+                self.actor.bell.ring()
 
     def _owns_ticket(self) -> bool:
         """Whether the actor's ticket is still this run's."""

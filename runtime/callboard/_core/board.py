@@ -98,12 +98,15 @@ class Board:
     async def __aexit__(self, *exc_info: object) -> None:
         self._users -= 1
         if self._users == 0 and self._engine is not None:
-            self._changing = changing = self._engine.host.waiter()
+            host = self._engine.host
+            self._changing = changing = host.waiter()
             try:
                 await self._engine.close()
             finally:
                 self._engine = self._changing = None
                 changing.set()
+            if not any(exc_info):
+                await host.checkpoint()  # for a cancel that the closing outlasted
 
     async def start(
         self,

@@ -195,8 +195,9 @@ class TaskContext:
         `fn` runs in a thread. A step that did not finish runs again in the next attempt, or with
         `once` raises `StepInterrupted`.
         """
-        step = await self._new_step(name, fn, once)
-        return await step.run(args)
+        with self._attempt.in_step():
+            step = await self._new_step(name, fn, once)
+            return await step.run(args)
 
     @_yields_before_refusing
     async def sleep(self, name: str, duration: Duration) -> None:
@@ -283,18 +284,21 @@ class PendingInput:
         if self._waited:
             raise InvalidInput("These questions have been waited for already.")
         self._waited = True
-        try:
-            if not self._closed():
-                await attempt.park(attempt.until(lambda: bool(attempt.told) or self._closed()))
-        except BaseException:
-            self._give_up()
-            raise
+        if not self._closed():
+            await attempt.park(self._until_closed())
         questions = {key: attempt.state.questions[logged] for key, logged in self._keys.items()}
         if late := [key for key, question in questions.items() if question.closed == "timeout"]:
             raise TimeoutError(f"The question {late[0]!r} was not answered in time.")
         if any(question.closed != "answered" for question in questions.values()):
             await attempt.raise_stop()
         return {key: from_json(question.response) for key, question in questions.items()}
+
+    async def _until_closed(self) -> None:
+        try:
+            await self._attempt.until(lambda: bool(self._attempt.told) or self._closed())
+        except BaseException:
+            self._give_up()
+            raise
 
     def _closed(self) -> bool:
         return not any(key in self._attempt.state.open for key in self._keys.values())

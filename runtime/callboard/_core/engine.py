@@ -29,7 +29,7 @@ from .errors import BoardClosed, InvalidInput, TaskFailed, UnknownTask
 from .handlers import Handler, Launch
 from .hosts import Host
 from .patrol import Patrol
-from .places import Gates, Places
+from .places import Gates, Places, Ticket
 from .router import Router
 from .snapshots import Task, task_of
 from .timers import Timers
@@ -98,6 +98,11 @@ class Engine:
         await host.open()
         try:
             log = await host.in_thread(functools.partial(setup.world.open_log, setup.path))
+            try:
+                await host.checkpoint()  # for a cancel that the opening outlasted
+            except BaseException:
+                await host.in_thread(log.close)
+                raise
         except BaseException:
             await host.close()
             raise
@@ -142,6 +147,13 @@ class Engine:
         if handler.threaded:  # counted apart, or waiting parents could starve their children
             gates += ((("threads", child), self.limits.threads),)
         return gates
+
+    async def take_place(self, ticket: Ticket, gates: Gates) -> None:
+        """From the host: wait for a place. Release the ticket afterwards, even if this raises."""
+        if not self.places.try_take(ticket, gates):
+            admitted = self.host.waiter()
+            self.places.queue(ticket, gates, admitted.set)
+            await admitted.wait()
 
     def add_actor(self, state: State, spec: Created, launch: Launch | None) -> Actor:
         actor = self.actors[state.id] = Actor(self, self.handlers[spec.name], state, spec, launch)
@@ -190,10 +202,10 @@ class Engine:
 
     # Shutdown
 
-    def begin_shutdown(self) -> None:
-        """Stop admitting, and start the handlers' last seconds."""
-        if self.shutdown is None:
-            interrupt_at = self.now() + self.setup.shutdown_grace
+    def begin_shutdown(self, *, hurry: bool = False) -> None:
+        """Stop admitting, and start the handlers' last seconds, or with `hurry` end them."""
+        if self.shutdown is None or hurry:
+            interrupt_at = self.now() + (0 if hurry else self.setup.shutdown_grace)
             self.shutdown = Shutdown(interrupt_at, interrupt_at + UNWIND)
             self.wake_actors()
         self._end_waits_if_drained()

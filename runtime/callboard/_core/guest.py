@@ -55,6 +55,8 @@ class _Job:
         self.task = loop.create_task(self._run(fn), context=context)
 
     async def _run(self, fn: AsyncFn) -> None:
+        if not hasattr(self, "task"):  # an eager task factory has started it inside trio's tick
+            await asyncio.sleep(0)
         self._started = True
         if self._cancelled:
             self.task.cancel()

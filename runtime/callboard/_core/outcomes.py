@@ -17,6 +17,7 @@ from callboard_statemachine.state import State
 from . import telemetry
 from .config import Limits, exceeded
 from .errors import (
+    BoardClosed,
     InvalidInput,
     LimitExceeded,
     StepInterrupted,
@@ -113,6 +114,8 @@ def raised(error: BaseException, state: State, attempt: int, engine: Engine) -> 
         match error:
             case TaskCancelled(message=message):
                 return c.Stop(attempt, message and to_message(message, "The message", limits))
+            case BoardClosed() if engine.shutdown is not None:  # another board, by the same signal
+                return c.Interrupt(attempt, "shutdown")
             case TaskFailed():
                 return c.Fail(attempt, _error(error, limits), trace)
         telemetry.log(logging.ERROR, state, "raised an unexpected exception.", error=error)

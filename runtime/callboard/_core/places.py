@@ -71,6 +71,15 @@ class Places:
                 ticket.held += (gate,)
             else:
                 self.used[gate[0]] -= 1
+        self._admit()
+
+    def give_back(self, ticket: Ticket, gate: Gate) -> None:
+        """Give up one gate, and keep the ticket's turn in any queue."""
+        ticket.held = tuple(each for each in ticket.held if each != gate)
+        self.used[gate[0]] -= 1
+        self._admit()
+
+    def _admit(self) -> None:
         while self._queues and self._admit_next():
             pass
 

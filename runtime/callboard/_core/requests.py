@@ -2,7 +2,9 @@
 
 import contextvars
 import functools
+import importlib
 import inspect
+import sys
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
@@ -20,9 +22,10 @@ from .config import Preparation, exceeded
 from .engine import Engine, Owner
 from .errors import BoardClosed, InvalidInput, UnknownTask
 from .handlers import Body, Handler, Launch
+from .places import Ticket
 from .questions import check_response
 from .router import KeyTaken
-from .values import from_json, meta_to_json, storable, to_name
+from .values import canonical, meta_to_json, storable, to_name
 
 
 class Start(Struct, frozen=True, kw_only=True):
@@ -89,6 +92,8 @@ async def start(engine: Engine, request: Start) -> State:
         _check_room(engine, owner, is_child=parent is not None)
     if parent is not None:
         parent.check_current()
+        if key is None and parent.state.crashes:
+            parent.unkeyed_children.add(task)
 
     holds = engine.can_run(handler.name)
     spec = Created(
@@ -157,7 +162,7 @@ async def _with_key(
         state = await engine.read(task, ...)
     except UnknownTask:  # it was pruned this instant
         return None
-    if from_json(state.spec.arguments) != from_json(request.arguments):
+    if canonical(state.spec.arguments) != canonical(request.arguments):
         raise InvalidInput(
             f"The key {key!r} already started a task of {request.handler.name!r} with"
             " other arguments. Use a new key for new work."
@@ -186,6 +191,8 @@ async def answer(
     """Commit the answers to open questions, and return their keys."""
     if not isinstance(responses, Mapping):
         raise InvalidInput("Answers are a mapping from key to response.")
+    if "jsonschema" not in sys.modules:  # it checks answers, and loading it would stall the loop
+        await engine.host.in_thread(functools.partial(importlib.import_module, "jsonschema"))
     state = await engine.read(task, owner)
     # A key's question never changes, so an answer that fits now still fits at the commit.
     checked = {
@@ -228,7 +235,7 @@ async def page(
     states: list[State] = []
     while len(states) < limit:
         wanted = limit - len(states)
-        tasks = await engine.host.in_thread(functools.partial(scan, after=after, limit=wanted))
+        tasks = await _scan(engine, functools.partial(scan, after=after, limit=wanted))
         for after in tasks:
             await engine.host.checkpoint()
             try:
@@ -241,3 +248,15 @@ async def page(
         if len(tasks) < wanted:
             break
     return states
+
+
+async def _scan(engine: Engine, query: Callable[[], list[str]]) -> list[str]:
+    """Scans share one connection, so they wait their turn here, and not each in a thread."""
+    ticket = Ticket()
+    try:
+        await engine.take_place(ticket, (("scans", 1),))
+        tasks = await engine.host.in_thread(query)
+    finally:
+        engine.places.release(ticket)
+    await engine.host.checkpoint()  # for a cancel that the thread outlasted
+    return tasks

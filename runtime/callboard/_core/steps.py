@@ -94,7 +94,7 @@ class Step:
         """Commit the result, and return it as every later attempt will get it."""
         attempt, what = self.attempt, f"The result of the step {self.name!r}"
         try:
-            result = to_json(value, what, attempt.engine.limits)
+            result = to_json(value, what, attempt.engine.limits, to_rebuild=True)
             decoded = self._decode(result)
             if self._convert is None and not _is_plain(value):
                 raise InvalidInput(
@@ -122,11 +122,7 @@ class Step:
     async def _run_in_thread(self, args: tuple[Any, ...]) -> Any:
         attempt, engine, ticket = self.attempt, self.attempt.engine, Ticket()
         try:
-            gates = (("step threads", engine.limits.threads),)
-            if not engine.places.try_take(ticket, gates):
-                admitted = engine.host.waiter()
-                engine.places.queue(ticket, gates, admitted.set)
-                await admitted.wait()
+            await engine.take_place(ticket, (("step threads", engine.limits.threads),))
             # A thread cannot be interrupted, so a cancel waits for it, and the result is recorded.
             with self.running():
                 value = await attempt.in_thread(functools.partial(self._fn, *args))

@@ -65,7 +65,8 @@ class Watch:
         """The next state not yet read: blank if the task was pruned. Raises `BoardClosed`."""
         attempt = self._attempt
         if attempt is not None and not self._unread:  # a parent that waits holds no place
-            await attempt.park(self._wait())
+            left_off = not attempt.unkeyed_children.issuperset(self.tasks)
+            await attempt.park(self._wait(), left_off=left_off)
         else:
             await self._wait()
         return self._unread.pop(next(iter(self._unread)))

@@ -15,7 +15,6 @@ from types import FrameType
 
 import anyio
 
-from .._core.engine import UNWIND, Shutdown
 from .._core.errors import BoardClosed
 from .._core.hosts import current_host
 from .._core.signals import die_of
@@ -35,10 +34,8 @@ async def closing_on_signals(desk: Desk) -> AsyncIterator[None]:
         await signalled.wait()
         with contextlib.suppress(BoardClosed):
             engine = desk.engine
-            engine.begin_shutdown()
-            if desk.input_closed:  # a client closes stdin, then sends SIGTERM, and soon SIGKILL
-                engine.shutdown = Shutdown(engine.now(), engine.now() + UNWIND)
-                engine.wake_actors()
+            # A client closes stdin, then sends SIGTERM, and soon SIGKILL.
+            engine.begin_shutdown(hurry=desk.input_closed)
             await engine.drained.wait()
             await anyio.sleep(LAST_REPLIES)
         close()
