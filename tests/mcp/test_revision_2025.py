@@ -259,22 +259,22 @@ async def test_cancelled_task_stays_so_when_its_handler_returns_a_result(server)
         assert (await client.request("tasks/get", taskId=task))["status"] == "cancelled"
 
 
-@pytest.mark.parametrize("fault", ["undeclared", "refused", "misfit", "given up"])
+@pytest.mark.parametrize("fault", ["undeclared", "closing", "misfit", "given up"])
 async def test_result_that_gets_no_answer_leaves_the_question_open(server, fault):
     declared = {} if fault == "undeclared" else None
     async with peer(server) as starter, peer(server, capabilities=declared) as client:
         task = await starter.start("confirm")
         waiting = await client.begin("tasks/result", taskId=task)
         question = None if fault == "undeclared" else await client.next("elicitation/create")
-        if fault == "refused":
-            await client.send(id=question["id"], error={"code": -1, "message": "no forms today"})
+        if fault == "closing":
+            await client.send(id=question["id"], error={"code": -32000, "message": "closed"})
         elif fault == "misfit":
             await client.respond(question, accept(value="perhaps"))
         if fault == "given up":
             await client.send(method="notifications/cancelled", params={"requestId": waiting})
             await client.next("notifications/cancelled")
         else:
-            cause = {"undeclared": "lacks", "refused": "no forms", "misfit": "does not fit"}[fault]
+            cause = {"undeclared": "lacks", "closing": "closed", "misfit": "does not fit"}[fault]
             assert cause in (await error_of(client.reply_to(waiting))).message
         assert await server.board.answer(task, {"q1": accept(value=True)}) == ["q1"]
         assert not (await client.request("tasks/result", taskId=task))["isError"]

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import copy
 import functools
-import itertools
 from collections.abc import Awaitable, Callable, Mapping
 from typing import TYPE_CHECKING, Any, TypeVar, TypeVarTuple, cast, overload
 
@@ -20,7 +19,7 @@ from .config import Duration, optional_seconds, seconds
 from .errors import BoardClosed, InvalidInput, LimitExceeded, ShuttingDown, failure
 from .forms import form_for
 from .outcomes import as_failure
-from .questions import check_requests
+from .questions import Refused, check_requests, refusal_in, spellings
 from .values import from_json, to_message, to_name
 
 if TYPE_CHECKING:
@@ -80,7 +79,8 @@ class TaskContext:
     def answers(self) -> dict[str, Any]:
         """Every answer that the task has had so far, by key."""
         questions = self._attempt.state.questions.items()
-        return {key: from_json(q.response) for key, q in questions if q.closed == "answered"}
+        responses = {key: from_json(q.response) for key, q in questions if q.closed == "answered"}
+        return {key: each for key, each in responses.items() if refusal_in(each) is None}
 
     @property
     def is_cancelled(self) -> bool:
@@ -252,7 +252,7 @@ class TaskContext:
         A question that an earlier attempt gave up on is asked again, and that takes a fresh key.
         """
         questions = self._attempt.state.questions
-        for logged in itertools.chain([key], (f"{key}~{n}" for n in itertools.count(2))):
+        for logged in spellings(key):
             recorded = questions.get(logged)
             if recorded is None or recorded.closed != "given_up":
                 break
@@ -291,7 +291,11 @@ class PendingInput:
             raise TimeoutError(f"The question {late[0]!r} was not answered in time.")
         if any(question.closed != "answered" for question in questions.values()):
             await attempt.raise_stop()
-        return {key: from_json(question.response) for key, question in questions.items()}
+        responses = {key: from_json(question.response) for key, question in questions.items()}
+        for response in responses.values():
+            if (error := refusal_in(response)) is not None:
+                raise Refused(error)
+        return responses
 
     async def _until_closed(self) -> None:
         try:

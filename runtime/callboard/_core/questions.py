@@ -1,7 +1,8 @@
 """Checking questions and answers, which have the shapes of MCP's input requests and responses."""
 
 import functools
-from collections.abc import Collection, Mapping
+import itertools
+from collections.abc import Collection, Iterator, Mapping
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from typing import Any
@@ -12,7 +13,7 @@ import msgspec
 from callboard_statemachine.events import Json
 
 from .config import Limits, exceeded
-from .errors import InvalidInput
+from .errors import Declined, InvalidInput
 from .values import from_json, to_json, to_name
 
 _METHODS = {"sampling/createMessage": "sampling", "roots/list": "roots"}
@@ -24,6 +25,35 @@ _FORMATS = {
     "decimal": Decimal,
     "uuid": UUID,
 }
+
+
+class Unaskable(InvalidInput):
+    """No question of this kind can reach the task's caller."""
+
+
+class Refused(Declined):
+    """The client replied to a question with a JSON-RPC error, which is in `error`."""
+
+    def __init__(self, error: dict[str, Any]) -> None:
+        super().__init__("cancel")  # it may not have been a person's choice
+        self.error = error
+        self.args = (error,)
+
+    def __str__(self) -> str:
+        return f"The client refused the question: {self.error['message']}"
+
+
+def refusal_in(response: Any) -> dict[str, Any] | None:
+    """The error that stands in place of an answer. `check_response` lets no one pass it as one."""
+    match response:
+        case {"error": dict(error), **others} if not others:
+            return error
+    return None
+
+
+def spellings(key: str) -> Iterator[str]:
+    """The keys for a question that is asked again and again, since the log uses each only once."""
+    return itertools.chain([key], (f"{key}~{n}" for n in itertools.count(2)))
 
 
 def kind_of(request: Any) -> str:
@@ -64,9 +94,9 @@ def check_requests(
         try:
             kind = kind_of(from_json(checked[key]))
         except ValueError as error:
-            raise InvalidInput(f"{what} is not an input request: {error}.") from None
+            raise Unaskable(f"{what} is not an input request: {error}.") from None
         if accepts is not None and kind not in accepts:
-            raise InvalidInput(
+            raise Unaskable(
                 f"{what} cannot be asked: the client did not declare that it can answer"
                 f" questions of the kind '{kind}'."
             )

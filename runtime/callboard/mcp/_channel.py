@@ -8,15 +8,17 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import anyio
-from mcp import MCPError, ServerSession, types
+from mcp import MCPError, RequestTimeoutError, ServerSession, types
 from mcp.server.connection import Connection
 from mcp.shared.dispatcher import CallOptions
+from mcp.shared.exceptions import NoBackChannelError
 from mcp.shared.message import ServerMessageMetadata
 from pydantic import RootModel
 
 from callboard_statemachine.events import StatusSet
 
-from .._core.errors import TaskFailed, failure
+from .._core.errors import InvalidInput, TaskFailed, failure
+from .._core.questions import Refused, Unaskable, refusal_in
 from .._core.values import storable
 from ._callers import Request
 from ._wire import Json, Origin, is_modern, related_to, with_meta
@@ -27,6 +29,22 @@ if TYPE_CHECKING:
 _AnyRequest = types.Request[Json | None, str]
 _AnyNotification = types.Notification[Json | None, str]
 _AnyResult = RootModel[Json]
+
+
+class _CannotAsk(NoBackChannelError, InvalidInput):
+    """Caught by a tool that was written for the SDK, and by one that was written for a task."""
+
+    def __init__(self, method: str, message: str) -> None:
+        super().__init__(method)
+        self.error = types.ErrorData(code=self.code, message=message)
+
+
+def refusal(error: MCPError) -> Json:
+    """A client's error reply, as it is recorded. Raises `error` if the client is merely gone."""
+    # The SDK raises subclasses for trouble of its own, and a client that closes sends this code.
+    if type(error) is not MCPError or error.code == types.CONNECTION_CLOSED:
+        raise error
+    return {"error": error.error.model_dump(mode="json", exclude_none=True)}
 
 
 async def ask_client(request: Request, question: Json) -> Json:
@@ -92,24 +110,38 @@ class Channel:
         if method == "ping":
             return {}
         task, key = self.attempt.context, self.attempt.context._next_key()
-        responses = await task.require_input(
-            {key: question},
-            message=question["params"].get("message"),
-            timeout=(opts or {}).get("timeout"),
-        )
+        try:
+            responses = await task.require_input(
+                {key: question},
+                message=question["params"].get("message"),
+                timeout=(opts or {}).get("timeout"),
+            )
+        except Unaskable as error:
+            raise _CannotAsk(method, str(error)) from None
+        except Refused as refused:
+            raise MCPError(**refused.error) from None
+        except TimeoutError:
+            message = f"Request {method!r} timed out"
+            raise RequestTimeoutError(types.REQUEST_TIMEOUT, message) from None
         response: Json = responses[key]
         return response
 
     async def _ask_before_the_task(self, question: Json) -> Json:
         if self._request is not None:
-            response = await ask_client(self._request, question)
+            try:
+                response = await ask_client(self._request, question)
+            except MCPError as error:
+                self._origin.replies.append((question, refusal(error)))
+                raise
             self._origin.replies.append((question, response))
             return response
         for asked, response in self._origin.replies:
             if asked == question:
+                if (refused := refusal_in(response)) is not None:
+                    raise MCPError(**refused)
                 return response
-        error = unanswered_resolver()
-        raise MCPError(error.code, error.message, error.data)
+        missing = unanswered_resolver()
+        raise MCPError(missing.code, missing.message, missing.data)
 
     async def notify(
         self, method: str, params: Mapping[str, Any] | None, opts: CallOptions | None = None

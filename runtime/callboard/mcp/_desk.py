@@ -9,6 +9,7 @@ import attrs
 from mcp import MCPError
 from mcp.types import INTERNAL_ERROR, INVALID_PARAMS
 
+from callboard_statemachine.commands import Answer
 from callboard_statemachine.events import NULL
 from callboard_statemachine.state import State
 from callboard_statemachine.table import Decision
@@ -20,6 +21,7 @@ from .._core.config import poll_interval
 from .._core.engine import Engine
 from .._core.errors import InvalidInput, LimitExceeded, TaskFailed, UnknownTask
 from .._core.telemetry import logger
+from .._core.values import to_json
 from ._callers import current_owner
 from ._wire import Json
 
@@ -108,6 +110,12 @@ class Desk:
     async def answer(self, task: str, responses: Mapping[str, Any]) -> None:
         self.find(task)
         await requests.answer(self.engine, task, responses, current_owner())
+
+    async def refuse(self, task: str, key: str, refusal: Json) -> None:
+        """Close a question with the client's error reply, which is raised in the handler."""
+        self.find(task)
+        encoded = to_json(refusal, f"The reply to {key!r}", self.engine.limits)
+        await self.engine.router.send(task, Answer({key: encoded}), "client")
 
     async def cancel(self, task: str, grace: float | None = None) -> Decision:
         self.find(task)

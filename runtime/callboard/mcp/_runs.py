@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import abc
 import functools
-import itertools
 from collections.abc import Awaitable, Callable, Mapping
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -25,6 +24,7 @@ from callboard_statemachine.state import State
 from .._core import attempt as attempts
 from .._core.errors import TaskCancelled, TaskFailed
 from .._core.outcomes import Crash, Result, Round, sole_cause
+from .._core.questions import spellings
 from .._core.values import from_json
 from . import _wire as wire
 from ._callers import Request
@@ -147,10 +147,9 @@ def _round(state: State, requests: Mapping[str, Any], request_state: str | None)
     """A function may use a key again in a later round, but on the wire a key is used once."""
     keys = {}
     for key in requests:
-        candidates = itertools.chain([key], (f"{key}~{n}" for n in itertools.count(2)))
         keys[key] = next(
             each
-            for each in candidates
+            for each in spellings(key)
             if each not in state.questions and (each == key or each not in requests)
         )
     asked = {keys[key]: request for key, request in requests.items()}

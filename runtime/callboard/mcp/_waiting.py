@@ -9,7 +9,7 @@ from mcp.types import INVALID_REQUEST
 
 from callboard_statemachine.commands import Cancel
 from callboard_statemachine.events import StatusSet
-from callboard_statemachine.state import State
+from callboard_statemachine.state import Phase, State
 
 from .._core.errors import BoardClosed, UnknownTask
 from .._core.questions import kind_of
@@ -17,7 +17,7 @@ from .._core.values import from_json
 from .._core.watching import Watch
 from . import _wire as wire
 from ._callers import Request, question_kinds
-from ._channel import ask_client, notify_client
+from ._channel import ask_client, notify_client, refusal
 from ._desk import Desk
 from ._groups import ungrouped
 from ._wire import Json
@@ -116,9 +116,15 @@ async def _attend_asking(
         if kind == "url":
             question["params"].setdefault("elicitationId", f"{state.id}:{key}")
         with scope:
-            response = await ask_client(request, question)
-            response.pop("_meta", None)
-            await desk.answer(state.id, {key: response})
+            try:
+                response = await ask_client(request, question)
+            except MCPError as error:
+                if state.phase is Phase.SUSPENDED:  # a round of questions has no place for errors
+                    raise
+                await desk.refuse(state.id, key, refusal(error))
+            else:
+                response.pop("_meta", None)
+                await desk.answer(state.id, {key: response})
 
     state = await watch.next()
     with ungrouped():
