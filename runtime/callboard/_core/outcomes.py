@@ -67,7 +67,8 @@ class Round:
 class Crash(Exception):
     """An unexpected exception, with the reply that a protocol shows in its place."""
 
-    def __init__(self, cause: BaseException, reply: object = None) -> None:
+    def __init__(self, cause: BaseException, reply: object = None, *, final: bool = False) -> None:
+        self.final = final  # it cannot be retried
         self.cause = cause
         self.reply = reply
 
@@ -105,9 +106,9 @@ def as_failure(error: InvalidInput | LimitExceeded) -> TaskFailed:
 
 def raised(error: BaseException, state: State, attempt: int, engine: Engine) -> c.Command:
     """The command for an exception. This never raises, since the task must end."""
-    limits, reply = engine.limits, None
+    limits, reply, final = engine.limits, None, False
     if isinstance(error, Crash):
-        reply, error = error.reply, error.cause
+        reply, final, error = error.reply, error.final, error.cause
     error = sole_cause(error)
     trace = storable("".join(traceback.format_exception(error))[-LONGEST_TRACEBACK:])
     try:
@@ -119,7 +120,7 @@ def raised(error: BaseException, state: State, attempt: int, engine: Engine) -> 
             case TaskFailed():
                 return c.Fail(attempt, _error(error, limits), trace)
         telemetry.log(logging.ERROR, state, "raised an unexpected exception.", error=error)
-        may_retry = state.seq < limits.events_per_task
+        may_retry = not final and state.seq < limits.events_per_task
         if replacement := engine.on_error(error, state):
             return c.Fail(attempt, _error(replacement, limits), trace, may_retry)
         shown = NULL if reply is None else to_json(reply, "The result", limits)
