@@ -31,6 +31,7 @@ from ._callers import Request
 from ._channel import Channel
 from ._desk import as_mcp_error
 from ._offers import Offer, current_run, without_meta
+from ._threads import in_worker
 from ._wire import Json, Origin
 
 if TYPE_CHECKING:
@@ -99,7 +100,7 @@ class Run(abc.ABC):
         token = attempts.current.set(attempt)
         try:
             if offer.threaded:
-                value = await attempt.in_thread(functools.partial(offer.fn, **arguments))
+                value = await in_worker(attempt, functools.partial(offer.fn, **arguments))
             else:
                 value = await offer.fn(**arguments)
         finally:
