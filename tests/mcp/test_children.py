@@ -1,6 +1,7 @@
 """Tools that start other tools."""
 
 import contextlib
+import contextvars
 from typing import Annotated
 
 import anyio
@@ -141,6 +142,31 @@ async def test_task_started_on_another_board_keeps_its_owner(server, tmp_path):
         await server.board.wait((await server.board.start("parent", owner="ada")).id)
         [task] = await other.board.list()
     assert (task.owner, task.parent) == ("ada", None)
+
+
+async def test_work_that_outlasts_a_task_has_neither_its_owner_nor_its_context(server):
+    left, started = [], []
+
+    @server.tool(task=True)
+    async def own_id(task: TaskContext) -> str:
+        return task.id
+
+    @server.board.task()
+    async def first() -> None:
+        left.append(contextvars.copy_context())
+
+    async def background():
+        for variable, value in left[0].items():
+            variable.set(value)
+        started.append((await server.call_tool("own_id", {}, task=True)).id)
+        started.append((await server.call_tool("own_id", {})).content[0].text)
+
+    async with server.board:
+        await server.board.wait((await server.board.start("first", owner="ada")).id)
+        async with anyio.create_task_group() as group:
+            group.start_soon(background)
+        tasks = [await server.board.get(each) for each in started]
+    assert [(task.name, task.owner, task.parent) for task in tasks] == [("own_id", None, None)] * 2
 
 
 @pytest.mark.parametrize("caller", ["a client's task", "the application"])

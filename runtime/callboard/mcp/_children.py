@@ -11,13 +11,12 @@ from mcp.types import MISSING_REQUIRED_CLIENT_CAPABILITY, CallToolResult
 
 from callboard_statemachine.state import State
 
-from .._core import attempt as attempts
 from .._core.errors import InvalidInput, UnknownTask
 from .._core.watching import Watch
 from . import _wire as wire
 from ._callers import Request, current_owner, question_kinds
 from ._live import LiveRun
-from ._offers import Offer
+from ._offers import Offer, calling_attempt
 from ._resumed import LATEST, call_directly
 from ._runs import dump
 from ._waiting import cancelling_if_given_up
@@ -43,7 +42,7 @@ async def start(
 ) -> State:
     """Start a tool's task. Bad arguments raise `ToolError`, as they do in an inline call."""
     # A task on another board is no parent, but what it starts still belongs to its owner.
-    caller, request = attempts.current.get(), _request_of(context)
+    caller, request = calling_attempt(), _request_of(context)
     declared = None if request is None else request.session.client_capabilities
     if caller is not None:
         owner, accepts = caller.state.spec.owner, caller.state.spec.accepts

@@ -37,6 +37,12 @@ _PREFIX = {TOOL: "", PROMPT: "prompt:", RESOURCE: "resource:"}
 current_run: contextvars.ContextVar[Run | None] = contextvars.ContextVar("run", default=None)
 
 
+def calling_attempt() -> attempts.Attempt | None:
+    """The attempt that this code is part of, on any board. What outlasts one is part of none."""
+    attempt = attempts.current.get()
+    return None if attempt is None else attempts.running_on(attempt.engine)
+
+
 class Offer:
     """`name` is the tool's or the prompt's name, or the resource's URI template."""
 
@@ -89,7 +95,7 @@ class Offer:
     async def _inline(self, arguments: dict[str, Any]) -> Any:
         """A call that is no task of its own. Within a task, it is part of that task."""
         if self.task_parameters:
-            attempt = attempts.current.get()
+            attempt = calling_attempt()
             if attempt is None:
                 raise InvalidInput(f"{self.name!r} takes a TaskContext, so it runs only in a task.")
             arguments |= dict.fromkeys(self.task_parameters, attempt.context)

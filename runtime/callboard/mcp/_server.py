@@ -35,7 +35,7 @@ from ._fallback import fallback_tools
 from ._lifespans import Lifespans
 from ._methods import TasksExtension
 from ._middleware import TaskMiddleware
-from ._offers import PROMPT, RESOURCE, TOOL, Offer, current_run, result_meta
+from ._offers import PROMPT, RESOURCE, TOOL, Offer, calling_attempt, current_run, result_meta
 from ._resumed import ResumedRun
 from ._runs import dump, input_params
 from ._sealing import SharedSeal
@@ -273,7 +273,7 @@ class TaskServer(MCPServer[LifespanContextT]):
             options = attrs.asdict(TaskOptions() if task is True else task, recurse=False)
             return task_of(await children.start(self, offer, arguments, context, options))
         call = functools.partial(super().call_tool, name, arguments, context)
-        outside_a_task = attempts.current.get() is None and not self._is_awaited(offer)
+        outside_a_task = calling_attempt() is None and not self._is_awaited(offer)
         if offer is not None and offer.task_parameters and outside_a_task:
             return await children.run_to_the_end(self, offer, arguments, context)
         return await self._through(offer, arguments, context, call)
