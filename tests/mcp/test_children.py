@@ -8,7 +8,7 @@ import anyio
 import pytest
 from mcp.server.mcpserver import Context, Elicit, Resolve
 from mcp.server.mcpserver.exceptions import ToolError
-from pydantic import BaseModel
+from pydantic import AfterValidator, BaseModel, Field
 
 from callboard import InvalidInput, TaskConfig, TaskContext
 from callboard.mcp import TaskOptions, TasksClient, TaskServer
@@ -40,6 +40,49 @@ async def test_call_tool_returns_a_result_or_a_task(server):
         with pytest.raises(InvalidInput, match="True or a TaskOptions"):
             await server.call_tool("double", {"n": 1}, task=TaskConfig())
         assert len(await server.board.list()) == 1
+
+
+async def test_key_finds_its_task_whether_a_default_is_passed_or_not(server):
+    @server.tool(task=True)
+    async def job(n: int = 1, rush: Annotated[bool, Field(alias="is-rush")] = False) -> None: ...
+
+    @server.prompt(task=True)
+    async def letter(tone: str = "kind") -> str:
+        return tone
+
+    async with server.board:
+        ids = set()
+        for arguments in ({}, {"n": 1}, {"is-rush": False}):
+            ids.add((await server.call_tool("job", arguments, task=TaskOptions(key="k"))).id)
+            ids.add((await server.board.start("job", arguments, key="k")).id)
+        assert len(ids) == 1
+        with pytest.raises(InvalidInput, match="other arguments"):
+            await server.board.start("job", {"n": 2}, key="k")
+        prompt = await server.board.start("prompt:letter", key="k")
+        assert (
+            await server.board.start("prompt:letter", {"tone": "kind"}, key="k")
+        ).id == prompt.id
+        assert (await server.board.wait(prompt.id)).status == "completed"
+
+
+@pytest.mark.filterwarnings("ignore:Default value .* is not JSON serializable")
+async def test_default_that_would_change_if_passed_is_left_out(server):
+    unset, seen = object(), []
+
+    @server.tool(task=True)
+    async def job(
+        token: Annotated[object, Field(default_factory=object)],
+        invalid: int = None,  # noqa: RUF013
+        doubled: Annotated[int, AfterValidator(lambda n: n * 2)] = 1,
+        no_json: object = unset,
+        parsed: object = "[1]",
+    ) -> None:
+        seen.append((invalid, doubled, no_json, parsed))
+
+    async with server.board:
+        await server.board.wait((await server.board.start("job")).id)
+        await server.board.wait((await server.call_tool("job", {}, task=True)).id)
+    assert seen == [(None, 1, unset, "[1]")] * 2
 
 
 async def test_plain_call_of_a_tool_that_takes_a_context_gets_a_task_or_shares_one(server):

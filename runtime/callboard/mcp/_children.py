@@ -41,6 +41,7 @@ async def start(
     options: Json,
 ) -> State:
     """Start a tool's task. Bad arguments raise `ToolError`, as they do in an inline call."""
+    arguments = offer.with_defaults(arguments)
     # A task on another board is no parent, but what it starts still belongs to its owner.
     caller, request = calling_attempt(), _request_of(context)
     declared = None if request is None else request.session.client_capabilities

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import contextvars
+import copy
 import functools
 import inspect
 import operator
@@ -15,7 +17,7 @@ import anyio.to_thread
 from mcp.server.mcpserver import Context
 from mcp.server.mcpserver.tools import Tool
 from mcp.types import InputRequiredResult
-from pydantic import ValidationError
+from pydantic import TypeAdapter, ValidationError
 
 from callboard_statemachine.events import Json
 
@@ -25,7 +27,7 @@ from .._core.config import Limits, TaskConfig
 from .._core.context import TaskContext
 from .._core.errors import InvalidInput
 from .._core.outcomes import InputRequired, Result
-from .._core.values import to_json
+from .._core.values import from_json, to_json
 
 if TYPE_CHECKING:
     from ._runs import Run
@@ -121,13 +123,39 @@ class Offer:
         schema = None if self.tool is None else self.tool.output_schema
         return schema is not None and schema.get("type") != "object"
 
+    @functools.cached_property
+    def _defaults(self) -> dict[str, Any]:
+        """As JSON, those defaults that give the function the same value when they are passed."""
+        if self.method == RESOURCE:
+            return {}
+        tool = self.tool or Tool.from_function(self.stand_in, "prompt", structured_output=False)
+        defaults = {}
+        for name, field in tool.fn_metadata.arg_model.model_fields.items():
+            if field.is_required() or field.default_factory is not None:
+                continue
+            key = field.alias or name
+            with contextlib.suppress(Exception):  # from the user's serializers and validators
+                value = from_json(to_json(field.default, "The default", Limits()))
+                passed = tool.fn_metadata.pre_parse_json({key: value})[key]
+                checker: TypeAdapter[Any] = TypeAdapter(field.rebuild_annotation())
+                if checker.validate_python(passed) == field.default:
+                    defaults[key] = value
+        return defaults
+
+    def with_defaults(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
+        """So that a key finds its task whether a default is spelt out or left out."""
+        if not isinstance(arguments, Mapping):
+            raise InvalidInput("Arguments are a mapping from parameter name to value.")
+        return copy.deepcopy(self._defaults) | dict(arguments)
+
     def check(self, arguments: Mapping[str, Any], limits: Limits) -> tuple[Json, dict[str, Any]]:
         """For a task that is started on the board, where the SDK has not checked its arguments."""
-        stored = to_json(dict(arguments), f"The input of {self.name!r}", limits)
+        complete = self.with_defaults(arguments)
+        stored = to_json(complete, f"The input of {self.name!r}", limits)
         if self.tool is None:
-            return stored, dict(arguments)
+            return stored, complete
         try:
-            return stored, self.tool.fn_metadata.validate_arguments(dict(arguments))
+            return stored, self.tool.fn_metadata.validate_arguments(complete)
         except ValidationError as error:
             raise InvalidInput(f"The arguments of {self.name!r} are wrong: {error}") from None
 
