@@ -14,13 +14,20 @@ sign-in here. With one, pass the caller to each of the board's calls as `owner=`
 
 import contextlib
 from collections.abc import AsyncIterator
-from typing import Annotated, Any
+from typing import Annotated
 
-import attrs
 from fastapi import Body, FastAPI, Request
 from fastapi.responses import JSONResponse
 
-from callboard import Board, CallboardError, InvalidInput, TaskConfig, TaskContext, UnknownTask
+from callboard import (
+    Board,
+    CallboardError,
+    InvalidInput,
+    Task,
+    TaskConfig,
+    TaskContext,
+    UnknownTask,
+)
 
 board = Board("refunds.db")
 
@@ -48,14 +55,14 @@ app = FastAPI(lifespan=lifespan)
 
 
 @app.post("/refunds", status_code=202)
-async def start(order: Annotated[str, Body()], cents: Annotated[int, Body(gt=0)]) -> dict[str, Any]:
+async def start(order: Annotated[str, Body()], cents: Annotated[int, Body(gt=0)]) -> Task:
     # The key makes it safe to send again: the same order gets the same task.
-    return attrs.asdict(await board.start("refund", {"order": order, "cents": cents}, key=order))
+    return await board.start("refund", {"order": order, "cents": cents}, key=order)
 
 
 @app.get("/refunds/{id}")
-async def get(id: str) -> dict[str, Any]:
-    return attrs.asdict(await board.get(id))
+async def get(id: str) -> Task:
+    return await board.get(id)
 
 
 @app.post("/refunds/{id}/answer")
@@ -66,8 +73,8 @@ async def answer(id: str, approve: Annotated[bool, Body()], by: Annotated[str, B
 
 
 @app.post("/refunds/{id}/cancel", status_code=202)
-async def cancel(id: str) -> dict[str, Any]:
-    return attrs.asdict(await board.cancel(id))
+async def cancel(id: str) -> Task:
+    return await board.cancel(id)
 
 
 @app.exception_handler(CallboardError)

@@ -25,8 +25,8 @@ class Server:
                 self.unwound.append(task.is_cancelled)
 
         @board.task(config=TaskConfig(resume=True))
-        async def require(requests: dict, task: TaskContext) -> dict:
-            return await task.require_input(requests)
+        async def require(requests: dict, task: TaskContext, timeout: float | None = None) -> dict:
+            return await task.require_input(requests, timeout=timeout)
 
         @board.task(config=TaskConfig(resume=True))
         async def parent(task: TaskContext) -> None:

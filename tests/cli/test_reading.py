@@ -94,6 +94,14 @@ def test_show_has_steps_answers_result_and_children(night, ids):
     } <= set(callboard("show", night, ids["deploy"]).lines)
 
 
+def test_show_gives_an_open_questions_deadline(log, server):
+    params = {"mode": "url", "message": "Sign in", "url": "https://example.com/in"}
+    with server:
+        requests = {"q": {"method": "elicitation/create", "params": params}}
+        server.start("require", requests=requests, timeout=4.5 * 3600)
+        assert "(open, deadline in 4h" in callboard("show", log).out
+
+
 def test_show_names_the_holders_process_and_says_whether_it_lives(log, server):
     with server:
         server.start("ask")

@@ -2,6 +2,7 @@
 
 import contextlib
 import contextvars
+import dataclasses
 import functools
 import re
 from dataclasses import dataclass
@@ -10,7 +11,6 @@ from pathlib import Path
 from typing import Annotated
 
 import anyio
-import attrs
 import pydantic
 import pytest
 
@@ -231,7 +231,7 @@ async def test_changing_a_value_never_changes_the_task(board):
     assert (task.result, task.result_meta) == ({"list": [1]}, {"list": [1]})
     assert task.meta == {"tags": ["a"]}
     assert (await board.history(id))[0].data["arguments"] == {"items": [1]}
-    with pytest.raises(attrs.exceptions.FrozenInstanceError):
+    with pytest.raises(dataclasses.FrozenInstanceError):
         task.status = "failed"
 
 

@@ -3,13 +3,13 @@
 Its first request, `open`, opens the board. After that, a method of the board is a method here.
 """
 
+import dataclasses
 import json
 import os
 import signal
 import sys
 
 import anyio
-import attrs
 import msgspec
 
 from callboard import Board, CallboardError
@@ -35,7 +35,7 @@ def make_board(log, release=1, journal=True, **options):
 async def handle(board, request):
     try:
         if request["method"] == "statistics":
-            result = attrs.asdict(board.statistics()) | {"blocks": sys.getallocatedblocks()}
+            result = dataclasses.asdict(board.statistics()) | {"blocks": sys.getallocatedblocks()}
         else:
             result = await getattr(board, request["method"])(**request["params"])
     except CallboardError as error:

@@ -1,8 +1,8 @@
 """`callboard cancel`"""
 
+import dataclasses
 from pathlib import Path
 
-import attrs
 import click
 import trio
 
@@ -37,7 +37,7 @@ def cancel(log: Path, task: str, grace: float | None, by: str | None, as_json: b
     after = trio.run(send) if before.live else task_of(before)
     name = f"Task {short_id(after.id)}"
     if as_json:
-        say_json(attrs.asdict(after))
+        say_json(dataclasses.asdict(after))
     elif not before.live:
         say(f"{name} had already ended: it is ", status_cell(after.status), ".")
     elif after.status is Status.WORKING:

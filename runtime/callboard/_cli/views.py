@@ -1,9 +1,9 @@
 """A task and its events, as several commands show them: to a person, and as JSON."""
 
+import dataclasses
 from collections.abc import Iterator
 from typing import Any
 
-import attrs
 import msgspec
 
 from callboard_statemachine import events as e
@@ -29,12 +29,12 @@ def kind_cell(record: Record) -> Cell:
 
 
 def event_json(record: Record) -> dict[str, Any]:
-    return {"task": record.task, **attrs.asdict(event_of(record), recurse=False)}
+    return {"task": record.task, **dataclasses.asdict(event_of(record))}
 
 
 def client_json(state: State) -> dict[str, Any]:
     """The task as its owner gets it from a board."""
-    return attrs.asdict(task_of(state))
+    return dataclasses.asdict(task_of(state))
 
 
 def state_json(state: State) -> dict[str, Any]:
@@ -94,7 +94,8 @@ def _facts(state: State, now: float) -> Iterator[tuple[str, Cell]]:
     for key, question in state.questions.items():
         asked = f"{key}: {question_text(question.request)}"
         if question.closed is None:
-            yield "question", (f"{asked} (open)", "yellow")
+            due = "" if question.deadline is None else f", deadline {_due(question.deadline, now)}"
+            yield "question", (f"{asked} (open{due})", "yellow")
         else:
             how = _text(question.response) if question.closed == "answered" else question.closed
             yield "question", f"{asked} -> {how}"

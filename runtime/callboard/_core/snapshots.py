@@ -1,9 +1,11 @@
-"""What a board hands out. Each snapshot owns its values, so changing them changes no task."""
+"""What a board hands out. Each snapshot owns its values, so changing them changes no task.
 
+They are dataclasses, which web frameworks and serializers take as they are.
+"""
+
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
-
-import attrs
 
 from callboard_statemachine import events
 from callboard_statemachine.state import State, Status
@@ -11,7 +13,7 @@ from callboard_statemachine.state import State, Status
 from .values import from_json
 
 
-@attrs.frozen
+@dataclass(frozen=True, slots=True)
 class TaskError:
     """Why a task failed, in the shape of a JSON-RPC error."""
 
@@ -20,7 +22,7 @@ class TaskError:
     data: Any = None
 
 
-@attrs.frozen(kw_only=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Task:
     """A task at one moment. Its values are plain JSON, and its times are in UTC.
 
@@ -57,7 +59,7 @@ class Task:
     updated_at: datetime
 
 
-@attrs.frozen(kw_only=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Event:
     """One event of a task's history.
 
@@ -76,7 +78,7 @@ class Event:
     data: dict[str, Any]
 
 
-@attrs.frozen(kw_only=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Statistics:
     """A board's load now, and its writes since it opened.
 
