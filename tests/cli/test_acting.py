@@ -94,10 +94,10 @@ def test_a_form_asks_for_each_field_until_all_fit(log, server, typing):
         note={"type": "string"},
         price={"type": "number", "default": 2.5},
     )
-    too_few, fitting = ["0", "s", "", "", ""], ["", "two", "2", "xl", "l", "ice, salt", "", ""]
+    typed = ["0", "", "two", "2", "xl", "l", "ice, salt", "", ""]
     with server:
         task = server.start("require", requests={"order": question})
-        ran = callboard("answer", log, task, input="\n".join([*too_few, *fitting, ""]))
+        ran = callboard("answer", log, task, input="\n".join([*typed, ""]))
         content = server.call("wait", task).result["order"]["content"]
     assert content == {"count": 2, "size": "l", "extras": ["ice", "salt"], "price": 2.5}
     assert "less than the minimum" in ran.err

@@ -1,5 +1,6 @@
 """The public surface as lines of text. `python -m tests.surface.listing` prints them."""
 
+import dataclasses
 import enum
 import importlib
 import inspect
@@ -31,7 +32,7 @@ def _public(name, value):
         yield _call(name, value.__init__)
     if issubclass(value, enum.Enum):
         yield from (f"{name}.{member.name} = {member.value!r}" for member in value)
-    elif not attrs.has(value):
+    elif not (attrs.has(value) or dataclasses.is_dataclass(value)):
         for member, each in sorted(vars(value).items()):
             if not member.startswith("_") or member == "__aenter__":
                 yield _call(f"{name}.{member}", each) if callable(each) else f"{name}.{member}"
@@ -40,7 +41,8 @@ def _public(name, value):
 def _call(name, function):
     parameters = inspect.signature(function).parameters.values()
     bare = [each.replace(annotation=each.empty) for each in parameters if each.name != "self"]
-    return f"{'async ' * inspect.iscoroutinefunction(function)}{name}{inspect.Signature(bare)}"
+    is_async = inspect.iscoroutinefunction(inspect.unwrap(function))
+    return f"{'async ' * is_async}{name}{inspect.Signature(bare)}"
 
 
 def _usage(parameter):

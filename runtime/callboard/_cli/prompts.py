@@ -9,7 +9,7 @@ from callboard_statemachine.events import Json
 
 from .._core.config import Limits
 from .._core.errors import InvalidInput
-from .._core.questions import check_response, kind_of
+from .._core.questions import check_response, kind_of, schema_misfit
 from .._core.values import from_json
 from .terminal import FAINT, safe, say
 
@@ -70,6 +70,13 @@ def _field(name: str, field: dict[str, Any], required: bool) -> Any:
         say((str(field["description"]), FAINT), err=True)
 
     def convert(text: str) -> Any:
+        value = parse(text)
+        alone = {"type": "object", "properties": {name: field}}
+        if value is not _SKIPPED and (misfit := schema_misfit(alone, {name: value})):
+            raise click.BadParameter(safe(f"{misfit}."))
+        return value
+
+    def parse(text: str) -> Any:
         if not text.strip():
             if "default" in field or not required:
                 return field.get("default", _SKIPPED)

@@ -6,7 +6,7 @@ import builtins
 import os
 import threading
 from collections.abc import AsyncIterator, Callable, Collection, Mapping
-from typing import Any, Self, TypeVar
+from typing import Any, Self, TypeVar, overload
 
 from callboard_statemachine.state import Status
 
@@ -65,20 +65,30 @@ class Board:
     def __repr__(self) -> str:
         return f"Board({os.fspath(self._setup.path)!r})"
 
+    @overload
+    def task(self, fn: F, /) -> F: ...
+
+    @overload
     def task(
-        self, *, name: str | None = None, config: TaskConfig | None = None
-    ) -> Callable[[F], F]:
+        self, /, *, name: str | None = ..., config: TaskConfig | None = ...
+    ) -> Callable[[F], F]: ...
+
+    def task(
+        self, fn: F | None = None, /, *, name: str | None = None, config: TaskConfig | None = None
+    ) -> F | Callable[[F], F]:
         """Register a function, async or sync, as a handler. It is returned unchanged."""
         if not isinstance(config, TaskConfig | None):
             raise InvalidInput(f"config is a TaskConfig, not {config!r}.")
 
         def register(fn: F) -> F:
+            if not callable(fn):
+                raise InvalidInput(f"{fn!r} is no function. Write @board.task(name=...).")
             if name is None and not hasattr(fn, "__name__"):
                 raise InvalidInput(f"{fn!r} has no name. Give it one: board.task(name=...).")
             add_handler(self, function_handler(name or fn.__name__, fn, config or TaskConfig()))
             return fn
 
-        return register
+        return register if fn is None else register(fn)
 
     async def __aenter__(self) -> Self:
         if self._engine is not None:
@@ -125,6 +135,8 @@ class Board:
         child of that handler's task, and inherits its owner.
         """
         engine = engine_of(self)
+        if not isinstance(name, str):
+            raise InvalidInput(f"start takes a handler's name, as a string, not {name!r}.")
         handler = engine.handlers.get(name)
         if handler is None:
             known = ", ".join(sorted(engine.handlers)) or "none"
@@ -183,6 +195,8 @@ class Board:
         raises `InvalidInput` and accepts none. `by` names the person in the log.
         """
         engine = engine_of(self)
+        if isinstance(responses, Mapping):
+            _check_shape(responses)
         with requests.error_policy(engine):
             return await requests.answer(engine, id, responses, owner, by)
 
@@ -241,6 +255,16 @@ class Board:
             events=engine.router.events,
             commit_seconds=engine.router.writer.commit_seconds,
         )
+
+
+def _check_shape(responses: Mapping[str, object]) -> None:
+    """Otherwise a response that lacks its key would pass for answers to questions not open."""
+    for key, response in responses.items():
+        if isinstance(response, str | int | float | None):
+            raise InvalidInput(
+                f"The answer to {key!r} does not fit: it is no object. Answers look like"
+                ' {"q1": {"action": "accept", "content": {"value": True}}}.'
+            )
 
 
 def _statuses(statuses: str | Collection[str]) -> set[Status]:

@@ -14,10 +14,11 @@ from callboard_statemachine.state import Phase
 from callboard_storage.errors import CallboardError
 
 from . import steps
+from .awaiting import must_be_awaited
 from .blocking import BlockingContext
 from .config import Duration, optional_seconds, seconds
-from .errors import BoardClosed, InvalidInput, LimitExceeded, ShuttingDown, failure
-from .forms import form_for
+from .errors import BoardClosed, InvalidInput, LimitExceeded, ShuttingDown, Unanswered, failure
+from .forms import Rejected, form_for
 from .outcomes import as_failure
 from .questions import Refused, check_requests, refusal_in, spellings
 from .values import from_json, to_message, to_name
@@ -28,6 +29,8 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 Args = TypeVarTuple("Args")
 Call = TypeVar("Call", bound=Callable[..., Awaitable[Any]])
+
+TRIES_TO_ANSWER = 5
 
 
 def _yields_before_refusing(call: Call) -> Call:
@@ -92,6 +95,7 @@ class TaskContext:
         """The same calls for a sync handler."""
         return BlockingContext(self, self._attempt)
 
+    @must_be_awaited
     async def cancelled(self) -> None:
         """Wait until `is_cancelled`."""
         attempt = self._attempt
@@ -99,11 +103,13 @@ class TaskContext:
         if not self.is_cancelled:
             await attempt.raise_stop()
 
+    @must_be_awaited
     @_yields_before_refusing
     async def working(self, message: str) -> None:
         """Set the status message. In a flood of calls, only the newest now and then is kept."""
         await self._attempt.progress.say(self._attempt, StatusSet(self._message(message)))
 
+    @must_be_awaited
     async def require_input(
         self,
         requests: Mapping[str, Any],
@@ -118,6 +124,7 @@ class TaskContext:
         pending = await self.park_input(requests, message=message, timeout=timeout)
         return await pending.wait()
 
+    @must_be_awaited
     @_yields_before_refusing
     async def park_input(
         self,
@@ -161,6 +168,7 @@ class TaskContext:
         self, message: str, type: Any, *, key: str | None = ..., timeout: Duration | None = ...
     ) -> Any: ...
 
+    @must_be_awaited
     @_yields_before_refusing
     async def ask(
         self, message: str, type: Any, *, key: str | None = None, timeout: Duration | None = None
@@ -171,10 +179,18 @@ class TaskContext:
         key defaults to the order of asking: `q1`, `q2` and so on.
         """
         form = form_for(type)
-        key = self._next_key() if key is None else key
-        request = form.request(self._message(message))
-        responses = await self.require_input({key: request}, message=message, timeout=timeout)
-        return form.value(responses[key])
+        key = first = self._next_key() if key is None else key
+        text, tries = self._message(message), 1
+        while True:
+            request = {key: form.request(text)}
+            responses = await self.require_input(request, message=text, timeout=timeout)
+            try:
+                return form.value(responses[key])
+            except Rejected as why:  # by code that the process which took the answer may not have
+                if (tries := tries + 1) > TRIES_TO_ANSWER:
+                    raise as_failure(why) from None
+                text = self._message(f"{message}\n\nThat was not accepted. {str(why)[:500]}")
+                key = next(each for each in spellings(first) if ("key", each) not in self._used)
 
     @overload
     async def step(
@@ -186,6 +202,7 @@ class TaskContext:
         self, name: str, fn: Callable[[*Args], T], *args: *Args, once: bool = ...
     ) -> T: ...
 
+    @must_be_awaited
     async def step(
         self, name: str, fn: Callable[..., Any], *args: *Args, once: bool = False
     ) -> Any:
@@ -199,6 +216,7 @@ class TaskContext:
             step = await self._new_step(name, fn, once)
             return await step.run(args)
 
+    @must_be_awaited
     @_yields_before_refusing
     async def sleep(self, name: str, duration: Duration) -> None:
         """Sleep until a recorded deadline, so that a later attempt waits only for what is left."""
@@ -288,7 +306,9 @@ class PendingInput:
             await attempt.park(self._until_closed())
         questions = {key: attempt.state.questions[logged] for key, logged in self._keys.items()}
         if late := [key for key, question in questions.items() if question.closed == "timeout"]:
-            raise TimeoutError(f"The question {late[0]!r} was not answered in time.")
+            raise Unanswered(
+                f"The question {late[0]!r} was not answered in time.", data={"reason": "unanswered"}
+            )
         if any(question.closed != "answered" for question in questions.values()):
             await attempt.raise_stop()
         responses = {key: from_json(question.response) for key, question in questions.items()}

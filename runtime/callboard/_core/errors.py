@@ -25,17 +25,6 @@ class BoardClosed(CallboardError):
     """The board is not open, or is shutting down."""
 
 
-class Declined(CallboardError):
-    """The person declined a question (`action` is "decline") or dismissed it ("cancel")."""
-
-    def __init__(self, action: str = "decline") -> None:
-        super().__init__(action)
-        self.action = action
-
-    def __str__(self) -> str:
-        return f"The question was {'declined' if self.action == 'decline' else 'dismissed'}."
-
-
 class TaskFailed(CallboardError):
     """Raise it in a handler to fail the task with exactly this error. It is never retried."""
 
@@ -44,6 +33,23 @@ class TaskFailed(CallboardError):
         self.message = message
         self.code = code
         self.data = data
+
+
+class Declined(TaskFailed):
+    """The person declined a question (`action` is "decline") or dismissed it ("cancel")."""
+
+    def __init__(self, action: str = "decline") -> None:
+        how = "declined" if action == "decline" else "dismissed"
+        super().__init__(f"The question was {how}.", data={"reason": "declined"})
+        self.action = action
+        self.args = (action,)  # for copies
+
+    def __str__(self) -> str:
+        return self.message
+
+
+class Unanswered(TaskFailed, TimeoutError):
+    """A question's timeout passed. That is on record, so a retry would only meet it again."""
 
 
 class StepInterrupted(TaskFailed):

@@ -14,6 +14,18 @@ from callboard_statemachine.events import Json
 
 from .annotations import converter, needs_pydantic
 from .errors import Declined, InvalidInput
+from .questions import filled_in
+
+
+class Rejected(InvalidInput):
+    """An answer fits its form, but the type's own validation turns it down."""
+
+
+def _reasons(error: ValueError) -> str:
+    """Worded for the person who answered, without pydantic's types and links."""
+    if not hasattr(error, "errors"):
+        return str(error)
+    return "; ".join(": ".join([*map(str, e["loc"]), e["msg"]]) for e in error.errors())
 
 
 @attrs.frozen
@@ -34,13 +46,13 @@ class Form:
         content = {
             # JSON Schema takes 3.0 for an integer, so the converter must too.
             name: int(value) if self._type_of(name) == "integer" else value
-            for name, value in (response.get("content") or {}).items()
+            for name, value in filled_in(response.get("content") or {}).items()
         }
         data = msgspec.json.encode(content["value"] if self.single else content)
         try:
             return converter(self.annotation)(Json(data))
         except ValueError as error:
-            raise InvalidInput(f"The answer fits the form but not its type: {error}") from None
+            raise Rejected(_reasons(error)) from None
 
     def _type_of(self, name: str) -> Any:
         return self.schema["properties"].get(name, {}).get("type")

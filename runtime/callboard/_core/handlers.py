@@ -101,7 +101,8 @@ class _Function:
                 raise InvalidInput(f"The argument {name!r} of {self._name!r}: {error}.") from None
         for name in self._converters:
             if name not in converted and self._parameters[name].default is inspect.Parameter.empty:
-                raise InvalidInput(f"{self._name!r} needs the argument {name!r}.")
+                hint = " To get its context, annotate it: `task: TaskContext`." * (name == "task")
+                raise InvalidInput(f"{self._name!r} needs the argument {name!r}.{hint}")
         return converted
 
     async def body(self, attempt: Attempt) -> object:

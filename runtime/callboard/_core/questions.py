@@ -37,10 +37,8 @@ class Refused(Declined):
     def __init__(self, error: dict[str, Any]) -> None:
         super().__init__("cancel")  # it may not have been a person's choice
         self.error = error
+        self.message = f"The client refused the question: {error['message']}"
         self.args = (error,)
-
-    def __str__(self) -> str:
-        return f"The client refused the question: {self.error['message']}"
 
 
 def refusal_in(response: Any) -> dict[str, Any] | None:
@@ -119,7 +117,7 @@ def _misfit(request: Any, response: Any) -> str | None:
         case "form", {"action": "accept"}:
             content = response.get("content")
             schema = request["params"]["requestedSchema"]
-            return _schema_misfit(schema, {} if content is None else content)
+            return schema_misfit(schema, {} if content is None else content)
         case "form" | "url", {"action": "accept" | "decline" | "cancel"}:
             return None
         case "form" | "url", _:
@@ -135,10 +133,10 @@ def _misfit(request: Any, response: Any) -> str | None:
     return 'it needs a "role", "content" and a "model"'
 
 
-def _schema_misfit(schema: dict[str, Any], content: object) -> str | None:
+def schema_misfit(schema: dict[str, Any], content: object) -> str | None:
     if not isinstance(content, dict):
         return 'its "content" must be an object'
-    # Imported here: they take a tenth of a second, and many programs never get an answer.
+    # Imported here: they are slow to load, and many programs never get an answer.
     from jsonschema import Draft202012Validator, FormatChecker
     from referencing import Registry
 
@@ -149,12 +147,17 @@ def _schema_misfit(schema: dict[str, Any], content: object) -> str | None:
     # An empty registry, so that a $ref can never make the server fetch a URL.
     validator = Draft202012Validator(schema, registry=Registry(), format_checker=formats)
     try:
-        error = next(validator.iter_errors(content), None)
+        error = next(validator.iter_errors(filled_in(content)), None)
     except Exception as broken:  # jsonschema raises almost anything for a schema that is wrong
         return f"the question's schema cannot be applied ({broken})"
     if error is None:
         return None
     return ": ".join([*map(str, error.path), error.message])
+
+
+def filled_in(content: dict[str, Any]) -> dict[str, Any]:
+    """A form has no null, so that is how a program leaves an optional field empty."""
+    return {name: value for name, value in content.items() if value is not None}
 
 
 def _parses_as(kind: type, value: object) -> bool:

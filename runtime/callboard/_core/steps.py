@@ -98,8 +98,8 @@ class Step:
             decoded = self._decode(result)
             if self._convert is None and not _is_plain(value):
                 raise InvalidInput(
-                    f"{what} is not plain JSON. Give its function a return annotation, with"
-                    " names that its module can resolve at run time."
+                    f"{what} is not plain JSON. Make the step a function of your own that has a"
+                    " return annotation, with names that its module can resolve at run time."
                 )
         except (InvalidInput, LimitExceeded) as error:
             raise attempt.fail(as_failure(error)) from None
