@@ -401,6 +401,33 @@ async def test_retries_are_for_crashes_only(server):
     assert calls == ["refusal", "crash", "crash"]
 
 
+@pytest.mark.parametrize("fault", ["misfit", "misfit with no request", "middleware", "exit"])
+async def test_log_shows_no_attempt_that_did_not_call_the_tool(log, fault):
+    calls = []
+
+    async def middleware(ctx, call_next):
+        result = await call_next(ctx)
+        if ctx.method == "tools/call" and fault == "middleware":
+            raise KeyError("broken")
+        return result
+
+    server = TaskServer("test", board=log, middleware=[middleware], log_level=None)
+
+    @server.tool(task=TaskConfig(retries=1))
+    async def job() -> int:
+        calls.append(fault)
+        if fault == "exit":
+            raise SystemExit
+        return 1 if fault == "middleware" else "junk"
+
+    async with connect(server) as client:
+        start = server.board.start if "no request" in fault else client.extension(TasksClient).start
+        task = await server.board.wait((await start("job")).id)
+        history = await server.board.history(task.id)
+    assert [event.kind for event in history] == ["created", "started", "failed"]
+    assert calls == [fault]
+
+
 @every_kind
 async def test_result_meta_reaches_the_client_whole_and_apart(server, kind):
     meta = {"cost": {"cents": 3, "note": None}, "vendor/x": [1]}

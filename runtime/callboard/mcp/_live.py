@@ -178,7 +178,9 @@ class LiveRun(Run):
             return interim
         if isinstance(self._error, host.Cancelled):
             await host.checkpoint()  # raises the cancellation that belongs to this job
-        return self._outcome()
+        # The chain has ended, so a retry could not call the function. But a cancellation that this
+        # job passed on must come back as itself.
+        return self._outcome(final=not self._interrupted)
 
     def _close(self) -> None:
         # An attempt under way is told by its own job, and must be interrupted only once for that.

@@ -41,6 +41,7 @@ class ResumedRun(Run):
         origin = origin_of(attempt.state) or Origin(offer.method, LATEST, wrapped=offer.wrapped)
         super().__init__(server, offer, origin, None)
         self._attempt = attempt
+        self._returned = False
         self._round: Round | InputRequired | None = None
 
     async def enter(self, arguments: dict[str, Any]) -> Any:
@@ -52,6 +53,7 @@ class ResumedRun(Run):
         if isinstance(value, Round | InputRequired):
             self._round = value
             raise _AnotherRound
+        self._returned = True
         return value
 
     async def body(self) -> object:
@@ -74,7 +76,7 @@ class ResumedRun(Run):
                 raise unanswered_resolver()
             if isinstance(self._error, ToolError | ValueError):
                 raise misfit(self._error) from self._error
-        return self._outcome()
+        return self._outcome(final=self._returned)  # as in a first run
 
 
 async def call_directly(run: Run, lifespan: Any, arguments: Mapping[str, Any]) -> Any:

@@ -126,8 +126,11 @@ class Run(abc.ABC):
             raise MCPError(**wire.cancelled_error(cause.message)) from cause
         raise error
 
-    def _outcome(self) -> object:
-        """Return or raise, as a handler would, what came out of the chain."""
+    def _outcome(self, *, final: bool) -> object:
+        """Return or raise, as a handler would, what came out of the chain.
+
+        With `final`, no retry follows a crash.
+        """
         raised, error = self.raised, self._error
         if isinstance(raised, TaskCancelled):
             raise raised
@@ -136,11 +139,12 @@ class Run(abc.ABC):
         if isinstance(error, ValidationError):
             raise TaskFailed("Invalid request parameters", code=INVALID_PARAMS, data="") from error
         if error is not None:
-            raise raised if raised and isinstance(error, Exception) else error
+            error = raised if raised and isinstance(error, Exception) else error
+            raise Crash(error, final=True) if final else error
         stamp = self.server._desk.stamp
         result = wire.to_stored(dump(self._output), self._version, self.origin.wrapped, stamp)
         if raised is not None and is_unexpected(raised):
-            raise Crash(raised, result)
+            raise Crash(raised, result, final=final)
         return Result(result, meta=result.get("_meta"))
 
 
