@@ -1,9 +1,11 @@
 """Never run: test_typing.py has mypy check it. An ignore here pins a call that must be refused."""
 
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from datetime import timedelta
 from typing import assert_type
 
-from mcp.server.mcpserver import Context
+from mcp.server.mcpserver import Context, MCPServer
 from mcp.types import CallToolResult, InputRequiredResult
 
 from callboard import Task, TaskConfig
@@ -12,6 +14,18 @@ from callboard.mcp import TaskOptions, TaskServer
 Reply = CallToolResult | InputRequiredResult
 
 server: TaskServer = TaskServer("typed", board="tasks.db")
+TaskServer("typed", board="tasks.db", log_levle="DEBUG")  # type: ignore[call-arg]
+server.tool(descripton="x")  # type: ignore[call-arg]
+server.prompt(descripton="x")  # type: ignore[call-arg]
+server.resource("a://b", descripton="x")  # type: ignore[call-arg]
+
+
+@asynccontextmanager
+async def lifespan(server: MCPServer[int]) -> AsyncIterator[int]:
+    yield 1
+
+
+assert_type(TaskServer(board="tasks.db", lifespan=lifespan), TaskServer[int])
 
 
 @server.tool(task=TaskConfig(ttl=timedelta(hours=1)))

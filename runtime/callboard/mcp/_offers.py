@@ -45,6 +45,14 @@ def calling_attempt() -> attempts.Attempt | None:
     return None if attempt is None else attempts.running_on(attempt.engine)
 
 
+def takes_task_context(fn: Callable[..., Any]) -> bool:
+    try:
+        parameters = inspect.signature(fn, eval_str=True).parameters.values()
+    except Exception:  # from an annotation, which is for the SDK to report
+        return False
+    return any(mentions(parameter.annotation, TaskContext) for parameter in parameters)
+
+
 class Offer:
     """`name` is the tool's or the prompt's name, or the resource's URI template."""
 

@@ -6,18 +6,39 @@ import contextlib
 import functools
 import os
 import warnings
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Mapping
+from collections.abc import (
+    AsyncIterator,
+    Awaitable,
+    Callable,
+    Iterable,
+    Iterator,
+    Mapping,
+    Sequence,
+)
+from contextlib import AbstractAsyncContextManager
 from dataclasses import replace
 from typing import Any, Literal, TypeVar, cast, overload
 
 import attrs
 from mcp import UriTemplate, types
-from mcp.server.context import LifespanContextT
+from mcp.server.auth.provider import OAuthAuthorizationServerProvider, TokenVerifier
+from mcp.server.auth.settings import AuthSettings
+from mcp.server.caching import CacheableMethod, CacheHint
+from mcp.server.context import LifespanContextT, ServerMiddleware
 from mcp.server.lowlevel.helper_types import ReadResourceContents
-from mcp.server.mcpserver import Context, Extension, MCPServer, RequestStateSecurity
+from mcp.server.mcpserver import (
+    DEFAULT_RESOURCE_SECURITY,
+    Context,
+    Extension,
+    MCPServer,
+    RequestStateSecurity,
+    ResourceSecurity,
+)
 from mcp.server.mcpserver.exceptions import UnexpectedToolError
+from mcp.server.mcpserver.resources import Resource
 from mcp.server.mcpserver.tools import Tool
-from mcp.server.subscriptions import InMemorySubscriptionBus
+from mcp.server.subscriptions import InMemorySubscriptionBus, SubscriptionBus
+from mcp.server.transport_security import DEFAULT_MAX_REQUEST_BODY_SIZE, TransportSecuritySettings
 from pydantic import AnyUrl
 from starlette.applications import Starlette
 
@@ -35,7 +56,16 @@ from ._fallback import fallback_tools
 from ._lifespans import Lifespans
 from ._methods import TasksExtension
 from ._middleware import TaskMiddleware
-from ._offers import PROMPT, RESOURCE, TOOL, Offer, calling_attempt, current_run, result_meta
+from ._offers import (
+    PROMPT,
+    RESOURCE,
+    TOOL,
+    Offer,
+    calling_attempt,
+    current_run,
+    result_meta,
+    takes_task_context,
+)
 from ._resumed import ResumedRun
 from ._runs import dump, input_params
 from ._sealing import SharedSeal
@@ -69,10 +99,36 @@ class TaskServer(MCPServer[LifespanContextT]):
     def __init__(
         self,
         name: str | None = None,
-        *args: Any,
+        title: str | None = None,
+        description: str | None = None,
+        instructions: str | None = None,
+        website_url: str | None = None,
+        icons: list[types.Icon] | None = None,
+        version: str = "",
+        auth_server_provider: OAuthAuthorizationServerProvider[Any, Any, Any] | None = None,
+        token_verifier: TokenVerifier | None = None,
+        *,
         board: Board | str | os.PathLike[str],
         fallback_after: Duration | None = None,
-        **options: Any,
+        tools: list[Tool] | None = None,
+        resources: list[Resource] | None = None,
+        extensions: Sequence[Extension] | None = None,
+        debug: bool = False,
+        log_level: Literal["DEBUG", "INFO", "WARNING", "ERROR", "CRITICAL"] | None = "INFO",
+        warn_on_duplicate_resources: bool = True,
+        warn_on_duplicate_tools: bool = True,
+        warn_on_duplicate_prompts: bool = True,
+        dependencies: list[str] | None = None,
+        lifespan: (
+            Callable[[TaskServer[LifespanContextT]], AbstractAsyncContextManager[LifespanContextT]]
+            | None
+        ) = None,
+        auth: AuthSettings | None = None,
+        resource_security: ResourceSecurity = DEFAULT_RESOURCE_SECURITY,
+        request_state_security: RequestStateSecurity | None = None,
+        cache_hints: Mapping[CacheableMethod, CacheHint] | None = None,
+        subscriptions: SubscriptionBus | Literal[False] | None = None,
+        middleware: Sequence[ServerMiddleware[Any]] | None = None,
     ) -> None:
         self.board = board if isinstance(board, Board) else Board(board)
         self._desk = Desk(self.board, fallback_after=optional_seconds(fallback_after))
@@ -80,25 +136,41 @@ class TaskServer(MCPServer[LifespanContextT]):
         self._templates: dict[str, UriTemplate] = {}
         self._warned = False
 
-        lifespan = options.pop("lifespan", None)
-        self._lifespans = Lifespans(self.board, lifespan and functools.partial(lifespan, self))
-        self._others: list[Extension] = list(options.pop("extensions", None) or ())
+        entering = None if lifespan is None else functools.partial(lifespan, self)
+        self._lifespans = Lifespans(self.board, entering)
+        self._others = list(extensions or ())
         self._outermost = TaskMiddleware(self)
         # The bus is made here because a resumed tool's `Context` needs it too.
-        self._bus = options.get("subscriptions") or InMemorySubscriptionBus()
-        if options.get("subscriptions") is None:
-            options["subscriptions"] = self._bus
-        if options.get("request_state_security") is None:
+        self._bus = subscriptions or InMemorySubscriptionBus()
+        if request_state_security is None:
             seal = SharedSeal(self.board)
-            security = RequestStateSecurity(codec=seal, audience=name or "mcp-server")
-            options["request_state_security"] = security
+            request_state_security = RequestStateSecurity(codec=seal, audience=name or "mcp-server")
         super().__init__(
             name,
-            *args,
-            lifespan=self._lifespan,
+            title,
+            description,
+            instructions,
+            website_url,
+            icons,
+            version,
+            auth_server_provider,
+            token_verifier,
+            tools=tools,
+            resources=resources,
             extensions=[TasksExtension(self._desk), *self._others],
-            middleware=[self._outermost, *(options.pop("middleware", None) or ())],
-            **options,
+            debug=debug,
+            log_level=log_level,
+            warn_on_duplicate_resources=warn_on_duplicate_resources,
+            warn_on_duplicate_tools=warn_on_duplicate_tools,
+            warn_on_duplicate_prompts=warn_on_duplicate_prompts,
+            dependencies=dependencies,
+            lifespan=self._lifespan,
+            auth=auth,
+            resource_security=resource_security,
+            request_state_security=request_state_security,
+            cache_hints=cache_hints,
+            subscriptions=False if subscriptions is False else self._bus,
+            middleware=[self._outermost, *(middleware or ())],
         )
         identity = ("name", "title", "description", "version", "website_url", "icons")
         info = types.Implementation(**{field: getattr(self, field) for field in identity})
@@ -133,29 +205,69 @@ class TaskServer(MCPServer[LifespanContextT]):
                 with warnings.catch_warnings(action="ignore"):  # the SDK has just given them
                     offer.tool = Tool.from_function(fn, "tool", structured_output=structured_output)
 
-    def tool(self, *args: Any, task: bool | TaskConfig = False, **options: Any) -> Callable[[F], F]:
+    def tool(
+        self,
+        name: str | None = None,
+        title: str | None = None,
+        description: str | None = None,
+        annotations: types.ToolAnnotations | None = None,
+        icons: list[types.Icon] | None = None,
+        meta: dict[str, Any] | None = None,
+        structured_output: bool | None = None,
+        *,
+        task: bool | TaskConfig = False,
+    ) -> Callable[[F], F]:
         """Register a tool, as `MCPServer.tool` does. With `task`, each call of it is a task."""
-        super().tool(*args, **options)  # for its check of the arguments
+        options = name, title, description, annotations, icons, meta, structured_output
+        super().tool(*options)  # for its check of the arguments
 
         def register(fn: F) -> F:
-            self.add_tool(fn, *args, task=task, **options)
+            self.add_tool(fn, *options, task=task)
             return fn
 
         return register
 
     def prompt(
-        self, name: str | None = None, *args: Any, task: bool | TaskConfig = False, **options: Any
+        self,
+        name: str | None = None,
+        title: str | None = None,
+        description: str | None = None,
+        icons: list[types.Icon] | None = None,
+        meta: dict[str, Any] | None = None,
+        *,
+        task: bool | TaskConfig = False,
     ) -> Callable[[F], F]:
         """Register a prompt. With `task`, clients of 2025-11-25 may get it as a task."""
-        return self._decorator(PROMPT, name, task, super().prompt(name, *args, **options))
+        sdk = super().prompt(name, title, description, icons, meta)
+        return self._decorator(PROMPT, name, task, sdk)
 
     def resource(
-        self, uri: str, *, task: bool | TaskConfig = False, **options: Any
+        self,
+        uri: str,
+        *,
+        name: str | None = None,
+        title: str | None = None,
+        description: str | None = None,
+        mime_type: str | None = None,
+        icons: list[types.Icon] | None = None,
+        annotations: types.Annotations | None = None,
+        meta: dict[str, Any] | None = None,
+        security: ResourceSecurity | None = None,
+        task: bool | TaskConfig = False,
     ) -> Callable[[F], F]:
         """Register a resource. With `task`, clients of 2025-11-25 may read it as a task."""
-        decorator: Callable[[F], F] = self._decorator(
-            RESOURCE, uri, task, super().resource(uri, **options)
+        sdk = super().resource(
+            uri,
+            name=name,
+            title=title,
+            description=description,
+            mime_type=mime_type,
+            icons=icons,
+            annotations=annotations,
+            meta=meta,
+            security=security,
         )
+        decorator: Callable[[F], F] = self._decorator(RESOURCE, uri, task, sdk)
         if task:
             self._templates[uri] = UriTemplate.parse(uri)
         return decorator
@@ -188,6 +300,8 @@ class TaskServer(MCPServer[LifespanContextT]):
         if not isinstance(task, bool | TaskConfig):
             raise InvalidInput(f"task= takes True or a TaskConfig, not {task!r}.")
         if task is False:
+            if takes_task_context(fn):
+                raise InvalidInput(f"{name!r} takes a TaskContext, so add task=True to it.")
             yield None
             return
         offer = Offer(method, name, fn, TaskConfig() if task is True else task)
@@ -368,7 +482,15 @@ class TaskServer(MCPServer[LifespanContextT]):
         async with closing_on_signals(self._desk):
             await super().run_stdio_async()
 
-    def sse_app(self, **options: Any) -> Starlette:
+    def sse_app(
+        self,
+        *,
+        sse_path: str = "/sse",
+        message_path: str = "/messages/",
+        max_request_body_size: int = DEFAULT_MAX_REQUEST_BODY_SIZE,
+        transport_security: TransportSecuritySettings | None = None,
+        host: str = "127.0.0.1",
+    ) -> Starlette:
         """The SDK's SSE app, which keeps the board open between connections."""
 
         @contextlib.asynccontextmanager
@@ -376,6 +498,12 @@ class TaskServer(MCPServer[LifespanContextT]):
             async with self.board:
                 yield
 
-        app = super().sse_app(**options)
+        app = super().sse_app(
+            sse_path=sse_path,
+            message_path=message_path,
+            max_request_body_size=max_request_body_size,
+            transport_security=transport_security,
+            host=host,
+        )
         app.router.lifespan_context = board_open
         return app
