@@ -1,12 +1,16 @@
 """`TasksClient` against a server that is not Callboard, follows a script and offers no push."""
 
+import dataclasses
+
 import pytest
 import trio
 import trio.testing
 from mcp.server.mcpserver import MCPServer
 from pydantic import ValidationError
 
-from tests.mcp.clients import connect, error_of
+from callboard import InvalidInput
+from callboard.mcp import TasksClient
+from tests.mcp.clients import accept, connect, error_of
 
 DONE = {"status": "completed", "result": {"resultType": "complete", "content": []}}
 
@@ -48,6 +52,20 @@ def test_task_that_has_ended_by_its_creation_is_read_at_once():
     failed = {"status": "failed", "error": {"code": 7, "message": "no"}}
     error, asked = run([{"status": "failed"}, failed], lambda c: error_of(c.call_tool("job")))
     assert (error.code, error.message, asked) == (7, "no", [0, 0])
+
+
+def test_remote_task_is_a_dataclass():
+    task, _ = run([{}], lambda client: client.extension(TasksClient).start("job"))
+    assert dataclasses.asdict(task)["id"] == "t"
+
+
+@pytest.mark.parametrize("responses", [accept(value=True), {"q1": True}, [accept()]])
+def test_answer_of_the_wrong_shape_is_shown_the_right_one(responses):
+    async def answer(client):
+        with pytest.raises(InvalidInput, match="from key to response, such as"):
+            await client.extension(TasksClient).answer("t", responses)
+
+    run([], answer)
 
 
 def test_task_in_reply_to_a_prompt_is_an_invalid_response():

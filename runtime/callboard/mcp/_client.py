@@ -2,21 +2,24 @@
 
 import contextlib
 import contextvars
-from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+import dataclasses
+import functools
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping, Sequence
 from datetime import datetime
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 import anyio
-import attrs
-from mcp import Client, ClientSession, MCPError, types
+from mcp import Client, ClientSession, ConnectionClosedError, MCPError, types
 from mcp.client.context import ClientRequestContext
 from mcp.client.extension import ClaimContext, ClientExtension, NotificationBinding, ResultClaim
-from pydantic import ConfigDict, TypeAdapter
+from pydantic import BaseModel, ConfigDict, TypeAdapter
 
 from callboard_statemachine.state import Status
 from callboard_storage.errors import CallboardError
 
+from .._core.errors import InvalidInput
 from .._core.snapshots import TaskError
+from .._core.telemetry import logger
 from ._groups import ungrouped
 from ._methods import CANCEL, GET, UPDATE, Anything, TaskParams, UpdateParams
 from ._runs import dump
@@ -25,6 +28,10 @@ from ._wire import EXTENSION, Json, cancelled_error, text_of
 MOST_STREAMS = 32  # each takes a connection over HTTP, and polls and answers need some too
 POLL_WHILE_PUSHED = 30.0  # a notification can be dropped, so polling never quite stops
 CANCEL_PATIENCE = 5.0
+OUTAGE_PATIENCE = 60.0
+OUTAGE_RETRY = 1.0
+
+T = TypeVar("T")
 
 _QUESTION: TypeAdapter[types.InputRequest] = TypeAdapter(types.InputRequest)
 # The session, because a server in this process inherits the variable, and may have its own clients.
@@ -32,7 +39,7 @@ _just_start: contextvars.ContextVar[ClientSession | None]
 _just_start = contextvars.ContextVar("just_start", default=None)
 
 
-@attrs.frozen(kw_only=True)
+@dataclasses.dataclass(frozen=True, slots=True, kw_only=True)
 class RemoteTask:
     """A task as its server shows it. A tool's crash shows as `completed`, with an error result.
 
@@ -160,11 +167,32 @@ class TasksClient(ClientExtension):
         try:
             return await tasks._result(task.id, task)
         except (anyio.get_cancelled_exc_class(), _Unanswerable) as error:
+            told = False
             with anyio.move_on_after(CANCEL_PATIENCE, shield=True), contextlib.suppress(Exception):
                 await tasks.cancel(task.id)
+                told = True
+            if not told:  # a transport that fails cancels its callers, and raises somewhere else
+                logger.warning("%s", _left_running(task.id))
             if isinstance(error, _Unanswerable):
                 raise error.cause from None
             raise
+
+
+def _left_running(id: str) -> str:
+    return f"Task {id} may still be running. Pass its id to client.extension(TasksClient).wait."
+
+
+async def _through_outages(request: Callable[[], Awaitable[T]]) -> T:
+    """Repeat a request for a while if the network fails and the session stays open."""
+    deadline = anyio.current_time() + OUTAGE_PATIENCE
+    while True:
+        try:
+            return await request()
+        except ConnectionClosedError as error:
+            # The SDK gives a cause only to the errors that `keep_open_on_network_error` survives.
+            if error.__cause__ is None or anyio.current_time() >= deadline:
+                raise
+        await anyio.sleep(OUTAGE_RETRY)
 
 
 class _Unanswerable(Exception):
@@ -207,6 +235,13 @@ class RemoteTasks:
 
     async def answer(self, id: str, responses: Mapping[str, Any]) -> None:
         """Answer some or all open questions, by key."""
+        if not isinstance(responses, Mapping) or not all(
+            isinstance(each, Mapping | BaseModel) for each in responses.values()
+        ):
+            raise InvalidInput(
+                "Answers are a mapping from key to response, such as"
+                ' {"q1": {"action": "accept", "content": {"value": True}}}.'
+            )
         answers = {key: dump(response) for key, response in responses.items()}
         await self._request(UPDATE, UpdateParams(task_id=id, input_responses=answers))
 
@@ -231,7 +266,7 @@ class RemoteTasks:
         while _is_live(task):
             await anyio.sleep(task.poll_interval)
             before, task = task, await self.get(id)
-            if attrs.evolve(task, poll_interval=before.poll_interval) != before:
+            if dataclasses.replace(task, poll_interval=before.poll_interval) != before:
                 yield task
 
     async def _request(self, method: Any, params: TaskParams) -> Anything:
@@ -240,12 +275,19 @@ class RemoteTasks:
         )
         return result
 
+    async def _poll(self, id: str) -> RemoteTask:
+        return await _through_outages(functools.partial(self.get, id))
+
     async def _result(self, id: str, seed: RemoteTask | None) -> types.CallToolResult:
         # The reply that creates a task carries neither questions nor a result.
-        task = seed if seed and seed.status is Status.WORKING else await self.get(id)
-        if _is_live(task):
-            with self._mailbox(id) as mailbox, ungrouped():
-                task = await self._follow(task, mailbox)
+        try:
+            task = seed if seed and seed.status is Status.WORKING else await self._poll(id)
+            if _is_live(task):
+                with self._mailbox(id) as mailbox, ungrouped():
+                    task = await self._follow(task, mailbox)
+        except Exception as error:
+            error.add_note(_left_running(id))
+            raise
         if task.result is not None:
             return task.result
         if task.error is not None:
@@ -287,7 +329,7 @@ class RemoteTasks:
             return pushed
         if pushed is not None and not _is_live(pushed):
             return pushed
-        return await self.get(task.id)
+        return await self._poll(task.id)
 
     async def _listen(self, id: str, mailbox: _Mailbox) -> None:
         """Ask for pushes. If the server offers none, or the stream ends, polling takes over."""
@@ -317,6 +359,6 @@ class RemoteTasks:
                 if isinstance(response, types.ErrorData):
                     raise MCPError.from_error_data(response)
             if not scope.cancel_called:
-                await self.answer(id, {key: response})
+                await _through_outages(functools.partial(self.answer, id, {key: response}))
         except Exception as error:
             raise _Unanswerable(error) from error

@@ -1,0 +1,78 @@
+"""`TasksClient` while its server cannot be reached."""
+
+import httpx2
+import pytest
+from mcp import ConnectionClosedError, types
+from mcp.client.streamable_http import streamable_http_client
+
+from callboard import TaskConfig, TaskContext
+from callboard.mcp import _client
+from tests.mcp.clients import connect, only_task, over_http
+
+pytestmark = pytest.mark.parametrize("anyio_backend", ["asyncio"])  # for uvicorn
+
+
+class Network(httpx2.AsyncHTTPTransport):
+    """Offers no push, and fails as many requests of each method as `failures` says."""
+
+    def __init__(self, failures):
+        super().__init__()
+        self.failures = failures
+
+    async def handle_async_request(self, request):
+        method = request.headers.get("mcp-method")
+        if method == "subscriptions/listen":
+            return httpx2.Response(503)
+        if self.failures.get(method):
+            self.failures[method] -= 1
+            raise httpx2.ConnectError("down")
+        return await super().handle_async_request(request)
+
+
+@pytest.fixture
+def call(server, monkeypatch):
+    monkeypatch.setattr(_client, "OUTAGE_RETRY", 0)
+
+    @server.tool(task=TaskConfig(poll_interval=0.01))
+    async def confirm(task: TaskContext) -> bool:
+        return await task.ask("Sure?", bool)
+
+    async def yes(context, params):
+        return types.ElicitResult(action="accept", content={"value": True})
+
+    async def call(url, failures, *, keep_open):
+        async with httpx2.AsyncClient(transport=Network(failures)) as http:
+            transport = streamable_http_client(
+                url, http_client=http, keep_open_on_network_error=keep_open
+            )
+            async with connect(transport, elicitation_callback=yes) as client:
+                try:
+                    return await client.call_tool("confirm")
+                except ConnectionClosedError as error:
+                    return error
+
+    return call
+
+
+async def test_polls_and_answers_are_repeated_while_the_session_stays_open(server, call):
+    failures = {"tasks/get": 3, "tasks/update": 2}
+    async with over_http(server) as url:
+        result = await call(url, failures, keep_open=True)
+    assert result.structured_content == {"result": True}
+    assert not any(failures.values())
+
+
+async def test_outage_that_lasts_names_the_task(server, call, monkeypatch):
+    monkeypatch.setattr(_client, "OUTAGE_PATIENCE", 0.05)
+    async with over_http(server) as url:
+        error = await call(url, {"tasks/get": 10**9}, keep_open=True)
+        task = await only_task(server.board)
+    assert task.id in error.__notes__[0]
+    assert not task.cancel_requested
+
+
+async def test_session_that_closes_logs_the_task(server, call, caplog):
+    async with over_http(server) as url:
+        with pytest.RaisesGroup(httpx2.ConnectError, flatten_subgroups=True):
+            await call(url, {"tasks/get": 1, "tasks/cancel": 1}, keep_open=False)
+        assert f"Task {(await only_task(server.board)).id} may still be running" in caplog.text
