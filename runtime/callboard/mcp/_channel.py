@@ -21,14 +21,14 @@ from .._core.errors import InvalidInput, TaskFailed, failure
 from .._core.questions import Refused, Unaskable, refusal_in
 from .._core.values import storable
 from ._callers import Request
-from ._wire import Json, Origin, is_modern, related_to, with_meta
+from ._wire import JsonObject, Origin, is_modern, related_to, with_meta
 
 if TYPE_CHECKING:
     from .._core.attempt import Attempt
 
-_AnyRequest = types.Request[Json | None, str]
-_AnyNotification = types.Notification[Json | None, str]
-_AnyResult = RootModel[Json]
+_AnyRequest = types.Request[JsonObject | None, str]
+_AnyNotification = types.Notification[JsonObject | None, str]
+_AnyResult = RootModel[JsonObject]
 
 
 class _CannotAsk(NoBackChannelError, InvalidInput):
@@ -39,7 +39,7 @@ class _CannotAsk(NoBackChannelError, InvalidInput):
         self.error = types.ErrorData(code=self.code, message=message)
 
 
-def refusal(error: MCPError) -> Json:
+def refusal(error: MCPError) -> JsonObject:
     """A client's error reply, as it is recorded. Raises `error` if the client is merely gone."""
     # The SDK raises subclasses for trouble of its own, and a client that closes sends this code.
     if type(error) is not MCPError or error.code == types.CONNECTION_CLOSED:
@@ -47,7 +47,7 @@ def refusal(error: MCPError) -> Json:
     return {"error": error.error.model_dump(mode="json", exclude_none=True)}
 
 
-async def ask_client(request: Request, question: Json) -> Json:
+async def ask_client(request: Request, question: JsonObject) -> JsonObject:
     """Send a request to the client, on the stream of `request`."""
     result = await request.session.send_request(
         _AnyRequest(method=question["method"], params=question.get("params")),  # type: ignore[arg-type]
@@ -58,7 +58,7 @@ async def ask_client(request: Request, question: Json) -> Json:
 
 
 async def notify_client(
-    request: Request, method: str, params: Json | None, *, related: bool
+    request: Request, method: str, params: JsonObject | None, *, related: bool
 ) -> None:
     """Send a notification on the stream of `request`, or else on the connection's own."""
     await request.session.send_notification(
@@ -103,8 +103,8 @@ class Channel:
 
     async def send_raw_request(
         self, method: str, params: Mapping[str, Any] | None, opts: CallOptions | None = None
-    ) -> Json:
-        question: Json = {"method": method, "params": dict(params or {})}
+    ) -> JsonObject:
+        question: JsonObject = {"method": method, "params": dict(params or {})}
         if self.attempt is None:
             return await self._ask_before_the_task(question)
         if method == "ping":
@@ -123,10 +123,10 @@ class Channel:
         except TimeoutError:
             message = f"Request {method!r} timed out"
             raise RequestTimeoutError(types.REQUEST_TIMEOUT, message) from None
-        response: Json = responses[key]
+        response: JsonObject = responses[key]
         return response
 
-    async def _ask_before_the_task(self, question: Json) -> Json:
+    async def _ask_before_the_task(self, question: JsonObject) -> JsonObject:
         if self._request is not None:
             try:
                 response = await ask_client(self._request, question)
@@ -153,7 +153,7 @@ class Channel:
             with contextlib.suppress(anyio.BrokenResourceError, anyio.ClosedResourceError):
                 await self._pass_on(self._request, method, None if params is None else dict(params))
 
-    async def _pass_on(self, request: Request, method: str, params: Json | None) -> None:
+    async def _pass_on(self, request: Request, method: str, params: JsonObject | None) -> None:
         if method.endswith(("list_changed", "updated")):  # news of the server, not of this call
             return await notify_client(request, method, params, related=False)
         task = self.attempt.state.id if self.as_task and self.attempt is not None else None

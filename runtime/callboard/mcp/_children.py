@@ -17,10 +17,10 @@ from . import _wire as wire
 from ._callers import Request, current_owner, question_kinds
 from ._live import LiveRun
 from ._offers import Offer, calling_attempt
-from ._resumed import LATEST, call_directly
+from ._resumed import call_directly
 from ._runs import dump
 from ._waiting import cancelling_if_given_up
-from ._wire import Json, Origin
+from ._wire import REVISION_2026, JsonObject, Origin
 
 if TYPE_CHECKING:
     from ._server import TaskServer
@@ -36,9 +36,9 @@ def _request_of(context: Context[Any, Any] | None) -> Request | None:
 async def start(
     server: TaskServer[Any],
     offer: Offer,
-    arguments: Json,
+    arguments: JsonObject,
     context: Context[Any, Any] | None,
-    options: Json,
+    options: JsonObject,
 ) -> State:
     """Start a tool's task. Bad arguments raise `ToolError`, as they do in an inline call."""
     arguments = offer.with_defaults(arguments)
@@ -50,7 +50,7 @@ async def start(
     else:
         owner, accepts = current_owner(), None if request is None else question_kinds(declared)
     origin = Origin(
-        offer.method, LATEST, None if declared is None else dump(declared), offer.wrapped
+        offer.method, REVISION_2026, None if declared is None else dump(declared), offer.wrapped
     )
     # The context may be another server's, so the tool gets one with this server's lifespan state.
     lifespan, release = await server._lifespans.lease()
@@ -71,18 +71,18 @@ async def start(
 
 
 async def run_to_the_end(
-    server: TaskServer[Any], offer: Offer, arguments: Json, context: Context[Any, Any] | None
+    server: TaskServer[Any], offer: Offer, arguments: JsonObject, context: Context[Any, Any] | None
 ) -> CallToolResult:
     """A plain call of a tool that needs a `TaskContext`: it gets a task, and the call waits."""
     desk = server._desk
     task = (await start(server, offer, arguments, context, {})).id
 
-    async def wait() -> Json:
+    async def wait() -> JsonObject:
         with Watch(desk.engine, [desk.engine.find(task, ...)]) as watch:
             while (state := await watch.next()).live:
                 pass
         if not state.seq:
             raise UnknownTask
-        return wire.reply(state, LATEST, {})
+        return wire.reply(state, REVISION_2026, {})
 
     return CallToolResult.model_validate(await cancelling_if_given_up(desk, task, wait))

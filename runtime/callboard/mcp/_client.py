@@ -23,7 +23,7 @@ from .._core.telemetry import logger
 from ._groups import ungrouped
 from ._methods import CANCEL, GET, UPDATE, Anything, TaskParams, UpdateParams
 from ._runs import dump
-from ._wire import EXTENSION, Json, cancelled_error, text_of
+from ._wire import EXTENSION, JsonObject, cancelled_error, text_of
 
 MOST_STREAMS = 32  # each takes a connection over HTTP, and polls and answers need some too
 POLL_WHILE_PUSHED = 30.0  # a notification can be dropped, so polling never quite stops
@@ -76,7 +76,7 @@ class NotATask(CallboardError):
         self.result = result
 
 
-def _remote_task(shown: Json) -> RemoteTask:
+def _remote_task(shown: JsonObject) -> RemoteTask:
     result, error = shown.get("result"), shown.get("error")
     return RemoteTask(
         id=shown["taskId"],
@@ -96,7 +96,7 @@ def _is_live(task: RemoteTask) -> bool:
     return task.status in (Status.WORKING, Status.INPUT_REQUIRED)
 
 
-def _shown(model: types.Result | types.NotificationParams) -> Json:
+def _shown(model: types.Result | types.NotificationParams) -> JsonObject:
     return {**(model.model_extra or {}), "_meta": model.meta}
 
 
@@ -349,7 +349,7 @@ class RemoteTasks:
             mailbox.listening = False
             mailbox.changed.set()
 
-    async def _ask(self, id: str, key: str, question: Json, scope: anyio.CancelScope) -> None:
+    async def _ask(self, id: str, key: str, question: JsonObject, scope: anyio.CancelScope) -> None:
         try:
             with scope:
                 request = _QUESTION.validate_python(question)

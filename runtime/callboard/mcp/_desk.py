@@ -23,7 +23,7 @@ from .._core.errors import InvalidInput, LimitExceeded, TaskFailed, UnknownTask
 from .._core.telemetry import logger
 from .._core.values import to_json
 from ._callers import current_owner
-from ._wire import Json
+from ._wire import JsonObject
 
 OUTCOME_PATIENCE = 0.05
 
@@ -50,7 +50,7 @@ def is_visible(state: State) -> bool:
 @attrs.define
 class Desk:
     board: Board
-    stamp: Json = attrs.Factory(dict)  # the `_meta` that the SDK adds to every modern result
+    stamp: JsonObject = attrs.Factory(dict)  # the `_meta` that the SDK adds to every modern result
     fallback_after: float | None = None
     input_closed: bool = False  # requests are being cancelled because stdin ended, not by a client
 
@@ -111,7 +111,7 @@ class Desk:
         self.find(task)
         await requests.answer(self.engine, task, responses, current_owner())
 
-    async def refuse(self, task: str, key: str, refusal: Json) -> None:
+    async def refuse(self, task: str, key: str, refusal: JsonObject) -> None:
         """Close a question with the client's error reply, which is raised in the handler."""
         self.find(task)
         encoded = to_json(refusal, f"The reply to {key!r}", self.engine.limits)

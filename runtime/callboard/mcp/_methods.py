@@ -11,7 +11,7 @@ from . import _revision_2025 as v2025
 from . import _revision_2026 as v2026
 from ._callers import Request
 from ._desk import Desk
-from ._wire import EXTENSION, REVISION_2025, Json, is_modern
+from ._wire import EXTENSION, REVISION_2025, JsonObject, is_modern
 
 
 class TaskParams(types.RequestParams):
@@ -32,7 +32,7 @@ CANCEL = Method("tasks/cancel", TaskParams, Anything, name_param="taskId")
 RESULT = Method("tasks/result", TaskParams, Anything)
 LIST = Method("tasks/list", types.PaginatedRequestParams, Anything)
 
-Serve = Callable[[Desk, Request, Any], Awaitable[Json]]
+Serve = Callable[[Desk, Request, Any], Awaitable[JsonObject]]
 
 
 class TasksExtension(Extension):
@@ -53,7 +53,7 @@ class TasksExtension(Extension):
     def _bind(
         self, method: Method[Any, Any], old: Serve | None, new: Serve | None
     ) -> MethodBinding:
-        async def serve(request: Request, params: Any) -> Json:
+        async def serve(request: Request, params: Any) -> JsonObject:
             version = request.protocol_version
             chosen = new if is_modern(version) else old if version == REVISION_2025 else None
             if chosen is None:

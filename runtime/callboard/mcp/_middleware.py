@@ -21,7 +21,7 @@ from ._live import LiveRun
 from ._offers import PROMPT, RESOURCE, TOOL, Offer
 from ._runs import dump
 from ._waiting import cancelling_if_given_up, resumed_task, wait_in_call
-from ._wire import Json, Origin
+from ._wire import JsonObject, Origin
 
 if TYPE_CHECKING:
     from ._server import TaskServer
@@ -50,7 +50,7 @@ class TaskMiddleware:
             result["capabilities"] = {**result["capabilities"], "tasks": v2025.capability(ctx)}
         return result
 
-    def _listed(self, request: Request, tool: Json) -> Json:
+    def _listed(self, request: Request, tool: JsonObject) -> JsonObject:
         offer = self._server._offer(TOOL, tool.get("name"))
         if offer is None:
             return tool
@@ -109,7 +109,7 @@ class TaskMiddleware:
             created = wire.created_2026(started, self._desk.poll(started))
             return wire.with_meta(created, self._desk.stamp)
 
-    def _run(self, request: Request, offer: Offer, asked: Json | None) -> LiveRun:
+    def _run(self, request: Request, offer: Offer, asked: JsonObject | None) -> LiveRun:
         declared, version = request.session.client_capabilities, request.protocol_version
         origin = Origin(offer.method, version, declared and dump(declared), offer.wrapped)  # type: ignore[arg-type]
         # Before 2026-07-28 a question needs a way back to the client, which stateless HTTP lacks.
@@ -126,7 +126,9 @@ class TaskMiddleware:
             accepts=question_kinds(declared) if can_ask else (),
         )
 
-    async def _wait(self, request: Request, state: State, responses: Json | None) -> Json:
+    async def _wait(
+        self, request: Request, state: State, responses: JsonObject | None
+    ) -> JsonObject:
         desk = self._desk
         patience = desk.fallback_after if request.method == TOOL else None
         wait = functools.partial(wait_in_call, desk, request, state.id, responses, patience)

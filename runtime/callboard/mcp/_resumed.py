@@ -21,13 +21,11 @@ from .._core.values import from_json
 from ._channel import unanswered_resolver
 from ._offers import PROMPT, TOOL, Offer
 from ._runs import Run
-from ._wire import Json, Origin, origin_of
+from ._wire import REVISION_2026, JsonObject, Origin, origin_of
 
 if TYPE_CHECKING:
     from .._core.attempt import Attempt
     from ._server import TaskServer
-
-LATEST = "2026-07-28"
 
 
 class _AnotherRound(BaseException):
@@ -38,7 +36,9 @@ class ResumedRun(Run):
     """The chain is the SDK's own part alone, and runs in the handler's job, once per attempt."""
 
     def __init__(self, server: TaskServer[Any], offer: Offer, attempt: Attempt) -> None:
-        origin = origin_of(attempt.state) or Origin(offer.method, LATEST, wrapped=offer.wrapped)
+        origin = origin_of(attempt.state) or Origin(
+            offer.method, REVISION_2026, wrapped=offer.wrapped
+        )
         super().__init__(server, offer, origin, None)
         self._attempt = attempt
         self._returned = False
@@ -114,7 +114,7 @@ async def call_directly(run: Run, lifespan: Any, arguments: Mapping[str, Any]) -
     return {"contents": [_resource_contents(uri, item) for item in contents]}
 
 
-def _resource_contents(uri: str, item: Any) -> Json:
+def _resource_contents(uri: str, item: Any) -> JsonObject:
     if isinstance(item.content, bytes):
         body = {
             "mimeType": "application/octet-stream",

@@ -23,20 +23,20 @@ from ._channel import notify_client
 from ._desk import Desk, is_visible
 from ._runs import Run
 from ._waiting import ProgressRelay, attend
-from ._wire import Json, related_to
+from ._wire import JsonObject, related_to
 
 PAGE = 50
 LONGEST_TTL = 30 * DAY
 _FASTMCP_TASK = "modelcontextprotocol.io/task"
 
 
-def capability(request: Request) -> Json:
-    offered: Json = {"tools": {"call": {}}, "prompts": {"get": {}}, "resources": {"read": {}}}
-    listing: Json = {"list": {}} if can_be_told_apart(request) else {}
+def capability(request: Request) -> JsonObject:
+    offered: JsonObject = {"tools": {"call": {}}, "prompts": {"get": {}}, "resources": {"read": {}}}
+    listing: JsonObject = {"list": {}} if can_be_told_apart(request) else {}
     return {**listing, "cancel": {}, "requests": offered}
 
 
-def asked_for(request: Request) -> Json | None:
+def asked_for(request: Request) -> JsonObject | None:
     """The `task` of a request that asks to run as one."""
     if request.protocol_version != wire.REVISION_2025:
         return None
@@ -48,7 +48,7 @@ def asked_for(request: Request) -> Json | None:
     return task
 
 
-def ttl(task: Json, config: TaskConfig) -> float:
+def ttl(task: JsonObject, config: TaskConfig) -> float:
     """A client may have its task kept for longer, but never for less."""
     asked = task.get("ttl")
     if asked is None:
@@ -58,7 +58,9 @@ def ttl(task: Json, config: TaskConfig) -> float:
     return max(config.ttl, min(asked, LONGEST_TTL * 1000) / 1000)
 
 
-async def task_for_reply(desk: Desk, run: Run, reply: Json, asked: Json | None) -> State:
+async def task_for_reply(
+    desk: Desk, run: Run, reply: JsonObject, asked: JsonObject | None
+) -> State:
     """A request with `task` gets a task or an error, also if it never reached the function."""
     if reply.get("isError"):
         raise MCPError(INVALID_PARAMS, wire.text_of(reply))
@@ -77,7 +79,7 @@ async def task_for_reply(desk: Desk, run: Run, reply: Json, asked: Json | None) 
     return await requests.start(engine, start)
 
 
-def created(desk: Desk, request: Request, state: State) -> Json:
+def created(desk: Desk, request: Request, state: State) -> JsonObject:
     """The reply to a request with `task`. From here on, the client hears of each new status."""
     engine = desk.engine
     # The SDK gives no sign when a client has gone, so this lasts as long as the task does. It is
@@ -105,18 +107,18 @@ async def _announce(desk: Desk, request: Request, state: State) -> None:
         logger.exception("The status notifications of task %s have stopped.", state.id)
 
 
-async def get(desk: Desk, request: Request, task: str) -> Json:
+async def get(desk: Desk, request: Request, task: str) -> JsonObject:
     state = await desk.get(task)
     return wire.task_2025(state, desk.poll(state))
 
 
-async def result(desk: Desk, request: Request, task: str) -> Json:
+async def result(desk: Desk, request: Request, task: str) -> JsonObject:
     state = await attend(desk, request, task, patience=None, meta=related_to(task))
     reply = wire.reply(state, request.protocol_version, desk.stamp)
     return {**reply, "_meta": {**reply.get("_meta", {}), **related_to(task)}}
 
 
-async def cancel(desk: Desk, request: Request, task: str) -> Json:
+async def cancel(desk: Desk, request: Request, task: str) -> JsonObject:
     # This revision wants `cancelled` before the reply, so the handler unwinds after the fact.
     decision = await desk.cancel(task, grace=0)
     if not decision.state.seq:
@@ -127,7 +129,7 @@ async def cancel(desk: Desk, request: Request, task: str) -> Json:
     return shown
 
 
-async def list_tasks(desk: Desk, request: Request, cursor: str | None) -> Json:
+async def list_tasks(desk: Desk, request: Request, cursor: str | None) -> JsonObject:
     if not can_be_told_apart(request):
         raise MCPError(METHOD_NOT_FOUND, "tasks/list needs auth, or stdio.", "tasks/list")
     after = None if cursor is None else cursor.partition(".")[0]
@@ -136,7 +138,9 @@ async def list_tasks(desk: Desk, request: Request, cursor: str | None) -> Json:
     found = await requests.page(
         desk.engine, current_owner(), None, None, after, PAGE + 1, is_visible
     )
-    page: Json = {"tasks": [wire.task_2025(state, desk.poll(state)) for state in found[:PAGE]]}
+    page: JsonObject = {
+        "tasks": [wire.task_2025(state, desk.poll(state)) for state in found[:PAGE]]
+    }
     return page | {"nextCursor": _cursor(desk, found[PAGE - 1].id)} if len(found) > PAGE else page
 
 

@@ -22,18 +22,18 @@ from ._callers import Request
 from ._channel import notify_client
 from ._desk import Desk
 from ._groups import ungrouped
-from ._wire import EXTENSION, Json
+from ._wire import EXTENSION, JsonObject
 
 LAST_PUSHES = 1.0  # how long a stalled stream may hold up a shutdown
 
 
-async def get(desk: Desk, request: Request, task: str) -> Json:
+async def get(desk: Desk, request: Request, task: str) -> JsonObject:
     require_client_extension(request, EXTENSION)
     state = await desk.get(task)
     return wire.task_2026(state, desk.poll(state), desk.stamp)
 
 
-async def update(desk: Desk, request: Request, task: str) -> Json:
+async def update(desk: Desk, request: Request, task: str) -> JsonObject:
     require_client_extension(request, EXTENSION)
     responses = (request.params or {}).get("inputResponses")
     if not isinstance(responses, dict):
@@ -42,7 +42,7 @@ async def update(desk: Desk, request: Request, task: str) -> Json:
     return {}
 
 
-async def cancel(desk: Desk, request: Request, task: str) -> Json:
+async def cancel(desk: Desk, request: Request, task: str) -> JsonObject:
     require_client_extension(request, EXTENSION)
     await desk.cancel(task)
     return {}
@@ -54,7 +54,7 @@ async def listen(desk: Desk, request: Request, call_next: CallNext) -> HandlerRe
     states = await _tasks_to_follow(desk, request)
     acknowledged = anyio.Event()
 
-    async def amend(message: MCPMessage, send: SendNext) -> Json:
+    async def amend(message: MCPMessage, send: SendNext) -> JsonObject:
         if message.method != "notifications/subscriptions/acknowledged":
             return await send(message)
         if states is not None:

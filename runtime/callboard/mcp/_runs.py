@@ -32,7 +32,7 @@ from ._channel import Channel
 from ._desk import as_mcp_error
 from ._offers import Offer, current_run, without_meta
 from ._threads import in_worker
-from ._wire import Json, Origin
+from ._wire import JsonObject, Origin
 
 if TYPE_CHECKING:
     from .._core.attempt import Attempt
@@ -47,7 +47,7 @@ def is_unexpected(error: BaseException) -> bool:
     return not isinstance(error, ToolError | ResourceError | MCPError | TaskFailed | TaskCancelled)
 
 
-def dump(result: Any) -> Json:
+def dump(result: Any) -> JsonObject:
     """A result as the SDK would send it."""
     if isinstance(result, BaseModel):
         return result.model_dump(mode="json", by_alias=True, exclude_none=True)
@@ -71,7 +71,7 @@ class Run(abc.ABC):
         self._output: Any = None
         self._error: BaseException | None = None
         # Only a result that went through the SDK's dispatch is in the form of its revision.
-        self._version = origin.version if request is not None else "2026-07-28"
+        self._version = origin.version if request is not None else wire.REVISION_2026
 
     def awaits(self, offer: Offer) -> bool:
         """Whether a call of `offer`'s function is the one that this run is for."""
@@ -161,6 +161,6 @@ def _round(state: State, requests: Mapping[str, Any], request_state: str | None)
     return Round(asked, {"keys": keys, "state": request_state})
 
 
-def input_params(responses: Json | None, state: str | None) -> InputResponseRequestParams:
+def input_params(responses: JsonObject | None, state: str | None) -> InputResponseRequestParams:
     fields = {"inputResponses": responses, "requestState": state}
     return InputResponseRequestParams.model_validate(fields)

@@ -70,7 +70,7 @@ from ._resumed import ResumedRun
 from ._runs import dump, input_params
 from ._sealing import SharedSeal
 from ._stdio import closing_on_signals
-from ._wire import Json
+from ._wire import JsonObject
 
 F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T")
@@ -418,7 +418,7 @@ class TaskServer(MCPServer[LifespanContextT]):
     async def _through(
         self,
         offer: Offer | None,
-        arguments: Json,
+        arguments: JsonObject,
         context: Context[Any, Any] | None,
         call: Callable[[], Awaitable[T]],
     ) -> T:
@@ -428,7 +428,7 @@ class TaskServer(MCPServer[LifespanContextT]):
         run = current_run.get() if self._is_awaited(offer) else None
         if run is not None:
             run.arguments, run.context = arguments, context
-        meta: Json = {}
+        meta: JsonObject = {}
         token = result_meta.set(meta)
         try:
             result = await call()
@@ -446,7 +446,7 @@ class TaskServer(MCPServer[LifespanContextT]):
         return result
 
     def _context(
-        self, request: Request, responses: Json | None, state: str | None
+        self, request: Request, responses: JsonObject | None, state: str | None
     ) -> Context[Any, Any]:
         return Context(
             request_context=request,

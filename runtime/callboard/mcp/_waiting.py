@@ -20,7 +20,7 @@ from ._callers import Request, question_kinds
 from ._channel import ask_client, notify_client, refusal
 from ._desk import Desk
 from ._groups import ungrouped
-from ._wire import Json
+from ._wire import JsonObject
 
 _RESUME = "callboard:task:"  # a `requestState` of ours; the SDK seals it like any other
 
@@ -34,7 +34,9 @@ class ProgressRelay:
     A message with no higher number goes up by a hair, which leaves room for the tool's next one.
     """
 
-    def __init__(self, request: Request, *, related: bool = True, meta: Json | None = None) -> None:
+    def __init__(
+        self, request: Request, *, related: bool = True, meta: JsonObject | None = None
+    ) -> None:
         self._request = request
         self._token = (request.meta or {}).get("progress_token")
         self._related = related
@@ -60,7 +62,7 @@ class ProgressRelay:
         if self._meta is None:
             await self._request.session.report_progress(self._last, total, said.message)
         elif self._token is not None:  # the SDK's own call has no place for `_meta`
-            params: Json = {
+            params: JsonObject = {
                 "progressToken": self._token,
                 "progress": self._last,
                 "message": said.message,
@@ -71,7 +73,12 @@ class ProgressRelay:
 
 
 async def attend(
-    desk: Desk, request: Request, task: str, *, patience: float | None, meta: Json | None = None
+    desk: Desk,
+    request: Request,
+    task: str,
+    *,
+    patience: float | None,
+    meta: JsonObject | None = None,
 ) -> State:
     """Wait until the task ends or patience does. `meta` goes on every message to the client.
 
@@ -102,7 +109,7 @@ async def _attend_asking(
     watch: Watch,
     progress: ProgressRelay,
     patience: float | None,
-    meta: Json | None,
+    meta: JsonObject | None,
 ) -> State:
     asking: dict[str, anyio.CancelScope] = {}
     deadline = math.inf if patience is None else anyio.current_time() + patience
@@ -154,8 +161,8 @@ def resumed_task(request_state: object) -> str | None:
 
 
 async def wait_in_call(
-    desk: Desk, request: Request, task: str, responses: Json | None, patience: float | None
-) -> Json:
+    desk: Desk, request: Request, task: str, responses: JsonObject | None, patience: float | None
+) -> JsonObject:
     """The reply to a client with no Tasks support: the result, questions, or "still running"."""
     if responses:
         await desk.answer(task, responses)
@@ -176,8 +183,8 @@ async def wait_in_call(
 
 
 async def cancelling_if_given_up(
-    desk: Desk, task: str, wait: Callable[[], Awaitable[Json]]
-) -> Json:
+    desk: Desk, task: str, wait: Callable[[], Awaitable[JsonObject]]
+) -> JsonObject:
     """A caller that never saw the task's id cannot come back for it, so it goes with the call."""
     engine = desk.engine
     try:

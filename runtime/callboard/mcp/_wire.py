@@ -15,8 +15,9 @@ from .._core.values import from_json
 EXTENSION = "io.modelcontextprotocol/tasks"
 RELATED_TASK = "io.modelcontextprotocol/related-task"
 REVISION_2025 = "2025-11-25"
+REVISION_2026 = "2026-07-28"
 
-Json = dict[str, Any]
+JsonObject = dict[str, Any]
 
 
 class Origin(msgspec.Struct, omit_defaults=True):
@@ -24,12 +25,12 @@ class Origin(msgspec.Struct, omit_defaults=True):
 
     method: str
     version: str
-    capabilities: Json | None = None
+    capabilities: JsonObject | None = None
     wrapped: bool = False  # before 2026-07-28, its structured output goes inside `result`
-    input_responses: Json | None = None  # these three let `Resolve` parameters be replayed
+    input_responses: JsonObject | None = None  # these three let `Resolve` parameters be replayed
     request_state: str | None = None
-    replies: list[tuple[Json, Json]] = []
-    result: Json | None = None  # what middleware returned in the function's place
+    replies: list[tuple[JsonObject, JsonObject]] = []
+    result: JsonObject | None = None  # what middleware returned in the function's place
 
 
 _decode_origin = msgspec.json.Decoder(Origin).decode
@@ -41,7 +42,7 @@ def origin_of(state: State) -> Origin | None:
 
 
 def is_modern(version: str) -> bool:
-    return version >= "2026-07-28"  # revisions are dates
+    return version >= REVISION_2026  # revisions are dates
 
 
 def _timestamp(seconds: float) -> str:
@@ -55,8 +56,8 @@ def _ttl_ms(state: State) -> int | None:
     return None if life is None else round((max(life, 0) + state.spec.ttl) * 1000)
 
 
-def _task(state: State, poll: float, ttl_key: str, poll_key: str) -> Json:
-    task: Json = {
+def _task(state: State, poll: float, ttl_key: str, poll_key: str) -> JsonObject:
+    task: JsonObject = {
         "taskId": state.id,
         "status": state.status.value,
         "createdAt": _timestamp(state.created_at),
@@ -69,26 +70,26 @@ def _task(state: State, poll: float, ttl_key: str, poll_key: str) -> Json:
     return task
 
 
-def with_meta(result: Json, meta: Json | None) -> Json:
+def with_meta(result: JsonObject, meta: JsonObject | None) -> JsonObject:
     """`result` with entries added to its `_meta`. Its own entries win."""
     return {**result, "_meta": {**meta, **(result.get("_meta") or {})}} if meta else result
 
 
-def related_to(task: str) -> Json:
+def related_to(task: str) -> JsonObject:
     """The `_meta` that 2025-11-25 wants on every message that belongs to a task."""
     return {RELATED_TASK: {"taskId": task}}
 
 
-def stored_result(state: State) -> Json | None:
+def stored_result(state: State) -> JsonObject | None:
     """The request's result, if it has one. A tool that crashed has one, with `isError`."""
     match state.end:
         case Completed(result) | Failed(reply=result):
-            stored: Json | None = from_json(result)
+            stored: JsonObject | None = from_json(result)
             return stored
     return None
 
 
-def error_of(state: State) -> Json:
+def error_of(state: State) -> JsonObject:
     """The JSON-RPC error of a task that ended with no result."""
     if isinstance(state.end, Failed):
         error = state.end.error
@@ -97,21 +98,21 @@ def error_of(state: State) -> Json:
     return cancelled_error(state.message)
 
 
-def cancelled_error(message: str | None) -> Json:
+def cancelled_error(message: str | None) -> JsonObject:
     message = message or "The task was cancelled."
     return {"code": INTERNAL_ERROR, "message": message, "data": {"reason": "cancelled"}}
 
 
-def questions_of(state: State) -> Json:
+def questions_of(state: State) -> JsonObject:
     return {key: from_json(state.questions[key].request) for key in state.open}
 
 
-def created_2026(state: State, poll: float) -> Json:
+def created_2026(state: State, poll: float) -> JsonObject:
     task = {"resultType": "task", **_task(state, poll, "ttlMs", "pollIntervalMs")}
     return with_meta(task, from_json(state.spec.meta))
 
 
-def task_2026(state: State, poll: float, stamp: Json) -> Json:
+def task_2026(state: State, poll: float, stamp: JsonObject) -> JsonObject:
     """What `tasks/get` returns, and `notifications/tasks` carries."""
     task = _task(state, poll, "ttlMs", "pollIntervalMs")
     if state.open:
@@ -126,7 +127,7 @@ def task_2026(state: State, poll: float, stamp: Json) -> Json:
     return with_meta(task, from_json(state.spec.meta))
 
 
-def task_2025(state: State, poll: float) -> Json:
+def task_2025(state: State, poll: float) -> JsonObject:
     task = _task(state, poll, "ttl", "pollInterval")
     if (result := stored_result(state)) is not None and result.get("isError"):
         task["status"] = "failed"
@@ -134,11 +135,11 @@ def task_2025(state: State, poll: float) -> Json:
     return with_meta(task, from_json(state.spec.meta))
 
 
-def text_of(result: Json) -> str:
+def text_of(result: JsonObject) -> str:
     return "\n".join(block["text"] for block in result.get("content", ()) if "text" in block)
 
 
-def reply(state: State, version: str, stamp: Json) -> Json:
+def reply(state: State, version: str, stamp: JsonObject) -> JsonObject:
     """What the request would have returned had it run inline. Raises its error."""
     result = stored_result(state)
     if result is None:
@@ -151,7 +152,7 @@ def reply(state: State, version: str, stamp: Json) -> Json:
     return result
 
 
-def to_stored(result: Json, version: str, wrapped: bool, stamp: Json) -> Json:
+def to_stored(result: JsonObject, version: str, wrapped: bool, stamp: JsonObject) -> JsonObject:
     """The inverse of `reply`: a result with nothing in it that belongs to one revision."""
     result = {key: value for key, value in result.items() if key != "resultType"}
     meta = {k: v for k, v in (result.pop("_meta", None) or {}).items() if stamp.get(k, ...) != v}
