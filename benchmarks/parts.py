@@ -91,12 +91,14 @@ def stalls(size: Size) -> Result:
 
 def parked(size: Size) -> Result:
     """The cost of tasks that wait for an answer."""
-    lone = {"work": "run", "callers": 1, "seconds": size.seconds}
-    [control] = _in_process("board.loads", host="asyncio", loads=[lone])
-    tasks = _in_process("board.parked", count=size.parked, seconds=size.seconds)
+    lone = {"work": "run", "callers": 1, "seconds": 3 * size.seconds}
+    [before] = _in_process("board.loads", host="asyncio", loads=[lone])
+    tasks = _in_process("board.parked", count=size.parked, seconds=lone["seconds"])
+    [after] = _in_process("board.loads", host="asyncio", loads=[lone])  # in case the machine drifts
+    control = statistics.mean(each["spans"]["result"]["p50"] for each in (before, after))
     with _serving("task_server.serve", host="asyncio") as (port, pid):
         tools = probe("client.parked", port=port, pid=pid, count=size.parked_tools)
-    return {"tasks": tasks, "tools": tools, "median_with_none": control["spans"]["result"]["p50"]}
+    return {"tasks": tasks, "tools": tools, "median_with_none": control}
 
 
 def full_log(size: Size) -> Result:

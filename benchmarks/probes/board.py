@@ -122,7 +122,7 @@ def parked(folder: str, count: int, seconds: float) -> Any:
         expect(board.statistics().held, count + 1)
 
         began, cpu = now(), time.process_time()
-        await anyio.sleep(2 * seconds)
+        await anyio.sleep(seconds)
         cpu = (time.process_time() - cpu) / (now() - began)
 
         load = {"work": "run", "callers": 1, "seconds": seconds}

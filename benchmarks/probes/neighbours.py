@@ -28,7 +28,7 @@ def answer(folder: str, count: int) -> Any:
         async with new_board(folder, run=False) as board:
             for task in tasks:
                 # Or the answers would fall in step with the holder's looks at the log.
-                await anyio.sleep(pauses.uniform(0, 0.05))
+                await anyio.sleep(pauses.uniform(0, 0.1))
                 times.append(await time_answer(board, task))
         return times
 

@@ -56,7 +56,7 @@ class Attempt:
         self.parked = 0  # how many waits for an answer, a sleep or a child are under way
         self.stepping = 0  # how many steps are
         self.back_at_a_wait = False  # one that shows it innocent of a crash, once the log says so
-        self.unkeyed_children: set[str] = set()  # kept only while it is a suspect
+        self.unkeyed_children: dict[str, None] = {}  # kept only while it is a suspect
         self.progress = Progress()
         self.kept: Ticket | None = None  # the place of a handler that was abandoned
         self.watches: list[Watch] = []
@@ -84,7 +84,8 @@ class Attempt:
     # For the actor
 
     def start(self, body: Body, context: contextvars.Context) -> None:
-        self._job = self.engine.host.spawn(lambda: self._run(body), context)
+        self._body = body
+        self._job = self.engine.host.spawn(self._run, context)
 
     def tell(self, why: Literal["stop", "shutdown"], *, interrupt: bool) -> None:
         """Let the handler know that it must stop. A thread cannot be interrupted."""
@@ -101,11 +102,11 @@ class Attempt:
             if self.over or ready():
                 waiter.set()
 
-    async def _run(self, body: Body) -> None:
+    async def _run(self) -> None:
         current.set(self)
         try:
             with telemetry.attempt_span(self.state):
-                value = await body(self)
+                value = await self._body(self)
                 if self.fault is not None:
                     raise self.fault
                 self.outcome = outcomes.returned(value, self.state, self.number, self.engine.limits)
@@ -113,6 +114,7 @@ class Attempt:
             self.outcome = self._outcome_of(error)
         finally:
             self._job = self._context = None  # so that no cycle is left for the collector
+            del self._body
             self.actor.handler_stopped(self)
 
     def _outcome_of(self, error: BaseException) -> c.Command:

@@ -20,7 +20,7 @@ from .telemetry import logger
 if TYPE_CHECKING:
     from .engine import Engine
 
-LISTEN_EVERY = 0.05
+LISTEN_EVERY = 0.08  # news within a tenth of a second, for under 1% of a core
 LOOK_EVERY = 1.0
 CHORES_AT_ONCE = 32
 PRUNE_EVENTS = 600  # per transaction, which keeps it to a few milliseconds
@@ -68,7 +68,8 @@ class Patrol:
             self._work_off_backlog()
             self._listening = router.observed
             soon = trio.current_time() + LISTEN_EVERY if self._listening else math.inf
-            await trio.lowlevel.checkpoint()
+            if self._backlog:  # the bell may have rung already, and then its wait would not yield
+                await trio.lowlevel.checkpoint()
             await self._bell.wait(min(soon, self._look_at))
 
     def _look(self) -> None:

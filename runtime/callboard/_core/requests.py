@@ -93,7 +93,7 @@ async def start(engine: Engine, request: Start) -> State:
     if parent is not None:
         parent.check_current()
         if key is None and parent.state.crashes:
-            parent.unkeyed_children.add(task)
+            parent.unkeyed_children[task] = None
 
     holds = engine.can_run(handler.name)
     spec = Created(

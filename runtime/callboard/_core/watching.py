@@ -65,7 +65,7 @@ class Watch:
         """The next state not yet read: blank if the task was pruned. Raises `BoardClosed`."""
         attempt = self._attempt
         if attempt is not None and not self._unread:  # a parent that waits holds no place
-            left_off = not attempt.unkeyed_children.issuperset(self.tasks)
+            left_off = any(task not in attempt.unkeyed_children for task in self.tasks)
             await attempt.park(self._wait(), left_off=left_off)
         else:
             await self._wait()

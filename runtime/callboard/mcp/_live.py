@@ -23,7 +23,7 @@ from .._core.outcomes import InputRequired, Round, sole_cause
 from .._core.values import to_json
 from ._callers import Request
 from ._desk import as_mcp_error
-from ._offers import Offer
+from ._offers import Offer, current_run
 from ._runs import Chain, Run, dump, is_unexpected
 from ._wire import Origin
 
@@ -73,6 +73,7 @@ class LiveRun(Run):
                 self._release()
                 self._settled.set()
                 self._reported.set()
+                current_run.set(None)  # or the job's context would keep this run in a cycle
 
         self._job = self._engine.host.spawn(job, contextvars.copy_context())
         try:
@@ -147,6 +148,7 @@ class LiveRun(Run):
         except CallboardError as error:
             self.refusal = error
             raise as_mcp_error(error) from error
+        origin.capabilities = None  # they are in the log now, and a parked tool should be small
         self._settled.set()
         if self._unwanted:
             self._give_up()
