@@ -3,6 +3,7 @@
 import contextlib
 import json
 import statistics
+import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeAlias
@@ -120,7 +121,8 @@ def startup(size: Size) -> Result:
     new, existing = [], []
     for _ in range(1 + size.repeats):
         with scratch() as folder:
-            command = [scripts() / "python", "-P", HERE / "probes/startup.py", folder / "tasks.db"]
+            # Not the peers' environment: sqlite-utils would import the numpy that draws the plots.
+            command = [sys.executable, "-P", HERE / "probes/startup.py", folder / "tasks.db"]
             new.append(json.loads(output_of("startup", command)))
             existing.append(json.loads(output_of("startup", command)))
     return {"new": _medians(new[1:]), "existing": _medians(existing[1:])}  # the first compiles
