@@ -2,6 +2,7 @@
 
 import asyncio
 import dataclasses
+import inspect
 
 import pytest
 from pydantic import BaseModel, field_validator
@@ -46,7 +47,10 @@ async def test_sync_handler_that_forgets_blocking_is_told(board):
 @pytest.mark.parametrize("anyio_backend", ["asyncio"])
 async def test_calls_of_the_context_still_serve_as_coroutines(board, anyio_backend):
     async def job(task: TaskContext):
-        first = asyncio.create_task(task.step("a", int, "1"))
+        step = task.step("a", int, "1")
+        assert inspect.iscoroutine(step)
+        assert inspect.getcoroutinestate(step) == inspect.CORO_CREATED
+        first = asyncio.create_task(step)
         return await asyncio.gather(first, asyncio.wait_for(task.step("b", int, "2"), HOUR))
 
     assert (await finish(board, job)).result == [1, 2]

@@ -1,5 +1,6 @@
 """Real MCP servers are told to stop while stdin, streams and waiting calls are open."""
 
+import re
 import signal
 
 import pytest
@@ -79,7 +80,10 @@ def test_busy_stdio_server_shuts_down_cleanly(own, log, journal, stop, host, kee
     parked, working, calls, streams = keep_busy(server, journal)
     STOPS[stop](server)
 
-    assert (server.wait(), server.stderr) == (0, "")
+    assert server.wait() == 0
+    # Since 3.13, Python reports the replies that are left in the SDK's own buffer for stdout.
+    unflushed = r"(Exception ignored .*BufferedWriter.*\nBrokenPipeError.*\n)?"
+    assert re.fullmatch(unflushed if stop == "dead client" else "", server.stderr)
     assert_clean_shutdown(log, journal, parked, working)
     if stop in ("SIGTERM", "Ctrl-C"):
         assert_told_of_the_shutdown(calls, streams)

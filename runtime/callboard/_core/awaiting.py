@@ -26,6 +26,15 @@ class _Unawaited(Coroutine[Any, Any, Any]):
         self.close()
         raise InvalidInput(f"task.{self._name}() was not awaited. Write `await task.{self._name}`.")
 
+    # Some libraries take only native coroutines, and ask `isinstance` and `cr_frame` about it.
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return type(self._coroutine)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._coroutine, name)
+
     def __await__(self) -> Generator[Any, None, Any]:
         return self._coroutine.__await__()
 
