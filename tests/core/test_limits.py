@@ -410,3 +410,15 @@ async def test_many_lists_at_once_share_one_thread(board):
         for _ in range(500):
             group.start_soon(look)
     assert peak <= before + 1
+
+
+async def test_waiting_sync_parents_leave_threads_to_every_generation_below(rig):
+    async def descend(depth: int) -> int:
+        child = await board.start("job", {"depth": depth - 1})
+        return (await board.wait(child.id)).result + 1
+
+    def job(depth: int, task: TaskContext) -> int:
+        return depth and task.blocking.step("child", descend, depth)
+
+    async with rig.board(job, limits=Limits(threads=1)) as board:
+        assert (await board.wait((await board.start("job", {"depth": 3})).id)).result == 3

@@ -47,7 +47,9 @@ class Actor:
         self.handler = handler
         self.state = state
         self.owner = spec.owner  # `state` is blank until the task's first commit
-        self.gates = engine.gates(handler, child=spec.parent is not None)
+        parent = engine.actors.get(spec.parent or "")
+        self.generation: int = parent.generation + 1 if parent else int(spec.parent is not None)
+        self.gates = engine.gates(handler, self.generation)
         self.launch = launch
         self.bell = Bell(engine.host)
         self.alarms = Alarms(engine.now, engine.timers)

@@ -113,7 +113,7 @@ class Limits:
         live_tasks: Unfinished tasks that the board holds.
         live_tasks_per_owner: The same for one owner. Anonymous callers count as one.
         running_handlers: Handlers at work at once. Others queue.
-        threads: Threads for sync handlers. Their children, and sync steps, get as many each.
+        threads: Threads for sync handlers. Sync steps and each generation of children get as many.
         subscriptions: Watches and waits at once, those of MCP clients included.
     """
 

@@ -139,13 +139,13 @@ class Engine:
     def can_run(self, name: str) -> bool:
         return self.runs and self.shutdown is None and name in self.handlers
 
-    def gates(self, handler: Handler, *, child: bool) -> Gates:
+    def gates(self, handler: Handler, generation: int) -> Gates:
         """What a handler must pass to run. The gate for a thread, if any, is the last."""
         gates: Gates = (("running", self.limits.running_handlers),)
         if handler.config.max_running is not None:
             gates += ((("kind", handler.name), handler.config.max_running),)
         if handler.threaded:  # counted apart, or waiting parents could starve their children
-            gates += ((("threads", child), self.limits.threads),)
+            gates += ((("threads", generation), self.limits.threads),)
         return gates
 
     async def take_place(self, ticket: Ticket, gates: Gates) -> None:
