@@ -211,3 +211,21 @@ async def test_notified_handler_is_interrupted_by_a_shutdown_and_ends_cancelled(
 
 async def deaf():
     await anyio.sleep_forever()
+
+
+async def test_lists_under_way_at_the_close_finish_or_are_told_that_the_board_closed(rig):
+    outcomes = set()
+
+    async def look(board):
+        try:
+            outcomes.add(len(await board.list()))
+        except BoardClosed:
+            outcomes.add("closed")
+
+    async with anyio.create_task_group() as group, rig.board() as board:
+        engine = engine_of(board)
+        for _ in range(200):
+            group.start_soon(look, board)
+        await until(lambda: board.statistics().queued)
+    assert "closed" in outcomes <= {0, "closed"}
+    assert not +engine.places.used

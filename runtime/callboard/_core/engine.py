@@ -38,6 +38,7 @@ from .watching import Watch
 from .world import World
 
 UNWIND = 2.0  # how long an interrupted handler has for its cleanup at shutdown
+_ONE_SCAN: Gates = (("scans", 1),)
 
 Owner: TypeAlias = str | EllipsisType | None  # `...` is the operator, who sees every task
 ErrorPolicy: TypeAlias = Callable[[BaseException, Task | None], TaskFailed | None]
@@ -135,6 +136,19 @@ class Engine:
         self.patrol.tend(state, tended.set)
         await tended.wait()
         return self.find(task, owner)
+
+    async def scan(self, query: Callable[[], list[str]]) -> list[str]:
+        """Run a long query in a thread. Scans share a connection, so they wait their turn here."""
+        ticket = Ticket()
+        try:
+            await self.take_place(ticket, _ONE_SCAN)
+            if self.router.stopped.is_set():
+                raise BoardClosed("The board has closed.")
+            tasks = await self.host.in_thread(query)
+        finally:
+            self.places.release(ticket)
+        await self.host.checkpoint()  # for a cancel that the thread outlasted
+        return tasks
 
     def can_run(self, name: str) -> bool:
         return self.runs and self.shutdown is None and name in self.handlers
@@ -236,6 +250,8 @@ class Engine:
             self.timers.close()
             self.router.close()
             await self.host.outwait(self.router.stopped)
+            await self.take_place(last_in_line := Ticket(), _ONE_SCAN)
+            self.places.release(last_in_line)
             await self.host.in_thread(self.log.close)
             for finish in self.after_close:
                 await finish()

@@ -22,7 +22,6 @@ from .config import Preparation, exceeded
 from .engine import Engine, Owner
 from .errors import BoardClosed, InvalidInput, UnknownTask
 from .handlers import Body, Handler, Launch
-from .places import Ticket
 from .questions import check_response
 from .router import KeyTaken
 from .values import canonical, meta_to_json, storable, to_name
@@ -235,7 +234,7 @@ async def page(
     states: list[State] = []
     while len(states) < limit:
         wanted = limit - len(states)
-        tasks = await _scan(engine, functools.partial(scan, after=after, limit=wanted))
+        tasks = await engine.scan(functools.partial(scan, after=after, limit=wanted))
         for after in tasks:
             await engine.host.checkpoint()
             try:
@@ -248,15 +247,3 @@ async def page(
         if len(tasks) < wanted:
             break
     return states
-
-
-async def _scan(engine: Engine, query: Callable[[], list[str]]) -> list[str]:
-    """Scans share one connection, so they wait their turn here, and not each in a thread."""
-    ticket = Ticket()
-    try:
-        await engine.take_place(ticket, (("scans", 1),))
-        tasks = await engine.host.in_thread(query)
-    finally:
-        engine.places.release(ticket)
-    await engine.host.checkpoint()  # for a cancel that the thread outlasted
-    return tasks
