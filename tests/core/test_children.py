@@ -4,6 +4,7 @@ import anyio
 import pytest
 
 from callboard import Limits, TaskConfig, TaskContext
+from callboard._core import patrol
 from tests.core.rig import HOUR, accept, asked, finish, launch, logged, until
 
 
@@ -102,3 +103,23 @@ async def test_resumed_parent_finds_its_child_by_key(rig):
             await board.answer(child.id, {"q1": accept(child.parent == ids[0])})
         assert [(await board.wait(id)).result for id in ids] == [True, False]
         assert len(await board.list()) == 4
+
+
+async def test_child_that_commits_behind_its_parents_cancel_is_cancelled_with_it(rig, monkeypatch):
+    monkeypatch.setattr(patrol, "LOOK_EVERY", HOUR)  # by then the parent may have been pruned
+    go = anyio.Event()
+
+    async def parent():
+        await go.wait()
+        await board.start("confirm")
+
+    async with rig.board(confirm) as board, anyio.create_task_group() as group:
+        id = await launch(board, parent)
+        with rig.disk.held():
+            group.start_soon(board.cancel, id)
+            await until(lambda: rig.disk.holding)
+            go.set()
+            await until(lambda: board.statistics().held == 2)
+        await board.wait(id)
+        [child] = await board.list(name="confirm")
+        assert (await board.wait(child.id)).status == "cancelled"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import logging
 import math
 from typing import TYPE_CHECKING
@@ -47,7 +48,7 @@ class Actor:
         self.handler = handler
         self.state = state
         self.owner = spec.owner  # `state` is blank until the task's first commit
-        parent = engine.actors.get(spec.parent or "")
+        parent = self._parent = engine.actors.get(spec.parent or "")  # kept until the first commit
         self.generation: int = parent.generation + 1 if parent else int(spec.parent is not None)
         self.gates = engine.gates(handler, self.generation)
         self.launch = launch
@@ -67,6 +68,11 @@ class Actor:
     def spawn(self) -> None:
         if not self._spawned:
             self._spawned = True
+            parent, self._parent = self._parent, None
+            if parent is not None and parent.state.cancelling:
+                # It was cancelled during our commit, and may be pruned before the patrol looks.
+                with contextlib.suppress(BoardClosed):
+                    self.engine.router.submit(self.state.id, c.Cancel(), "parent")
             if self.state.phase is Phase.QUEUED:
                 self._admitted()  # now, in the order of commits: trio starts tasks in any order
             self.engine.host.spawn_on_trio(self._live)
