@@ -5,7 +5,8 @@ import pytest
 
 from callboard import Limits, TaskConfig, TaskContext
 from callboard._core import patrol
-from tests.core.rig import HOUR, accept, asked, finish, launch, logged, until
+from callboard._core.board import engine_of
+from tests.core.rig import HOUR, accept, asked, finish, launch, logged, query, until
 
 
 async def confirm(task: TaskContext):
@@ -116,10 +117,10 @@ async def test_child_that_commits_behind_its_parents_cancel_is_cancelled_with_it
     async with rig.board(confirm) as board, anyio.create_task_group() as group:
         id = await launch(board, parent)
         with rig.disk.held():
-            group.start_soon(board.cancel, id)
+            group.start_soon(lambda: board.cancel(id, grace=0))
             await until(lambda: rig.disk.holding)
             go.set()
             await until(lambda: board.statistics().held == 2)
-        await board.wait(id)
-        [child] = await board.list(name="confirm")
-        assert (await board.wait(child.id)).status == "cancelled"
+            [child] = engine_of(board).actors.keys() - {id}
+        await until(lambda: query(rig.log, "SELECT 1 FROM tasks WHERE id = ?", child))
+        assert (await board.wait(child)).status == "cancelled"
