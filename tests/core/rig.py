@@ -12,7 +12,7 @@ import time
 import anyio
 import attrs
 
-from callboard import Board, BoardClosed, LogError, TaskConfig
+from callboard import Board, BoardClosed, LogError, TaskConfig, TaskContext
 from callboard._core.board import engine_of, setup_of
 from callboard_storage.log import Log
 
@@ -124,6 +124,10 @@ def form(message="Go on?", **fields):
 
 def accept(value=True):
     return {"action": "accept", "content": {"value": value}}
+
+
+async def confirm(task: TaskContext):
+    return await task.ask("Go on?", bool)
 
 
 async def launch(board, handler, arguments=None, **config):

@@ -5,17 +5,13 @@ import re
 
 import pytest
 
-from callboard import Board, LogError, TaskConfig, TaskContext
+from callboard import Board, LogError, TaskConfig
 from callboard_storage.schema import FORMAT
-from tests.core.rig import DAY, accept, asked, connect, count_events, query, until
+from tests.core.rig import DAY, accept, asked, confirm, connect, count_events, query, until
 
 
 async def pad(size: int = 0):
     return "x" * size
-
-
-async def confirm(task: TaskContext):
-    return await task.ask("Go on?", bool)
 
 
 async def run(board, size=0):

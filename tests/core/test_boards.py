@@ -10,6 +10,7 @@ from tests.core.rig import (
     DAY,
     accept,
     asked,
+    confirm,
     finish,
     kinds,
     launch,
@@ -18,10 +19,6 @@ from tests.core.rig import (
     settle,
     until,
 )
-
-
-async def confirm(task: TaskContext):
-    return await task.ask("Go on?", bool)
 
 
 async def double(n: int = 21):

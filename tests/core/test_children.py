@@ -6,11 +6,7 @@ import pytest
 from callboard import Limits, TaskConfig, TaskContext
 from callboard._core import patrol
 from callboard._core.board import engine_of
-from tests.core.rig import HOUR, accept, asked, finish, launch, logged, query, until
-
-
-async def confirm(task: TaskContext):
-    return await task.ask("Go on?", bool)
+from tests.core.rig import HOUR, accept, asked, confirm, finish, launch, logged, query, until
 
 
 async def test_child_records_its_parent_inherits_its_owner_and_may_outlive_it(board):

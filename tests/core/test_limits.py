@@ -21,6 +21,7 @@ from tests.core.rig import (
     HOUR,
     accept,
     asked,
+    confirm,
     count_events,
     finish,
     form,
@@ -48,10 +49,6 @@ TOO_MUCH = pytest.mark.parametrize(
 
 async def echo(value: object = None):
     return value
-
-
-async def confirm(task: TaskContext):
-    return await task.ask("Go on?", bool)
 
 
 @contextlib.contextmanager

@@ -11,6 +11,7 @@ from tests.core.rig import (
     HOUR,
     accept,
     asked,
+    confirm,
     kinds,
     launch,
     logged,
@@ -21,10 +22,6 @@ from tests.core.rig import (
 )
 
 RESUME = TaskConfig(resume=True)
-
-
-async def confirm(task: TaskContext):
-    return await task.ask("Go on?", bool)
 
 
 async def crash_while_asking(rig, handler, arguments=None, **config):

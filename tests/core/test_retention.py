@@ -12,6 +12,7 @@ from tests.core.rig import (
     HOUR,
     accept,
     asked,
+    confirm,
     connect,
     count_events,
     finish,
@@ -23,10 +24,6 @@ from tests.core.rig import (
 
 async def pad(size: int = 0):
     return "x" * size
-
-
-async def confirm(task: TaskContext):
-    return await task.ask("Go on?", bool)
 
 
 async def run_many(board, count, size=0):

@@ -9,6 +9,7 @@ from tests.core.rig import (
     HOUR,
     accept,
     asked,
+    confirm,
     kinds,
     launch,
     logged,
@@ -17,10 +18,6 @@ from tests.core.rig import (
     settle,
     until,
 )
-
-
-async def confirm(task: TaskContext):
-    return await task.ask("Go on?", bool)
 
 
 async def test_working_handler_may_finish_and_no_new_task_is_taken(rig):

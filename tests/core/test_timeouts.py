@@ -8,6 +8,7 @@ from tests.core.rig import (
     HOUR,
     MINUTE,
     asked,
+    confirm,
     finish,
     form,
     kinds,
@@ -18,10 +19,6 @@ from tests.core.rig import (
     settle,
     until,
 )
-
-
-async def confirm(task: TaskContext):
-    return await task.ask("Go on?", bool)
 
 
 async def test_parked_task_past_its_timeout_unwinds_is_freed_and_fails(rig, board):
