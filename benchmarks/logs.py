@@ -15,8 +15,8 @@ from callboard_statemachine import events
 from callboard_statemachine.events import Created, Json, encode
 from callboard_statemachine.state import State
 from callboard_statemachine.table import Decision, decide
-from callboard_storage import schema
-from callboard_storage.log import Log
+from callboard_storage.sqlite import schema
+from callboard_storage.sqlite.log import Log
 
 from .environment import CACHE, HERE, digest
 from .probes.questions import QUESTIONS

@@ -7,7 +7,7 @@ from typing import Self
 
 import attrs
 
-from callboard_storage.log import Log
+from callboard_storage.sqlite.log import Log
 
 from ._core.board import engine_of, setup_of, users_of
 from ._core.config import Duration, seconds

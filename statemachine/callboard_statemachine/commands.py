@@ -86,6 +86,7 @@ class RecordStep(OfAttempt, frozen=True):
     name: str
     result: Json
     began_at: float
+    types: Json = NULL
 
 
 class Sleep(OfAttempt, frozen=True):
@@ -112,6 +113,7 @@ class Complete(OfAttempt, frozen=True):
 
     result: Json
     meta: Json = NULL
+    types: Json = NULL
 
 
 class Fail(OfAttempt, frozen=True):

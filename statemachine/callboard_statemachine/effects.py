@@ -50,7 +50,7 @@ def step_begun(state: State, command: c.BeginStep, now: float) -> e.StepBegun:
 
 
 def step_recorded(state: State, command: c.RecordStep, now: float) -> e.StepRecorded:
-    return e.StepRecorded(command.name, command.result, command.began_at)
+    return e.StepRecorded(command.name, command.result, command.began_at, command.types)
 
 
 def sleep_begun(state: State, command: c.Sleep, now: float) -> e.SleepBegun:
@@ -88,7 +88,7 @@ def abandoned(state: State, command: c.Command, now: float) -> e.Abandoned:
 
 
 def completed(state: State, command: c.Complete, now: float) -> e.Completed:
-    return e.Completed(command.result, command.meta)
+    return e.Completed(command.result, command.meta, command.types)
 
 
 def cancelled(state: State, command: c.Command, now: float) -> e.Cancelled:

@@ -53,6 +53,7 @@ class Created(Fact, frozen=True):
     accepts: tuple[str, ...] | None = None  # the kinds of question its caller can answer; None: all
     origin: Json = NULL  # what the protocol layer needs to run the request again
     trace: str | None = None  # the W3C traceparent of the request that started it
+    types: Json = NULL  # what it takes, beyond the annotations, to get the arguments back
 
 
 class Claimed(Fact, frozen=True):
@@ -108,6 +109,7 @@ class StepRecorded(Fact, frozen=True):
     name: str
     result: Json
     began_at: float
+    types: Json = NULL
 
 
 class SleepBegun(Fact, frozen=True):
@@ -162,6 +164,7 @@ class Completed(Fact, frozen=True):
 
     result: Json
     meta: Json = NULL
+    types: Json = NULL
 
 
 class Failed(Fact, frozen=True):

@@ -10,7 +10,7 @@ from typing import get_args
 import msgspec
 
 from callboard_statemachine.events import Event
-from callboard_storage import schema
+from callboard_storage.sqlite import schema
 from tests.cli import page
 from tests.cli.running import callboard, data, in_a_process
 

@@ -14,7 +14,7 @@ import attrs
 
 from callboard import Board, BoardClosed, LogError, TaskConfig, TaskContext
 from callboard._core.board import engine_of, setup_of
-from callboard_storage.log import Log
+from callboard_storage.sqlite.log import Log
 
 MINUTE, HOUR, DAY = 60, 3600, 86_400
 

@@ -6,7 +6,7 @@ import re
 import pytest
 
 from callboard import Board, LogError, TaskConfig
-from callboard_storage.schema import FORMAT
+from callboard_storage.sqlite.schema import FORMAT
 from tests.core.rig import DAY, accept, asked, confirm, connect, count_events, query, until
 
 

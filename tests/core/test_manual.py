@@ -9,8 +9,8 @@ import pytest
 from callboard import BlockingContext, Limits, TaskConfig, TaskContext
 from callboard._core import patrol, progress, router
 from callboard_statemachine import effects
-from callboard_storage.log import WAL_SIZE_LIMIT
-from callboard_storage.reader import PRUNE_BYTES
+from callboard_storage.sqlite.log import WAL_SIZE_LIMIT
+from callboard_storage.sqlite.reader import PRUNE_BYTES
 from tests.core.rig import DAY
 from tests.docs.pages import ROOT, blocks, text_of
 

@@ -5,8 +5,8 @@ import pytest
 
 from callboard import TaskConfig, TaskContext, UnknownTask
 from callboard._core.patrol import PRUNE_EVENTS
-from callboard_storage.log import WAL_SIZE_LIMIT, Log
-from callboard_storage.reader import PRUNE_BYTES
+from callboard_storage.sqlite.log import WAL_SIZE_LIMIT, Log
+from callboard_storage.sqlite.reader import PRUNE_BYTES
 from tests.core.rig import (
     DAY,
     HOUR,

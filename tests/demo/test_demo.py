@@ -11,7 +11,7 @@ from mcp import Client, types
 
 from callboard._cli import main
 from callboard.mcp import TasksClient
-from callboard_storage.locks import folder_of
+from callboard_storage.sqlite.locks import folder_of
 from tests.processes.events import interruptions, kinds, query
 from tests.processes.process import eventually, free_port
 

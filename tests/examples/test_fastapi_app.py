@@ -3,7 +3,7 @@ import signal
 
 import httpx2
 
-from callboard_storage.locks import pid_of
+from callboard_storage.sqlite.locks import pid_of
 from tests.processes.events import interruptions, kinds, query
 from tests.processes.process import PATIENCE, ROOT, Process, eventually, free_port, listening
 

@@ -16,7 +16,7 @@ import anyio
 from mcp import Client
 
 from callboard.mcp import TasksClient
-from callboard_storage.schema import FORMAT
+from callboard_storage.sqlite.schema import FORMAT
 from tests.format.shop import open_shop
 
 YES = {"ship": {"action": "accept", "content": {"value": True}}}

@@ -13,7 +13,7 @@ from callboard._debug.verify import verify
 from callboard.mcp import TasksClient
 from callboard_statemachine.events import Event
 from callboard_statemachine.state import Phase, fold
-from callboard_storage.schema import FORMAT
+from callboard_storage.sqlite.schema import FORMAT
 from tests.format.shop import open_shop
 
 

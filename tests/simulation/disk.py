@@ -5,8 +5,8 @@ import sqlite3
 
 import trio
 
-from callboard_storage import log as log_module
-from callboard_storage.log import Log
+from callboard_storage.sqlite import log as log_module
+from callboard_storage.sqlite.log import Log
 
 from .host import current_process
 from .referee import CONTAINED

@@ -15,7 +15,7 @@ from callboard._core.snapshots import task_of
 from callboard_statemachine import events as e
 from callboard_statemachine.state import State, evolve
 from callboard_statemachine.table import TABLE
-from callboard_storage.schema import index_row
+from callboard_storage.sqlite.schema import index_row
 
 TRUTH = "the log is the truth"
 COMMIT_FIRST = "commit, then tell"

@@ -22,7 +22,7 @@ from callboard._core import patrol, router, writer
 from callboard._core.board import add_handler, engine_of, setup_of
 from callboard._core.handlers import function_handler
 from callboard._core.world import World
-from callboard_storage.log import Log
+from callboard_storage.sqlite.log import Log
 
 from .clients import Clients
 from .disk import Disk

@@ -2,7 +2,7 @@
 
 import os
 
-from callboard_storage.log import Log
+from callboard_storage.sqlite.log import Log
 
 
 def test_log_opens_though_another_closes_in_the_middle_of_its_check_for_forks(log, monkeypatch):

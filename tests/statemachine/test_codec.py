@@ -16,7 +16,7 @@ from callboard_statemachine import commands as c
 from callboard_statemachine import events as e
 from callboard_statemachine.state import State
 from callboard_statemachine.table import decide
-from callboard_storage.log import Log
+from callboard_storage.sqlite.log import Log
 
 seeded = settings(
     derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)

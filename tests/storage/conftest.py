@@ -1,6 +1,6 @@
 import pytest
 
-from callboard_storage.log import Log
+from callboard_storage.sqlite.log import Log
 
 
 @pytest.fixture

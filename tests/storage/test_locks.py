@@ -8,14 +8,14 @@ import sys
 
 import pytest
 
-from callboard_storage import locks
 from callboard_storage.errors import LogError
-from callboard_storage.log import Busy, Log
+from callboard_storage.sqlite import locks
+from callboard_storage.sqlite.log import Busy, Log
 from tests.storage.writing import created, write
 
 HOLD = """
 import sys
-from callboard_storage.log import Log
+from callboard_storage.sqlite.log import Log
 
 log = Log(sys.argv[1])
 log.stage_barrier()

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from callboard_storage import schema
 from callboard_storage.errors import LogDamaged, LogError
-from callboard_storage.log import Log
+from callboard_storage.sqlite import schema
+from callboard_storage.sqlite.log import Log
 from tests.core.rig import connect, count_events, query
 from tests.storage.writing import created, kinds, write, write_finished
 

@@ -9,8 +9,7 @@ from callboard_statemachine.events import Json
 
 from .._core.config import Limits
 from .._core.errors import InvalidInput
-from .._core.questions import check_response, kind_of, schema_misfit
-from .._core.values import from_json
+from .._core.values import check_response, from_json, kind_of, schema_misfit
 from .terminal import FAINT, safe, say
 
 _TYPES = {"boolean": click.BOOL, "integer": click.INT, "number": click.FLOAT}

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import click
 
-from callboard_storage import maintenance
-from callboard_storage.log import Log
+from callboard_storage.sqlite import maintenance
+from callboard_storage.sqlite.log import Log
 
 from .._debug.sources import open_log
 from .parameters import duration, json_option, log_argument

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from callboard_storage.locks import pid_of
+from callboard_storage.sqlite.locks import pid_of
 
 from .._debug.sources import open_source, short_id
 from .._debug.timeline import holder_name

@@ -10,9 +10,9 @@ import threading
 from collections.abc import Awaitable, Callable, Mapping
 from typing import TYPE_CHECKING, Any, TypeVar, TypeVarTuple, overload
 
-from .annotations import is_async
 from .config import Duration
 from .errors import InvalidInput, ShuttingDown
+from .values import is_async
 
 if TYPE_CHECKING:
     from .attempt import Attempt

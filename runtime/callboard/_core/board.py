@@ -11,14 +11,13 @@ from typing import Any, Self, TypeVar, overload
 from callboard_statemachine.state import Status
 
 from . import requests
-from .annotations import is_async
 from .config import Duration, Limits, TaskConfig, optional_seconds, seconds
 from .engine import Engine, ErrorPolicy, Owner, Setup
 from .errors import BoardClosed, InvalidInput, UnknownTask
 from .handlers import Handler, function_handler
 from .hosts import Waiter
 from .snapshots import Event, Statistics, Task, event_of, task_of
-from .values import to_name
+from .values import is_async, to_name
 from .watching import Watch
 
 F = TypeVar("F", bound=Callable[..., Any])

@@ -18,10 +18,18 @@ from .awaiting import must_be_awaited
 from .blocking import BlockingContext
 from .config import Duration, optional_seconds, seconds
 from .errors import BoardClosed, InvalidInput, LimitExceeded, ShuttingDown, Unanswered, failure
-from .forms import Rejected, form_for
 from .outcomes import as_failure
-from .questions import Refused, check_requests, refusal_in, spellings
-from .values import from_json, to_message, to_name
+from .values import (
+    Refused,
+    Rejected,
+    check_requests,
+    form_for,
+    from_json,
+    refusal_in,
+    spellings,
+    to_message,
+    to_name,
+)
 
 if TYPE_CHECKING:
     from .attempt import Attempt

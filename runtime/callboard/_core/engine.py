@@ -19,7 +19,7 @@ from callboard_statemachine import commands as c
 from callboard_statemachine.events import Created
 from callboard_statemachine.state import State
 from callboard_storage.errors import LogError
-from callboard_storage.log import Log
+from callboard_storage.sqlite.log import Log
 
 from . import signals, telemetry
 from .actor import Actor

@@ -13,11 +13,10 @@ import msgspec
 
 from callboard_statemachine.events import Json
 
-from .annotations import Converter, converter, hint_of, is_async, mentions
 from .config import Limits, TaskConfig
 from .context import TaskContext
 from .errors import InvalidInput, failure
-from .values import to_json
+from .values import Converter, converter, hint_of, is_async, mentions, to_json
 
 if TYPE_CHECKING:
     from .attempt import Attempt

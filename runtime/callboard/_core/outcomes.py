@@ -26,8 +26,7 @@ from .errors import (
     TaskFault,
     failure,
 )
-from .questions import check_requests
-from .values import meta_to_json, storable, to_json, to_message
+from .values import check_requests, meta_to_json, storable, to_json, to_message
 
 if TYPE_CHECKING:
     from .engine import Engine

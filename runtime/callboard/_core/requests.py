@@ -22,9 +22,8 @@ from .config import Preparation, exceeded
 from .engine import Engine, Owner
 from .errors import BoardClosed, InvalidInput, UnknownTask
 from .handlers import Body, Handler, Launch
-from .questions import check_response
 from .router import KeyTaken
-from .values import canonical, meta_to_json, storable, to_name
+from .values import canonical, check_response, meta_to_json, storable, to_name
 
 
 class Start(Struct, frozen=True, kw_only=True):

@@ -15,7 +15,7 @@ from callboard_statemachine.commands import Command, Create
 from callboard_statemachine.state import State
 from callboard_statemachine.table import Decision, decide
 from callboard_storage.errors import LogDamaged, LogError
-from callboard_storage.log import Log
+from callboard_storage.sqlite.log import Log
 
 from .errors import BoardClosed
 from .hosts import Bell, Host

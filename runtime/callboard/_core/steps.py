@@ -13,11 +13,10 @@ from callboard_statemachine import commands as c
 from callboard_statemachine.events import Json
 
 from . import telemetry
-from .annotations import Converter, awaited, converter, hint_of, is_async
 from .errors import InvalidInput, LimitExceeded, StepInterrupted, failure
 from .outcomes import as_failure
 from .places import Ticket
-from .values import from_json, to_json
+from .values import Converter, awaited, converter, from_json, hint_of, is_async, to_json
 
 if TYPE_CHECKING:
     from .attempt import Attempt

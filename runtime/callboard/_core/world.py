@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import attrs
 
-from callboard_storage.log import Log
+from callboard_storage.sqlite.log import Log
 
 from .hosts import Host, current_host
 

@@ -7,9 +7,9 @@ from typing import TypeVar
 
 import trio
 
-from callboard_storage import locks
 from callboard_storage.errors import LogError
-from callboard_storage.log import Busy, Log
+from callboard_storage.sqlite import locks
+from callboard_storage.sqlite.log import Busy, Log
 
 from .hosts import Host
 from .telemetry import logger

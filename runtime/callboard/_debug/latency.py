@@ -8,7 +8,7 @@ import attrs
 
 from callboard_statemachine.events import Record
 from callboard_statemachine.state import Status
-from callboard_storage import browsing
+from callboard_storage.sqlite import browsing
 
 from .sources import Filter, Source
 from .timeline import unfold

@@ -12,7 +12,7 @@ import attrs
 from callboard_statemachine.events import Record
 from callboard_statemachine.state import Phase, fold
 from callboard_statemachine.table import Decision, Row
-from callboard_storage.log import Log
+from callboard_storage.sqlite.log import Log
 
 from .._core.board import Board, engine_of, setup_of, users_of
 from .._core.engine import Shutdown

@@ -8,11 +8,11 @@ import attrs
 
 from callboard_statemachine.events import Record
 from callboard_statemachine.state import State
-from callboard_storage import browsing, locks
-from callboard_storage.browsing import Filter as Filter
 from callboard_storage.errors import LogDamaged, LogError
-from callboard_storage.reader import Reader
-from callboard_storage.readonly import NotSQLite, ReadOnlyReader, reader_of
+from callboard_storage.sqlite import browsing, locks
+from callboard_storage.sqlite.browsing import Filter as Filter
+from callboard_storage.sqlite.reader import Reader
+from callboard_storage.sqlite.readonly import NotSQLite, ReadOnlyReader, reader_of
 
 from .._core.errors import InvalidInput, UnknownTask
 from .exports import read_export

@@ -11,7 +11,7 @@ from callboard_statemachine import events as e
 from callboard_statemachine.events import Json, Record
 from callboard_statemachine.state import HANDLED, Phase, State, evolve
 from callboard_storage.errors import LogDamaged
-from callboard_storage.locks import pid_of
+from callboard_storage.sqlite.locks import pid_of
 
 SpanKind: TypeAlias = Literal["queued", "attempt", "step", "question", "sleep"]
 

@@ -9,9 +9,9 @@ from callboard_statemachine import events as e
 from callboard_statemachine.events import Record
 from callboard_statemachine.state import State, evolve
 from callboard_statemachine.table import decide
-from callboard_storage import audit, maintenance
 from callboard_storage.errors import LogDamaged, LogError
-from callboard_storage.schema import index_row
+from callboard_storage.sqlite import audit, maintenance
+from callboard_storage.sqlite.schema import index_row
 
 from .sources import Source
 

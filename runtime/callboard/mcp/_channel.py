@@ -18,8 +18,7 @@ from pydantic import RootModel
 from callboard_statemachine.events import StatusSet
 
 from .._core.errors import InvalidInput, TaskFailed, failure
-from .._core.questions import Refused, Unaskable, refusal_in
-from .._core.values import storable
+from .._core.values import Refused, Unaskable, refusal_in, storable
 from ._callers import Request
 from ._wire import JsonObject, Origin, is_modern, related_to, with_meta
 

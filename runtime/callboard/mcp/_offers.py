@@ -22,12 +22,11 @@ from pydantic import TypeAdapter, ValidationError
 from callboard_statemachine.events import Json
 
 from .._core import attempt as attempts
-from .._core.annotations import is_async, mentions
 from .._core.config import Limits, TaskConfig
 from .._core.context import TaskContext
 from .._core.errors import InvalidInput
 from .._core.outcomes import InputRequired, Result
-from .._core.values import from_json, to_json
+from .._core.values import from_json, is_async, mentions, to_json
 
 if TYPE_CHECKING:
     from ._runs import Run

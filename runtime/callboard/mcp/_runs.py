@@ -24,8 +24,7 @@ from callboard_statemachine.state import State
 from .._core import attempt as attempts
 from .._core.errors import TaskCancelled, TaskFailed
 from .._core.outcomes import Crash, Result, Round, sole_cause
-from .._core.questions import spellings
-from .._core.values import from_json
+from .._core.values import from_json, spellings
 from . import _wire as wire
 from ._callers import Request
 from ._channel import Channel

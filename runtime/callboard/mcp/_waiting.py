@@ -12,8 +12,7 @@ from callboard_statemachine.events import StatusSet
 from callboard_statemachine.state import Phase, State
 
 from .._core.errors import BoardClosed, UnknownTask
-from .._core.questions import kind_of
-from .._core.values import from_json
+from .._core.values import from_json, kind_of
 from .._core.watching import Watch
 from . import _wire as wire
 from ._callers import Request, question_kinds

@@ -14,7 +14,7 @@ import attrs
 from callboard_statemachine import commands as c
 from callboard_statemachine import events as e
 from callboard_statemachine.state import HANDLED, State
-from callboard_storage.log import Log
+from callboard_storage.sqlite.log import Log
 
 from ..._core.attempt import Attempt, current
 from ..._core.board import Board, engine_of, setup_of

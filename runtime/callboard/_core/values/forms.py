@@ -12,8 +12,8 @@ import msgspec
 
 from callboard_statemachine.events import Json
 
+from ..errors import Declined, InvalidInput
 from .annotations import converter, needs_pydantic
-from .errors import Declined, InvalidInput
 from .questions import filled_in
 
 

@@ -10,7 +10,7 @@ from typing import Any
 from callboard_statemachine.events import Record, encode
 from callboard_statemachine.state import State, evolve
 
-from .errors import LogDamaged, damaged, explain
+from ..errors import LogDamaged, damaged, explain
 from .rows import COLUMNS, record_of
 from .schema import scoped_key
 

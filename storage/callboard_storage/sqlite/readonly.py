@@ -11,8 +11,8 @@ from typing import Any
 from callboard_statemachine.events import Record, encode
 from callboard_statemachine.state import State, evolve
 
+from ..errors import LogError, explain
 from . import schema
-from .errors import LogError, explain
 from .reader import Reader
 
 

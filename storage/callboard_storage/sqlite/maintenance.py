@@ -9,8 +9,8 @@ from pathlib import Path
 
 from callboard_statemachine.state import State
 
+from ..errors import explain
 from . import audit, locks, schema
-from .errors import explain
 from .log import Busy, Log
 from .reader import Reader
 

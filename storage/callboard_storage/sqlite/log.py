@@ -18,8 +18,8 @@ from callboard_statemachine.events import encode
 from callboard_statemachine.state import State
 from callboard_statemachine.table import Decision
 
+from ..errors import LogError, explain, is_busy
 from . import locks, schema
-from .errors import LogError, explain, is_busy
 from .reader import Reader, json_list
 
 T = TypeVar("T")

@@ -12,9 +12,9 @@ import msgspec
 
 from callboard_statemachine.events import Json
 
-from .config import Limits, exceeded
-from .errors import Declined, InvalidInput
-from .values import from_json, to_json, to_name
+from ..config import Limits, exceeded
+from ..errors import Declined, InvalidInput
+from .plain import from_json, to_json, to_name
 
 _METHODS = {"sampling/createMessage": "sampling", "roots/list": "roots"}
 _FORMATS = {

@@ -12,8 +12,8 @@ import msgspec
 
 from callboard_statemachine.events import NULL, Json
 
-from .config import Limits, exceeded
-from .errors import InvalidInput, LimitExceeded
+from ..config import Limits, exceeded
+from ..errors import InvalidInput, LimitExceeded
 
 
 def _dump(value: Any) -> Any:

@@ -7,7 +7,7 @@ import attrs
 
 from callboard_statemachine.events import Record
 
-from .errors import damaged
+from ..errors import damaged
 from .reader import Reader, json_list
 from .rows import COLUMNS, record_of
 

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from filelock import lock_descriptor, unlock_descriptor
 
-from .errors import LogError
+from ..errors import LogError
 
 PATIENCE = 10.0  # how long to wait for a process that sits on the write lock
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from callboard_statemachine.events import encode
 from callboard_statemachine.state import State
 
-from .errors import LogError, damaged, not_a_log
+from ..errors import LogError, damaged, not_a_log
 
 if TYPE_CHECKING:
     from sqlite_utils import Database

@@ -1,0 +1,1 @@
+"""The log in one SQLite file, and the files beside it."""
