@@ -4,14 +4,16 @@ from typing import Literal, TypeAlias
 
 from msgspec import Struct
 
+from . import events as e
 from .events import NULL, Created, Error, Json, StatusSet
 
 
 class Create(Struct, frozen=True):
-    """Make the task. With `start`, its holder has a place for it and calls the handler at once."""
+    """Make the task. With `start`, its holder has a permit for it and calls the handler at once."""
 
     spec: Created
     start: bool = False
+    inherits: tuple[e.Earlier, ...] = ()
 
 
 class Claim(Struct, frozen=True):
@@ -22,7 +24,7 @@ class Claim(Struct, frozen=True):
 
 
 class Start(Struct, frozen=True):
-    """The holder has a place for the task."""
+    """The holder has a permit for the task."""
 
     holder: str
 
@@ -37,6 +39,7 @@ class Cancel(Struct, frozen=True):
     """Ask the task to stop within `grace` seconds, or else within its own grace period."""
 
     grace: float | None = None
+    with_parent: bool = False
 
 
 class Expire(Struct, frozen=True):
@@ -45,6 +48,33 @@ class Expire(Struct, frozen=True):
 
 class Abandon(Struct, frozen=True):
     """The grace period has passed."""
+
+
+class FallDue(Struct, frozen=True):
+    """The time at which the task was to start has passed."""
+
+
+class Admit(Struct, frozen=True):
+    """The task's queue has room for it, and `holder` has a permit."""
+
+    holder: str
+
+
+class Adopt(Struct, frozen=True):
+    """Give the task a new parent."""
+
+    parent: str
+
+
+class Send(Struct, frozen=True):
+    """Add a message, unless the task has `room` unread ones already."""
+
+    message: e.Sent
+    room: int
+
+
+class Wake(Struct, frozen=True):
+    """End the sleeps that are due, so that whatever comes next is known to have come later."""
 
 
 class OfAttempt(Struct, frozen=True):
@@ -65,6 +95,8 @@ class Ask(OfAttempt, frozen=True):
     requests: dict[str, Json]
     message: str | None = None
     timeout: float | None = None
+    after: str | None = None
+    twin: bool = False
 
 
 class Withdraw(OfAttempt, frozen=True):
@@ -75,9 +107,10 @@ class Withdraw(OfAttempt, frozen=True):
 
 
 class BeginStep(OfAttempt, frozen=True):
-    """A step that must never run twice is about to run."""
+    """A step is about to run."""
 
     name: str
+    once: bool = True
 
 
 class RecordStep(OfAttempt, frozen=True):
@@ -96,6 +129,57 @@ class Sleep(OfAttempt, frozen=True):
     duration: float
 
 
+class FailStep(OfAttempt, frozen=True):
+    """A step raised, after `earlier` failed tries."""
+
+    failure: e.StepFailed
+    earlier: int = 0
+
+
+class EndSleep(OfAttempt, frozen=True):
+    """A sleep's deadline has passed."""
+
+    name: str
+
+
+class Join(OfAttempt, frozen=True):
+    """The task that a call waits for has ended."""
+
+    call: str
+
+
+class Wait(OfAttempt, frozen=True):
+    """Say what a call waits for."""
+
+    waiting: e.Waiting
+
+
+class GiveUp(OfAttempt, frozen=True):
+    """The handler stopped waiting for a call."""
+
+    gave_up: e.GaveUp
+
+
+class Unwind(OfAttempt, frozen=True):
+    """Raise the task's cancel or timeout in these calls."""
+
+    calls: tuple[str, ...]
+
+
+class Receive(OfAttempt, frozen=True):
+    """Take the oldest message of a name that came by `deadline`, or else wait for one."""
+
+    call: str
+    name: str
+    deadline: float | None = None
+
+
+class Emit(OfAttempt, frozen=True):
+    """Add to the task's output."""
+
+    output: e.Emitted
+
+
 class CatchUp(OfAttempt, frozen=True):
     """The handler has reached a wait."""
 
@@ -106,6 +190,7 @@ class Suspend(OfAttempt, frozen=True):
     requests: dict[str, Json]
     message: str | None = None
     memo: Json = NULL
+    forgets: tuple[str, ...] = ()
 
 
 class Complete(OfAttempt, frozen=True):
@@ -123,6 +208,7 @@ class Fail(OfAttempt, frozen=True):
     traceback: str | None = None
     unexpected: bool = False
     reply: Json = NULL
+    forgets: tuple[str, ...] = ()
 
 
 class Stop(OfAttempt, frozen=True):
@@ -135,6 +221,7 @@ class Interrupt(OfAttempt, frozen=True):
     """The handler was cut off by the end of its process or its board."""
 
     cause: Literal["crash", "shutdown"]
+    suspects: int = 1
 
 
 Command: TypeAlias = (
@@ -145,12 +232,25 @@ Command: TypeAlias = (
     | Cancel
     | Expire
     | Abandon
+    | FallDue
+    | Admit
+    | Adopt
+    | Send
+    | Wake
     | SetStatus
     | Ask
     | Withdraw
     | BeginStep
     | RecordStep
     | Sleep
+    | FailStep
+    | EndSleep
+    | Join
+    | Wait
+    | GiveUp
+    | Unwind
+    | Receive
+    | Emit
     | CatchUp
     | Suspend
     | Complete

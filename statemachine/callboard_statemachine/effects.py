@@ -2,7 +2,7 @@
 
 from . import commands as c
 from . import events as e
-from .guards import MAX_CRASHES, answerable, grace_ends
+from .guards import answerable, grace_ends, grace_of, has_message
 from .state import State
 
 INTERNAL_ERROR = -32603  # JSON-RPC's code, which MCP clients expect
@@ -14,6 +14,11 @@ IDLE_ROUND_PAUSE = 0.25
 def stated_error(reason: str, message: str) -> e.Error:
     """An error of Callboard's own. Programs tell these apart by `data.reason`."""
     return e.Error(INTERNAL_ERROR, message, e.Json(e.encode({"reason": reason})))
+
+
+def backoff(failures: int) -> float:
+    """How long to wait before the next try, after this many earlier failures."""
+    return min(FIRST_BACKOFF * 2.0 ** min(failures, 30), LONGEST_BACKOFF)
 
 
 def created(state: State, command: c.Create, now: float) -> e.Created:
@@ -33,8 +38,10 @@ def status_set(state: State, command: c.SetStatus, now: float) -> e.StatusSet:
 
 
 def asked(state: State, command: c.Ask | c.Suspend, now: float) -> e.Asked:
-    timeout = command.timeout if isinstance(command, c.Ask) else None
-    return e.Asked(command.requests, command.message, None if timeout is None else now + timeout)
+    if isinstance(command, c.Suspend):
+        return e.Asked(command.requests, command.message)
+    deadline = None if command.timeout is None else now + command.timeout
+    return e.Asked(command.requests, command.message, deadline, command.after, command.twin)
 
 
 def answered(state: State, command: c.Answer, now: float) -> e.Answered:
@@ -42,11 +49,11 @@ def answered(state: State, command: c.Answer, now: float) -> e.Answered:
 
 
 def withdrawn(state: State, command: c.Withdraw, now: float) -> e.Withdrawn:
-    return e.Withdrawn(tuple(key for key in state.open if key in command.keys), command.reason)
+    return e.Withdrawn(tuple(key for key in command.keys if key in state.open), command.reason)
 
 
 def step_begun(state: State, command: c.BeginStep, now: float) -> e.StepBegun:
-    return e.StepBegun(command.name)
+    return e.StepBegun(command.name, command.once)
 
 
 def step_recorded(state: State, command: c.RecordStep, now: float) -> e.StepRecorded:
@@ -57,30 +64,89 @@ def sleep_begun(state: State, command: c.Sleep, now: float) -> e.SleepBegun:
     return e.SleepBegun(command.name, now + command.duration)
 
 
+def step_failed(state: State, command: c.FailStep, now: float) -> e.StepFailed:
+    return command.failure
+
+
+def woke(state: State, command: c.Wake | c.EndSleep, now: float) -> e.Woke:
+    return e.Woke((command.name,) if isinstance(command, c.EndSleep) else state.sleeps_due(now))
+
+
+def joined(state: State, command: c.Join, now: float) -> e.Joined:
+    return e.Joined(command.call)
+
+
+def waiting(state: State, command: c.Wait, now: float) -> e.Waiting:
+    return command.waiting
+
+
+def listening(state: State, command: c.Receive, now: float) -> e.Waiting:
+    return e.Waiting(command.call, f"Waiting for the message {command.name!r}.", command.deadline)
+
+
+def gave_up(state: State, command: c.GiveUp, now: float) -> e.GaveUp:
+    return command.gave_up
+
+
+def unwound(state: State, command: c.Unwind, now: float) -> e.Unwound:
+    return e.Unwound(command.calls)
+
+
+def sent(state: State, command: c.Send, now: float) -> e.Sent:
+    return command.message
+
+
+def received(state: State, command: c.Receive, now: float) -> e.Received:
+    missed = not has_message(state, command, now)
+    return e.Received(command.call, command.name, command.deadline, missed)
+
+
+def emitted(state: State, command: c.Emit, now: float) -> e.Emitted:
+    return command.output
+
+
+def fell_due(state: State, command: c.FallDue, now: float) -> e.FellDue:
+    return e.FellDue()
+
+
+def admitted(state: State, command: c.Admit, now: float) -> e.Admitted:
+    return e.Admitted(command.holder)
+
+
+def adopted(state: State, command: c.Adopt, now: float) -> e.Adopted:
+    return e.Adopted(command.parent)
+
+
+def inherited(state: State, command: c.Create, now: float) -> e.Inherited:
+    return e.Inherited(command.inherits)
+
+
 def caught_up(state: State, command: c.CatchUp, now: float) -> e.CaughtUp:
     return e.CaughtUp()
 
 
 def suspended(state: State, command: c.Suspend, now: float) -> e.Suspended:
     # With nothing to wait for, a handler that keeps asking to be called again would spin.
-    return e.Suspended(command.memo, None if state.open else now + IDLE_ROUND_PAUSE)
+    return e.Suspended(
+        command.memo, None if state.open else now + IDLE_ROUND_PAUSE, command.forgets
+    )
 
 
 def attempt_failed(state: State, command: c.Fail, now: float) -> e.AttemptFailed:
-    backoff = min(FIRST_BACKOFF * 2 ** min(state.failures, 30), LONGEST_BACKOFF)
-    return e.AttemptFailed(command.traceback, now + backoff)
+    return e.AttemptFailed(command.traceback, now + backoff(state.failures), command.forgets)
 
 
 def interrupted(state: State, command: c.Interrupt, now: float) -> e.Interrupted:
-    return e.Interrupted(command.cause)
+    return e.Interrupted(command.cause, command.suspects)
 
 
 def cancel_requested(state: State, command: c.Cancel, now: float) -> e.CancelRequested:
-    return e.CancelRequested(grace_ends(state, command, now))
+    grace = grace_of(state, command) if state.unwinds else None
+    return e.CancelRequested(grace_ends(state, command, now), grace)
 
 
 def timed_out(state: State, command: c.Expire, now: float) -> e.TimedOut:
-    return e.TimedOut(now + state.spec.grace)
+    return e.TimedOut(now + (state.time_to_unwind if state.unwinds else state.spec.grace))
 
 
 def abandoned(state: State, command: c.Command, now: float) -> e.Abandoned:
@@ -112,5 +178,5 @@ def failed_interrupted(state: State, command: c.Interrupt, now: float) -> e.Fail
 
 
 def failed_crashing(state: State, command: c.Interrupt, now: float) -> e.Failed:
-    message = f"The task's process died {MAX_CRASHES} times in a row while it was working."
+    message = f"The task's process died {state.crashes} times in a row while it was working."
     return e.Failed(stated_error("crashed", message))

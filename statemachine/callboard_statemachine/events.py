@@ -3,6 +3,9 @@
 These classes are the stored format. A new field needs a default, and a field is never renamed or
 given a new meaning. Values that users own stay encoded (`Json`), so no one can change them in
 place. Times are seconds since the Unix epoch and durations are seconds.
+
+A **call** is one thing that a handler waits for, named alike in every attempt: `step:charge`,
+`sleep:pause`, `question:q1`, `message:paid#1` or `task:ID#1`.
 """
 
 import re
@@ -54,6 +57,15 @@ class Created(Fact, frozen=True):
     origin: Json = NULL  # what the protocol layer needs to run the request again
     trace: str | None = None  # the W3C traceparent of the request that started it
     types: Json = NULL  # what it takes, beyond the annotations, to get the arguments back
+    unwind: bool = False  # a cancel or the timeout is raised in the handler, which resumes for it
+    spared: bool = False  # its parent started it while unwinding, so that cancel does not reach it
+    at: float | None = None  # it does not start before then
+    queue: str | None = None
+    group: str = ""
+    priority: int = 0
+    replaces: str | None = None  # the failed or cancelled task whose key it takes over
+    lineage: tuple[str, ...] = ()  # the tasks that it is a retry of, oldest first
+    first: str | None = None  # the one of those whose effects it carries on
 
 
 class Claimed(Fact, frozen=True):
@@ -82,6 +94,8 @@ class Asked(Fact, frozen=True):
     requests: dict[str, Json]
     message: str | None = None
     deadline: float | None = None
+    after: str | None = None  # for a default key: the call before it in its branch, or ""
+    twin: bool = False  # another branch asks the same, and may come first in a later attempt
 
 
 class Answered(Fact, frozen=True):
@@ -98,9 +112,10 @@ class Withdrawn(Fact, frozen=True):
 
 
 class StepBegun(Fact, frozen=True):
-    """A step that must never run twice is about to run."""
+    """A step is about to run. Only `once` steps and those of a task that unwinds say so."""
 
     name: str
+    once: bool = True
 
 
 class StepRecorded(Fact, frozen=True):
@@ -128,6 +143,7 @@ class Suspended(Fact, frozen=True):
 
     memo: Json = NULL
     not_before: float | None = None
+    forgets: tuple[str, ...] = ()  # calls that failed or were given up, and are to be made anew
 
 
 class AttemptFailed(Fact, frozen=True):
@@ -135,18 +151,21 @@ class AttemptFailed(Fact, frozen=True):
 
     traceback: str | None
     not_before: float
+    forgets: tuple[str, ...] = ()
 
 
 class Interrupted(Fact, frozen=True):
     """The handler was cut off by the end of its process or its board."""
 
     cause: Literal["crash", "shutdown"]
+    suspects: int = 1  # how many tasks that process had at work after an earlier crash
 
 
 class CancelRequested(Fact, frozen=True):
     """Someone asked for the task to stop. Its open questions close."""
 
     deadline: float
+    grace: float | None = None  # for each attempt of a task that unwinds
 
 
 class TimedOut(Fact, frozen=True):
@@ -181,7 +200,111 @@ class Cancelled(Fact, frozen=True):
     message: str | None = None
 
 
-Event: TypeAlias = (
+class StepFailed(Fact, frozen=True):
+    """A step raised. With no `retry_at`, that is its outcome."""
+
+    name: str
+    error: Json
+    began_at: float
+    retry_at: float | None = None
+
+
+class Woke(Fact, frozen=True):
+    """Sleeps ended, in this order. One that had nothing to race against ends with no event."""
+
+    names: tuple[str, ...]
+
+
+class Joined(Fact, frozen=True):
+    """A wait for another task ended. One that had nothing to race against ends with no event."""
+
+    call: str
+
+
+class Waiting(Fact, frozen=True):
+    """What a call waits for, or with no `message` that it has nothing more to say."""
+
+    call: str
+    message: str | None = None
+    deadline: float | None = None
+
+
+class GaveUp(Fact, frozen=True):
+    """The handler stopped waiting for a call, having seen the outcomes up to event `after`."""
+
+    call: str
+    waited: float
+    after: int
+
+
+class Unwound(Fact, frozen=True):
+    """The task's cancel or timeout is raised in these calls."""
+
+    calls: tuple[str, ...]
+
+
+class Sent(Fact, frozen=True):
+    """A message came."""
+
+    name: str
+    value: Json
+    key: str | None = None
+
+
+class Received(Fact, frozen=True):
+    """A call took the oldest message of a name, or with `missed` found none by its deadline."""
+
+    call: str
+    name: str
+    deadline: float | None = None
+    missed: bool = False
+
+
+class Emitted(Fact, frozen=True):
+    """The task's output grew. `first` is the position of the first value, from 1."""
+
+    first: int
+    values: tuple[Json, ...]
+    attempt: int
+    step: str | None = None
+
+
+class FellDue(Fact, frozen=True):
+    """The time before which the task was not to start has come."""
+
+
+class Admitted(Fact, frozen=True):
+    """The task's turn in its queue has come. It counts there until it ends."""
+
+    holder: str
+
+
+class Adopted(Fact, frozen=True):
+    """A retry of the task's parent is its parent from here on."""
+
+    parent: str
+
+
+Progress: TypeAlias = (
+    StepBegun | StepRecorded | SleepBegun | Woke | Joined | Asked | Answered | Sent | Received
+)
+
+
+class Earlier(msgspec.Struct, frozen=True, gc=False):
+    """An event of an earlier task."""
+
+    at: float
+    by: str
+    event: Progress
+
+
+class Inherited(Fact, frozen=True):
+    """A retry begins with what the task before it had got done."""
+
+    events: tuple[Earlier, ...]
+
+
+Format1: TypeAlias = (
     Created
     | Claimed
     | Started
@@ -203,6 +326,29 @@ Event: TypeAlias = (
     | Failed
     | Cancelled
 )
+Event: TypeAlias = (
+    Format1
+    | StepFailed
+    | Woke
+    | Joined
+    | Waiting
+    | GaveUp
+    | Unwound
+    | Sent
+    | Received
+    | Emitted
+    | FellDue
+    | Admitted
+    | Adopted
+    | Inherited
+)
+
+
+def needs_format_2(event: Event) -> bool:
+    """Whether release 1.0 could not read this event, or would act on it wrongly."""
+    if isinstance(event, Created):
+        return bool(event.unwind or event.queue or event.at or event.replaces)
+    return not isinstance(event, Format1)
 
 
 class Record(msgspec.Struct, frozen=True, gc=False):

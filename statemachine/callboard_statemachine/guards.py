@@ -1,6 +1,9 @@
 """The conditions that choose between rows of the table. Their names appear in the docs."""
 
+import math
+
 from . import commands as c
+from .events import GaveUp
 from .state import State
 
 MAX_CRASHES = 3
@@ -28,9 +31,7 @@ def questions_open(state: State, command: c.Command, now: float) -> bool:
 
 def answerable(state: State, command: c.Answer, now: float) -> list[str]:
     """The keys that `command` can answer. A deadline holds even if no process was up to see it."""
-    deadlines = {key: state.questions[key].deadline for key in state.open}
-    in_time = {key for key, deadline in deadlines.items() if deadline is None or now < deadline}
-    return [key for key in command.responses if key in in_time]
+    return [key for key in command.responses if now < state.open.get(key, -math.inf)]
 
 
 def answers_none(state: State, command: c.Answer, now: float) -> bool:
@@ -42,11 +43,11 @@ def answers_all(state: State, command: c.Answer, now: float) -> bool:
 
 
 def withdraws_none(state: State, command: c.Withdraw, now: float) -> bool:
-    return set(state.open).isdisjoint(command.keys)
+    return not any(key in state.open for key in command.keys)
 
 
 def withdraws_all(state: State, command: c.Withdraw, now: float) -> bool:
-    return set(state.open).issubset(command.keys)
+    return sum(key in state.open for key in set(command.keys)) == len(state.open)
 
 
 def asked_already(state: State, command: c.Ask, now: float) -> bool:
@@ -65,7 +66,7 @@ def has_questions(state: State, command: c.Suspend, now: float) -> bool:
 
 
 def step_begun(state: State, command: c.BeginStep, now: float) -> bool:
-    return command.name in state.steps
+    return state.steps.get(command.name) is not None or state.tries_of(command.name).under_way
 
 
 def step_recorded(state: State, command: c.RecordStep, now: float) -> bool:
@@ -74,6 +75,83 @@ def step_recorded(state: State, command: c.RecordStep, now: float) -> bool:
 
 def sleep_begun(state: State, command: c.Sleep, now: float) -> bool:
     return command.name in state.sleeps
+
+
+def try_recorded(state: State, command: c.FailStep, now: float) -> bool:
+    name = command.failure.name
+    return f"step:{name}" in state.ended or state.tries_of(name).failed != command.earlier
+
+
+def sleeps_due(state: State, command: c.Wake, now: float) -> bool:
+    return bool(state.sleeps_due(now))
+
+
+def sleeping(state: State, command: c.EndSleep, now: float) -> bool:
+    return command.name in state.sleeps and f"sleep:{command.name}" not in state.ended
+
+
+def call_ended(state: State, command: c.Join | c.Receive, now: float) -> bool:
+    return command.call in state.ended
+
+
+def said_already(state: State, command: c.Wait, now: float) -> bool:
+    waiting = command.waiting
+    return state.waits.get(waiting.call) == (None if waiting.message is None else waiting)
+
+
+def given_up_already(state: State, command: c.GiveUp, now: float) -> bool:
+    return command.gave_up.call in state.cut_short
+
+
+def unwinds_none(state: State, command: c.Unwind, now: float) -> bool:
+    cuts = (state.cut_short.get(call) for call in command.calls)
+    return not state.unwinds or all(cut and not isinstance(cut.event, GaveUp) for cut in cuts)
+
+
+def sent_already(state: State, command: c.Send, now: float) -> bool:
+    return command.message.key in state.message_keys
+
+
+def inbox_full(state: State, command: c.Send, now: float) -> bool:
+    return state.unread >= command.room
+
+
+def has_message(state: State, command: c.Receive, now: float) -> bool:
+    """A deadline holds even if no process was up to see it."""
+    oldest = state.mailbox(command.name).oldest
+    return oldest is not None and (command.deadline is None or oldest.at <= command.deadline)
+
+
+def too_late(state: State, command: c.Receive, now: float) -> bool:
+    return command.deadline is not None and command.deadline <= now
+
+
+def listening(state: State, command: c.Receive, now: float) -> bool:
+    return command.call in state.waits
+
+
+def next_output(state: State, command: c.Emit, now: float) -> bool:
+    return command.output.first == state.output.count + 1
+
+
+def inherits(state: State, command: c.Create, now: float) -> bool:
+    return bool(command.inherits)
+
+
+def waits_its_time(state: State, command: c.Command, now: float) -> bool:
+    return state.waiting == "time"
+
+
+def waits_its_turn(state: State, command: c.Command, now: float) -> bool:
+    return state.waiting == "turn"
+
+
+def waits(state: State, command: c.Command, now: float) -> bool:
+    return state.waiting is not None
+
+
+def same_parent(state: State, command: c.Adopt, now: float) -> bool:
+    return state.parent == command.parent
 
 
 def clears_suspicion(state: State, command: c.CatchUp, now: float) -> bool:
@@ -89,8 +167,14 @@ def timed_out(state: State, command: c.Command, now: float) -> bool:
     return not state.cancel_requested
 
 
+def grace_of(state: State, command: c.Cancel) -> float:
+    grace = state.spec.grace if command.grace is None else command.grace
+    return grace if state.grace is None else min(grace, state.grace)
+
+
 def grace_ends(state: State, command: c.Cancel, now: float) -> float:
-    deadline = now + (state.spec.grace if command.grace is None else command.grace)
+    grace = grace_of(state, command)
+    deadline = now + (state.time_to_unwind if grace and state.unwinds else grace)
     return deadline if state.stop_by is None else min(deadline, state.stop_by)
 
 
@@ -99,7 +183,33 @@ def no_grace(state: State, command: c.Cancel, now: float) -> bool:
 
 
 def nothing_new(state: State, command: c.Cancel, now: float) -> bool:
-    return state.cancel_requested and grace_ends(state, command, now) == state.stop_by
+    if not state.cancel_requested or no_grace(state, command, now):
+        return False
+    if state.unwinds:
+        return grace_of(state, command) == state.grace
+    return grace_ends(state, command, now) == state.stop_by
+
+
+def spared(state: State, command: c.Cancel, now: float) -> bool:
+    return command.with_parent and state.spec.spared
+
+
+def unwinds(state: State, command: c.Command, now: float) -> bool:
+    return state.unwinds and not (isinstance(command, c.Cancel) and no_grace(state, command, now))
+
+
+def stopping(state: State, command: c.Command, now: float) -> bool:
+    return state.stop_by is not None
+
+
+def not_stopping(state: State, command: c.Command, now: float) -> bool:
+    return state.stop_by is None
+
+
+def unwinds_again(state: State, command: c.Fail | c.Interrupt, now: float) -> bool:
+    if isinstance(command, c.Fail):
+        return state.unwinds and retries_left(state, command, now)
+    return state.unwinds and not third_crash(state, command, now)
 
 
 def not_resumable(state: State, command: c.Interrupt, now: float) -> bool:
@@ -107,4 +217,6 @@ def not_resumable(state: State, command: c.Interrupt, now: float) -> bool:
 
 
 def third_crash(state: State, command: c.Interrupt, now: float) -> bool:
-    return command.cause == "crash" and state.is_suspect(now) and state.crashes + 1 >= MAX_CRASHES
+    """Or a later one, and with no other suspect at work."""
+    to_blame = command.cause == "crash" and state.is_suspect(now) and command.suspects <= 1
+    return to_blame and state.crashes + 1 >= MAX_CRASHES

@@ -1,15 +1,16 @@
-"""A task's state, and the fold that makes it out of events."""
+"""A task's state: all that is known of it."""
 
-from collections.abc import Iterable, Mapping
+from datetime import UTC, datetime
 from enum import StrEnum
-from types import MappingProxyType
-from typing import Any, Literal
+from typing import Literal
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from . import events as e
 from .events import NULL, Json
+from .maps import EMPTY, Map
+
+CENTURY = 36_500 * 86_400.0
 
 
 class Status(StrEnum):
@@ -41,7 +42,6 @@ HANDLED = frozenset({Phase.RUNNING, Phase.ASKING, Phase.STOPPING})
 LIVE = HANDLED | {Phase.QUEUED, Phase.SUSPENDED}
 
 _FINAL_STATUS = {phase: Status(phase.value) for phase in ENDED}
-_EMPTY: Mapping[str, Any] = MappingProxyType({})
 _NOT_CREATED = e.Created(name="", arguments=NULL, timeout=None, ttl=0, grace=0)
 
 
@@ -52,6 +52,55 @@ class Question(Struct, frozen=True, gc=False):
     deadline: float | None = None
     closed: Literal["answered", "timeout", "given_up", "stopped"] | None = None
     response: Json = NULL
+    after: str | None = None
+    twin: bool = False
+
+
+class Letter(Struct, frozen=True, gc=False):
+    """A message, with who sent it and when."""
+
+    value: Json
+    by: str
+    at: float
+
+
+class Mailbox(Struct, frozen=True, gc=False):
+    """The unread messages of one name, numbered from `first`."""
+
+    first: int = 0
+    letters: Map[int, Letter] = EMPTY
+
+    @property
+    def oldest(self) -> Letter | None:
+        return self.letters.get(self.first)
+
+
+class Ending(Struct, frozen=True, gc=False):
+    """How a call ended. Every attempt is handed its calls' endings by their `order`."""
+
+    order: tuple[int, int]
+    event: e.Event
+    letter: Letter | None = None
+
+
+class Tries(Struct, frozen=True, gc=False):
+    """Where a step stands that has no outcome yet."""
+
+    failed: int = 0
+    retry_at: float | None = None
+    under_way: bool = False
+
+
+class Output(Struct, frozen=True, gc=False):
+    """How much the task has emitted. The values themselves stay in the log."""
+
+    count: int = 0
+    size: int = 0
+    outside_steps: int = 0
+    attempts: Map[str, int] = EMPTY  # for each step, the `attempt` of its newest values
+
+
+_NO_TRIES, _NO_MAIL = Tries(), Mailbox()
 
 
 class State(Struct, frozen=True, gc=False):
@@ -59,27 +108,44 @@ class State(Struct, frozen=True, gc=False):
 
     id: str
     seq: int = 0
+    unasked: int = 0  # events that have an allowance of their own
     phase: Phase = Phase.NEW
     spec: e.Created = _NOT_CREATED
     created_at: float = 0.0
     updated_at: float = 0.0
     holder: str | None = None
+    parent: str | None = None
+    waiting: Literal["time", "turn"] | None = None  # then it lives in the log alone
 
     attempt: int = 0
     failures: int = 0
     crashes: int = 0  # in a row, while working, with no progress between them
+    suspects: int = 1  # how many shared the blame for the last
     caught_up: bool = False  # this attempt has asked, slept or waited
     not_before: float = 0.0
     memo: Json = NULL
 
     said: e.StatusSet | None = None
-    questions: Mapping[str, Question] = _EMPTY
-    open: tuple[str, ...] = ()
-    steps: Mapping[str, Json | None] = _EMPTY  # None: begun, and not recorded
-    sleeps: Mapping[str, float] = _EMPTY
+    waits: Map[str, e.Waiting] = EMPTY
+    questions: Map[str, Question] = EMPTY
+    open: Map[str, float] = EMPTY  # the deadline of each open question, which may be infinity
+    steps: Map[str, Json | None] = EMPTY  # None: begun, and not recorded
+    tries: Map[str, Tries] = EMPTY
+    sleeps: Map[str, float] = EMPTY
+    asleep: Map[str, float] = EMPTY  # those that may yet need an event for their end
+    sleeps_until: float = 0.0
+    ended: Map[str, Ending] = EMPTY  # by call
+    cut_short: Map[str, Ending] = EMPTY  # the handler saw these instead: given up, or unwound
+    active_at: float = 0.0  # when the handler last made progress
+
+    inbox: Map[str, Mailbox] = EMPTY
+    unread: int = 0
+    message_keys: Map[str, None] = EMPTY
+    output: Output = Output()
 
     cancel_requested: bool = False
     stop_by: float | None = None
+    grace: float | None = None  # for each attempt, if a cancel that unwinds has set it
     end: e.Completed | e.Failed | e.Cancelled | None = None
 
     @property
@@ -101,14 +167,44 @@ class State(Struct, frozen=True, gc=False):
                 return message
             case e.Completed():
                 return None
+        if self.waiting == "time":
+            start = datetime.fromtimestamp(self.spec.at or 0, UTC)
+            return f"Waiting until {start:%Y-%m-%d %H:%M:%S} UTC."
+        if self.waiting == "turn":
+            return f"Waiting for its turn in the queue {self.spec.queue!r}."
         if self.holder is None:
             return f"Waiting for a process that has the handler {self.spec.name!r}."
+        if self.phase is Phase.QUEUED and self.on_probation:
+            return (
+                f"Waiting for its turn to resume, since it was at work in {self.crashes} crashes."
+            )
+        if self.waits and not self.open:
+            return next(iter(self.waits.values())).message
         return self.said.message if self.said else None
+
+    @property
+    def admitted(self) -> bool:
+        """Whether it counts in its queue."""
+        return self.spec.queue is not None and self.waiting is None and self.live
+
+    @property
+    def on_probation(self) -> bool:
+        """Whether it resumes only in a group, so that the task that kills is found out."""
+        return self.crashes >= 2
+
+    @property
+    def unwinds(self) -> bool:
+        """Whether a cancel or the timeout is for the handler to deal with, in any attempt."""
+        return self.spec.unwind and (self.attempt > 0 or (bool(self.steps) and not self.waiting))
+
+    @property
+    def time_to_unwind(self) -> float:
+        return CENTURY if self.spec.timeout is None else self.spec.timeout
 
     @property
     def resumable(self) -> bool:
         """Whether its author allowed the handler to run twice."""
-        return self.spec.resume or self.spec.retries > 0
+        return self.spec.resume or self.spec.retries > 0 or self.spec.unwind
 
     @property
     def cancelling(self) -> bool:
@@ -117,12 +213,15 @@ class State(Struct, frozen=True, gc=False):
 
     @property
     def due_at(self) -> float | None:
-        """When a live task must next be stopped: at its timeout, then at the end of its grace."""
+        """When a live task must next be seen to: its start, its timeout, the end of its grace."""
         if not self.live:
             return None
         if self.stop_by is not None:
             return self.stop_by
-        return None if self.spec.timeout is None else self.created_at + self.spec.timeout
+        spec = self.spec
+        if self.waiting == "time":
+            return spec.at
+        return None if spec.timeout is None else (spec.at or self.created_at) + spec.timeout
 
     @property
     def expires_at(self) -> float | None:
@@ -130,116 +229,19 @@ class State(Struct, frozen=True, gc=False):
         return None if self.end is None else self.updated_at + self.spec.ttl
 
     def has_reason_to_wait(self, now: float) -> bool:
-        return bool(self.open) or any(until > now for until in self.sleeps.values())
+        return bool(self.open or self.waits) or self.sleeps_until > now
+
+    def sleeps_due(self, now: float) -> tuple[str, ...]:
+        """The sleeps that have run out since the handler last made progress, earliest first."""
+        due = [name for name, until in self.asleep.items() if self.active_at < until <= now]
+        return tuple(sorted(due, key=self.asleep.__getitem__))
+
+    def tries_of(self, step: str) -> Tries:
+        return self.tries.get(step, _NO_TRIES)
+
+    def mailbox(self, name: str) -> Mailbox:
+        return self.inbox.get(name, _NO_MAIL)
 
     def is_suspect(self, now: float) -> bool:
         """Whether a crash at this moment could be this task's doing."""
         return not (self.caught_up and self.has_reason_to_wait(now))
-
-
-def fold(task: str, records: Iterable[e.Record]) -> State:
-    """The state of a task after all of `records`."""
-    state = State(task)
-    for record in records:
-        state = evolve(state, record)
-    return state
-
-
-def evolve(state: State, record: e.Record) -> State:
-    """The state after one more event. Raises ValueError if it is not the task's next event."""
-    if record.seq != state.seq + 1:
-        raise ValueError(f"event {state.seq + 1} is missing")
-    if (state.seq == 0) != isinstance(record.event, e.Created) or state.end is not None:
-        raise ValueError(f"event {record.seq} ({record.event.kind()}) cannot follow {state.phase}")
-    return replace(state, seq=record.seq, updated_at=record.at, **_changes(state, record))
-
-
-def _changes(state: State, record: e.Record) -> dict[str, Any]:
-    match event := record.event:
-        case e.Created():
-            return {
-                "phase": Phase.QUEUED,
-                "spec": event,
-                "created_at": record.at,
-                "holder": event.holder,
-            }
-        case e.Started():
-            phase = Phase.ASKING if state.open else Phase.RUNNING
-            return {"phase": phase, "attempt": event.attempt, "caught_up": False}
-        case e.Completed():
-            return {"phase": Phase.COMPLETED, "end": event, **_stop_asking(state)}
-        case e.Failed():
-            return {"phase": Phase.FAILED, "end": event, **_stop_asking(state)}
-        case e.Cancelled():
-            return {"phase": Phase.CANCELLED, "end": event, **_stop_asking(state)}
-        case e.Claimed():
-            return {"holder": event.holder}
-        case e.StatusSet():
-            return {"said": event}
-        case e.Asked():
-            asked = {key: Question(each, event.deadline) for key, each in event.requests.items()}
-            return {
-                "phase": Phase.ASKING,
-                "questions": {**state.questions, **asked},
-                "open": (*state.open, *asked),
-                "said": None if event.message is None else e.StatusSet(event.message),
-                "crashes": 0,
-                "caught_up": True,
-            }
-        case e.Answered():
-            answers = event.responses.items()
-            return _close(state, {k: {"closed": "answered", "response": v} for k, v in answers})
-        case e.Withdrawn():
-            return _close(state, {key: {"closed": event.reason} for key in event.keys})
-        case e.StepBegun():
-            return {"steps": {**state.steps, event.name: None}}
-        case e.StepRecorded():
-            return {"steps": {**state.steps, event.name: event.result}, "crashes": 0}
-        case e.SleepBegun():
-            sleeps = {**state.sleeps, event.name: event.until}
-            return {"sleeps": sleeps, "crashes": 0, "caught_up": True}
-        case e.CaughtUp():
-            return {"crashes": 0, "caught_up": True}
-        case e.Suspended():
-            return {
-                "phase": Phase.SUSPENDED if state.open else Phase.QUEUED,
-                "memo": event.memo,
-                "not_before": event.not_before or 0.0,
-            }
-        case e.AttemptFailed():
-            return {
-                "phase": Phase.QUEUED,
-                "failures": state.failures + 1,
-                "not_before": event.not_before,
-            }
-        case e.Interrupted():
-            counts = event.cause == "crash" and state.is_suspect(record.at)
-            return {"phase": Phase.QUEUED, "crashes": state.crashes + counts}
-        case e.CancelRequested() | e.TimedOut():
-            return {
-                "phase": Phase.STOPPING if state.phase in HANDLED else state.phase,
-                "cancel_requested": isinstance(event, e.CancelRequested),
-                "stop_by": event.deadline,
-                **_stop_asking(state),
-            }
-        case e.Abandoned():
-            return {}
-
-
-def _close(state: State, closing: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
-    if stray := [key for key in closing if key not in state.open]:
-        raise ValueError(f"event {state.seq + 1} closes {stray[0]!r}, which is not open")
-    closed = {key: replace(state.questions[key], **how) for key, how in closing.items()}
-    still_open = tuple(key for key in state.open if key not in closed)
-    changes = {"questions": {**state.questions, **closed}, "open": still_open}
-    if still_open:
-        return changes
-    phase = Phase.RUNNING if state.phase is Phase.ASKING else Phase.QUEUED
-    return {**changes, "phase": phase, "said": None}
-
-
-def _stop_asking(state: State) -> dict[str, Any]:
-    if not state.open:
-        return {}
-    closed = {key: replace(state.questions[key], closed="stopped") for key in state.open}
-    return {"questions": {**state.questions, **closed}, "open": (), "said": None}

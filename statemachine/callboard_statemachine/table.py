@@ -10,7 +10,8 @@ from . import commands as c
 from . import effects as do
 from . import guards as when
 from .events import Event, Record
-from .state import ENDED, HANDLED, LIVE, Phase, State, evolve
+from .fold import evolve
+from .state import ENDED, HANDLED, LIVE, Phase, State
 
 Guard: TypeAlias = Callable[[State, Any, float], bool]
 Effect: TypeAlias = Callable[[State, Any, float], Event]
@@ -60,6 +61,7 @@ RESTING = {QUEUED, SUSPENDED}
 
 # fmt: off
 TABLE = (
+    Row(NEW,       c.Create,     when.inherits,         [do.created, do.inherited], QUEUED),
     Row(NEW,       c.Create,     when.starts_at_once,   [do.created, do.started], RUNNING),
     Row(NEW,       c.Create,     None,                  [do.created], QUEUED),
     Row(NEW,       object,       None,                  Refuse("there is no such task")),
@@ -69,12 +71,20 @@ TABLE = (
     Row(HANDLED,   c.OfAttempt,  when.stale_attempt,    Ignore("that attempt is over")),
 
     # Holding and starting
+    Row(QUEUED,    c.FallDue,    when.waits_its_time,   [do.fell_due]),
+    Row(LIVE,      c.FallDue,    None,                  Ignore("the task does not wait for its time")),
+    Row(QUEUED,    c.Admit,      when.waits_its_turn,   [do.admitted, do.started], RUNNING),
+    Row(LIVE,      c.Admit,      None,                  Ignore("the task does not wait its turn")),
+    Row(QUEUED,    c.Claim,      when.waits,            Ignore("the task waits its turn or its time")),
     Row(RESTING,   c.Claim,      when.holder_changed,   Ignore("another process came first")),
     Row(RESTING,   c.Claim,      None,                  [do.claimed]),
     Row(HANDLED,   c.Claim,      None,                  Ignore("a handler is running")),
     Row(QUEUED,    c.Start,      when.not_the_holder,   Ignore("another process holds the task")),
+    Row(QUEUED,    c.Start,      when.stopping,         [do.started], STOPPING),
     Row(QUEUED,    c.Start,      when.questions_open,   [do.started], ASKING),
     Row(QUEUED,    c.Start,      None,                  [do.started], RUNNING),
+    Row(LIVE,      c.Adopt,      when.same_parent,      Ignore("it has that parent")),
+    Row(LIVE,      c.Adopt,      None,                  [do.adopted]),
     Row(LIVE - {QUEUED}, c.Start, None,                 Ignore("the task is not queued")),
 
     # Questions
@@ -91,15 +101,39 @@ TABLE = (
     Row(ASKING,    c.Withdraw,   when.withdraws_all,    [do.withdrawn], RUNNING),
     Row(ASKING,    c.Withdraw,   None,                  [do.withdrawn]),
 
+    # Messages and output
+    Row(LIVE,      c.Send,       when.sent_already,     Ignore("that key has been sent")),
+    Row(LIVE,      c.Send,       when.inbox_full,       Refuse("too many messages are unread")),
+    Row(LIVE,      c.Send,       None,                  [do.sent]),
+    Row(HANDLED,   c.Receive,    when.call_ended,       Ignore("the call has ended")),
+    Row(HANDLED,   c.Receive,    when.has_message,      [do.received]),
+    Row(HANDLED,   c.Receive,    when.too_late,         [do.received]),
+    Row(HANDLED,   c.Receive,    when.listening,        Ignore("no message has come")),
+    Row(HANDLED,   c.Receive,    None,                  [do.listening]),
+    Row(HANDLED,   c.Emit,       when.next_output,      [do.emitted]),
+    Row(HANDLED,   c.Emit,       None,                  Ignore("that output is recorded")),
+
     # Progress
     Row(HANDLED,   c.SetStatus,  None,                  [do.status_set]),
     Row(HANDLED,   c.BeginStep,  when.step_begun,       Ignore("the step has begun")),
     Row(HANDLED,   c.BeginStep,  None,                  [do.step_begun]),
     Row(HANDLED,   c.RecordStep, when.step_recorded,    Ignore("the step is recorded")),
     Row(HANDLED,   c.RecordStep, None,                  [do.step_recorded]),
+    Row(HANDLED,   c.FailStep,   when.try_recorded,     Ignore("that try is recorded")),
+    Row(HANDLED,   c.FailStep,   None,                  [do.step_failed]),
     Row(HANDLED,   c.Sleep,      when.sleep_begun,      Ignore("the sleep has its deadline")),
     Row(HANDLED,   c.Sleep,      None,                  [do.sleep_begun]),
-    Row(ACTIVE,    c.CatchUp,    when.clears_suspicion, [do.caught_up]),
+    Row(HANDLED,   c.EndSleep,   when.sleeping,         [do.woke]),
+    Row(HANDLED,   c.EndSleep,   None,                  Ignore("the sleep has ended")),
+    Row(LIVE,      c.Wake,       when.sleeps_due,       [do.woke]),
+    Row(LIVE,      c.Wake,       None,                  Ignore("no sleep is due")),
+    Row(HANDLED,   c.Join,       when.call_ended,       Ignore("the call has ended")),
+    Row(HANDLED,   c.Join,       None,                  [do.joined]),
+    Row(HANDLED,   c.Wait,       when.said_already,     Ignore("that has been said")),
+    Row(HANDLED,   c.Wait,       None,                  [do.waiting]),
+    Row(HANDLED,   c.GiveUp,     when.given_up_already, Ignore("the call was cut short before")),
+    Row(HANDLED,   c.GiveUp,     None,                  [do.gave_up]),
+    Row(HANDLED,   c.CatchUp,    when.clears_suspicion, [do.caught_up]),
     Row(HANDLED,   c.CatchUp,    None,                  Ignore("the task is under no suspicion")),
 
     # The handler's end
@@ -116,18 +150,27 @@ TABLE = (
     Row(ACTIVE,    c.Interrupt,  None,                  [do.interrupted], QUEUED),
 
     # Being told to stop
+    Row(LIVE,      c.Cancel,     when.spared,           Ignore("its parent started it after the cancel")),
+    Row({QUEUED, STOPPING}, c.Cancel,     when.nothing_new,      Ignore("a cancel is under way")),
+    Row(RESTING,   c.Cancel,     when.unwinds,          [do.cancel_requested], QUEUED),
     Row(RESTING,   c.Cancel,     None,                  [do.cancel_requested, do.cancelled], CANCELLED),
     Row(HANDLED,   c.Cancel,     when.no_grace,         [do.cancel_requested, do.abandoned, do.cancelled], CANCELLED),
-    Row(STOPPING,  c.Cancel,     when.nothing_new,      Ignore("a cancel is under way")),
     Row(HANDLED,   c.Cancel,     None,                  [do.cancel_requested], STOPPING),
+    Row({QUEUED, STOPPING}, c.Expire,     when.stopping,         Ignore("the task is stopping already")),
+    Row(RESTING,   c.Expire,     when.unwinds,          [do.timed_out], QUEUED),
     Row(RESTING,   c.Expire,     None,                  [do.timed_out, do.failed_timeout], FAILED),
     Row(ACTIVE,    c.Expire,     None,                  [do.timed_out], STOPPING),
-    Row(STOPPING,  c.Expire,     None,                  Ignore("the task is stopping already")),
-    Row(LIVE - {STOPPING}, c.Abandon, None,             Ignore("the task is not stopping")),
+    Row(LIVE,      c.Abandon,    when.not_stopping,     Ignore("the task is not stopping")),
+    Row(ACTIVE,    c.Unwind,     None,                  Ignore("the task is not stopping")),
 
     # Stopping
-    Row(STOPPING,  c.Abandon,    when.timed_out,        [do.abandoned, do.failed_timeout], FAILED),
-    Row(STOPPING,  c.Abandon,    None,                  [do.abandoned, do.cancelled], CANCELLED),
+    Row(STOPPING,  c.Unwind,     when.unwinds_none,     Ignore("there is nothing to raise it in")),
+    Row(STOPPING,  c.Unwind,     None,                  [do.unwound]),
+    Row(STOPPING,  c.Interrupt,  when.unwinds_again,    [do.interrupted], QUEUED),
+    Row(STOPPING,  c.Fail,       when.unwinds_again,    [do.attempt_failed], QUEUED),
+    Row(STOPPING,  c.Interrupt,  when.unwinds,          [do.interrupted, do.failed_crashing], FAILED),
+    Row({QUEUED, STOPPING}, c.Abandon,    when.timed_out,        [do.abandoned, do.failed_timeout], FAILED),
+    Row({QUEUED, STOPPING}, c.Abandon,    None,                  [do.abandoned, do.cancelled], CANCELLED),
     Row(STOPPING,  c.Interrupt,  when.timed_out,        [do.interrupted, do.failed_timeout], FAILED),
     Row(STOPPING,  c.Interrupt,  None,                  [do.interrupted, do.cancelled], CANCELLED),
     Row(STOPPING,  c.OfAttempt,  when.timed_out,        [do.failed_timeout], FAILED),

@@ -12,7 +12,8 @@ from callboard._debug.sources import open_source
 from callboard._debug.verify import verify
 from callboard.mcp import TasksClient
 from callboard_statemachine.events import Event
-from callboard_statemachine.state import Phase, fold
+from callboard_statemachine.fold import fold
+from callboard_statemachine.state import Phase
 from callboard_storage.sqlite.schema import FORMAT
 from tests.format.shop import open_shop
 

@@ -15,7 +15,7 @@ from callboard._core.values import to_json
 from callboard.mcp import TasksClient, TaskServer
 from callboard.mcp import _wire as wire
 from callboard_statemachine import events as e
-from callboard_statemachine.state import fold
+from callboard_statemachine.fold import fold
 from tests.mcp.clients import connect, error_of, send
 from tests.mcp.peer_2025 import peer
 

@@ -13,7 +13,8 @@ import trio
 
 from callboard._core.snapshots import task_of
 from callboard_statemachine import events as e
-from callboard_statemachine.state import State, evolve
+from callboard_statemachine.fold import evolve
+from callboard_statemachine.state import State
 from callboard_statemachine.table import TABLE
 from callboard_storage.sqlite.schema import index_row
 

@@ -1,6 +1,6 @@
 """Walking the table: every state that a task can reach, and every command in each.
 
-A task has up to three questions, a step and a sleep, and its process may crash any number of times.
+A task has up to three questions, a step, a sleep, messages and output, and its process may crash.
 States that differ only in what the table never looks at, such as text or the number of their last
 event, count as one.
 """
@@ -8,11 +8,14 @@ event, count as one.
 import collections
 import itertools
 
+from msgspec.structs import replace
+
 from callboard_statemachine import commands as c
 from callboard_statemachine import events as e
 from callboard_statemachine.state import State
 from callboard_statemachine.table import decide
 
+THEMES = ("calls", "messages", "output", "unwinding", "waiting")
 KEYS = ("a", "b", "c")
 AGES = 1000.0  # longer than any deadline below
 RESULT = e.Json(b"42")
@@ -32,6 +35,56 @@ _CREATE = [
     for resume, retries in [(False, 0), (True, 0), (False, 1)]
     for holder, start in [("one", True), ("one", False), (None, False)]
 ]
+_SENT = e.Sent("note", RESULT, "key")
+_SPEC = e.Created("job", e.NULL, 60.0, 60.0, 30.0, resume=True)
+_BEFORE = (e.Earlier(0.0, "handler", e.StepRecorded("step", RESULT, 0.0)),)
+
+# Each theme is explored apart, since together they would make millions of states.
+_CREATE_FOR = {
+    "calls": [c.Create(replace(_SPEC, holder="one", retries=1), True)],
+    "messages": [c.Create(replace(_SPEC, holder="one"), True)],
+    "output": [c.Create(replace(_SPEC, holder="one"), True)],
+    "unwinding": [
+        c.Create(replace(_SPEC, holder="one", unwind=True, retries=1)),
+        c.Create(replace(_SPEC, holder="one", unwind=True), inherits=_BEFORE),
+    ],
+    "waiting": [
+        c.Create(replace(_SPEC, at=at, queue=queue, spared=True))
+        for at, queue in [(5.0, None), (5.0, "line"), (None, "line")]
+    ],
+}
+
+
+def _of_theme(theme, state, now):
+    attempt, failed = state.attempt, state.tries_of("step").failed
+    match theme:
+        case "calls":
+            yield c.Sleep(attempt, "sleep", 10.0)
+            yield c.EndSleep(attempt, "sleep")
+            yield c.Wake()
+            if failed < 2:
+                yield c.FailStep(attempt, e.StepFailed("step", RESULT, now, None), failed)
+            yield c.FailStep(attempt, e.StepFailed("step", RESULT, now, now + 10), 0)
+            yield c.Fail(attempt, ERROR, unexpected=True, forgets=("step:step",))
+        case "messages":
+            yield c.Send(_SENT, room=1)
+            if len(state.message_keys) < 2:
+                yield c.Send(replace(_SENT, key="other"), room=1)
+            waiting = state.waits.get("message:note#1")
+            for deadline in [waiting.deadline] if waiting else [now, now + 10]:
+                yield c.Receive(attempt, "message:note#1", "note", deadline)
+            yield c.GiveUp(attempt, e.GaveUp("message:note#1", 1.0, 0))
+        case "output":
+            yield c.Emit(attempt, e.Emitted(1, (RESULT,), attempt))
+            yield c.Wait(attempt, e.Waiting("task:child#1", "its child asks"))
+            yield c.Join(attempt, "task:child#1")
+        case "unwinding":
+            yield c.Unwind(attempt, ("step:step",))
+            yield c.Interrupt(attempt, "crash", suspects=2) if state.crashes < 4 else c.Wake()
+        case "waiting":
+            yield from (c.FallDue(), c.Admit("one"), c.Adopt("retry"), c.Cancel(with_parent=True))
+
+
 _FROM_OUTSIDE = [
     c.Claim(None, "one"),
     c.Claim("one", "two"),
@@ -77,9 +130,10 @@ def _from_attempt(attempt, asked, keys, work):
     yield c.Interrupt(attempt, "shutdown")
 
 
-def _commands(state, keys, work):
+def _commands(state, keys, work, theme, now):
     asked = tuple(state.questions)
-    yield from _CREATE[: 1 if state.seq else None]
+    yield from _CREATE_FOR.get(theme, _CREATE)[: 1 if state.seq else None]
+    yield from _of_theme(theme, state, now)
     yield from _FROM_OUTSIDE
     for part in _subsets(asked):
         yield c.Answer({key: e.Json(e.encode(f"to {key}")) for key in (*part, "never asked")})
@@ -108,13 +162,25 @@ def _essence(state, now):
         tuple(map(left, state.sleeps.values())),
         state.cancel_requested,
         left(state.stop_by),
+        state.grace,
+        state.spec.unwind and state.attempt > 0,
+        state.waiting,
+        state.spec.queue,
+        state.parent,
+        tuple((each.failed, each.under_way) for each in state.tries.values()),
+        tuple(sorted(call for call in state.ended if not call.startswith("question"))),
+        tuple(state.cut_short),
+        tuple(left(each.deadline) for each in state.waits.values()),
+        state.unread,
+        len(state.message_keys),
+        state.output.count,
     )
 
 
 class Exploration:
     """Calls `check(state, command, now, decision)` for every move, and keeps the map."""
 
-    def __init__(self, check, *, questions, work):
+    def __init__(self, check, *, questions, work, theme=None):
         self.rows, self.tried, self.moves = set(), set(), 0
         self.states = {_essence(State("t"), 0.0): State("t")}
         self._ways_in = collections.defaultdict(set)
@@ -131,7 +197,7 @@ class Exploration:
             state, now = frontier.popleft()
             here = _essence(state, now)
             reach(here, state, now + AGES)
-            for command in _commands(state, KEYS[:questions], work):
+            for command in _commands(state, KEYS[:questions], work, theme, now):
                 decision = decide(state, command, now, "explorer")
                 try:
                     check(state, command, now, decision)

@@ -7,10 +7,11 @@ import pytest
 
 from callboard_statemachine import commands as c
 from callboard_statemachine import events as e
-from callboard_statemachine.state import Phase, State, evolve, fold
+from callboard_statemachine.fold import evolve, fold
+from callboard_statemachine.state import Phase, State
 from callboard_statemachine.table import TABLE, decide
 
-from .exploration import Exploration
+from .exploration import THEMES, Exploration
 
 HANDLER_RUNS = {Phase.RUNNING, Phase.ASKING, Phase.STOPPING}
 HANDLER_STOPPED = (c.Complete, c.Fail, c.Stop, c.Suspend, c.Interrupt)
@@ -30,19 +31,25 @@ def ends_once_when_its_handler_has_stopped(state, command, now, decision):
     if state.phase in HANDLER_RUNS and after.phase not in HANDLER_RUNS:
         assert isinstance(command, HANDLER_STOPPED) != (e.Abandoned in kinds)
     if e.Abandoned in kinds:
-        assert state.phase in HANDLER_RUNS
+        assert state.phase in HANDLER_RUNS or state.unwinds
         assert after.end is not None
         assert after.stop_by is not None
         assert isinstance(command, c.Abandon) or after.stop_by <= now
     if state.stop_by is not None:
         assert after.stop_by <= state.stop_by
-        assert after.phase is Phase.STOPPING or after.end is not None
+        assert after.phase is Phase.STOPPING or after.end is not None or state.unwinds
     assert after.cancel_requested >= state.cancel_requested
     match command:
+        case c.Cancel(with_parent=True) if state.spec.spared:
+            assert not kinds
         case c.Cancel(grace) if state.live:
             assert after.cancel_requested
-            if grace == 0 or state.phase not in HANDLER_RUNS:
+            if grace == 0 or not (state.phase in HANDLER_RUNS or state.unwinds):
                 assert after.phase is Phase.CANCELLED
+            elif state.unwinds and now < after.stop_by:
+                assert after.live
+        case c.Interrupt(cause="shutdown") if state.unwinds:
+            assert after.phase is Phase.QUEUED
         case c.Complete(result=result) if state.stop_by is None or state.cancel_requested:
             assert after.end == e.Completed(result)
         case c.Abandon() if state.phase is Phase.STOPPING:
@@ -81,10 +88,24 @@ def runs_again_only_if_asked(state, command, now, decision):
         if after.phase is Phase.QUEUED and not isinstance(command, c.Suspend):
             assert state.spec.resume or state.spec.retries
     assert after.failures <= after.spec.retries
-    assert after.crashes < 3 or after.end is not None
+    if after.crashes > state.crashes >= 2:
+        assert (after.end is not None) == (command.suspects == 1)
+    assert not (after.waiting and (after.attempt or after.holder))
     for name, result in state.steps.items():
         assert result is None or after.steps[name] == result
     assert state.sleeps.items() <= after.sleeps.items()
+
+
+def no_message_or_output_is_lost_or_doubled(state, command, now, decision):
+    after = decision.state
+    taken = [each for each in after.ended.values() if each.letter is not None]
+    assert after.unread == len(after.mailbox("note").letters)
+    assert after.unread + len(taken) == len(after.message_keys)
+    assert after.output.count == max(state.output.count, isinstance(command, c.Emit))
+    for call, ending in after.ended.items():
+        if ending.letter is not None:
+            assert call not in after.cut_short
+            assert ending.letter.at <= ending.event.deadline
 
 
 def check_rules(state, command, now, decision):
@@ -92,6 +113,7 @@ def check_rules(state, command, now, decision):
     if decision.records:
         assert tuple(type(record.event) for record in decision.records) == decision.row.events
         runs_again_only_if_asked(state, command, now, decision)
+        no_message_or_output_is_lost_or_doubled(state, command, now, decision)
     else:
         assert decision.state is state
         assert decision.row.then.reason
@@ -109,10 +131,15 @@ def check_map(*explorations):
     assert any(len(state.open) == 3 and state.crashes == 2 for state in states)
 
 
+def themes():
+    return [Exploration(check_rules, questions=1, work=False, theme=each) for each in THEMES]
+
+
 def test_every_move_keeps_the_rules_every_row_is_reached_and_every_state_can_end():
     check_map(
         Exploration(check_rules, questions=3, work=False),
         Exploration(check_rules, questions=1, work=True),
+        *themes(),
     )
 
 
@@ -120,7 +147,7 @@ def test_every_move_keeps_the_rules_every_row_is_reached_and_every_state_can_end
 @pytest.mark.timeout(600)
 def test_the_same_holds_with_three_questions_a_step_and_a_sleep_together():
     exploration = Exploration(check_rules, questions=3, work=True)
-    check_map(exploration)
+    check_map(exploration, *themes())
     print(f"\ntable: {len(exploration.states):,} states, {exploration.moves:,} moves")
 
 

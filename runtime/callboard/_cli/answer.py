@@ -76,7 +76,7 @@ def _parse(responses: str, state: State) -> dict[str, Any]:
     if not isinstance(given, dict) or given.keys().isdisjoint(state.open):
         raise InvalidInput(
             "RESPONSES must be an object from a question's key to its response."
-            f" Open now: {_keys(state.open)}."
+            f" Open now: {_keys(list(state.open))}."
         )
     return given
 

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from callboard_statemachine import events
 from callboard_statemachine.commands import Command, Create
+from callboard_statemachine.maps import EMPTY
 from callboard_statemachine.state import State
 from callboard_statemachine.table import Decision, decide
 from callboard_storage.errors import LogDamaged, LogError
@@ -85,7 +86,7 @@ class Router:
             if task in self._states:
                 self._publish(state)
             elif state.end is not None and state.seq > WORTH_CACHING:
-                self._finished[task] = replace(state, steps={}, sleeps={})
+                self._finished[task] = replace(state, steps=EMPTY, sleeps=EMPTY, ended=EMPTY)
                 if len(self._finished) > CACHED_TASKS:
                     del self._finished[next(iter(self._finished))]
         return state

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, TypeAlias
 import attrs
 
 from callboard_statemachine.events import Record
-from callboard_statemachine.state import Phase, fold
+from callboard_statemachine.fold import fold
+from callboard_statemachine.state import Phase
 from callboard_statemachine.table import Decision, Row
 from callboard_storage.sqlite.log import Log
 

@@ -9,7 +9,8 @@ import msgspec
 
 from callboard_statemachine import events as e
 from callboard_statemachine.events import Json, Record
-from callboard_statemachine.state import HANDLED, Phase, State, evolve
+from callboard_statemachine.fold import evolve
+from callboard_statemachine.state import HANDLED, Phase, State
 from callboard_storage.errors import LogDamaged
 from callboard_storage.sqlite.locks import pid_of
 

@@ -7,7 +7,8 @@ import attrs
 from callboard_statemachine import commands as c
 from callboard_statemachine import events as e
 from callboard_statemachine.events import Record
-from callboard_statemachine.state import State, evolve
+from callboard_statemachine.fold import evolve
+from callboard_statemachine.state import State
 from callboard_statemachine.table import decide
 from callboard_storage.errors import LogDamaged, LogError
 from callboard_storage.sqlite import audit, maintenance
@@ -132,6 +133,7 @@ def _commands_behind(state: State, record: Record) -> Iterator[c.Command]:
     attempt = state.attempt
     match event := record.event:
         case e.Created():
+            yield c.Create(event, inherits=(e.Earlier(0, "", e.Woke(())),))
             yield c.Create(event, start=True)
             yield c.Create(event)
         case e.Claimed(holder):
@@ -148,21 +150,46 @@ def _commands_behind(state: State, record: Record) -> Iterator[c.Command]:
         case e.Withdrawn(keys, reason):
             yield c.Withdraw(attempt, keys, reason)
         case e.StepBegun(name):
-            yield c.BeginStep(attempt, name)
+            yield c.BeginStep(attempt, name, event.once)
         case e.StepRecorded(name, result, began_at):
             yield c.RecordStep(attempt, name, result, began_at)
         case e.SleepBegun(name):
             yield c.Sleep(attempt, name, 0.0)
+        case e.StepFailed(name):
+            yield c.FailStep(attempt, event, state.tries_of(name).failed)
+        case e.Woke(names):
+            yield c.Wake()
+            yield from (c.EndSleep(attempt, name) for name in names)
+        case e.Joined(call):
+            yield c.Join(attempt, call)
+        case e.Waiting():
+            yield c.Wait(attempt, event)
+        case e.GaveUp():
+            yield c.GiveUp(attempt, event)
+        case e.Unwound(calls):
+            yield c.Unwind(attempt, calls)
+        case e.Sent():
+            yield c.Send(event, room=state.unread + 1)
+        case e.Received(call, name, missed=missed):
+            yield c.Receive(attempt, call, name, 0.0 if missed else None)
+        case e.Emitted():
+            yield c.Emit(attempt, event)
+        case e.FellDue():
+            yield c.FallDue()
+        case e.Admitted(holder):
+            yield c.Admit(holder)
+        case e.Adopted(parent):
+            yield c.Adopt(parent)
         case e.CaughtUp():
             yield c.CatchUp(attempt)
         case e.Suspended():
             yield c.Suspend(attempt, {})
         case e.AttemptFailed():
             yield c.Fail(attempt, e.Error(0, ""), unexpected=True)
-        case e.Interrupted(cause):
-            yield c.Interrupt(attempt, cause)
-        case e.CancelRequested(deadline):
-            yield c.Cancel(deadline - record.at)
+        case e.Interrupted(cause, suspects):
+            yield c.Interrupt(attempt, cause, suspects)
+        case e.CancelRequested(deadline, grace):
+            yield c.Cancel(deadline - record.at if grace is None else grace)
         case e.TimedOut():
             yield c.Expire()
         case e.Abandoned():

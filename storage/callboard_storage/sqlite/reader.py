@@ -8,7 +8,8 @@ from types import EllipsisType
 from typing import Any
 
 from callboard_statemachine.events import Record, encode
-from callboard_statemachine.state import State, evolve
+from callboard_statemachine.fold import evolve
+from callboard_statemachine.state import State
 
 from ..errors import LogDamaged, damaged, explain
 from .rows import COLUMNS, record_of

@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from callboard_statemachine.events import Record, encode
-from callboard_statemachine.state import State, evolve
+from callboard_statemachine.fold import evolve
+from callboard_statemachine.state import State
 
 from ..errors import LogError, explain
 from . import schema

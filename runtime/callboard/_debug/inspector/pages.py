@@ -10,7 +10,8 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
-from callboard_statemachine.state import State, Status, fold
+from callboard_statemachine.fold import fold
+from callboard_statemachine.state import State, Status
 from callboard_storage.errors import LogDamaged
 
 from ..._core.errors import InvalidInput, UnknownTask

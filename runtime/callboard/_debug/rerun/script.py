@@ -14,7 +14,8 @@ from msgspec.structs import replace
 
 from callboard_statemachine import events as e
 from callboard_statemachine.events import Record
-from callboard_statemachine.state import State, fold
+from callboard_statemachine.fold import fold
+from callboard_statemachine.state import State
 
 from ..._core.config import LONGEST
 from ..sources import Source

@@ -137,8 +137,9 @@ def _unless_it_gave_up(run: Run) -> Finding | None:
     waited = run.trail.call.gave_up_after
     if waited is None or run.ended or not run.state.open:
         return None
+    key = next(iter(run.state.open))
     return "stops", (
-        f"The rerun stops at the question {run.state.open[0]!r}. On record the handler gave up on a"
+        f"The rerun stops at the question {key!r}. On record the handler gave up on a"
         f" question after {duration(waited)}, by a timer of its own, which a rerun cannot move."
     )
 
@@ -233,8 +234,8 @@ def _doing(run: Run) -> str:
     if held := [visit for visit in run.trail.unrecorded() if visit.held]:
         return f"comes to {held[0]}, which is not on record and was not run"
     if state.open:
-        text = question_text(state.questions[state.open[0]].request)
-        return f"waits for an answer to {state.open[0]!r} ({text})"
+        key = next(iter(state.open))
+        return f"waits for an answer to {key!r} ({question_text(state.questions[key].request)})"
     if sleeps := [name for name, until in state.sleeps.items() if until > state.updated_at]:
         return f"waits for the sleep {sleeps[-1]!r}"
     return "waits for another task"
