@@ -25,7 +25,8 @@ def tamper(log, sql, *, past_the_triggers=False):
 
 
 def contents(log):
-    tables = [query(log, f"SELECT * FROM {table} ORDER BY 1") for table in ("events", "tasks")]
+    names = ("events", "tasks", "queued")
+    tables = [query(log, f"SELECT * FROM {table} ORDER BY 1") for table in names]
     return tables, query(log, "SELECT name, sql FROM sqlite_master ORDER BY 1")
 
 
@@ -59,9 +60,9 @@ def replaced(event):
     ],
 )
 def test_the_first_bad_event_is_named_and_is_left_as_it_is(night, ids, change, message):
-    tamper(
-        night, f"{change} WHERE task = '{ids['deploy']}' AND seq IN (4, 11)", past_the_triggers=True
-    )
+    which = f"WHERE task = '{ids['deploy']}' AND seq IN (4, 11)"
+    unchecked = f"UPDATE events SET checksum = NULL {which}"  # as release 1.0 writes them
+    tamper(night, f"{unchecked}; {change} {which}", past_the_triggers=True)
     before = night.read_bytes()
     for options in ([], ["--repair"]):
         ran = attempt("verify", night, *options)
@@ -89,6 +90,8 @@ def test_the_first_bad_event_is_named_and_is_left_as_it_is(night, ids, change, m
         ("DROP INDEX tasks_keyed", "tasks_keyed is missing"),
         ("DROP TRIGGER events_are_never_updated", "events_are_never_updated is missing"),
         ("DROP TABLE tasks", "tasks is missing"),
+        ("DROP TABLE queued", "queued is missing"),
+        ("INSERT INTO queued SELECT id, 'q', name, 0, '', 1 FROM tasks", "index of queues"),
     ],
 )
 def test_repair_rebuilds_the_indexes_from_the_events(night, change, message):

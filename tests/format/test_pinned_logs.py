@@ -11,7 +11,7 @@ from mcp.types import ElicitResult
 from callboard._debug.sources import open_source
 from callboard._debug.verify import verify
 from callboard.mcp import TasksClient
-from callboard_statemachine.events import Event
+from callboard_statemachine.events import Format1
 from callboard_statemachine.fold import fold
 from callboard_statemachine.state import Phase
 from callboard_storage.sqlite.schema import FORMAT
@@ -40,14 +40,14 @@ def test_log_is_sound(log):
     assert problems(log) == []
 
 
-def test_newest_log_has_every_phase_and_every_kind_of_event(tmp_path):
-    log = shutil.copy(Path(__file__).with_name(f"format-{FORMAT}.db"), tmp_path)
+def test_first_log_has_every_phase_and_every_kind_of_event(tmp_path):
+    log = shutil.copy(Path(__file__).with_name("format-1.db"), tmp_path)
     with open_source(log) as source:
         histories = {task: source.reader.records(task) for task in source.reader.page(limit=100)}
 
     assert {fold(*each).phase for each in histories.items()} == set(Phase) - {Phase.NEW}
     kinds = {type(record.event) for history in histories.values() for record in history}
-    assert kinds == set(get_args(Event))
+    assert kinds == set(get_args(Format1))
 
 
 async def test_finished_tasks_read_as_they_ended(log):

@@ -20,7 +20,9 @@ def layout(log):
     return query(log, "SELECT name, sql FROM sqlite_master ORDER BY name")
 
 
-@pytest.mark.parametrize("column", ["position", "task", "seq", "at", "by", "kind", "data"])
+@pytest.mark.parametrize(
+    "column", ["position", "task", "seq", "at", "by", "kind", "data", "checksum"]
+)
 def test_event_cannot_be_updated(opened, log, column):
     write(opened, created("a"))
     with pytest.raises(sqlite3.IntegrityError, match="append-only"):
@@ -37,7 +39,7 @@ def test_event_cannot_be_deleted_without_its_task(opened, log):
 
 def test_sequence_number_cannot_be_used_twice_in_a_task(opened, log):
     write(opened, created("a"))
-    copy = "INSERT INTO events SELECT NULL, ?, seq, at, by, kind, data FROM events WHERE seq = 2"
+    copy = "INSERT INTO events SELECT NULL, ?, seq, at, by, kind, data, 0 FROM events WHERE seq = 2"
     with pytest.raises(sqlite3.IntegrityError, match=r"UNIQUE.*events\.task, events\.seq"):
         query(log, copy, "a")
     query(log, copy, "b")
@@ -61,13 +63,14 @@ def test_migration_runs_once_and_reopening_changes_nothing(log):
         assert kinds(opened, "a") == ["created", "started"]
     assert log.read_bytes() == before
     assert query(log, "SELECT migration_set, name FROM _sqlite_migrations") == [
-        ("callboard", "format_1")
+        ("callboard", "format_1"),
+        ("callboard", "format_2"),
     ]
 
 
 def test_migration_that_fails_halfway_leaves_nothing_and_can_be_run_again(log, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(schema, "_FORMAT_1", (*schema._FORMAT_1[:3], "SELECT * FROM missing"))
+        patch.setitem(schema.FORMATS, 2, (*schema.FORMATS[2][:3], "SELECT * FROM missing"))
         with pytest.raises(LogError, match="missing"):
             Log(log)
     assert (layout(log), query(log, "PRAGMA user_version")) == ([], [(0,)])

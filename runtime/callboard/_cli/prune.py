@@ -32,7 +32,7 @@ def prune(log: Path, older_than: float | None, dry_run: bool, as_json: bool) -> 
     with open_log(log) as source:  # which refuses a missing file, where `Log` would create it
         count = sum(map(len, maintenance.prunable(source.reader, now, older_than)))
     if count and not dry_run:
-        with Log(log) as writable:
+        with Log(log, migrate=False) as writable:
             batches = maintenance.prunable(writable.reader, now, older_than)
             count = sum(maintenance.remove(writable, batch) for batch in batches)
     if as_json:

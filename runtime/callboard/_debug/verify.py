@@ -12,7 +12,7 @@ from callboard_statemachine.state import State
 from callboard_statemachine.table import decide
 from callboard_storage.errors import LogDamaged, LogError
 from callboard_storage.sqlite import audit, maintenance
-from callboard_storage.sqlite.schema import index_row
+from callboard_storage.sqlite.schema import index_row, queued_row
 
 from .sources import Source
 
@@ -52,9 +52,8 @@ def verify(source: Source, advance: Callable[[int], object] = lambda events: Non
     if "events" in missing:
         return Report(problems=[Problem("the table of events is missing")])
     report.problems += [Problem(f"{name} is missing", repairable=True) for name in missing]
-    indexed = "tasks" not in missing
     try:
-        for stored in audit.stored_tasks(source.reader, indexed=indexed):
+        for stored in audit.stored_tasks(source.reader):
             report.tasks += 1
             report.events += len(stored.records)
             if problem := _check(stored):
@@ -92,6 +91,8 @@ def _check(stored: audit.Stored) -> Problem | None:
         if found != due:
             message = f"the index has {column} {found!r}, and the events say {due!r}"
             return Problem(message, stored.task, repairable=True)
+    if stored.queued_row != queued_row(state):
+        return Problem("the index of queues is wrong about it", stored.task, repairable=True)
     return None
 
 

@@ -8,7 +8,7 @@ from callboard_statemachine.events import Record
 
 from . import schema
 from .reader import Reader
-from .rows import COLUMNS, record_of
+from .rows import COLUMNS, EVENTS, record_of
 
 PAGE = 5000
 INDEX_COLUMNS = (
@@ -24,6 +24,7 @@ class Stored(NamedTuple):
     records: list[Record]
     unreadable: tuple[int, str] | None  # its number, and why
     index_row: tuple[object, ...] | None
+    queued_row: tuple[object, ...] | None
 
 
 def count_events(reader: Reader) -> int:
@@ -35,18 +36,16 @@ def structural_faults(reader: Reader) -> list[str]:
     return [line for (line,) in reader.rows("PRAGMA integrity_check(10)") if line != "ok"]
 
 
-def missing_parts(reader: Reader) -> list[str]:
-    """The tables, indexes and triggers that the format has and this file lacks."""
+def missing_parts(reader: Reader) -> dict[str, str]:
+    """The tables, indexes and triggers that the file's format has and it lacks, with their SQL."""
     found = {name for (name,) in reader.rows("SELECT name FROM sqlite_master")}
-    return [name for name in schema_parts() if name not in found]
+    formats = itertools.islice(schema.FORMATS.values(), schema.applied(reader.rows))
+    creations = [sql for sql in itertools.chain(*formats) if sql.startswith("CREATE")]
+    parts = {sql.replace(" UNIQUE ", " ", 1).split()[2]: sql for sql in creations}
+    return {name: sql for name, sql in parts.items() if name not in found}
 
 
-def schema_parts() -> dict[str, str]:
-    """The statement that makes each table, index and trigger, by name."""
-    return {sql.replace(" UNIQUE ", " ", 1).split()[2]: sql for sql in schema._FORMAT_1}
-
-
-def stored_tasks(reader: Reader, *, indexed: bool = True) -> Iterator[Stored]:
+def stored_tasks(reader: Reader) -> Iterator[Stored]:
     """Every task in order of id, each as of one moment.
 
     No transaction spans two pages, so a slow reader does not make a live log's WAL grow.
@@ -55,26 +54,34 @@ def stored_tasks(reader: Reader, *, indexed: bool = True) -> Iterator[Stored]:
     while True:
         sql = "SELECT task FROM events WHERE task > ? ORDER BY task LIMIT 1 OFFSET ?"
         last = next((task for (task,) in reader.rows(sql, [after, PAGE])), None)
-        yield from _between(reader, after, last, indexed)
+        yield from _between(reader, after, last)
         if last is None:
             return
         after = last
 
 
-def _between(reader: Reader, after: str, last: str | None, indexed: bool) -> Iterator[Stored]:
-    # One statement reads events and index rows, so that no commit can come between them.
-    padding = ", NULL" * (len(INDEX_COLUMNS) - 6)
-    sql = (
-        f"SELECT 1, task, {COLUMNS}, CAST(kind AS BLOB){padding} FROM events"
-        " WHERE task > ? AND task <= coalesce(?, x'')"  # a blob sorts after any text
-    )
-    if indexed:
-        sql += " UNION ALL SELECT 0, * FROM tasks WHERE id > ? AND id <= coalesce(?, x'')"
-    rows = sorted(reader.rows(sql, [after, last] * (1 + indexed)), key=lambda row: row[1])
-    for task, group in itertools.groupby(rows, key=lambda row: row[1]):
+def _between(reader: Reader, after: str, last: str | None) -> Iterator[Stored]:
+    # One statement reads all the tables, so that no commit can come between them.
+    tables = {name for (name,) in reader.rows("SELECT name FROM sqlite_master")}
+    width = len(INDEX_COLUMNS)
+    events = f"task, {COLUMNS}, checksum, CAST(kind AS BLOB){', NULL' * (width - 7)} FROM {EVENTS}"
+    queries = {
+        "events": f"{events} WHERE task > ? AND task",
+        "tasks": "* FROM tasks WHERE id > ? AND id",
+        "queued": f"*{', NULL' * (width - 6)} FROM queued WHERE task > ? AND task",
+    }
+    parts = [  # a blob sorts after any text
+        f"SELECT '{table}', {sql} <= coalesce(?, x'')"
+        for table, sql in queries.items()
+        if table in tables
+    ]
+    rows = reader.rows(" UNION ALL ".join(parts), [after, last] * len(parts))
+    for task, group in itertools.groupby(sorted(rows, key=lambda row: row[1]), lambda row: row[1]):
         own = list(group)
-        index_row = next((row[1:] for row in own if not row[0]), None)
-        yield Stored(task, *_decoded(task, [row[2:7] for row in own if row[0]]), index_row)
+        records, unreadable = _decoded(task, [row[2:8] for row in own if row[0] == "events"])
+        index_row = next((row[1:] for row in own if row[0] == "tasks"), None)
+        queued_row = next((row[1:7] for row in own if row[0] == "queued"), None)
+        yield Stored(task, records, unreadable, index_row, queued_row)
 
 
 def _decoded(task: str, rows: list[Any]) -> tuple[list[Record], tuple[int, str] | None]:

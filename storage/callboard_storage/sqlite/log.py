@@ -14,19 +14,25 @@ from typing import Self, TypeVar
 
 import msgspec
 
-from callboard_statemachine.events import encode
 from callboard_statemachine.state import State
 from callboard_statemachine.table import Decision
 
 from ..errors import LogError, explain, is_busy
+from ..store import Append, Cursor
 from . import locks, schema
 from .reader import Reader, json_list
+from .rows import row_of
+from .volume import Volume
 
 T = TypeVar("T")
 
 WAL_SIZE_LIMIT = 8 * 2**20  # what the WAL shrinks back to after a long reader made it grow
 
 _INSERT_EVENTS = (
+    "INSERT INTO events (task, seq, at, by, kind, data, checksum) VALUES {}",
+    "(?, ?, ?, ?, ?, CAST(? AS TEXT), ?)",
+)
+_INSERT_FORMAT_1_EVENTS = (
     "INSERT INTO events (task, seq, at, by, kind, data) VALUES {}",
     "(?, ?, ?, ?, ?, CAST(? AS TEXT))",
 )
@@ -34,9 +40,15 @@ _UPSERT_TASKS = (
     "INSERT INTO tasks VALUES {} ON CONFLICT (id) DO UPDATE SET"
     " updated_at = excluded.updated_at, seq = excluded.seq, status = excluded.status,"
     " holder = excluded.holder, cancelling = excluded.cancelling, due_at = excluded.due_at,"
-    " expires_at = excluded.expires_at",
+    " expires_at = excluded.expires_at, parent = excluded.parent",
     "(?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
 )
+_UPSERT_QUEUED = (
+    "INSERT INTO queued VALUES {} ON CONFLICT (task) DO UPDATE SET admitted = excluded.admitted"
+    " WHERE admitted != excluded.admitted",
+    "(?, ?, ?, ?, ?, ?)",
+)
+_IN_LIST = "IN (SELECT value FROM json_each(?))"
 
 # Kept here so that a forked child never finalises, and so closes, its parent's connections.
 _open_logs: dict["Log", int] = {}
@@ -49,7 +61,7 @@ class Busy(Exception):
 class Log:
     """A log that is open for writing. Opening and closing block; do them on a thread."""
 
-    def __init__(self, path: str | os.PathLike[str]) -> None:
+    def __init__(self, path: str | os.PathLike[str], *, migrate: bool = True) -> None:
         self.path = Path(os.path.realpath(path))  # so that every name for it finds the same locks
         others = _open_logs.copy()  # since other threads open and close logs too
         if any(log.path == self.path and pid != os.getpid() for log, pid in others.items()):
@@ -59,7 +71,7 @@ class Log:
             )
         try:
             with contextlib.ExitStack() as undo:
-                self._open(undo)
+                self._open(undo, migrate)
                 undo.pop_all()
         except (sqlite3.Error, OSError) as error:
             raise explain(self.path, error) from error
@@ -72,43 +84,57 @@ class Log:
         undo.callback(connection.close)
         return connection
 
-    def _open(self, undo: contextlib.ExitStack) -> None:
+    def _open(self, undo: contextlib.ExitStack, migrate: bool) -> None:
         if not self.path.parent.is_dir():
             raise LogError(f"{self.path} cannot be created: its folder does not exist.")
-        if self.path.exists():  # someone else's file must get no lock folder beside it
-            with contextlib.ExitStack() as probe:
-                schema.format_of(self._connect(probe), self.path)
-
         folder = locks.folder_of(self.path)
+        if self.path.exists() and not folder.exists():
+            self._recognise()  # someone else's file must get no lock folder beside it
         folder.mkdir(mode=0o700, exist_ok=True)
         # SQLite before 3.51.3 can corrupt a WAL database when two connections write or checkpoint
         # in the same instant, so this lock surrounds every commit, checkpoint and close.
         self._lock = undo.enter_context(contextlib.closing(locks.FileLock(folder / "write")))
-        with locks.waiting_for(self._lock, self.path):
-            # Only a new file is opened here: closing an existing one would drop SQLite's locks.
-            with contextlib.suppress(FileExistsError):
-                os.close(os.open(self.path, os.O_CREAT | os.O_EXCL, 0o600))
-            self._writer = self._connect(undo)
-            found = schema.format_of(self._writer, self.path)
-            if found == 0:
-                self.path.chmod(0o600)
-            if self._writer.execute("PRAGMA journal_mode = WAL").fetchone() != ("wal",):
-                raise LogError(f"{self.path} cannot use WAL mode. Keep it on a local disk.")
-            self._writer.execute("PRAGMA synchronous = FULL")
-            self._writer.execute("PRAGMA fullfsync = ON")  # on macOS, fsync alone is not durable
-            self._writer.execute("PRAGMA cache_spill = OFF")  # staging must not touch the disk
-            self._writer.execute(f"PRAGMA journal_size_limit = {WAL_SIZE_LIMIT}")
-            if found < schema.FORMAT:
-                schema.migrate(self._writer)
-            self._writer.execute("PRAGMA busy_timeout = 0")
-
-            self.reader = Reader(self.path, self._connect(undo))
-            self.scanner = Reader(self.path, self._connect(undo))  # for long queries on a thread
+        self._writing = False
+        with locks.waiting_for(self._lock, self.path), contextlib.ExitStack() as connections:
+            self._open_writer(connections, migrate)
+            self.reader = Reader(self.path, self._connect(connections))
+            self.scanner = Reader(self.path, self._connect(connections))  # for use on a thread
             [(self._seen,)] = self.reader.rows(f"SELECT {_LAST_POSITION}")
             self._staged = range(0)
+            self._volume = Volume(self.path)
             self.secret = locks.shared_secret(self.path)
             locks.sweep(self.path)
+            self._old_holder = self._find_old_holder()
+            self._gate_open = self._format > 1 and self._old_holder is None
+            self._writer.execute("PRAGMA busy_timeout = 0")
             self.holder = locks.Holder(folder)
+            connections.pop_all()
+
+    def _recognise(self) -> None:
+        # A connection that can write would checkpoint, as it closes, the WAL that a crash left.
+        # One that cannot would leave a WAL behind where there was none.
+        mode = "ro" if os.path.exists(f"{self.path}-wal") else "rw"
+        uri = f"{self.path.as_uri()}?mode={mode}"
+        with contextlib.closing(sqlite3.connect(uri, locks.PATIENCE, uri=True)) as connection:
+            schema.format_of(connection, self.path)
+
+    def _open_writer(self, undo: contextlib.ExitStack, migrate: bool) -> None:
+        # Only a new file is opened here: closing an existing one would drop SQLite's locks.
+        with contextlib.suppress(FileExistsError):
+            os.close(os.open(self.path, os.O_CREAT | os.O_EXCL, 0o600))
+        self._writer = self._connect(undo)
+        self._format = schema.format_of(self._writer, self.path)
+        if self._format == 0:
+            self.path.chmod(0o600)
+        if self._writer.execute("PRAGMA journal_mode = WAL").fetchone() != ("wal",):
+            raise LogError(f"{self.path} cannot use WAL mode. Keep it on a local disk.")
+        self._writer.execute("PRAGMA synchronous = FULL")
+        self._writer.execute("PRAGMA fullfsync = ON")  # on macOS, fsync alone is not durable
+        self._writer.execute("PRAGMA cache_spill = OFF")  # staging must not touch the disk
+        self._writer.execute(f"PRAGMA journal_size_limit = {WAL_SIZE_LIMIT}")
+        if self._format == 0 or (migrate and self._format < schema.FORMAT):
+            schema.migrate(self._writer)
+            self._format = schema.FORMAT
 
     def __enter__(self) -> Self:
         return self
@@ -117,8 +143,11 @@ class Log:
         self.close()
 
     def close(self) -> None:
-        """Close the log, and release this holder."""
+        """Close the log, and release this holder. A second call does nothing."""
+        if self not in _open_logs:
+            return
         with contextlib.ExitStack() as stack:
+            stack.callback(_open_logs.pop, self)
             stack.callback(self.holder.release)
             stack.callback(self._lock.close)
             # If the lock's owner is stuck, its connection is open, so ours will not checkpoint.
@@ -127,13 +156,50 @@ class Log:
             self.reader.close()
             self.scanner.close()
             self._writer.close()
-        del _open_logs[self]
 
     def is_alive(self, holder: str) -> bool:
         return locks.is_alive(self.path, holder)
 
+    def has_queues(self) -> bool:
+        """Whether the file has the tables of format 2, which another process may add any time."""
+        if self._format == 1:
+            self._format = schema.applied(self.reader.rows)
+        return self._format > 1
+
+    def outdated(self) -> str | None:
+        """Why only what release 1.0 understands may be written. Once None, it stays so."""
+        if self._gate_open:
+            return None
+        with contextlib.suppress(Busy, LogError):
+            if self.has_queues() and not (self._old_holder and self.is_alive(self._old_holder)):
+                self._old_holder = self._transaction(self._find_old_holder)
+                Log.commit(self)  # it is empty, unless 1.0 had set the format's number back
+                self._gate_open = self._old_holder is None
+        if self._gate_open:
+            return None
+        if self._old_holder is None:
+            return f"{self.path} is still in format 1. Open it with a board, which upgrades it."
+        return (
+            f"Process {locks.pid_of(self._old_holder)} has {self.path} open with Callboard 1.0."
+            " Upgrade or stop that process first."
+        )
+
+    def _find_old_holder(self) -> str | None:
+        """With the write lock held. If there is none, the format's number keeps out any other."""
+        holder = locks.unmarked_holder(self.path)
+        if holder is None and self._user_version() < self._format:
+            self._writer.execute(f"PRAGMA user_version = {self._format}")
+        return holder
+
+    def _user_version(self) -> int:
+        return int(self._writer.execute("PRAGMA user_version").fetchone()[0])
+
     def news(self) -> list[str] | None:
+        return self.changes()
+
+    def changes(self) -> list[str] | None:
         """The tasks that others changed since the last call, or None if pruning hides which."""
+        self._volume.check_files()
         seen = self._seen
         [(last, count, tasks)] = self.reader.rows(
             f"SELECT {_LAST_POSITION}, count(*), json_group_array(DISTINCT task)"
@@ -143,17 +209,15 @@ class Log:
         self._seen = last
         return msgspec.json.decode(tasks, type=list[str]) if count == last - seen else None
 
-    def stage(self, decisions: Sequence[Decision]) -> set[str]:
-        """Stage decisions, one per task, for `commit`. Raises `Busy` rather than wait.
-
-        Returns the tasks that were left out: those with a newer event than the decision knew of,
-        and new ones whose start key is taken.
-        """
-        return self._transaction(self._append, decisions)
+    def stage(
+        self, appends: Sequence[Append | Decision], cursors: Sequence[Cursor] = ()
+    ) -> set[str]:
+        """Stage what `Store.append` commits, and return who lost. It may raise `Busy`."""
+        return self._transaction(lambda: self._append(appends, cursors))
 
     def stage_removal(self, tasks: Collection[str]) -> int:
         """Stage the removal of those of `tasks` that have ended, and return how many they are."""
-        return self._transaction(self._remove, tasks)
+        return self._transaction(lambda: self._remove(tasks))
 
     def stage_barrier(self) -> None:
         """Stage a write that changes nothing.
@@ -161,7 +225,8 @@ class Log:
         A commit that reported an error may still lie whole in the WAL and come back after a crash.
         The next commit overwrites it.
         """
-        self._transaction(self._writer.execute, f"PRAGMA user_version = {schema.FORMAT}")
+        execute = self._writer.execute
+        self._transaction(lambda: execute(f"PRAGMA user_version = {self._user_version()}"))
 
     def commit(self) -> None:
         """Put what is staged on disk. If this raises, the outcome is unknown."""
@@ -172,48 +237,84 @@ class Log:
             raise explain(self.path, error) from error
         if self._staged.start == self._seen + 1:
             self._seen = self._staged.stop - 1
-        self._lock.release()
+        self._finish()
 
     def abort(self) -> None:
-        """Drop what is staged."""
-        with contextlib.suppress(sqlite3.Error):
-            self._writer.rollback()
-        self._lock.release()
+        """Drop what is staged, if anything is."""
+        if self._writing:
+            with contextlib.suppress(sqlite3.Error):
+                self._writer.rollback()
+            self._finish()
 
-    def _transaction(self, write: Callable[..., T], argument: object) -> T:
+    def _finish(self) -> None:
+        if self._volume.tight:
+            with contextlib.suppress(sqlite3.Error):
+                self._writer.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
+        self._lock.release()
+        self._writing = False
+
+    def _transaction(self, write: Callable[[], T]) -> T:
+        self._volume.check_files()
         try:
-            if not self._lock.try_acquire():
+            if self._writing or not self._lock.try_acquire():
                 raise Busy
         except OSError as error:
             raise explain(self.path, error) from error
         try:
-            self._staged = range(0)
+            self._writing, self._staged = True, range(0)
             self._writer.execute("BEGIN IMMEDIATE")
-            return write(argument)
+            return write()
         except BaseException as error:
             self.abort()
-            if isinstance(error, sqlite3.Error):
-                raise (Busy() if is_busy(error) else explain(self.path, error)) from error
+            if isinstance(error, sqlite3.Error) and is_busy(error):
+                raise Busy from error
+            if isinstance(error, sqlite3.Error | OSError):
+                raise explain(self.path, error) from error
             raise
 
-    def _append(self, decisions: Sequence[Decision]) -> set[str]:
-        heads = self._heads([each.state.id for each in decisions if each.records[0].seq > 1])
-        losers: set[str] = set()
+    def _append(self, appends: Sequence[Append | Decision], cursors: Sequence[Cursor]) -> set[str]:
+        moved = {cursor.name for cursor in cursors if self._move(cursor)}
+        losers = {cursor.name for cursor in cursors} - moved
+        heads = self._heads([each.state.id for each in appends if each.records[0].seq > 1])
         keys: set[str] = set()
+        states: list[State] = []
         events: list[tuple[object, ...]] = []
-        tasks: list[tuple[object, ...]] = []
-        for decision in decisions:
-            state, expected = decision.state, decision.records[0].seq - 1
-            if heads.get(state.id, 0) != expected or (not expected and self._taken(state, keys)):
+        for each in appends:
+            state, expected = each.state, each.records[0].seq - 1
+            under = getattr(each, "under", None)
+            if (
+                (under is not None and under not in moved)
+                or (heads.get(state.id) or 0) != expected
+                or (not expected and self._taken(state, keys))
+            ):
                 losers.add(state.id)
-                continue
-            tasks.append(schema.index_row(state))
-            for r in decision.records:
-                events.append((r.task, r.seq, r.at, r.by, r.event.kind(), encode(r.event)))
-        self._insert(_UPSERT_TASKS, tasks)
-        last = self._insert(_INSERT_EVENTS, events)
+            else:
+                states.append(state)
+                events += map(row_of, each.records)
+        self._index(states)
+        if self.has_queues():
+            last = self._insert(_INSERT_EVENTS, events)
+        else:
+            last = self._insert(_INSERT_FORMAT_1_EVENTS, [row[:-1] for row in events])
         self._staged = range(last + 1 - len(events), last + 1)
+        self._volume.check_room(self._writer)
         return losers
+
+    def _move(self, cursor: Cursor) -> bool:
+        sql = (
+            "INSERT OR REPLACE INTO cursors SELECT :name, :version, :value"
+            " WHERE coalesce((SELECT version FROM cursors WHERE name = :name), 0) = :version - 1"
+        )
+        return self._writer.execute(sql, cursor._asdict()).rowcount > 0
+
+    def _index(self, states: list[State]) -> None:
+        self._insert(_UPSERT_TASKS, [schema.index_row(state) for state in states])
+        if queued := [state for state in states if state.spec.queue is not None]:
+            self._insert(_UPSERT_QUEUED, list(filter(None, map(schema.queued_row, queued))))
+            if ended := [state.id for state in queued if not state.live]:
+                self._writer.execute(
+                    f"DELETE FROM queued WHERE task {_IN_LIST}", [json_list(ended)]
+                )
 
     def _heads(self, tasks: list[str]) -> dict[str, int | None]:
         if not tasks:
@@ -226,10 +327,9 @@ class Log:
         return msgspec.json.decode(heads, type=dict[str, int | None])
 
     def _taken(self, state: State, in_batch: set[str]) -> bool:
-        spec = state.spec
-        if spec.key is None:
+        key = schema.key_of(state)
+        if key is None:
             return False
-        key = schema.scoped_key(spec.owner, spec.name, spec.parent, spec.key)
         if key in in_batch:
             return True
         in_batch.add(key)
@@ -254,9 +354,8 @@ class Log:
             " IN ('completed', 'failed', 'cancelled')",
             [json_list(tasks)],
         ).fetchone()
-        chosen = "IN (SELECT value FROM json_each(?))"
-        removed = self._writer.execute(f"DELETE FROM tasks WHERE id {chosen}", [ended]).rowcount
-        self._writer.execute(f"DELETE FROM events WHERE task {chosen}", [ended])
+        removed = self._writer.execute(f"DELETE FROM tasks WHERE id {_IN_LIST}", [ended]).rowcount
+        self._writer.execute(f"DELETE FROM events WHERE task {_IN_LIST}", [ended])
         return removed
 
 

@@ -50,9 +50,8 @@ def remove(log: Log, tasks: Sequence[str]) -> int:
 def restore_schema(path: Path) -> None:
     """Make the tables, indexes and triggers that are missing, and refill SQLite's own."""
     with _transaction(path) as connection:
-        parts = audit.schema_parts()
-        for name in audit.missing_parts(Reader(path, connection)):
-            connection.execute(parts[name])
+        for statement in audit.missing_parts(Reader(path, connection)).values():
+            connection.execute(statement)
         connection.execute("REINDEX")
 
 
@@ -62,13 +61,7 @@ def rebuild_index(path: Path, tasks: Sequence[str]) -> None:
         with _transaction(path) as connection:
             reader = Reader(path, connection)
             for task in tasks[start : start + BATCH]:
-                state = reader.catch_up(State(task))
-                connection.execute("DELETE FROM tasks WHERE id = ?", [task])
-                if state.seq:
-                    row = schema.index_row(state)
-                    # Another row can have this start key only by mistake, and is rebuilt in turn.
-                    marks = ", ".join("?" * len(row))
-                    connection.execute(f"INSERT OR REPLACE INTO tasks VALUES ({marks})", row)
+                schema.reindex(connection, reader.catch_up(State(task)))
         time.sleep(PAUSE)
 
 
@@ -92,6 +85,7 @@ def _transaction(path: Path) -> Iterator[sqlite3.Connection]:
             ) as connection,
         ):
             connection.execute("PRAGMA synchronous = FULL")
+            connection.execute("PRAGMA fullfsync = ON")
             connection.execute("BEGIN IMMEDIATE")
             yield connection
             connection.execute("COMMIT")

@@ -7,13 +7,16 @@ from pathlib import Path
 from types import EllipsisType
 from typing import Any
 
+import msgspec
+
 from callboard_statemachine.events import Record, encode
 from callboard_statemachine.fold import evolve
 from callboard_statemachine.state import State
 
 from ..errors import LogDamaged, damaged, explain
-from .rows import COLUMNS, record_of
-from .schema import scoped_key
+from ..store import Key, Load
+from .rows import COLUMNS, EVENTS, record_of
+from .schema import START_KEY, WAITING, key_text
 
 PRUNE_BYTES = 2**20  # deleting a value reads all of it, so a batch is bounded in size too
 
@@ -47,37 +50,55 @@ class Reader:
     def _ids(self, sql: str, *parameters: object) -> list[str]:
         return [row[0] for row in self.rows(sql, parameters)]
 
-    def records(self, task: str, after: int = 0) -> list[Record]:
+    def records(self, task: str, after: int = 0, limit: int | None = None) -> list[Record]:
         """A task's events after number `after`. An unknown task has none."""
-        sql = f"SELECT {COLUMNS} FROM events WHERE task = ? AND seq > ? ORDER BY seq"
+        sql = (
+            f"SELECT {COLUMNS}, checksum FROM {EVENTS}"
+            " WHERE task = ? AND seq > ? ORDER BY seq LIMIT ?"
+        )
         records = []
-        for seq, at, by, data in self.rows(sql, (task, after), task):
+        for seq, *columns in self.rows(sql, (task, after, -1 if limit is None else limit), task):
             try:
-                records.append(record_of(task, seq, at, by, data))
+                records.append(record_of(task, seq, *columns))
             except ValueError as error:
                 raise damaged(self.path, f"event {seq} is unreadable ({error})", task) from error
         return records
 
+    def since(self, task: str, seq: int, limit: int | None = None) -> list[Record] | None:
+        """Like `records`, but None if there is no such task."""
+        if seq or limit == 0:
+            [(head,)] = self.rows("SELECT max(seq) FROM events WHERE task = ?", [task], task)
+            if head is None:
+                return None
+            if head == seq or limit == 0:
+                return []
+            return self.records(task, seq, limit)
+        return self.records(task, seq, limit) or None
+
     def catch_up(self, state: State) -> State:
         """The task's newest state, given an older one. It is blank if the task is not there."""
-        if state.seq:
-            [(head,)] = self.rows(
-                "SELECT max(seq) FROM events WHERE task = ?", [state.id], state.id
-            )
-            if head == state.seq:
-                return state
-            if head is None:
-                return State(state.id)
+        records = self.since(state.id, state.seq)
+        if records is None:
+            return State(state.id) if state.seq else state
         try:
-            for record in self.records(state.id, state.seq):
+            for record in records:
                 state = evolve(state, record)
         except ValueError as error:
             raise damaged(self.path, error, state.id) from error
         return state
 
     def with_key(self, owner: str | None, name: str, parent: str | None, key: str) -> str | None:
-        ids = self._ids("SELECT id FROM tasks WHERE key = ?", scoped_key(owner, name, parent, key))
-        return ids[0] if ids else None
+        return self.find(Key(owner, name, parent, key))
+
+    def find(self, key: Key) -> str | None:
+        """The task with this key. With no `replaces`: the last of those that replace each other."""
+        text = key_text(key)
+        if key.replaces is not None or key.key is None:
+            return next(iter(self._ids("SELECT id FROM tasks WHERE key = ?", text)), None)
+        sql = "SELECT id, key FROM tasks WHERE key BETWEEN ? AND ?"
+        chain = dict(self.rows(sql, [f"{text[:-1]},", text]))  # a comma sorts before the bracket
+        replaced = {id for each in chain.values() for id in msgspec.json.decode(each)[4:]}
+        return max(chain.keys() - replaced, default=None)
 
     def holders(self) -> list[str]:
         """Who holds live tasks. It takes one index lookup per holder, however many tasks."""
@@ -92,15 +113,22 @@ class Reader:
         sql = "SELECT id FROM tasks WHERE expires_at IS NULL AND holder = ?"
         return sorted(self._ids(sql, holder))
 
-    def unheld(self, names: Collection[str]) -> list[str]:
+    def unheld(self, names: Collection[str], limit: int = -1) -> list[str]:
         """Live tasks with one of these handlers and no holder, oldest first."""
         sql = (
-            f"SELECT id FROM tasks WHERE expires_at IS NULL AND holder IS NULL AND name {_IN_LIST}"
+            "SELECT id FROM tasks INDEXED BY tasks_live"
+            f" WHERE expires_at IS NULL AND holder IS NULL AND name {_IN_LIST} ORDER BY id LIMIT ?"
         )
-        return sorted(self._ids(sql, json_list(names)))
+        return self._ids(sql, json_list(names), limit)
 
-    def overdue(self, now: float) -> list[str]:
-        return self._ids("SELECT id FROM tasks WHERE due_at <= ?", now)
+    def overdue(self, now: float, limit: int = -1) -> list[str]:
+        """Live tasks whose `due_at` has passed, the longest ago first."""
+        sql = "SELECT id FROM tasks WHERE due_at <= ? ORDER BY due_at, id LIMIT ?"
+        return self._ids(sql, now, limit)
+
+    def next_due(self, now: float) -> float | None:
+        [(due,)] = self.rows("SELECT min(due_at) FROM tasks WHERE due_at > ?", [now])
+        return None if due is None else float(due)
 
     def children_to_cancel(self, parent: str | None = None) -> list[str]:
         """Live tasks that have not heard of their parent's cancel: one parent's, or anyone's."""
@@ -132,13 +160,17 @@ class Reader:
         return ids
 
     def count_live(self, owner: str | None) -> tuple[int, int]:
-        """How many tasks are live, and how many of those are this owner's."""
+        return self.count(owner)[:2]
+
+    def count(self, owner: str | None, limit: int = -1) -> Load:
+        """How many tasks are live. With a `limit`, it looks at no more than that many."""
         sql = (
-            "SELECT count(*), count(*) FILTER (WHERE owner IS ?)"
-            " FROM tasks INDEXED BY tasks_live WHERE expires_at IS NULL"
+            "SELECT count(*), count(*) FILTER (WHERE own), count(*) FILTER (WHERE own IS NULL) FROM"
+            " (SELECT CASE WHEN holder IS NOT ? THEN owner IS ? END AS own"
+            " FROM tasks INDEXED BY tasks_live WHERE expires_at IS NULL LIMIT ?)"
         )
-        [(everyone, own)] = self.rows(sql, [owner])
-        return everyone, own
+        [(live, owned, waiting)] = self.rows(sql, [WAITING, owner, limit])
+        return Load(live - waiting, owned, waiting)
 
     def page(
         self,
@@ -146,6 +178,8 @@ class Reader:
         owner: str | EllipsisType | None = ...,
         statuses: Collection[str] | None = None,
         name: str | None = None,
+        key: str | None = None,
+        parent: str | None = None,
         after: str | None = None,
         limit: int,
     ) -> list[str]:
@@ -158,5 +192,9 @@ class Reader:
             filters[f"status {_IN_LIST}"] = json_list(statuses)
         if name is not None:
             filters["name = ?"] = name
+        if key is not None:
+            filters[f"key IS NOT NULL AND {START_KEY} = ?"] = json_list([key])
+        if parent is not None:
+            filters["parent = ?"] = parent
         sql = f"SELECT id FROM tasks WHERE {' AND '.join(filters)} ORDER BY id LIMIT ?"
         return self._ids(sql, *filters.values(), limit)

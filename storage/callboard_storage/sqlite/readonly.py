@@ -1,6 +1,7 @@
 """Opening a log without creating, changing or leaving behind any file."""
 
 import contextlib
+import itertools
 import os
 import sqlite3
 import threading
@@ -8,13 +9,14 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from callboard_statemachine.events import Record, encode
+from callboard_statemachine.events import Record
 from callboard_statemachine.fold import evolve
 from callboard_statemachine.state import State
 
 from ..errors import LogError, explain
 from . import schema
 from .reader import Reader
+from .rows import row_of
 
 
 class NotSQLite(LogError):
@@ -97,17 +99,17 @@ class ReadOnlyReader(Reader):
 def reader_of(path: Path, tasks: Mapping[str, Sequence[Record]]) -> Reader:
     """A log in memory that holds these events, each task's in order. `path` is for messages."""
     connection = sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False)
-    for statement in schema._FORMAT_1:
+    for statement in itertools.chain(*schema.FORMATS.values()):
         connection.execute(statement)
+    connection.execute(f"PRAGMA user_version = {schema.FORMAT}")
     for task, records in tasks.items():
         connection.executemany(
-            "INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?, CAST(? AS TEXT))",
-            [(task, r.seq, r.at, r.by, r.event.kind(), encode(r.event)) for r in records],
+            "INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?, CAST(? AS TEXT), ?)",
+            map(row_of, records),
         )
         state = State(task)
         with contextlib.suppress(ValueError):  # whoever reads the task is told of its bad event
             for record in records:
                 state = evolve(state, record)
-        row = schema.index_row(state)
-        connection.execute(f"INSERT OR IGNORE INTO tasks VALUES ({','.join('?' * len(row))})", row)
+        schema.reindex(connection, state)
     return Reader(path, connection)

@@ -5,19 +5,24 @@ from __future__ import annotations
 import contextlib
 import os
 import sqlite3
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from callboard_statemachine.events import encode
 from callboard_statemachine.state import State
 
 from ..errors import LogError, damaged, not_a_log
+from ..store import Key
 
 if TYPE_CHECKING:
     from sqlite_utils import Database
 
 APPLICATION_ID = int.from_bytes(b"CALB")
-FORMAT = 1
+FORMAT = 2
+
+WAITING = ""  # the holder of a task that waits its turn or its time, which keeps it out of scans
+START_KEY = "json_remove(key, '$[4]', '$[2]', '$[1]', '$[0]')"  # a list of the bare key
 
 
 def format_of(connection: sqlite3.Connection, path: Path) -> int:
@@ -38,7 +43,14 @@ def format_of(connection: sqlite3.Connection, path: Path) -> int:
         )
     if _ends_inside_a_page(path, page_size):
         raise damaged(path, "its end has been cut off")
-    return int(version)
+    return applied(lambda sql: connection.execute(sql).fetchall())
+
+
+def applied(rows: Callable[[str], Any]) -> int:
+    """A log's format, by its migrations: release 1.0 sets `user_version` back to 1."""
+    if not rows("SELECT 1 FROM sqlite_master WHERE name = '_sqlite_migrations'"):
+        return int(rows("PRAGMA user_version")[0][0])
+    return len(rows("SELECT 1 FROM _sqlite_migrations WHERE migration_set = 'callboard'"))
 
 
 def _ends_inside_a_page(path: Path, page_size: int) -> bool:
@@ -58,7 +70,8 @@ def migrate(connection: sqlite3.Connection) -> None:
     from sqlite_utils import Database, Migrations
 
     migrations = Migrations("callboard")
-    migrations(name="format_1")(_format_1)
+    for number, statements in FORMATS.items():
+        migrations(name=f"format_{number}")(_migration(statements))
     db = Database(connection, execute_plugins=False)
     with db.atomic():
         migrations.apply(db)
@@ -66,9 +79,12 @@ def migrate(connection: sqlite3.Connection) -> None:
         db.execute(f"PRAGMA user_version = {FORMAT}")
 
 
-def _format_1(db: Database) -> None:
-    for statement in _FORMAT_1:
-        db.execute(statement)
+def _migration(statements: tuple[str, ...]) -> Callable[[Database], None]:
+    def execute(db: Database) -> None:
+        for statement in statements:
+            db.execute(statement)
+
+    return execute
 
 
 _FORMAT_1 = (
@@ -113,28 +129,81 @@ WHEN EXISTS (SELECT 1 FROM tasks WHERE id = old.task)
 BEGIN SELECT RAISE(ABORT, 'events are deleted only with their whole task'); END""",
 )
 
+# Release 1.0 may still have the file open. Its insert into `tasks` names no columns, so that table
+# cannot grow one.
+_FORMAT_2 = (
+    "ALTER TABLE events ADD COLUMN checksum INTEGER",
+    f"CREATE INDEX tasks_start_keys ON tasks ({START_KEY}) WHERE key IS NOT NULL",
+    "CREATE INDEX tasks_failed ON tasks (updated_at) WHERE status = 'failed'",
+    """CREATE TABLE queued (
+    task TEXT PRIMARY KEY,
+    queue TEXT NOT NULL,
+    name TEXT NOT NULL,
+    priority INTEGER NOT NULL,
+    group_name TEXT NOT NULL,
+    admitted INTEGER NOT NULL
+) WITHOUT ROWID""",
+    "CREATE INDEX queued_in_line ON queued (queue, name, priority, group_name, task)"
+    " WHERE NOT admitted",
+    "CREATE INDEX queued_admitted ON queued (queue, group_name) WHERE admitted",
+    """CREATE TABLE cursors (
+    name TEXT PRIMARY KEY,
+    version INTEGER NOT NULL,
+    value TEXT NOT NULL
+) WITHOUT ROWID""",
+)
 
-def scoped_key(owner: str | None, name: str, parent: str | None, key: str) -> str:
-    """A start key as the index holds it: one per owner, handler and parent."""
-    return encode([owner, name, parent, key]).decode()
+FORMATS = {1: _FORMAT_1, 2: _FORMAT_2}  # what each adds to the one before
+
+
+def key_text(key: Key) -> str:
+    """A key as the index holds it. Tasks that replace each other differ only in a fifth item."""
+    return encode(key[:4] if key.replaces is None else key[:]).decode()
+
+
+def key_of(state: State) -> str | None:
+    spec = state.spec
+    if spec.key is None and spec.replaces is None:
+        return None
+    return key_text(Key(spec.owner, spec.name, spec.parent, spec.key, spec.replaces))
+
+
+def queued_row(state: State) -> tuple[object, ...] | None:
+    """The task's row in `queued`, which it has while it waits its turn or counts in its queue."""
+    spec = state.spec
+    if spec.queue is None or not state.live or state.waiting == "time":
+        return None
+    return state.id, spec.queue, spec.name, spec.priority, spec.group, int(state.admitted)
 
 
 def index_row(state: State) -> tuple[object, ...]:
     """The task's row in `tasks`, which holds nothing that its events do not."""
     spec = state.spec
-    key = None if spec.key is None else scoped_key(spec.owner, spec.name, spec.parent, spec.key)
     return (
         state.id,
         spec.name,
         spec.owner,
-        spec.parent,
-        key,
+        state.parent,
+        key_of(state),
         state.created_at,
         state.updated_at,
         state.seq,
         str(state.status),
-        state.holder,
+        WAITING if state.waiting and state.live else state.holder,
         int(state.cancelling),
         state.due_at,
         state.expires_at,
     )
+
+
+def reindex(connection: sqlite3.Connection, state: State) -> None:
+    """Make a task's rows in the indexes anew. A blank state has none."""
+    rows = {("tasks", "id"): index_row(state) if state.seq else None}
+    if applied(lambda sql: connection.execute(sql).fetchall()) > 1:
+        rows["queued", "task"] = queued_row(state)
+    for (table, column), row in rows.items():
+        connection.execute(f"DELETE FROM {table} WHERE {column} = ?", [state.id])
+        if row is not None:
+            # Another row can have this start key only by mistake, and is rebuilt in turn.
+            marks = ", ".join("?" * len(row))
+            connection.execute(f"INSERT OR REPLACE INTO {table} VALUES ({marks})", row)

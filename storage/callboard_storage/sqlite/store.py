@@ -1,0 +1,176 @@
+"""A SQLite file as a `Store`. Whatever could hold up the loop waits, or goes to a thread."""
+
+import contextlib
+import functools
+import time
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Self, TypeVar
+
+from ..errors import LogDamaged, LogError
+from ..store import Append, Cursor, InLine, Key, Load, Loaded, Selection, Waiter, Waits, Work
+from . import locks, queues
+from .log import Busy, Log
+
+T = TypeVar("T")
+
+SHORTEST_POLL, LONGEST_POLL = 0.001, 0.05  # for the write lock, while another process has it
+SHORT_COUNT = 2000  # live tasks; more are counted on a thread
+
+
+class SQLiteStore:
+    """See `Store` for what each operation promises."""
+
+    def __init__(self, log: Log, waits: Waits) -> None:
+        self.log = log
+        self.name = str(log.path)
+        self.holder = log.holder.id
+        self.leased = True  # a holder dies only with its process
+        self._waits = waits
+        self._scans: set[Waiter] = set()
+
+    @classmethod
+    async def open(
+        cls,
+        location: str,
+        waits: Waits,
+        hint: Callable[[], None],
+        *,
+        migrate: bool = True,
+        open_log: Callable[..., Log] = Log,
+    ) -> Self:
+        """An `Opener`. `open_log` gets the location, and `migrate` only if that is false."""
+        opened: list[Log] = []
+        options = {} if migrate else {"migrate": False}
+        try:
+            await waits.in_thread(lambda: opened.append(open_log(location, **options)))
+        except BaseException:
+            for log in opened:  # a cancellation came while it was opening
+                log.close()
+            raise
+        return cls(opened[0], waits)
+
+    @property
+    def secret(self) -> bytes:
+        return self.log.secret
+
+    @property
+    def outdated(self) -> str | None:
+        return self.log.outdated()
+
+    def now(self) -> float:
+        return time.time()
+
+    async def close(self) -> None:
+        try:
+            while self._scans:
+                await next(iter(self._scans)).wait()
+            with contextlib.suppress(RuntimeError):  # no thread can be started
+                await self._waits.in_thread(self.log.close)
+        finally:
+            self.log.close()
+
+    # Writing
+
+    async def append(self, appends: Sequence[Append], cursors: Sequence[Cursor] = ()) -> set[str]:
+        return await self._write(lambda: self.log.stage(appends, cursors))
+
+    async def settle(self) -> None:
+        await self._write(self.log.stage_barrier)
+
+    async def prune(self, now: float, events: int) -> int:
+        expired = self.log.reader.expired(now, events)
+        return await self._write(lambda: self.log.stage_removal(expired)) if expired else 0
+
+    async def _write(self, stage: Callable[[], T]) -> T:
+        staged = await self._when_unlocked(stage)
+        try:
+            await self._waits.commit(self.log.commit)
+        except BaseException as error:
+            self.log.abort()  # or a commit that never got its thread would lock out every process
+            if isinstance(error, Exception) and not isinstance(error, LogError):
+                raise LogError(f"{self.name} cannot be written: {error!r}.") from error
+            raise
+        return staged
+
+    async def _when_unlocked(self, stage: Callable[[], T]) -> T:
+        began = self._waits.monotonic()
+        while True:
+            try:
+                return stage()
+            except Busy:
+                waited = self._waits.monotonic() - began
+                if waited > locks.PATIENCE:
+                    raise locks.locked_out(self.log.path) from None
+            await self._waits.sleep(min(max(waited / 50, SHORTEST_POLL), LONGEST_POLL))
+
+    # Reading
+
+    async def load(self, after: Mapping[str, int], limit: int | None = None) -> dict[str, Loaded]:
+        loaded: dict[str, Loaded] = {}
+        for task, seq in after.items():
+            try:
+                loaded[task] = self.log.reader.since(task, seq, limit)
+            except LogDamaged as error:
+                loaded[task] = error
+        return loaded
+
+    async def find(self, key: Key) -> str | None:
+        return self.log.reader.find(key)
+
+    async def page(self, which: Selection, after: str | None, limit: int) -> list[str]:
+        page = functools.partial(self.log.scanner.page, **which._asdict())
+        return await self._scan(lambda: page(after=after, limit=limit))
+
+    async def count(self, owner: str | None) -> Load:
+        load = self.log.reader.count(owner, SHORT_COUNT)
+        if load.active + load.waiting < SHORT_COUNT:
+            return load
+        return await self._scan(lambda: self.log.scanner.count(owner))
+
+    async def changes(self) -> Collection[str] | None:
+        return self.log.changes()
+
+    async def _scan(self, query: Callable[[], T]) -> T:
+        self._scans.add(done := self._waits.waiter())
+        try:
+            return await self._waits.in_thread(query)
+        except RuntimeError as error:  # no thread can be started
+            raise LogError(f"{self.name} cannot be read: {error!r}.") from error
+        finally:
+            self._scans.remove(done)
+            done.set()
+
+    # Finding work
+
+    async def work(self, now: float, names: Collection[str], limit: int) -> Work:
+        reader = self.log.reader
+        unheld, due = reader.unheld(names, limit), reader.overdue(now, limit)
+        return Work(reader.holders(), unheld, due, reader.next_due(now))
+
+    async def held_by(self, holder: str) -> list[str]:
+        return self.log.reader.held_by(holder)
+
+    async def children_to_cancel(self, parent: str | None = None) -> list[str]:
+        return self.log.reader.children_to_cancel(parent)
+
+    async def cursor(self, name: str) -> Cursor:
+        return queues.cursor(self.log.reader, name) if self.log.has_queues() else Cursor(name)
+
+    async def admitted(self, queue: str) -> dict[str, int]:
+        return queues.admitted(self.log.reader, queue) if self.log.has_queues() else {}
+
+    async def in_line(
+        self, queue: str, names: Collection[str], after: str, without: Collection[str], limit: int
+    ) -> list[InLine]:
+        if not self.log.has_queues():
+            return []
+        return queues.Line(self.log.reader, queue, names).next(after, without, limit)
+
+    # Liveness
+
+    async def is_alive(self, holder: str) -> bool:
+        return holder == self.holder or self.log.is_alive(holder)
+
+    def retain(self) -> Callable[[], None]:
+        self.log.holder.retain()
+        return self.log.holder.release
