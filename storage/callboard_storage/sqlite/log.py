@@ -275,7 +275,7 @@ class Log:
     def _append(self, appends: Sequence[Append | Decision], cursors: Sequence[Cursor]) -> set[str]:
         moved = {cursor.name for cursor in cursors if self._move(cursor)}
         losers = {cursor.name for cursor in cursors} - moved
-        heads = self._heads([each.state.id for each in appends if each.records[0].seq > 1])
+        heads = self._heads([each.state.id for each in appends])
         keys: set[str] = set()
         states: list[State] = []
         events: list[tuple[object, ...]] = []

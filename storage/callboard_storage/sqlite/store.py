@@ -26,6 +26,7 @@ class SQLiteStore:
         self.holder = log.holder.id
         self.leased = True  # a holder dies only with its process
         self._waits = waits
+        self._closed = False
         self._scans: set[Waiter] = set()
 
     @classmethod
@@ -61,6 +62,7 @@ class SQLiteStore:
         return time.time()
 
     async def close(self) -> None:
+        self._closed = True
         try:
             while self._scans:
                 await next(iter(self._scans)).wait()
@@ -68,6 +70,10 @@ class SQLiteStore:
                 await self._waits.in_thread(self.log.close)
         finally:
             self.log.close()
+
+    def _check_open(self) -> None:
+        if self._closed:
+            raise LogError(f"{self.name} has been closed.")
 
     # Writing
 
@@ -82,6 +88,7 @@ class SQLiteStore:
         return await self._write(lambda: self.log.stage_removal(expired)) if expired else 0
 
     async def _write(self, stage: Callable[[], T]) -> T:
+        self._check_open()
         staged = await self._when_unlocked(stage)
         try:
             await self._waits.commit(self.log.commit)
@@ -128,6 +135,7 @@ class SQLiteStore:
         return await self._scan(lambda: self.log.scanner.count(owner))
 
     async def changes(self) -> Collection[str] | None:
+        self._check_open()
         return self.log.changes()
 
     async def _scan(self, query: Callable[[], T]) -> T:

@@ -1,0 +1,14 @@
+"""What every store must do. One joins with a fixture that gives the location of a new log."""
+
+import pytest
+
+
+@pytest.fixture(params=["log"], ids=["sqlite"])
+def location(request):
+    return str(request.getfixturevalue(request.param))
+
+
+@pytest.fixture
+async def other(open_store):
+    """The same log, as a second board has it."""
+    return await open_store()
