@@ -10,7 +10,7 @@ import pytest
 from callboard import Board, TaskConfig, TaskContext
 from callboard._core.board import engine_of
 from callboard.mcp import TasksClient, TaskServer
-from callboard.mcp._live import LiveRun
+from callboard.mcp._protocol.live import LiveRun
 from tests.mcp.clients import KINDS, accept, connect, never_answers, over_http
 from tests.mcp.peer_2025 import peer
 
@@ -26,7 +26,8 @@ async def until(condition):
 
 def runs_of(server):
     gc.collect()
-    return [each for each in gc.get_objects() if type(each) is LiveRun and each.server is server]
+    runs = [each for each in gc.get_objects() if type(each) is LiveRun]
+    return [run for run in runs if run.tasks.board is server.board]
 
 
 async def confirm(task: TaskContext) -> bool:

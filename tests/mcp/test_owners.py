@@ -225,3 +225,33 @@ async def test_owner_string_has_its_documented_format(server, fields, owner):
         finally:
             auth_context_var.reset(before)
         assert [each.id for each in await server.board.list(owner=owner)] == [task.id]
+
+
+class WithUser(AccessToken):
+    user_id: str
+
+
+@pytest.mark.parametrize(
+    ("kind", "fields", "user"),
+    [
+        (AccessToken, {"claims": {"sub": "ada"}}, ["ada"]),
+        (AccessToken, {"subject": "", "claims": {"sub": 7}}, ["7"]),
+        (AccessToken, {"subject": "ada", "claims": {"sub": "bob"}}, ["ada"]),
+        (AccessToken, {"claims": {"upstream_claims": {"sub": "ada"}}}, ["ada"]),
+        (AccessToken, {"claims": {"oid": "ada", "email": "a@b"}}, ["ada", "oid"]),
+        (AccessToken, {"claims": {"username": "ada"}}, ["ada", "username"]),
+        (WithUser, {"user_id": "ada"}, ["ada", "user_id"]),
+    ],
+)
+async def test_user_is_part_of_the_owner_wherever_the_verifier_names_them(
+    server, kind, fields, user
+):
+    server.add_tool(lambda: 1, "job", task=True)
+    token = kind(token="t", client_id="app", scopes=[], **fields)
+    async with server.board:
+        before = auth_context_var.set(AuthenticatedUser(token))
+        try:
+            task = await server.call_tool("job", {}, task=True)
+        finally:
+            auth_context_var.reset(before)
+    assert json.loads(task.owner) == [None, "app", *user]

@@ -6,7 +6,8 @@ import math
 import anyio
 
 from callboard._core.board import engine_of
-from callboard.mcp import TasksClient, TaskServer, _desk
+from callboard.mcp import TasksClient, TaskServer
+from callboard.mcp._protocol import tasks as protocol
 from tests.core.rig import Rig, until
 from tests.mcp.clients import connect
 
@@ -33,7 +34,7 @@ async def outcome_held_back(log):
 
 
 async def test_poll_waits_for_an_outcome_that_is_on_its_way(log, monkeypatch):
-    monkeypatch.setattr(_desk, "OUTCOME_PATIENCE", math.inf)
+    monkeypatch.setattr(protocol, "OUTCOME_PATIENCE", math.inf)
     async with outcome_held_back(log) as (tasks, id, board, release):
         observers = engine_of(board).router._observers[id]
 

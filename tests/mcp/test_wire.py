@@ -13,7 +13,7 @@ from mcp import MCPError, types
 from callboard import Limits, TaskContext, TaskFailed
 from callboard._core.values import to_json
 from callboard.mcp import TasksClient, TaskServer
-from callboard.mcp import _wire as wire
+from callboard.mcp._protocol import wire
 from callboard_statemachine import events as e
 from callboard_statemachine.fold import fold
 from tests.mcp.clients import connect, error_of, send

@@ -20,10 +20,9 @@ from callboard_storage.errors import CallboardError
 from .._core.errors import InvalidInput
 from .._core.snapshots import TaskError
 from .._core.telemetry import logger
-from ._groups import ungrouped
-from ._methods import CANCEL, GET, UPDATE, Anything, TaskParams, UpdateParams
-from ._runs import dump
-from ._wire import EXTENSION, JsonObject, cancelled_error, text_of
+from ._protocol.groups import ungrouped
+from ._protocol.methods import CANCEL, GET, UPDATE, Anything, TaskParams, UpdateParams
+from ._protocol.wire import EXTENSION, JsonObject, cancelled_error, dump, text_of
 
 MOST_STREAMS = 32  # each takes a connection over HTTP, and polls and answers need some too
 POLL_WHILE_PUSHED = 30.0  # a notification can be dropped, so polling never quite stops

@@ -17,13 +17,13 @@ from pydantic import RootModel
 
 from callboard_statemachine.events import StatusSet
 
-from .._core.errors import InvalidInput, TaskFailed, failure
-from .._core.values import Refused, Unaskable, refusal_in, storable
-from ._callers import Request
-from ._wire import JsonObject, Origin, is_modern, related_to, with_meta
+from ..._core.errors import InvalidInput, TaskFailed, failure
+from ..._core.values import Refused, Unaskable, refusal_in, storable
+from .callers import Request
+from .wire import JsonObject, Origin, is_modern, related_to, with_meta
 
 if TYPE_CHECKING:
-    from .._core.attempt import Attempt
+    from ..._core.attempt import Attempt
 
 _AnyRequest = types.Request[JsonObject | None, str]
 _AnyNotification = types.Notification[JsonObject | None, str]

@@ -8,18 +8,18 @@ import functools
 
 from mcp.server.mcpserver import AESGCMRequestStateCodec
 
-from .._core.board import Board, engine_of
+from ..._protocol.tasks import Tasks
 
 
 class SharedSeal:
-    def __init__(self, board: Board) -> None:
-        self._board = board
+    def __init__(self, tasks: Tasks) -> None:
+        self._tasks = tasks
 
     def seal(self, payload: bytes) -> str:
-        return _codec(engine_of(self._board).log.secret).seal(payload)
+        return _codec(self._tasks.secret).seal(payload)
 
     def unseal(self, token: str) -> bytes:
-        return _codec(engine_of(self._board).log.secret).unseal(token)
+        return _codec(self._tasks.secret).unseal(token)
 
 
 @functools.lru_cache(maxsize=8)

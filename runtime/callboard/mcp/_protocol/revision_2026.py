@@ -14,44 +14,43 @@ from mcp.types import INVALID_PARAMS
 
 from callboard_statemachine.state import State
 
-from .._core.config import exceeded
-from .._core.errors import BoardClosed, UnknownTask
-from .._core.watching import Watch
-from . import _wire as wire
-from ._callers import Request
-from ._channel import notify_client
-from ._desk import Desk
-from ._groups import ungrouped
-from ._wire import EXTENSION, JsonObject
+from ..._core.config import exceeded
+from ..._core.errors import BoardClosed, UnknownTask
+from . import wire
+from .callers import Request
+from .channel import notify_client
+from .groups import ungrouped
+from .tasks import Tasks, Watch
+from .wire import EXTENSION, JsonObject
 
 LAST_PUSHES = 1.0  # how long a stalled stream may hold up a shutdown
 
 
-async def get(desk: Desk, request: Request, task: str) -> JsonObject:
+async def get(tasks: Tasks, request: Request, task: str) -> JsonObject:
     require_client_extension(request, EXTENSION)
-    state = await desk.get(task)
-    return wire.task_2026(state, desk.poll(state), desk.stamp)
+    state = await tasks.get(request, task)
+    return wire.task_2026(state, tasks.poll(state), tasks.stamp)
 
 
-async def update(desk: Desk, request: Request, task: str) -> JsonObject:
+async def update(tasks: Tasks, request: Request, task: str) -> JsonObject:
     require_client_extension(request, EXTENSION)
     responses = (request.params or {}).get("inputResponses")
     if not isinstance(responses, dict):
         raise MCPError(INVALID_PARAMS, "inputResponses must be an object, by question key.")
-    await desk.answer(task, responses)
+    await tasks.answer(request, task, responses)
     return {}
 
 
-async def cancel(desk: Desk, request: Request, task: str) -> JsonObject:
+async def cancel(tasks: Tasks, request: Request, task: str) -> JsonObject:
     require_client_extension(request, EXTENSION)
-    await desk.cancel(task)
+    await tasks.cancel(request, task)
     return {}
 
 
-async def listen(desk: Desk, request: Request, call_next: CallNext) -> HandlerResult:
+async def listen(tasks: Tasks, request: Request, call_next: CallNext) -> HandlerResult:
     """Serve `taskIds` on the SDK's own stream, and end any stream at shutdown."""
-    engine, meta = desk.engine, {SUBSCRIPTION_ID_META_KEY: request.request_id}
-    states = await _tasks_to_follow(desk, request)
+    meta = {SUBSCRIPTION_ID_META_KEY: request.request_id}
+    states = await _tasks_to_follow(tasks, request)
     acknowledged = anyio.Event()
 
     async def amend(message: MCPMessage, send: SendNext) -> JsonObject:
@@ -69,27 +68,27 @@ async def listen(desk: Desk, request: Request, call_next: CallNext) -> HandlerRe
         with contextlib.suppress(BoardClosed):
             while True:
                 if (state := await watch.next()).seq:
-                    task = wire.task_2026(state, desk.poll(state), desk.stamp)
+                    task = wire.task_2026(state, tasks.poll(state), tasks.stamp)
                     task["_meta"] = {**task.get("_meta", {}), **meta}
                     await notify_client(request, "notifications/tasks", task, related=True)
         scope.cancel()  # the board has closed, and the last states are out
 
     async def end_at_shutdown(scope: anyio.CancelScope) -> None:
-        await engine.drained.wait()
+        await tasks.drained()
         scope.deadline = anyio.current_time() + LAST_PUSHES
 
-    result: HandlerResult = {"resultType": "complete", "_meta": {**desk.stamp, **meta}}
-    fresh = [engine.router.read(state.id) for state in states or ()]
-    with Watch(engine, fresh) as watch, ungrouped():
-        async with anyio.create_task_group() as group:
-            group.start_soon(push, watch, group.cancel_scope)
-            group.start_soon(end_at_shutdown, group.cancel_scope)
-            result = await OutgoingMiddleware(amend)(request, call_next)
-            group.cancel_scope.cancel()
+    result: HandlerResult = {"resultType": "complete", "_meta": {**tasks.stamp, **meta}}
+    async with tasks.watch(state.id for state in states or ()) as watch:
+        with ungrouped():
+            async with anyio.create_task_group() as group:
+                group.start_soon(push, watch, group.cancel_scope)
+                group.start_soon(end_at_shutdown, group.cancel_scope)
+                result = await OutgoingMiddleware(amend)(request, call_next)
+                group.cancel_scope.cancel()
     return result
 
 
-async def _tasks_to_follow(desk: Desk, request: Request) -> list[State] | None:
+async def _tasks_to_follow(tasks: Tasks, request: Request) -> list[State] | None:
     """Ids that are unknown, or someone else's, are simply not among those acknowledged."""
     wanted = (request.params or {}).get("notifications")
     ids = wanted.get("taskIds") if isinstance(wanted, dict) else None
@@ -98,11 +97,11 @@ async def _tasks_to_follow(desk: Desk, request: Request) -> list[State] | None:
     require_client_extension(request, EXTENSION)
     if not isinstance(ids, list) or not all(isinstance(each, str) for each in ids):
         raise MCPError(INVALID_PARAMS, "taskIds must be a list of strings.")
-    if len(ids) > desk.engine.limits.subscriptions:
-        raise exceeded(desk.engine.limits, "subscriptions", "Too many tasks are asked for")
+    if len(ids) > tasks.limits.subscriptions:
+        raise exceeded(tasks.limits, "subscriptions", "Too many tasks are asked for")
     states = []
     for task in dict.fromkeys(ids):
         await anyio.lowlevel.checkpoint()
         with contextlib.suppress(UnknownTask):
-            states.append(await desk.read(task))
+            states.append(await tasks.read(request, task))
     return states

@@ -1,9 +1,7 @@
 """Tools that the server's own code starts, through `call_tool`."""
 
-from __future__ import annotations
-
 import functools
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from mcp import MCPError
 from mcp.server.mcpserver import Context
@@ -11,19 +9,14 @@ from mcp.types import MISSING_REQUIRED_CLIENT_CAPABILITY, CallToolResult
 
 from callboard_statemachine.state import State
 
-from .._core.errors import InvalidInput, UnknownTask
-from .._core.watching import Watch
-from . import _wire as wire
-from ._callers import Request, current_owner, question_kinds
-from ._live import LiveRun
-from ._offers import Offer, calling_attempt
-from ._resumed import call_directly
-from ._runs import dump
-from ._waiting import cancelling_if_given_up
-from ._wire import REVISION_2026, JsonObject, Origin
-
-if TYPE_CHECKING:
-    from ._server import TaskServer
+from ...._core.errors import InvalidInput, UnknownTask
+from ..._protocol import wire
+from ..._protocol.callers import Request, owner_of, question_kinds
+from ..._protocol.live import LiveRun
+from ..._protocol.runs import calling_attempt
+from ..._protocol.waiting import cancelling_if_given_up
+from ..._protocol.wire import REVISION_2026, JsonObject, Origin, dump
+from .functions import Function
 
 
 def _request_of(context: Context[Any, Any] | None) -> Request | None:
@@ -34,29 +27,34 @@ def _request_of(context: Context[Any, Any] | None) -> Request | None:
 
 
 async def start(
-    server: TaskServer[Any],
-    offer: Offer,
+    function: Function,
     arguments: JsonObject,
     context: Context[Any, Any] | None,
     options: JsonObject,
 ) -> State:
     """Start a tool's task. Bad arguments raise `ToolError`, as they do in an inline call."""
-    arguments = offer.with_defaults(arguments)
+    arguments = function.with_defaults(arguments)
     # A task on another board is no parent, but what it starts still belongs to its owner.
     caller, request = calling_attempt(), _request_of(context)
     declared = None if request is None else request.session.client_capabilities
     if caller is not None:
         owner, accepts = caller.state.spec.owner, caller.state.spec.accepts
     else:
-        owner, accepts = current_owner(), None if request is None else question_kinds(declared)
+        owner, accepts = owner_of(request), None if request is None else question_kinds(declared)
     origin = Origin(
-        offer.method, REVISION_2026, None if declared is None else dump(declared), offer.wrapped
+        function.method,
+        REVISION_2026,
+        None if declared is None else dump(declared),
+        function.wrapped,
     )
+    server, tasks = function.server, function.server._tasks
     # The context may be another server's, so the tool gets one with this server's lifespan state.
     lifespan, release = await server._lifespans.lease()
-    run = LiveRun(server, offer, origin, None, release, owner=owner, accepts=accepts, **options)
+    run = LiveRun(tasks, function, origin, None, release, owner=owner, accepts=accepts, **options)
     try:
-        started = await run.begin(functools.partial(call_directly, run, lifespan, arguments))
+        started = await run.begin(
+            functools.partial(function.call_directly, run, lifespan, arguments)
+        )
     except MCPError as error:
         if run.refusal is not None:
             raise run.refusal from None
@@ -65,24 +63,24 @@ async def start(
         started = None  # a resolver found that there is no client to ask
     if not isinstance(started, State):
         raise InvalidInput(
-            f"{offer.name!r} has a resolver that asks, so only a client can start it."
+            f"{function.name!r} has a resolver that asks, so only a client can start it."
         )
     return started
 
 
 async def run_to_the_end(
-    server: TaskServer[Any], offer: Offer, arguments: JsonObject, context: Context[Any, Any] | None
+    function: Function, arguments: JsonObject, context: Context[Any, Any] | None
 ) -> CallToolResult:
     """A plain call of a tool that needs a `TaskContext`: it gets a task, and the call waits."""
-    desk = server._desk
-    task = (await start(server, offer, arguments, context, {})).id
+    tasks = function.server._tasks
+    task = (await start(function, arguments, context, {})).id
 
     async def wait() -> JsonObject:
-        with Watch(desk.engine, [desk.engine.find(task, ...)]) as watch:
+        async with tasks.watch([task]) as watch:
             while (state := await watch.next()).live:
                 pass
         if not state.seq:
             raise UnknownTask
         return wire.reply(state, REVISION_2026, {})
 
-    return CallToolResult.model_validate(await cancelling_if_given_up(desk, task, wait))
+    return CallToolResult.model_validate(await cancelling_if_given_up(tasks, task, wait))

@@ -20,10 +20,10 @@ import anyio.lowlevel
 import anyio.to_thread
 import trio
 
-from .._core.errors import ShuttingDown, TaskCancelled
+from ...._core.errors import ShuttingDown, TaskCancelled
 
 if TYPE_CHECKING:
-    from .._core.attempt import Attempt
+    from ...._core.attempt import Attempt
 
 T = TypeVar("T")
 

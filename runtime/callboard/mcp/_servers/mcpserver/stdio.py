@@ -15,39 +15,38 @@ from types import FrameType
 
 import anyio
 
-from .._core.errors import BoardClosed
-from .._core.hosts import current_host
-from .._core.signals import die_of
-from ._desk import Desk
+from ...._core.errors import BoardClosed
+from ...._core.hosts import current_host
+from ...._core.signals import die_of
+from ..._protocol.tasks import Tasks
 
 LAST_REPLIES = 0.05  # for the calls that a shutdown has ended to write their replies
 
 
 @contextlib.asynccontextmanager
-async def closing_on_signals(desk: Desk) -> AsyncIterator[None]:
+async def closing_on_signals(tasks: Tasks) -> AsyncIterator[None]:
     host, signalled = current_host(), anyio.Event()
 
     def note_the_end() -> None:
-        desk.input_closed = True
+        tasks.input_closed = True
 
     async def close_when_signalled(close: Callable[[], None]) -> None:
         await signalled.wait()
         with contextlib.suppress(BoardClosed):
-            engine = desk.engine
             # A client closes stdin, then sends SIGTERM, and soon SIGKILL.
-            engine.begin_shutdown(hurry=desk.input_closed)
-            await engine.drained.wait()
+            tasks.begin_shutdown(hurry=tasks.input_closed)
+            await tasks.drained()
             await anyio.sleep(LAST_REPLIES)
         close()
 
-    desk.input_closed = False
+    tasks.input_closed = False
     with _relayed_stdin(note_the_end) as close:
         job = host.spawn(lambda: close_when_signalled(close), contextvars.copy_context())
         try:
             with _on_signals(lambda: host.call_from_thread(signalled.set)):
                 yield
         except* BrokenPipeError:  # the last replies, to a client that has died
-            if not desk.input_closed:
+            if not tasks.input_closed:
                 raise
         finally:
             job.cancel()

@@ -12,11 +12,12 @@ from typing import Any
 
 import anyio
 
-from .._core import signals
-from .._core.board import Board, engine_of, users_of
-from .._core.engine import Engine
-from .._core.hosts import Host, current_host
-from .._core.telemetry import logger
+from ..._core import signals
+from ..._core.board import Board, engine_of, users_of
+from ..._core.engine import Engine
+from ..._core.hosts import Host, current_host
+from ..._core.telemetry import logger
+from .._protocol.callers import Request
 
 Lifespan = Callable[[], AbstractAsyncContextManager[Any]]
 
@@ -127,10 +128,10 @@ class Lifespans:
         for life in self._open():
             await life.end()
 
-    def hold(self, state: Any) -> Callable[[], None]:
-        """Keep open the entry that yielded `state`. Returns the call that lets go of it."""
+    def hold(self, request: Request) -> Callable[[], None]:
+        """Keep open the entry that a request is served in. Returns the call that lets go of it."""
         for life in self._lives:
-            if life.state is state:
+            if life.state is request.lifespan_context:
                 life.users += 1
                 return life.release
         return _nothing

@@ -7,19 +7,17 @@ import anyio
 from mcp import MCPError
 from mcp.types import INVALID_REQUEST
 
-from callboard_statemachine.commands import Cancel
 from callboard_statemachine.events import StatusSet
 from callboard_statemachine.state import Phase, State
 
-from .._core.errors import BoardClosed, UnknownTask
-from .._core.values import from_json, kind_of
-from .._core.watching import Watch
-from . import _wire as wire
-from ._callers import Request, question_kinds
-from ._channel import ask_client, notify_client, refusal
-from ._desk import Desk
-from ._groups import ungrouped
-from ._wire import JsonObject
+from ..._core.errors import BoardClosed, UnknownTask
+from ..._core.values import from_json, kind_of
+from . import wire
+from .callers import Request, question_kinds
+from .channel import ask_client, notify_client, refusal
+from .groups import ungrouped
+from .tasks import Tasks, Watch
+from .wire import JsonObject
 
 _RESUME = "callboard:task:"  # a `requestState` of ours; the SDK seals it like any other
 
@@ -72,7 +70,7 @@ class ProgressRelay:
 
 
 async def attend(
-    desk: Desk,
+    tasks: Tasks,
     request: Request,
     task: str,
     *,
@@ -84,17 +82,17 @@ async def attend(
     Under 2026-07-28 a server cannot ask within a request, so a question ends the wait too.
     """
     progress = ProgressRelay(request, meta=meta)
-    state = await desk.read(task)
+    state = await tasks.read(request, task)
     if not state.live:  # a read needs no subscription, so it works also when they have run out
         return state
     try:
-        with Watch(desk.engine, [state]) as watch:
+        async with tasks.watch([task]) as watch:
             if wire.is_modern(request.protocol_version):
                 with anyio.move_on_after(patience):
                     while (state := await watch.next()).live and not state.open:
                         await progress.send(state)
             else:
-                state = await _attend_asking(desk, request, watch, progress, patience, meta)
+                state = await _attend_asking(tasks, request, watch, progress, patience, meta)
     except BoardClosed:
         raise BoardClosed(f"The server is shutting down, and task {task} has not ended.") from None
     if not state.seq:
@@ -103,7 +101,7 @@ async def attend(
 
 
 async def _attend_asking(
-    desk: Desk,
+    tasks: Tasks,
     request: Request,
     watch: Watch,
     progress: ProgressRelay,
@@ -127,10 +125,10 @@ async def _attend_asking(
             except MCPError as error:
                 if state.phase is Phase.SUSPENDED:  # a round of questions has no place for errors
                     raise
-                await desk.refuse(state.id, key, refusal(error))
+                await tasks.refuse(request, state.id, key, refusal(error))
             else:
                 response.pop("_meta", None)
-                await desk.answer(state.id, {key: response})
+                await tasks.answer(request, state.id, {key: response})
 
     state = await watch.next()
     with ungrouped():
@@ -160,37 +158,35 @@ def resumed_task(request_state: object) -> str | None:
 
 
 async def wait_in_call(
-    desk: Desk, request: Request, task: str, responses: JsonObject | None, patience: float | None
+    tasks: Tasks, request: Request, task: str, responses: JsonObject | None, patience: float | None
 ) -> JsonObject:
     """The reply to a client with no Tasks support: the result, questions, or "still running"."""
     if responses:
-        await desk.answer(task, responses)
-    state = await attend(desk, request, task, patience=patience)
+        await tasks.answer(request, task, responses)
+    state = await attend(tasks, request, task, patience=patience)
     if not state.live:
-        return wire.reply(state, request.protocol_version, desk.stamp)
+        return wire.reply(state, request.protocol_version, tasks.stamp)
     modern = wire.is_modern(request.protocol_version)
     if state.open and modern:
         questions = {"inputRequests": wire.questions_of(state), "requestState": _RESUME + task}
-        return {"resultType": "input_required", **questions, "_meta": desk.stamp}
+        return {"resultType": "input_required", **questions, "_meta": tasks.stamp}
     doing = f" ({state.message})" if state.message else ""
     text = (
         f"Task {task} is still running{doing}. Do not start it again. Call {WAIT_TOOL} with"
         f' task_id="{task}" to get its result, or {CANCEL_TOOL} to stop it.'
     )
     result = {"content": [{"type": "text", "text": text}], "isError": False}
-    return {**result, "resultType": "complete", "_meta": desk.stamp} if modern else result
+    return {**result, "resultType": "complete", "_meta": tasks.stamp} if modern else result
 
 
 async def cancelling_if_given_up(
-    desk: Desk, task: str, wait: Callable[[], Awaitable[JsonObject]]
+    tasks: Tasks, task: str, wait: Callable[[], Awaitable[JsonObject]]
 ) -> JsonObject:
     """A caller that never saw the task's id cannot come back for it, so it goes with the call."""
-    engine = desk.engine
     try:
         return await wait()
     except UnknownTask:
         raise
     except BaseException:
-        if engine.shutdown is None and not desk.input_closed:
-            engine.router.submit(task, Cancel(), "client")
+        tasks.give_up(task)
         raise

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import base64
 import contextlib
 import contextvars
 import copy
@@ -14,34 +15,53 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 import anyio.to_thread
+import attrs
+from mcp import MCPError
 from mcp.server.mcpserver import Context
+from mcp.server.mcpserver.exceptions import (
+    ResourceError,
+    ResourceNotFoundError,
+    ToolError,
+    UnexpectedResourceError,
+    UnexpectedToolError,
+)
 from mcp.server.mcpserver.tools import Tool
-from mcp.types import InputRequiredResult
+from mcp.types import (
+    INTERNAL_ERROR,
+    INVALID_PARAMS,
+    CallToolResult,
+    InputRequiredResult,
+    TextContent,
+)
 from pydantic import TypeAdapter, ValidationError
 
 from callboard_statemachine.events import Json
 
-from .._core import attempt as attempts
-from .._core.config import Limits, TaskConfig
-from .._core.context import TaskContext
-from .._core.errors import InvalidInput
-from .._core.outcomes import InputRequired, Result
-from .._core.values import from_json, is_async, mentions, to_json
+from ...._core.config import Limits, TaskConfig
+from ...._core.context import TaskContext
+from ...._core.errors import InvalidInput
+from ...._core.handlers import misfit
+from ...._core.outcomes import InputRequired, Result
+from ...._core.values import from_json, is_async, mentions, to_json
+from ..._protocol.components import PROMPT, RESOURCE, TOOL, Component
+from ..._protocol.runs import Attempt, Call, Inputs, Run, calling_attempt
+from ..._protocol.wire import JsonObject
+from .threads import in_worker
 
 if TYPE_CHECKING:
-    from ._runs import Run
-
-TOOL, PROMPT, RESOURCE = "tools/call", "prompts/get", "resources/read"
-_PREFIX = {TOOL: "", PROMPT: "prompt:", RESOURCE: "resource:"}
-
-# The run that the SDK is working through, which the stand-in function reports to.
-current_run: contextvars.ContextVar[Run | None] = contextvars.ContextVar("run", default=None)
+    from .server import TaskServer
 
 
-def calling_attempt() -> attempts.Attempt | None:
-    """The attempt that this code is part of, on any board. What outlasts one is part of none."""
-    attempt = attempts.current.get()
-    return None if attempt is None else attempts.running_on(attempt.engine)
+@attrs.frozen
+class Sent:
+    """A run's call as it left the middleware, before the SDK checks and resolves its arguments."""
+
+    run: Run
+    arguments: JsonObject
+    context: Context[Any, Any] | None
+
+
+sent: contextvars.ContextVar[Sent | None] = contextvars.ContextVar("sent", default=None)
 
 
 def takes_task_context(fn: Callable[..., Any]) -> bool:
@@ -52,19 +72,23 @@ def takes_task_context(fn: Callable[..., Any]) -> bool:
     return any(mentions(parameter.annotation, TaskContext) for parameter in parameters)
 
 
-class Offer:
-    """`name` is the tool's or the prompt's name, or the resource's URI template."""
-
-    def __init__(self, method: str, name: str, fn: Callable[..., Any], config: TaskConfig) -> None:
-        self.method = method
-        self.name = name
-        self.handler_name = _PREFIX[method] + name
+class Function(Component):
+    def __init__(
+        self,
+        server: TaskServer[Any],
+        method: str,
+        name: str,
+        fn: Callable[..., Any],
+        config: TaskConfig,
+    ) -> None:
+        super().__init__(method, name, config)
+        self.server = server
         self.fn = fn
-        self.config = config
         self.threaded = not is_async(fn)
         signature = inspect.signature(fn, eval_str=True)
         parameters = signature.parameters.values()
         self.task_parameters = [p.name for p in parameters if mentions(p.annotation, TaskContext)]
+        self.needs_task = bool(self.task_parameters)
         self.stand_in = self._stand_in(
             signature.replace(
                 parameters=[p for p in parameters if p.name not in self.task_parameters],
@@ -80,9 +104,9 @@ class Offer:
         @functools.wraps(self.fn, assigned=("__module__", "__name__", "__qualname__", "__doc__"))
         async def stand_in(**arguments: Any) -> Any:
             arguments = self._by_parameter_name(arguments)
-            run = current_run.get()
-            if run is not None and run.awaits(self):
-                return await run.enter(arguments)
+            call = sent.get()
+            if call is not None and call.run.component is self and not call.run.entered:
+                return await self._enter(call, arguments)
             return await self._inline(arguments)
 
         annotations = {name: p.annotation for name, p in signature.parameters.items()}
@@ -100,6 +124,78 @@ class Offer:
         fields = self.tool.fn_metadata.arg_model.model_fields
         names = {field.alias: name for name, field in fields.items() if name in self._names}
         return {names.get(key, key): value for key, value in arguments.items()}
+
+    async def _enter(self, call: Sent, arguments: dict[str, Any]) -> Any:
+        context, used = call.context, False
+        first = Inputs.of(context.input_responses, context.request_state) if context else Inputs()
+
+        async def once(attempt: Attempt, inputs: Inputs) -> Any:
+            nonlocal used
+            given = arguments | (self._as_sent(attempt) if used else {})
+            given |= dict.fromkeys(self.task_parameters, attempt.context)
+            used = True
+            if context is not None and inputs is not first:
+                later = self.server._context(context.request_context, inputs)
+                given |= dict.fromkeys(self.context_parameters, later)
+            if self.threaded:
+                return without_meta(await in_worker(attempt, functools.partial(self.fn, **given)))
+            return without_meta(await self.fn(**given))
+
+        checked = {k: v for k, v in arguments.items() if k not in self.context_parameters}
+        return await call.run.enter(Call(call.arguments, checked, first, once))
+
+    def _as_sent(self, attempt: Attempt) -> dict[str, Any]:
+        """The arguments afresh from the log, since an earlier attempt may have changed its own."""
+        if self.method == RESOURCE:
+            return {}
+        recorded = from_json(attempt.state.spec.arguments)
+        return self._by_parameter_name(self._checker.fn_metadata.validate_arguments(recorded))
+
+    async def resume(self, run: Run, arguments: dict[str, Any]) -> Any:
+        lifespan, release = await self.server._lifespans.lease()
+        try:
+            return await self.call_directly(run, lifespan, arguments)
+        except (ToolError, ValueError) as error:
+            if run.entered:
+                raise
+            raise misfit(error) from error
+        finally:
+            release()
+
+    async def call_directly(self, run: Run, lifespan: Any, arguments: Mapping[str, Any]) -> Any:
+        """What the SDK does with a request once it has passed all middleware and interceptors.
+
+        A tool's error from before its function was reached is raised, rather than made a result.
+        """
+        server = self.server
+        context = server._context(run.request_from_log(lifespan), run.inputs)
+        if self.method == TOOL:
+            try:
+                return await server.call_tool(self.name, dict(arguments), context)
+            except ToolError as error:
+                if not run.entered:
+                    raise
+                return CallToolResult(content=[TextContent(text=str(error))], is_error=True)
+        if self.method == PROMPT:
+            return await server.get_prompt(self.name, dict(arguments), context)
+        uri = arguments["uri"]
+        try:
+            contents = await server.read_resource(uri, context)
+        except ResourceError as error:
+            code = INVALID_PARAMS if isinstance(error, ResourceNotFoundError) else INTERNAL_ERROR
+            raise MCPError(code, str(error), {"uri": uri}) from error
+        if isinstance(contents, InputRequiredResult):
+            return contents
+        return {"contents": [_resource_contents(uri, item) for item in contents]}
+
+    def is_unexpected(self, cause: BaseException) -> bool:
+        if isinstance(cause, ToolError | ResourceError):
+            return isinstance(cause, UnexpectedToolError | UnexpectedResourceError)
+        return super().is_unexpected(cause)
+
+    @property
+    def has_middleware(self) -> bool:
+        return self.server._has_user_layers()
 
     async def _inline(self, arguments: dict[str, Any]) -> Any:
         """A call that is no task of its own. Within a task, it is part of that task."""
@@ -131,12 +227,15 @@ class Offer:
         return schema is not None and schema.get("type") != "object"
 
     @functools.cached_property
+    def _checker(self) -> Tool:
+        return self.tool or Tool.from_function(self.stand_in, "prompt", structured_output=False)
+
+    @functools.cached_property
     def _defaults(self) -> dict[str, Any]:
         """As JSON, those defaults that give the function the same value when they are passed."""
         if self.method == RESOURCE:
             return {}
-        tool = self.tool or Tool.from_function(self.stand_in, "prompt", structured_output=False)
-        defaults = {}
+        tool, defaults = self._checker, {}
         for name, field in tool.fn_metadata.arg_model.model_fields.items():
             if field.is_required() or field.default_factory is not None:
                 continue
@@ -165,6 +264,18 @@ class Offer:
             return stored, self.tool.fn_metadata.validate_arguments(complete)
         except ValidationError as error:
             raise InvalidInput(f"The arguments of {self.name!r} are wrong: {error}") from None
+
+
+def _resource_contents(uri: str, item: Any) -> JsonObject:
+    if isinstance(item.content, bytes):
+        body = {
+            "mimeType": "application/octet-stream",
+            "blob": base64.b64encode(item.content).decode(),
+        }
+    else:
+        body = {"mimeType": "text/plain", "text": item.content}
+    extras = {"mimeType": item.mime_type, "_meta": item.meta}
+    return {"uri": uri, **body, **{key: value for key, value in extras.items() if value}}
 
 
 # Where a `Result`'s metadata waits while the SDK converts its value.

@@ -31,6 +31,7 @@ from mcp.server.mcpserver import (
     Context,
     Extension,
     MCPServer,
+    MethodBinding,
     RequestStateSecurity,
     ResourceSecurity,
 )
@@ -42,35 +43,25 @@ from mcp.server.transport_security import DEFAULT_MAX_REQUEST_BODY_SIZE, Transpo
 from pydantic import AnyUrl
 from starlette.applications import Starlette
 
-from .._core import attempt as attempts
-from .._core.board import Board, add_handler, setup_of
-from .._core.config import Duration, TaskConfig, optional_seconds
-from .._core.errors import InvalidInput
-from .._core.handlers import Handler
-from .._core.snapshots import Task, task_of
-from .._core.telemetry import logger
-from . import _children as children
-from ._callers import Request
-from ._desk import Desk
-from ._fallback import fallback_tools
-from ._lifespans import Lifespans
-from ._methods import TasksExtension
-from ._middleware import TaskMiddleware
-from ._offers import (
-    PROMPT,
-    RESOURCE,
-    TOOL,
-    Offer,
-    calling_attempt,
-    current_run,
-    result_meta,
-    takes_task_context,
-)
-from ._resumed import ResumedRun
-from ._runs import dump, input_params
-from ._sealing import SharedSeal
-from ._stdio import closing_on_signals
-from ._wire import JsonObject
+from ...._core.board import Board
+from ...._core.config import Duration, TaskConfig, optional_seconds
+from ...._core.errors import InvalidInput
+from ...._core.snapshots import Task, task_of
+from ...._core.telemetry import logger
+from ..._protocol.callers import Request
+from ..._protocol.components import PROMPT, RESOURCE, TOOL
+from ..._protocol.methods import bindings
+from ..._protocol.middleware import TaskMiddleware
+from ..._protocol.resumed import register
+from ..._protocol.runs import Inputs, Run, calling_attempt, current_run
+from ..._protocol.tasks import Tasks
+from ..._protocol.wire import EXTENSION, JsonObject, dump
+from ..lifespans import Lifespans
+from . import children
+from .fallback import fallback_tools
+from .functions import Function, Sent, result_meta, sent, takes_task_context
+from .sealing import SharedSeal
+from .stdio import closing_on_signals
 
 F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T")
@@ -83,6 +74,19 @@ class TaskOptions:
     ttl: float | None = attrs.field(default=None, converter=optional_seconds)
     key: str | None = None
     meta: Mapping[str, Any] | None = None
+
+
+class _Methods(Extension):
+    identifier = EXTENSION
+
+    def __init__(self, tasks: Tasks) -> None:
+        self._tasks = tasks
+
+    def methods(self) -> Sequence[MethodBinding]:
+        return [
+            method.server_binding(serve, protocol_versions=versions)
+            for method, serve, versions in bindings(self._tasks)
+        ]
 
 
 class TaskServer(MCPServer[LifespanContextT]):
@@ -131,19 +135,19 @@ class TaskServer(MCPServer[LifespanContextT]):
         middleware: Sequence[ServerMiddleware[Any]] | None = None,
     ) -> None:
         self.board = board if isinstance(board, Board) else Board(board)
-        self._desk = Desk(self.board, fallback_after=optional_seconds(fallback_after))
-        self._offers: dict[tuple[str, str], Offer] = {}
+        self._tasks = Tasks(self.board, fallback_after=optional_seconds(fallback_after))
+        self._functions: dict[tuple[str, str], Function] = {}
         self._templates: dict[str, UriTemplate] = {}
         self._warned = False
 
         entering = None if lifespan is None else functools.partial(lifespan, self)
         self._lifespans = Lifespans(self.board, entering)
         self._others = list(extensions or ())
-        self._outermost = TaskMiddleware(self)
+        self._outermost = TaskMiddleware(self._tasks, self._find, self._lifespans.hold)
         # The bus is made here because a resumed tool's `Context` needs it too.
         self._bus = subscriptions or InMemorySubscriptionBus()
         if request_state_security is None:
-            seal = SharedSeal(self.board)
+            seal = SharedSeal(self._tasks)
             request_state_security = RequestStateSecurity(codec=seal, audience=name or "mcp-server")
         super().__init__(
             name,
@@ -157,7 +161,7 @@ class TaskServer(MCPServer[LifespanContextT]):
             token_verifier,
             tools=tools,
             resources=resources,
-            extensions=[TasksExtension(self._desk), *self._others],
+            extensions=[_Methods(self._tasks), *self._others],
             debug=debug,
             log_level=log_level,
             warn_on_duplicate_resources=warn_on_duplicate_resources,
@@ -174,9 +178,9 @@ class TaskServer(MCPServer[LifespanContextT]):
         )
         identity = ("name", "title", "description", "version", "website_url", "icons")
         info = types.Implementation(**{field: getattr(self, field) for field in identity})
-        self._desk.stamp = {types.SERVER_INFO_META_KEY: dump(info)}
+        self._tasks.stamp = {types.SERVER_INFO_META_KEY: dump(info)}
         if fallback_after is not None:
-            for tool in fallback_tools(self._desk):
+            for tool in fallback_tools(self._tasks):
                 self.add_tool(tool, structured_output=False)
 
     # Registering
@@ -196,14 +200,16 @@ class TaskServer(MCPServer[LifespanContextT]):
     ) -> None:
         """Add a tool. With `task`, each call of it is a task."""
         name = name or fn.__name__
-        with self._offering(TOOL, name, fn, task) as offer:
-            fn = fn if offer is None else offer.stand_in
+        with self._registering(TOOL, name, fn, task) as function:
+            fn = fn if function is None else function.stand_in
             super().add_tool(
                 fn, name, title, description, annotations, icons, meta, structured_output
             )
-            if offer is not None:
+            if function is not None:
                 with warnings.catch_warnings(action="ignore"):  # the SDK has just given them
-                    offer.tool = Tool.from_function(fn, "tool", structured_output=structured_output)
+                    function.tool = Tool.from_function(
+                        fn, "tool", structured_output=structured_output
+                    )
 
     def tool(
         self,
@@ -221,11 +227,11 @@ class TaskServer(MCPServer[LifespanContextT]):
         options = name, title, description, annotations, icons, meta, structured_output
         super().tool(*options)  # for its check of the arguments
 
-        def register(fn: F) -> F:
+        def decorate(fn: F) -> F:
             self.add_tool(fn, *options, task=task)
             return fn
 
-        return register
+        return decorate
 
     def prompt(
         self,
@@ -285,17 +291,17 @@ class TaskServer(MCPServer[LifespanContextT]):
     def _decorator(
         self, method: str, name: str | None, task: bool | TaskConfig, sdk: Callable[[Any], Any]
     ) -> Callable[[F], F]:
-        def register(fn: F) -> F:
-            with self._offering(method, name or fn.__name__, fn, task) as offer:
-                sdk(fn if offer is None else offer.stand_in)
+        def decorate(fn: F) -> F:
+            with self._registering(method, name or fn.__name__, fn, task) as function:
+                sdk(fn if function is None else function.stand_in)
             return fn
 
-        return register
+        return decorate
 
     @contextlib.contextmanager
-    def _offering(
+    def _registering(
         self, method: str, name: str, fn: Callable[..., Any], task: bool | TaskConfig
-    ) -> Iterator[Offer | None]:
+    ) -> Iterator[Function | None]:
         """Put the handler on the board, unless the SDK refuses the function."""
         if not isinstance(task, bool | TaskConfig):
             raise InvalidInput(f"task= takes True or a TaskConfig, not {task!r}.")
@@ -304,34 +310,30 @@ class TaskServer(MCPServer[LifespanContextT]):
                 raise InvalidInput(f"{name!r} takes a TaskContext, so add task=True to it.")
             yield None
             return
-        offer = Offer(method, name, fn, TaskConfig() if task is True else task)
-        if (method, name) in self._offers:  # the SDK keeps the first, and warns
-            yield offer
+        function = Function(self, method, name, fn, TaskConfig() if task is True else task)
+        if (method, name) in self._functions:  # the SDK keeps the first, and warns
+            yield function
             return
-
-        async def body(attempt: attempts.Attempt) -> object:
-            return await ResumedRun(self, offer, attempt).body()
-
-        handler = Handler(offer.handler_name, offer.config, offer.check, body, offer.threaded)
-        add_handler(self.board, handler)
-        self._offers[method, name] = offer
+        register(self._tasks, function)
+        self._functions[method, name] = function
         try:
-            yield offer
+            yield function
         except BaseException:
             self._withdraw(method, name)
             raise
 
     def _withdraw(self, method: str, name: str) -> None:
-        if offer := self._offers.pop((method, name), None):
-            del setup_of(self.board).handlers[offer.handler_name]
+        if function := self._functions.pop((method, name), None):
+            self._tasks.unregister(function.handler_name)
 
-    def _offer(self, method: str, name: object) -> Offer | None:
-        if not isinstance(name, str):
-            return None
-        if method == RESOURCE and (method, name) not in self._offers:
+    async def _find(self, request: Request, method: str, name: str) -> Function | None:
+        return self._function(method, name)
+
+    def _function(self, method: str, name: str) -> Function | None:
+        if method == RESOURCE and (method, name) not in self._functions:
             matches = (uri for uri, t in self._templates.items() if t.match(name) is not None)
-            return self._offers.get((method, next(matches, "")))
-        return self._offers.get((method, name))
+            return self._functions.get((method, next(matches, "")))
+        return self._functions.get((method, name))
 
     # Calling
 
@@ -380,17 +382,17 @@ class TaskServer(MCPServer[LifespanContextT]):
         """
         if not isinstance(task, bool | TaskOptions):
             raise InvalidInput(f"task= takes True or a TaskOptions here, not {task!r}.")
-        offer = self._offer(TOOL, name)
+        function = self._function(TOOL, name)
         if task:
-            if offer is None:
+            if function is None:
                 raise InvalidInput(f"There is no tool named {name!r} with task= on this server.")
             options = attrs.asdict(TaskOptions() if task is True else task, recurse=False)
-            return task_of(await children.start(self, offer, arguments, context, options))
+            return task_of(await children.start(function, arguments, context, options))
         call = functools.partial(super().call_tool, name, arguments, context)
-        outside_a_task = calling_attempt() is None and not self._is_awaited(offer)
-        if offer is not None and offer.task_parameters and outside_a_task:
-            return await children.run_to_the_end(self, offer, arguments, context)
-        return await self._through(offer, arguments, context, call)
+        outside_a_task = calling_attempt() is None and self._run_awaiting(function) is None
+        if function is not None and function.task_parameters and outside_a_task:
+            return await children.run_to_the_end(function, arguments, context)
+        return await self._through(function, arguments, context, call)
 
     async def get_prompt(
         self,
@@ -400,7 +402,7 @@ class TaskServer(MCPServer[LifespanContextT]):
     ) -> types.GetPromptResult | types.InputRequiredResult:
         """Get a prompt, as `MCPServer.get_prompt` does."""
         call = functools.partial(super().get_prompt, name, arguments, context)
-        return await self._through(self._offer(PROMPT, name), arguments or {}, context, call)
+        return await self._through(self._function(PROMPT, name), arguments or {}, context, call)
 
     async def read_resource(
         self, uri: AnyUrl | str, context: Context[Any, Any] | None = None
@@ -408,27 +410,29 @@ class TaskServer(MCPServer[LifespanContextT]):
         """Read a resource, as `MCPServer.read_resource` does."""
         call = functools.partial(super().read_resource, uri, context)
         return await self._through(
-            self._offer(RESOURCE, str(uri)), {"uri": str(uri)}, context, call
+            self._function(RESOURCE, str(uri)), {"uri": str(uri)}, context, call
         )
 
-    def _is_awaited(self, offer: Offer | None) -> bool:
-        run = current_run.get()
-        return run is not None and run.offer is offer and run.arguments is None
+    def _run_awaiting(self, function: Function | None) -> Run | None:
+        """The run that a call of `function` is for, unless it is made from within that call."""
+        run, within = current_run.get(), sent.get()
+        if run is None or run.component is not function or run.entered:
+            return None
+        return None if within is not None and within.run is run else run
 
     async def _through(
         self,
-        offer: Offer | None,
+        function: Function | None,
         arguments: JsonObject,
         context: Context[Any, Any] | None,
         call: Callable[[], Awaitable[T]],
     ) -> T:
         """Make the SDK's call, and let the run that it is part of see what goes in and out."""
-        if offer is None:
+        if function is None:
             return await call()
-        run = current_run.get() if self._is_awaited(offer) else None
-        if run is not None:
-            run.arguments, run.context = arguments, context
+        run = self._run_awaiting(function)
         meta: JsonObject = {}
+        sending = sent.set(sent.get() if run is None else Sent(run, arguments, context))
         token = result_meta.set(meta)
         try:
             result = await call()
@@ -438,6 +442,7 @@ class TaskServer(MCPServer[LifespanContextT]):
             raise
         finally:
             result_meta.reset(token)
+            sent.reset(sending)
         if meta and isinstance(result, types.Result):
             return result.model_copy(update={"meta": {**(result.meta or {}), **meta}})
         if meta and isinstance(result, list):  # a resource's metadata goes with its contents
@@ -445,13 +450,11 @@ class TaskServer(MCPServer[LifespanContextT]):
             return cast(T, items)
         return result
 
-    def _context(
-        self, request: Request, responses: JsonObject | None, state: str | None
-    ) -> Context[Any, Any]:
+    def _context(self, request: Request, inputs: Inputs) -> Context[Any, Any]:
         return Context(
             request_context=request,
             mcp_server=self,
-            input_params=input_params(responses, state),
+            input_params=types.InputResponseRequestParams.model_validate(inputs.params()),
             subscriptions=self._bus,
         )
 
@@ -459,7 +462,9 @@ class TaskServer(MCPServer[LifespanContextT]):
 
     @contextlib.asynccontextmanager
     async def _lifespan(self, _: object) -> AsyncIterator[Any]:
-        resumable = [o.name for o in self._offers.values() if o.config.resume or o.config.retries]
+        resumable = [
+            o.name for o in self._functions.values() if o.config.resume or o.config.retries
+        ]
         if resumable and self._has_user_layers() and not self._warned:
             self._warned = True
             logger.warning(
@@ -479,7 +484,7 @@ class TaskServer(MCPServer[LifespanContextT]):
 
     async def run_stdio_async(self) -> None:
         """Serve over stdio until stdin closes, or SIGTERM or Ctrl-C arrives."""
-        async with closing_on_signals(self._desk):
+        async with closing_on_signals(self._tasks):
             await super().run_stdio_async()
 
     def sse_app(

@@ -4,51 +4,38 @@ The request and the task meet in the middle of the chain. The request waits unti
 or the chain has refused; the task's handler waits for what comes out at the chain's end.
 """
 
-from __future__ import annotations
-
-import contextlib
 import contextvars
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-import msgspec
-
-from callboard_statemachine.commands import Cancel
 from callboard_statemachine.state import Phase, State
 from callboard_storage.errors import CallboardError
 
-from .._core import requests
-from .._core.errors import BoardClosed, TaskCancelled
-from .._core.outcomes import InputRequired, Round, sole_cause
-from .._core.values import to_json
-from ._callers import Request
-from ._desk import as_mcp_error
-from ._offers import Offer, current_run
-from ._runs import Chain, Run, dump, is_unexpected
-from ._wire import Origin
-
-if TYPE_CHECKING:
-    from .._core.attempt import Attempt
-    from ._server import TaskServer
+from ..._core.errors import BoardClosed, TaskCancelled
+from ..._core.outcomes import InputRequired, Round
+from .callers import Request
+from .components import Component
+from .runs import Attempt, Call, Chain, Run, current_run
+from .tasks import Tasks, as_mcp_error
+from .wire import Origin
 
 
 class LiveRun(Run):
-    """`start` holds the fields of `requests.Start` that the caller chooses."""
+    """`start` holds the options of `Tasks.start` that the caller chooses."""
 
     def __init__(
         self,
-        server: TaskServer[Any],
-        offer: Offer,
+        tasks: Tasks,
+        component: Component,
         origin: Origin,
         request: Request | None,
         release: Callable[[], None],
         **start: Any,
     ) -> None:
-        super().__init__(server, offer, origin, request)
+        super().__init__(tasks, component, origin, request)
         self._release = release  # lets go of the lifespan that the function uses
         self._start = start
-        self._engine = server._desk.engine
-        host = self._engine.host
+        self._host = host = tasks.host
         self._state: State | None = None
         self.refusal: CallboardError | None = None
         self._settled = host.waiter()  # the task exists, or never will
@@ -59,7 +46,7 @@ class LiveRun(Run):
         self._attempt: Attempt | None = None  # the one that is waiting for a report
         self._turn = host.waiter()
         self._reported = host.waiter()
-        self._interim: Round | InputRequired | Exception | None = None
+        self._interim: Round | InputRequired | BaseException | None = None
         self._interrupted = False
 
     async def begin(self, chain: Chain) -> State | Any:
@@ -75,7 +62,7 @@ class LiveRun(Run):
                 self._reported.set()
                 current_run.set(None)  # or the job's context would keep this run in a cycle
 
-        self._job = self._engine.host.spawn(job, contextvars.copy_context())
+        self._job = self._host.spawn(job, contextvars.copy_context())
         try:
             await self._settled.wait()
         except BaseException:
@@ -83,7 +70,7 @@ class LiveRun(Run):
             raise
         if self._state is not None:
             return self._state
-        if isinstance(self._error, self._engine.host.Cancelled):
+        if isinstance(self._error, self._host.Cancelled):
             raise BoardClosed("The board closed while the task was being started.")
         if self._error is not None:
             raise self._error
@@ -95,26 +82,25 @@ class LiveRun(Run):
         if self._state is None and not self.entered:
             self._job.cancel()
         elif self._state is not None and self._start.get("key") is None:
-            with contextlib.suppress(BoardClosed):
-                self._engine.router.submit(self._state.id, Cancel(), "client")
+            self.tasks.give_up(self._state.id)
 
     # In the chain
 
-    async def enter(self, arguments: dict[str, Any]) -> Any:
+    async def enter(self, call: Call) -> Any:
         if self._unwanted:  # under trio, a cancelled job runs on until its next wait
-            await self._engine.host.checkpoint()
+            await self._host.checkpoint()
         self.entered = True
-        await self._create(arguments)
+        await self._create(call)
         while True:
             await self._turn.wait()
-            attempt, self._turn = self._attempt, self._engine.host.waiter()
+            attempt, self._turn = self._attempt, self._host.waiter()
             assert attempt is not None
             try:
-                value = await self._call(attempt, arguments)
+                value = await self._call(attempt, call)
             except Exception as error:
-                if not _will_be_retried(attempt, error):
+                if not (self.component.is_unexpected(self._cause(error)) and _may_retry(attempt)):
                     self._raise_in_chain(error)
-                value = error
+                value = self.component.cause(error)
             else:
                 if not isinstance(value, Round | InputRequired):
                     return value
@@ -124,27 +110,19 @@ class LiveRun(Run):
             if self._closed:
                 self._job.cancel()
 
-    async def _create(self, arguments: dict[str, Any]) -> None:
-        engine, offer, origin, context = self._engine, self.offer, self.origin, self.context
-        if context is not None and (context.input_responses or context.request_state):
-            origin.input_responses = {
-                k: dump(v) for k, v in (context.input_responses or {}).items()
-            }
-            origin.request_state = context.request_state
+    async def _create(self, call: Call) -> None:
+        origin = self.origin
+        origin.input_responses, origin.request_state = call.inputs.responses, call.inputs.state
         try:
-            with requests.error_policy(engine):
-                request = requests.Start(
-                    handler=engine.handlers[offer.handler_name],
-                    arguments=to_json(self.arguments, "The input", engine.limits),
-                    checked={
-                        k: v for k, v in arguments.items() if k not in offer.context_parameters
-                    },
-                    origin=to_json(msgspec.to_builtins(origin), "The request", engine.limits),
-                    body=self._body,
-                    close=self._close,
-                    **self._start,
-                )
-                self._state = await requests.start(engine, request)
+            self._state = await self.tasks.start(
+                self.component.handler_name,
+                call.arguments,
+                call.checked,
+                origin,
+                body=self._body,
+                close=self._close,
+                **self._start,
+            )
         except CallboardError as error:
             self.refusal = error
             raise as_mcp_error(error) from error
@@ -152,14 +130,13 @@ class LiveRun(Run):
         self._settled.set()
         if self._unwanted:
             self._give_up()
-        actor = engine.actors.get(self._state.id)
-        if actor is None or actor.launch is None or actor.launch.body != self._body:
-            self._job.cancel()  # the key found an earlier task, or another process will run it
+        if not self.tasks.will_run(self._state.id, self._body):
+            self._job.cancel()
 
     # In the handler's job
 
     async def _body(self, attempt: Attempt) -> object:
-        host = self._engine.host
+        host = self._host
         if self._closed and not self._ended:
             raise TaskCancelled  # it was abandoned before this job got its first turn
         if not self._ended:
@@ -174,7 +151,7 @@ class LiveRun(Run):
             finally:
                 self._attempt = None
         interim, self._interim = self._interim, None
-        if isinstance(interim, Exception):
+        if isinstance(interim, BaseException):
             raise interim
         if interim is not None:
             return interim
@@ -191,11 +168,10 @@ class LiveRun(Run):
             self._job.cancel()
 
 
-def _will_be_retried(attempt: Attempt, error: Exception) -> bool:
+def _may_retry(attempt: Attempt) -> bool:
     state = attempt.state
     return (
-        is_unexpected(sole_cause(error))
-        and state.failures < state.spec.retries
+        state.failures < state.spec.retries
         and state.phase in (Phase.RUNNING, Phase.ASKING)
         and attempt.fault is None
         and attempt.told is None

@@ -6,11 +6,12 @@ from typing import Any
 import msgspec
 from mcp import MCPError
 from mcp.types import INTERNAL_ERROR
+from pydantic import BaseModel
 
 from callboard_statemachine.events import NULL, Completed, Failed
 from callboard_statemachine.state import State
 
-from .._core.values import from_json
+from ..._core.values import from_json
 
 EXTENSION = "io.modelcontextprotocol/tasks"
 RELATED_TASK = "io.modelcontextprotocol/related-task"
@@ -39,6 +40,13 @@ _decode_origin = msgspec.json.Decoder(Origin).decode
 def origin_of(state: State) -> Origin | None:
     """None for a task that no MCP request or `call_tool` started, which clients never see."""
     return None if state.spec.origin == NULL else _decode_origin(state.spec.origin)
+
+
+def dump(result: Any) -> JsonObject:
+    """A result as the SDK would send it."""
+    if isinstance(result, BaseModel):
+        return result.model_dump(mode="json", by_alias=True, exclude_none=True)
+    return dict(result or {})
 
 
 def is_modern(version: str) -> bool:

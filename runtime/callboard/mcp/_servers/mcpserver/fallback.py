@@ -7,15 +7,14 @@ from mcp.server.mcpserver import Context
 from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import CallToolResult, InputRequiredResult
 
-from .._core.errors import UnknownTask
-from ._desk import Desk
-from ._offers import TOOL
-from ._runs import dump
-from ._waiting import resumed_task, wait_in_call
-from ._wire import origin_of
+from ...._core.errors import UnknownTask
+from ..._protocol.components import TOOL
+from ..._protocol.tasks import Tasks
+from ..._protocol.waiting import resumed_task, wait_in_call
+from ..._protocol.wire import dump, origin_of
 
 
-def fallback_tools(desk: Desk) -> tuple[Callable[..., Any], Callable[..., Any]]:
+def fallback_tools(tasks: Tasks) -> tuple[Callable[..., Any], Callable[..., Any]]:
     async def wait_for_task(
         task_id: str, ctx: Context[Any, Any]
     ) -> CallToolResult | InputRequiredResult:
@@ -24,13 +23,13 @@ def fallback_tools(desk: Desk) -> tuple[Callable[..., Any], Callable[..., Any]]:
         # is an argument, so they come from the client and never from the model.
         answers = ctx.input_responses if resumed_task(ctx.request_state) == task_id else None
         responses = {key: dump(answer) for key, answer in (answers or {}).items()}
-        with desk.errors():
+        with tasks.errors():
             try:
-                origin = origin_of(desk.find(task_id))
+                origin = origin_of(await tasks.read(ctx.request_context, task_id))
                 if origin is not None and origin.method != TOOL:
                     raise ToolError(f"Task {task_id} is not a call of a tool.")
                 reply = await wait_in_call(
-                    desk, ctx.request_context, task_id, responses, desk.fallback_after
+                    tasks, ctx.request_context, task_id, responses, tasks.fallback_after
                 )
             except UnknownTask as error:
                 raise ToolError(str(error)) from None
@@ -38,11 +37,11 @@ def fallback_tools(desk: Desk) -> tuple[Callable[..., Any], Callable[..., Any]]:
             return InputRequiredResult.model_validate(reply)
         return CallToolResult.model_validate(reply)
 
-    async def cancel_task(task_id: str) -> CallToolResult:
+    async def cancel_task(task_id: str, ctx: Context[Any, Any]) -> CallToolResult:
         """Ask a running task to stop."""
-        with desk.errors():
+        with tasks.errors():
             try:
-                state = (await desk.cancel(task_id)).state
+                state = (await tasks.cancel(ctx.request_context, task_id)).state
             except UnknownTask as error:
                 raise ToolError(str(error)) from None
         text = "The task was asked to stop." if state.live else f"The task is {state.status}."

@@ -1,0 +1,73 @@
+"""What an adapter says of each tool, prompt or resource that runs as a task."""
+
+from __future__ import annotations
+
+import abc
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from mcp import MCPError
+
+from callboard_statemachine.events import Json
+
+from ..._core.config import Limits, TaskConfig
+from ..._core.errors import InvalidInput, TaskCancelled, TaskFailed
+from ..._core.values import from_json, to_json
+from .callers import Request
+
+if TYPE_CHECKING:
+    from .runs import Run
+
+TOOL, PROMPT, RESOURCE = "tools/call", "prompts/get", "resources/read"
+_PREFIX = {TOOL: "", PROMPT: "prompt:", RESOURCE: "resource:"}
+
+
+class Component(abc.ABC):
+    """`name` is the tool's or the prompt's name, or the resource's URI template.
+
+    The adapter lets the server's own code take a request as far as the function. There it calls
+    `current_run.get().enter`, and gives the server what that returns or raises.
+    """
+
+    threaded = False
+    needs_task = False  # also for a request that waits
+
+    def __init__(self, method: str, name: str, config: TaskConfig) -> None:
+        self.method = method
+        self.name = name
+        self.handler_name = _PREFIX[method] + name
+        self.config = config
+
+    @abc.abstractmethod
+    async def resume(self, run: Run, arguments: dict[str, Any]) -> Any:
+        """Take recorded arguments to the function with no request, and return the MCP result."""
+
+    @property
+    def wrapped(self) -> bool:
+        """Whether revisions before 2026-07-28 get its structured output inside `result`."""
+        return False
+
+    @property
+    def has_middleware(self) -> bool:
+        """Whether the application has put layers around it, which `resume` goes without."""
+        return False
+
+    def check(self, arguments: Mapping[str, Any], limits: Limits) -> tuple[Json, dict[str, Any]]:
+        """For a task that is started on the board: its arguments as stored, and as checked."""
+        if not isinstance(arguments, Mapping):
+            raise InvalidInput("Arguments are a mapping from parameter name to value.")
+        stored = to_json(arguments, f"The input of {self.name!r}", limits)
+        return stored, from_json(stored)
+
+    def inner_request(self, run: Run, request: Request) -> Request:
+        """The request as the server's middleware and the function get it."""
+        return replace(request, session=run.channel.session())
+
+    def cause(self, error: BaseException) -> BaseException:
+        """What the function raised, if the server has wrapped it in `error`."""
+        return error
+
+    def is_unexpected(self, cause: BaseException) -> bool:
+        """Whether an exception is a crash, which is logged and may be retried."""
+        return not isinstance(cause, MCPError | TaskFailed | TaskCancelled)

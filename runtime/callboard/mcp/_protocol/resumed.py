@@ -1,0 +1,72 @@
+"""A task with no request behind it: it was resumed, or started by another process or the board."""
+
+import logging
+from typing import Any
+
+from mcp.server.auth.middleware.auth_context import auth_context_var
+from mcp.types import InputRequiredResult
+
+from callboard_statemachine.events import NULL
+
+from ..._core import telemetry
+from ..._core.handlers import Handler
+from ..._core.outcomes import InputRequired, Result, Round
+from ..._core.values import from_json
+from .channel import unanswered_resolver
+from .components import Component
+from .runs import Attempt, Call, Run
+from .tasks import Tasks
+from .wire import REVISION_2026, Origin, origin_of
+
+
+def register(tasks: Tasks, component: Component) -> None:
+    """Give the board a handler, with which any process can run the component's tasks."""
+
+    async def body(attempt: Attempt) -> object:
+        return await ResumedRun(tasks, component, attempt).body()
+
+    name, config = component.handler_name, component.config
+    tasks.register(Handler(name, config, component.check, body, component.threaded))
+
+
+class _AnotherRound(BaseException):
+    """Leaves the server's conversion of results, which has no part in a round of questions."""
+
+
+class ResumedRun(Run):
+    """The chain is the server's own part alone, and runs in the handler's job, once per attempt."""
+
+    def __init__(self, tasks: Tasks, component: Component, attempt: Attempt) -> None:
+        origin = origin_of(attempt.state) or Origin(
+            component.method, REVISION_2026, wrapped=component.wrapped
+        )
+        super().__init__(tasks, component, origin, None)
+        self._attempt = attempt
+        self._returned = False
+        self._round: Round | InputRequired | None = None
+
+    async def enter(self, call: Call) -> Any:
+        self.entered = True
+        try:
+            value = await self._call(self._attempt, call)
+        except Exception as error:
+            self._raise_in_chain(error)
+        if isinstance(value, Round | InputRequired):
+            self._round = value
+            raise _AnotherRound
+        self._returned = True
+        return value
+
+    async def body(self) -> object:
+        if (result := self.origin.result) is not None:
+            return Result(result, meta=result.get("_meta"))
+        auth_context_var.set(None)  # the board may have been opened by some caller's connection
+        state = self._attempt.state
+        if state.spec.origin != NULL and self.component.has_middleware:
+            telemetry.log(logging.WARNING, state, "runs with no middleware or interceptors.")
+        await self._run_chain(lambda: self.component.resume(self, from_json(state.spec.arguments)))
+        if self._round is not None:
+            return self._round
+        if not self.entered and isinstance(self._output, InputRequiredResult):
+            raise unanswered_resolver()
+        return self._outcome(final=self._returned)  # as in a first run

@@ -1,0 +1,132 @@
+"""The tasks of MCP 2025-11-25."""
+
+from mcp import MCPError
+from mcp.types import INVALID_PARAMS, METHOD_NOT_FOUND
+
+from callboard_statemachine.state import State
+from callboard_storage.errors import CallboardError
+
+from ..._core.config import DAY, TaskConfig
+from ..._core.errors import UnknownTask
+from ..._core.telemetry import logger
+from . import wire
+from .callers import Request, can_be_told_apart, owner_of
+from .channel import notify_client
+from .runs import Run
+from .tasks import Tasks
+from .waiting import ProgressRelay, attend
+from .wire import JsonObject, related_to
+
+PAGE = 50
+LONGEST_TTL = 30 * DAY
+_FASTMCP_TASK = "modelcontextprotocol.io/task"
+
+
+def capability(request: Request) -> JsonObject:
+    requests: JsonObject = {
+        "tools": {"call": {}},
+        "prompts": {"get": {}},
+        "resources": {"read": {}},
+    }
+    listing: JsonObject = {"list": {}} if can_be_told_apart(request) else {}
+    return {**listing, "cancel": {}, "requests": requests}
+
+
+def asked_for(request: Request) -> JsonObject | None:
+    """The `task` of a request that asks to run as one."""
+    if request.protocol_version != wire.REVISION_2025:
+        return None
+    task = (request.params or {}).get("task")
+    if task is None:
+        task = dict(request.meta or {}).get(_FASTMCP_TASK)
+    if not isinstance(task, dict | None):
+        raise MCPError(INVALID_PARAMS, "task must be an object.")
+    return task
+
+
+def ttl(task: JsonObject, config: TaskConfig) -> float:
+    """A client may have its task kept for longer, but never for less."""
+    asked = task.get("ttl")
+    if asked is None:
+        return config.ttl
+    if isinstance(asked, bool) or not isinstance(asked, int | float) or not asked >= 0:
+        raise MCPError(INVALID_PARAMS, "task.ttl must be a number of milliseconds.")
+    return max(config.ttl, min(asked, LONGEST_TTL * 1000) / 1000)
+
+
+async def task_for_reply(
+    run: Run, request: Request, reply: JsonObject, asked: JsonObject | None
+) -> State:
+    """A request with `task` gets a task or an error, also if it never reached the function."""
+    if reply.get("isError"):
+        raise MCPError(INVALID_PARAMS, wire.text_of(reply))
+    tasks, component, origin = run.tasks, run.component, run.origin
+    # The result is in the first commit, so no crash can leave a task that would call the function.
+    origin.result = wire.to_stored(reply, origin.version, origin.wrapped, tasks.stamp)
+    kept = ttl(asked or {}, component.config)
+    name, owner = component.handler_name, owner_of(request)
+    return await tasks.start(name, {}, {}, origin, owner=owner, ttl=kept)
+
+
+def created(tasks: Tasks, request: Request, state: State) -> JsonObject:
+    """The reply to a request with `task`. From here on, the client hears of each new status."""
+    # The SDK gives no sign when a client has gone, so this lasts as long as the task does.
+    if tasks.has_spare_subscriptions:
+        tasks.spawn(lambda: _announce(tasks, request, state))
+    task = wire.task_2025(state, tasks.poll(state))
+    return {"task": task, "_meta": {**task.pop("_meta", {}), **related_to(state.id)}}
+
+
+async def _announce(tasks: Tasks, request: Request, state: State) -> None:
+    progress = ProgressRelay(request, related=False, meta=related_to(state.id))
+    try:
+        async with tasks.watch([state.id]) as watch:
+            while state.live:
+                before, state = state, await watch.next()
+                if state.live:
+                    await progress.send(state)
+                if state.seq and state.status != before.status:
+                    task = wire.task_2025(state, tasks.poll(state))
+                    await notify_client(request, "notifications/tasks/status", task, related=False)
+    except CallboardError:
+        pass  # the client still polls, and learns of it then
+    except Exception:  # from the application's outgoing middleware
+        logger.exception("The status notifications of task %s have stopped.", state.id)
+
+
+async def get(tasks: Tasks, request: Request, task: str) -> JsonObject:
+    state = await tasks.get(request, task)
+    return wire.task_2025(state, tasks.poll(state))
+
+
+async def result(tasks: Tasks, request: Request, task: str) -> JsonObject:
+    state = await attend(tasks, request, task, patience=None, meta=related_to(task))
+    reply = wire.reply(state, request.protocol_version, tasks.stamp)
+    return {**reply, "_meta": {**reply.get("_meta", {}), **related_to(task)}}
+
+
+async def cancel(tasks: Tasks, request: Request, task: str) -> JsonObject:
+    # This revision wants `cancelled` before the reply, so the handler unwinds after the fact.
+    decision = await tasks.cancel(request, task, grace=0)
+    if not decision.state.seq:
+        raise UnknownTask
+    shown = wire.task_2025(decision.state, tasks.poll(decision.state))
+    if not decision.records:
+        raise MCPError(INVALID_PARAMS, f"The task cannot be cancelled: it is {shown['status']}.")
+    return shown
+
+
+async def list_tasks(tasks: Tasks, request: Request, cursor: str | None) -> JsonObject:
+    if not can_be_told_apart(request):
+        raise MCPError(METHOD_NOT_FOUND, "tasks/list needs auth, or stdio.", "tasks/list")
+    # Signed and not looked up, so that a cursor holds after its task is pruned.
+    after = None if cursor is None else tasks.verify("cursor", cursor)
+    if cursor is not None and after is None:
+        raise MCPError(INVALID_PARAMS, "The cursor is not one that this server gave out.")
+    found = await tasks.page(request, after, PAGE + 1)
+    page: JsonObject = {
+        "tasks": [wire.task_2025(state, tasks.poll(state)) for state in found[:PAGE]]
+    }
+    if len(found) > PAGE:
+        page["nextCursor"] = tasks.sign("cursor", found[PAGE - 1].id)
+    return page

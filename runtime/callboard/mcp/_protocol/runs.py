@@ -1,0 +1,179 @@
+"""One pass of a request through its server, with a task where it reaches the function."""
+
+from __future__ import annotations
+
+import abc
+import contextvars
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Any, NoReturn
+
+import attrs
+from mcp import MCPError
+from mcp.server.context import ServerRequestContext
+from mcp.types import INVALID_PARAMS, InputRequiredResult
+from pydantic import ValidationError
+
+from callboard_statemachine.events import NULL
+from callboard_statemachine.state import State
+
+from ..._core import attempt as attempts
+from ..._core.attempt import Attempt as Attempt
+from ..._core.errors import TaskCancelled, TaskFailed
+from ..._core.outcomes import Crash, Result, Round, sole_cause
+from ..._core.values import from_json, spellings
+from . import wire
+from .callers import Request
+from .channel import Channel
+from .components import Component
+from .tasks import Tasks, as_mcp_error
+from .wire import JsonObject, Origin, dump
+
+Chain = Callable[[], Awaitable[Any]]
+
+# The run that the server is working through, which its adapter reports to.
+current_run: contextvars.ContextVar[Run | None] = contextvars.ContextVar("run", default=None)
+
+
+def calling_attempt() -> Attempt | None:
+    """The attempt that this code is part of, on any board. What outlasts one is part of none."""
+    attempt = attempts.current.get()
+    return None if attempt is None else attempts.running_on(attempt.engine)
+
+
+@attrs.frozen
+class Inputs:
+    """What a multi-round-trip call brings besides its arguments."""
+
+    responses: JsonObject | None = None
+    state: str | None = None
+
+    @classmethod
+    def of(cls, responses: Mapping[str, Any] | None, state: str | None) -> Inputs:
+        return cls({key: dump(each) for key, each in (responses or {}).items()} or None, state)
+
+    def params(self) -> JsonObject:
+        return {"inputResponses": self.responses, "requestState": self.state}
+
+
+@attrs.frozen
+class Call:
+    """A request that has passed all middleware, and is about to reach its function."""
+
+    arguments: Mapping[str, Any]  # as JSON values
+    checked: dict[str, Any]  # as the function gets them
+    inputs: Inputs
+    attempt: Callable[[Attempt, Inputs], Awaitable[Any]]  # calls the function once
+
+
+class Run(abc.ABC):
+    """The server's way from a request to its result is the chain. Its output is the result."""
+
+    def __init__(
+        self, tasks: Tasks, component: Component, origin: Origin, request: Request | None
+    ) -> None:
+        self.tasks = tasks
+        self.component = component
+        self.origin = origin
+        self.channel = Channel(origin, request)
+        self.entered = False
+        self.raised: BaseException | None = None  # by the function, or in converting its value
+        self._output: Any = None
+        self._error: BaseException | None = None
+        # Only a result that went through the SDK's dispatch is in the form of its revision.
+        self._version = origin.version if request is not None else wire.REVISION_2026
+
+    @abc.abstractmethod
+    async def enter(self, call: Call) -> Any:
+        """Called in place of the function. Returns or raises what the task's last attempt did."""
+
+    @property
+    def inputs(self) -> Inputs:
+        """Those of the request that started the task."""
+        return Inputs(self.origin.input_responses, self.origin.request_state)
+
+    def request_from_log(self, lifespan: Any, params: JsonObject | None = None) -> Request:
+        """What stands for the request where there is none."""
+        return ServerRequestContext(
+            session=self.channel.session(),
+            lifespan_context=lifespan,
+            protocol_version=self.origin.version,
+            method=self.component.method,
+            params=params,
+            request_id="task",
+        )
+
+    async def _run_chain(self, chain: Chain) -> None:
+        current_run.set(self)
+        try:
+            self._output = await chain()
+        except BaseException as error:  # it is raised again in the handler's own job
+            self._error = error
+            if isinstance(error, GeneratorExit):
+                raise
+
+    async def _call(self, attempt: Attempt, call: Call) -> Any:
+        """Call the function as this attempt. Questions that it returns come back as a `Round`."""
+        self.channel.attempt = attempt
+        inputs = call.inputs if attempt.state.memo == NULL else _next_round(attempt.state)
+        token = attempts.current.set(attempt)
+        try:
+            value = await call.attempt(attempt, inputs)
+        finally:
+            attempts.current.reset(token)
+        if isinstance(value, InputRequiredResult):
+            return _round(attempt.state, value.input_requests or {}, value.request_state)
+        return value
+
+    def _cause(self, error: BaseException) -> BaseException:
+        return sole_cause(self.component.cause(error))
+
+    def _raise_in_chain(self, error: Exception) -> NoReturn:
+        """A server hides the text of any exception but its own, so ours travel as `MCPError`s."""
+        self.raised = cause = self._cause(error)
+        if isinstance(cause, TaskFailed):
+            raise as_mcp_error(cause) from cause
+        if isinstance(cause, TaskCancelled):
+            raise MCPError(**wire.cancelled_error(cause.message)) from cause
+        raise error
+
+    def _outcome(self, *, final: bool) -> object:
+        """Return or raise, as a handler would, what came out of the chain.
+
+        With `final`, no retry follows a crash.
+        """
+        raised, error = self.raised, self._error
+        if isinstance(raised, TaskCancelled):
+            raise raised
+        if isinstance(error, MCPError):
+            raise TaskFailed(error.message, code=error.code, data=error.data) from raised or error
+        if isinstance(error, ValidationError):
+            raise TaskFailed("Invalid request parameters", code=INVALID_PARAMS, data="") from error
+        if error is not None:
+            error = raised if raised and isinstance(error, Exception) else error
+            raise Crash(error, final=True) if final else error
+        stamp = self.tasks.stamp
+        result = wire.to_stored(dump(self._output), self._version, self.origin.wrapped, stamp)
+        if raised is not None and self.component.is_unexpected(raised):
+            raise Crash(raised, result, final=final)
+        return Result(result, meta=result.get("_meta"))
+
+
+def _round(state: State, requests: Mapping[str, Any], request_state: str | None) -> Round:
+    """A function may use a key again in a later round, but on the wire a key is used once."""
+    keys = {}
+    for key in requests:
+        keys[key] = next(
+            each
+            for each in spellings(key)
+            if each not in state.questions and (each == key or each not in requests)
+        )
+    asked = {keys[key]: request for key, request in requests.items()}
+    return Round(asked, {"keys": keys, "state": request_state})
+
+
+def _next_round(state: State) -> Inputs:
+    memo = from_json(state.memo)
+    responses = {
+        key: from_json(state.questions[logged].response) for key, logged in memo["keys"].items()
+    }
+    return Inputs(responses or None, memo["state"])
