@@ -2,18 +2,46 @@
 
 import functools
 import inspect
+import sys
 import typing
 from collections.abc import Awaitable, Callable, Coroutine
 from dataclasses import is_dataclass
 from pathlib import PurePath
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 
 from callboard_statemachine.events import Json
 
+T = TypeVar("T")
 Converter = Callable[[Json], Any]  # raises ValueError if the value does not fit
+
+
+if sys.version_info >= (3, 14):
+    from annotationlib import Format, get_annotations
+
+    # An annotation is evaluated when it is read, and may name what is not defined, or not yet.
+    signature = functools.partial(inspect.signature, annotation_format=Format.FORWARDREF)
+    _written = functools.partial(get_annotations, format=Format.FORWARDREF)
+else:
+    signature = inspect.signature
+
+    def _written(fn: Any) -> dict[str, Any]:
+        return getattr(fn, "__annotations__", {})
+
+
+def cached(fn: Callable[[Any], T]) -> Callable[[Any], T]:
+    """Remember what `fn` makes of each annotation that can be hashed."""
+    remembering = functools.lru_cache(maxsize=1024, typed=True)(fn)
+
+    def call(annotation: Any) -> T:
+        try:
+            return remembering(annotation)
+        except TypeError:
+            return fn(annotation)
+
+    return call
 
 
 def hint_of(fn: Callable[..., Any], name: str) -> Any:
@@ -21,17 +49,22 @@ def hint_of(fn: Callable[..., Any], name: str) -> Any:
 
     The others are left alone, as they may name types that were imported only for type checkers.
     """
-    while isinstance(fn, functools.partial):
-        fn = fn.func
+    if isinstance(fn, functools.partial):
+        return hint_of(fn.func, name)
     if inspect.isclass(fn):
         return fn if name == "return" else None
     target = fn if inspect.isroutine(fn) else type(fn).__call__
-    written = getattr(target, "__annotations__", {})
-    if name not in written:
-        return None
+    written = _written(target)
+    if name not in written or (target is not fn and name != "return"):
+        if hasattr(fn, "__wrapped__"):  # as `inspect.signature` follows it
+            return hint_of(fn.__wrapped__, name)
+        if name not in written:
+            return None
     only = SimpleNamespace(__annotations__={name: written[name]})
-    scope = getattr(inspect.unwrap(target), "__globals__", {})
-    return typing.get_type_hints(only, scope, include_extras=True)[name]
+    target = inspect.unwrap(target)
+    generics = {each.__name__: each for each in getattr(target, "__type_params__", ())}
+    scope = getattr(target, "__globals__", {})
+    return typing.get_type_hints(only, scope, generics or None, include_extras=True)[name]
 
 
 def awaited(annotation: Any) -> Any:
@@ -77,8 +110,17 @@ def _has_constraints(annotation: Any, seen: set[int]) -> bool:
         if type(named).__name__ == "TypeAliasType":
             inner.append(named.__value__)
         elif inspect.isclass(named) and (is_dataclass(named) or hasattr(named, "__total__")):
-            inner += typing.get_type_hints(named, include_extras=True).values()
+            inner += field_hints(named).values()
     return any(_has_constraints(each, seen) for each in inner)
+
+
+@cached
+def field_hints(cls: type) -> dict[str, Any]:
+    """The annotations of a class's fields, or none if one of them cannot be resolved."""
+    try:
+        return typing.get_type_hints(cls, include_extras=True)
+    except NameError:
+        return {}
 
 
 def _load(annotation: Any, value: Any) -> Any:
@@ -88,24 +130,18 @@ def _load(annotation: Any, value: Any) -> Any:
         return annotation(value)
     if annotation is object:
         return value
-    raise TypeError(f"{getattr(annotation, '__name__', annotation)} cannot be made from JSON")
+    return adapter(annotation).validate_json(msgspec.json.encode(value))
 
 
+@cached
 def converter(annotation: Any) -> Converter:
     """Raises TypeError if no JSON could ever be turned into this type."""
-    try:
-        return _cached_converter(annotation)
-    except TypeError:  # the annotation cannot be hashed
-        return _converter(annotation)
-
-
-def _converter(annotation: Any) -> Converter:
     if needs_pydantic(annotation):
-        return _pydantic_converter(annotation)
+        return pydantic_converter(annotation)
     try:
         decode = msgspec.json.Decoder(annotation, dec_hook=_load).decode
     except TypeError:  # such as a union of dataclasses, which pydantic can tell apart
-        return _pydantic_converter(annotation)
+        return pydantic_converter(annotation)
 
     def convert(data: Json) -> Any:
         try:
@@ -116,14 +152,31 @@ def _converter(annotation: Any) -> Converter:
     return convert
 
 
-def _pydantic_converter(annotation: Any) -> Converter:
-    from pydantic import PydanticUserError, TypeAdapter
-
+@cached
+def reader(annotation: Any) -> Converter:
+    """A converter for any type. Where no library has one, it turns every value down."""
     try:
-        validate = TypeAdapter(annotation).validate_json
-    except PydanticUserError:
-        raise TypeError(f"{annotation!r} cannot be made from JSON") from None
+        return converter(annotation)
+    except (TypeError, NameError):  # such as a union of attrs classes
+
+        def refuse(data: Json) -> Any:
+            raise ValueError(f"Expected an instance of {annotation!r}")
+
+        return refuse
+
+
+def pydantic_converter(annotation: Any) -> Converter:
+    validate = adapter(annotation).validate_json
     return lambda data: validate(bytes(data))
 
 
-_cached_converter = functools.lru_cache(maxsize=1024, typed=True)(_converter)
+@cached
+def adapter(annotation: Any) -> Any:
+    """pydantic's reader and writer for a type. Raises TypeError if it has none."""
+    from pydantic import PydanticUserError, TypeAdapter
+
+    try:
+        return TypeAdapter(annotation)
+    except PydanticUserError:
+        name = annotation.__name__ if inspect.isclass(annotation) else repr(annotation)
+        raise TypeError(f"{name} cannot be made from JSON") from None

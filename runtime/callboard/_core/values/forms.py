@@ -1,10 +1,13 @@
 """Forms: a Python type as a question, and the answer as a value of that type."""
 
+import contextlib
 import dataclasses
 import enum
 import functools
 import inspect
+import json
 import typing
+from collections.abc import Mapping
 from typing import Any
 
 import attrs
@@ -12,9 +15,20 @@ import msgspec
 
 from callboard_statemachine.events import Json
 
+from ..config import Limits
 from ..errors import Declined, InvalidInput
 from .annotations import converter, needs_pydantic
-from .questions import filled_in
+from .codec import codec_for, warn_of_loss
+from .plain import from_json, to_json
+from .questions import filled_in, kind_of
+from .records import is_record
+
+_EXAMPLES = {
+    "decimal": "A number, such as 12.50.",
+    "duration": "A duration, such as PT1H30M or P2D.",
+    "time": "A time, such as 14:30:00.",
+    "uuid": "A UUID.",
+}
 
 
 class Rejected(InvalidInput):
@@ -69,24 +83,53 @@ def form_for(annotation: Any) -> Form:
 
 @functools.lru_cache(maxsize=256, typed=True)
 def _form_for(annotation: Any, spelling: str) -> Form:
-    if needs_pydantic(annotation):
-        from pydantic import TypeAdapter
-
-        document = TypeAdapter(annotation).json_schema()
-    else:
-        document = msgspec.json.schema(annotation)
+    schema_of = _pydantic_schema if needs_pydantic(annotation) else msgspec.json.schema
+    document = schema_of(annotation)
     definitions = document.pop("$defs", {})
     root = _inline(document, definitions)
     single = "properties" not in root and not dataclasses.is_dataclass(annotation)
     fields = {"value": root} if single else root.get("properties", {})
-    schema = {
+    schema: dict[str, Any] = {
         "type": "object",
         "properties": {name: _field(name, field, definitions) for name, field in fields.items()},
         "required": ["value"] if single else root.get("required", []),
     }
     if not needs_pydantic(annotation):
         _unsort_choices(schema, {"value": annotation} if single else _hints(annotation))
+    for field in schema["properties"].values():
+        _move_forbidden(field)
     return Form(annotation, schema, single)
+
+
+def _pydantic_schema(annotation: Any) -> dict[str, Any]:
+    from pydantic import TypeAdapter
+    from pydantic.json_schema import GenerateJsonSchema
+
+    class ForForms(GenerateJsonSchema):
+        def decimal_schema(self, schema: Any) -> dict[str, Any]:
+            return {"type": "string", "format": "decimal"}  # a form has no "number or string"
+
+    return TypeAdapter(annotation).json_schema(schema_generator=ForForms)
+
+
+def _move_forbidden(field: dict[str, Any]) -> None:
+    """MCP allows four formats, and choices only among strings. Clients refuse any other form.
+
+    What is moved is told to the person in words, and is still checked when they answer.
+    """
+    if field.get("format", "date") not in ("date", "date-time", "email", "uri"):
+        field["x-format"] = kind = field.pop("format")
+        if kind in _EXAMPLES:
+            _add_to_description(field, _EXAMPLES[kind])
+    if "enum" in field and field["type"] != "string":
+        field["x-enum"] = choices = field.pop("enum")
+        if field["type"] != "boolean":
+            field |= {"minimum": min(choices), "maximum": max(choices)}
+        _add_to_description(field, f"One of {', '.join(map(json.dumps, choices))}.")
+
+
+def _add_to_description(field: dict[str, Any], sentence: str) -> None:
+    field["description"] = f"{field.get('description', '')} {sentence}".lstrip()
 
 
 def _hints(record: Any) -> dict[str, Any]:
@@ -142,3 +185,39 @@ def _field(name: str, schema: dict[str, Any], definitions: dict[str, Any]) -> di
         f"The field {name!r} cannot be asked in a form. A form holds booleans, strings, numbers,"
         " choices and lists of choices, and nothing nested."
     )
+
+
+def as_response(request: Json, value: Any) -> Any:
+    """A plain value as the answer that accepts a form. A whole response is left as it is."""
+    question = from_json(request)
+    if kind_of(question) != "form" or _is_response(value):
+        return value
+    fields = list(question["params"]["requestedSchema"]["properties"])
+    if isinstance(value, Mapping):
+        content: Any = dict(value)
+    elif is_record(type(value)):
+        content = _content_of(value, fields)
+    elif len(fields) == 1:
+        content = {fields[0]: value}
+    else:
+        return value
+    return {"action": "accept", "content": content}
+
+
+def _is_response(value: Any) -> bool:
+    if isinstance(value, Mapping):
+        return "action" in value
+    return any(cls.__name__ == "ElicitResult" for cls in type(value).__mro__)
+
+
+def _content_of(record: Any, fields: list[str]) -> Any:
+    """The handler makes its own instance from these, so say if that one will differ."""
+    what = "The answer"
+    data = to_json(record, what, Limits(), to_rebuild=True)
+    with contextlib.suppress(ValueError):
+        lose = functools.partial(warn_of_loss, what)
+        shape = codec_for(type(record)).study(record, data, type(record).__name__, lose)[0].shape
+        for name in shape.parts if shape else ():
+            lose(f"{type(record).__name__}.{name}")
+    content = from_json(data)
+    return content if isinstance(content, dict) or len(fields) != 1 else {fields[0]: content}

@@ -2,47 +2,100 @@
 
 import contextlib
 import functools
-import itertools
 import math
+from collections import deque
 from collections.abc import Iterator, Mapping
 from pathlib import PurePath
 from typing import Any
 
+import attrs
 import msgspec
 
 from callboard_statemachine.events import NULL, Json
 
 from ..config import Limits, exceeded
 from ..errors import InvalidInput, LimitExceeded
+from .annotations import adapter
+from .records import fields_of, is_excluded, is_model, is_secret, keys_of, same, within
 
 
 def _dump(value: Any) -> Any:
     if isinstance(value, PurePath):
         return str(value)
     if hasattr(value, "model_dump"):
-        return value.model_dump(mode="json", by_alias=True)
+        try:
+            return value.model_dump(mode="json", by_alias=True)
+        except ValueError:
+            if not is_model(type(value)):
+                raise
+            return _dump_model(value, _fields_beyond_pydantic(value))
+    if isinstance(value, deque):
+        return list(value)
+    for scalar, exact in _SCALARS.items():
+        if isinstance(value, scalar):
+            return exact(value)
+    with contextlib.suppress(TypeError, ValueError):  # such as a URL or an IP address
+        return adapter(type(value)).dump_python(value, mode="json")
     raise TypeError(f"{type(value).__name__} has no JSON form")
 
 
 def _dump_to_rebuild(value: Any) -> Any:
     """What a pydantic model dumps for others to read is not always what it reads itself."""
-    if not hasattr(value, "model_validate_json"):
+    if is_secret(value):
+        return value.get_secret_value()
+    if not is_model(type(value)):
         return _dump(value)
-    model = type(value)
-    fields = itertools.chain.from_iterable(_levels(value.model_dump(round_trip=True)))
-    if any(hasattr(field, "get_secret_value") for field in fields):
-        raise TypeError(f"{model.__name__} holds a secret, of which only the mask would be kept")
-    for by_alias in (True, False):
-        dump = functools.partial(model.model_dump, mode="json", by_alias=by_alias, round_trip=True)
-        with contextlib.suppress(ValueError):
-            if dump(model.model_validate_json(_encode(dumped := dump(value)))) == dumped:
+    read, apart = value.model_validate_json, _fields_beyond_pydantic(value)
+    if apart:
+        with contextlib.suppress(ValueError):  # it may have serializers of its own for these
+            dumped = _dump_model(value, {}, round_trip=True)
+            if same(read(_encode(dumped)), value):
                 return dumped
-    raise TypeError(f"{model.__name__} does not read back the values that it writes")
+        apart = msgspec.to_builtins(apart, enc_hook=_dump_to_rebuild)
+    for by_alias in (True, False):
+        dump = functools.partial(_dump_model, apart=apart, by_alias=by_alias, round_trip=True)
+        dumped = dump(value)
+        with contextlib.suppress(ValueError):
+            if dump(read(_encode(dumped))) == dumped:
+                return dumped
+    return _dump_model(value, apart, round_trip=True)
 
 
+def _dump_model(model: Any, apart: dict[str, Any], by_alias: bool = True, **options: Any) -> Any:
+    """The fields in `apart` are put in as they are."""
+    if "root" in apart and model.__pydantic_root_model__:
+        return apart["root"]
+    dumped = model.model_dump(mode="json", by_alias=by_alias, exclude=set(apart) or None, **options)
+    for name, field in apart.items():
+        dumped[keys_of(type(model), name)[0] if by_alias else name] = field
+    return dumped
+
+
+def _fields_beyond_pydantic(model: Any) -> dict[str, Any]:
+    """It masks secrets, and refuses bytes that are not text, attrs classes and Structs."""
+    return {
+        name: field
+        for name, field in fields_of(model).items()
+        if not (name.startswith("_") or is_excluded(type(model), name))
+        and any(map(_is_beyond_pydantic, within(field)))
+    }
+
+
+def _is_beyond_pydantic(value: object) -> bool:
+    if isinstance(value, bytes | bytearray):
+        return value.decode(errors="ignore").encode() != value
+    return is_secret(value) or attrs.has(type(value)) or isinstance(value, msgspec.Struct)
+
+
+_SCALARS: dict[type, Any] = {str: str.__str__, int: int.__int__, float: float.__float__}
 _encode = msgspec.json.Encoder(enc_hook=_dump).encode
 _encode_to_rebuild = msgspec.json.Encoder(enc_hook=_dump_to_rebuild).encode
 from_json = msgspec.json.Decoder().decode
+
+
+def plain(value: object) -> Any:
+    """A value as JSON's own lists, objects and scalars, with its secrets in the clear."""
+    return from_json(_encode_to_rebuild(value))
 
 
 def canonical(data: Json) -> bytes:
@@ -55,13 +108,14 @@ def to_json(value: object, what: str, limits: Limits, *, to_rebuild: bool = Fals
 
     `to_rebuild` is for a value that a handler will get back as the type that it has now.
     """
+    dump = _dump_to_rebuild if to_rebuild else _dump
     try:
         data = _encode_to_rebuild(value) if to_rebuild else _encode(value)
         if len(data) > limits.value_size:
             raise exceeded(limits, "value_size", f"{what} takes {len(data)} bytes")
         decoded = from_json(data)  # the log must never hold what it cannot read back
         if b"null" in data:  # which is how the encoder writes NaN and the infinities
-            _refuse_non_finite(msgspec.to_builtins(value, enc_hook=_dump))
+            _refuse_non_finite(msgspec.to_builtins(value, enc_hook=dump))
     except LimitExceeded:
         raise
     except RecursionError:

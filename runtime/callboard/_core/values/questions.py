@@ -144,6 +144,8 @@ def schema_misfit(schema: dict[str, Any], content: object) -> str | None:
     formats = FormatChecker(["email"])
     for name, kind in _FORMATS.items():
         formats.checks(name, raises=msgspec.ValidationError)(functools.partial(_parses_as, kind))
+    fields = schema.get("properties", {})
+    schema = {**schema, "properties": {name: _in_full(field) for name, field in fields.items()}}
     # An empty registry, so that a $ref can never make the server fetch a URL.
     validator = Draft202012Validator(schema, registry=Registry(), format_checker=formats)
     try:
@@ -153,6 +155,13 @@ def schema_misfit(schema: dict[str, Any], content: object) -> str | None:
     if error is None:
         return None
     return ": ".join([*map(str, error.path), error.message])
+
+
+def _in_full(field: Any) -> Any:
+    """A field's schema, with the keywords that MCP's forms forbid back under their own names."""
+    if not isinstance(field, dict):
+        return field
+    return field | {key: field[f"x-{key}"] for key in ("format", "enum") if f"x-{key}" in field}
 
 
 def filled_in(content: dict[str, Any]) -> dict[str, Any]:

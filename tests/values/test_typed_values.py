@@ -4,11 +4,11 @@ import dataclasses
 from typing import Annotated
 
 import pytest
-from pydantic import BaseModel, Field, SecretStr, computed_field, field_validator
+from pydantic import BaseModel, Field, computed_field
 from typing_extensions import TypeAliasType
 
 from callboard import InvalidInput, TaskContext
-from tests.core.rig import finish, reason
+from tests.core.rig import finish
 
 Positive = Annotated[int, Field(gt=0)]
 
@@ -23,18 +23,6 @@ class Renamed(BaseModel, extra="forbid"):
 
 class Aliased(BaseModel):
     count: int = Field(default=0, alias="Count")
-
-
-class Login(BaseModel):
-    passwords: list[SecretStr]
-
-
-class Growing(BaseModel):
-    text: str
-
-    @field_validator("text")
-    def exclaim(cls, text):
-        return f"{text}!"
 
 
 @dataclasses.dataclass
@@ -52,24 +40,6 @@ async def test_model_with_aliases_keeps_its_values(board, model):
         return [given.count, (await task.step("copy", copy)).count]
 
     assert (await finish(board, job, {"given": model})).result == [5, 5]
-
-
-@pytest.mark.parametrize(
-    ("model", "why"),
-    [(Login(passwords=["abc"]), "holds a secret"), (Growing(text="a"), "does not read back")],
-)
-async def test_model_that_would_come_back_changed_is_refused(board, model, why):
-    def make() -> type(model):
-        return model
-
-    async def job(task: TaskContext, given: type(model) | None = None):
-        await task.step("make", make)
-
-    task = await finish(board, job)
-    assert reason(task) == "invalid"
-    assert why in task.message
-    with pytest.raises(InvalidInput, match=why):
-        await board.start("job", {"given": model})
 
 
 @pytest.mark.parametrize(

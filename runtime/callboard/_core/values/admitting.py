@@ -1,0 +1,229 @@
+"""What an annotation allows: which values are of its type already, and which never could be."""
+
+import contextlib
+import inspect
+import types
+import typing
+from collections import abc
+from enum import Enum
+from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
+
+import msgspec
+
+from callboard_statemachine.events import Json
+
+from .annotations import adapter, converter, field_hints
+from .classes import descendants
+from .plain import plain
+from .records import MISSING, SEQUENCES, SETS, declared, fields_of, is_record, same
+
+_WRAPPERS = {"Required", "NotRequired", "ReadOnly", "Final"}
+
+
+def members(annotation: Any) -> list[tuple[Any, tuple[Any, ...]]]:
+    """The types that an annotation offers, each with its `Annotated` metadata."""
+    origin, args = get_origin(annotation), get_args(annotation)
+    if origin is Annotated:
+        return [(member, (*notes, *args[1:])) for member, notes in members(args[0])]
+    if origin in (typing.Union, types.UnionType):
+        return [member for each in args for member in members(each)]
+    if type(alias := origin or annotation).__name__ == "TypeAliasType":
+        variables = dict(zip(alias.__type_params__, args, strict=False))
+        return members(_bound(alias.__value__, variables))
+    if getattr(origin, "__name__", None) in _WRAPPERS and not inspect.isclass(origin):
+        return members(args[0])
+    if isinstance(annotation, typing.NewType):
+        return members(annotation.__supertype__)
+    if isinstance(annotation, TypeVar):
+        limits = annotation.__constraints__ or [annotation.__bound__ or Any]
+        return [member for each in limits for member in members(each)]
+    return [(type(None) if annotation is None else annotation, ())]
+
+
+def _bound(annotation: Any, variables: dict[Any, Any]) -> Any:
+    if isinstance(annotation, TypeVar):
+        return variables.get(annotation, annotation)
+    if get_origin(annotation) and (free := getattr(annotation, "__parameters__", ())):
+        return annotation[tuple(variables.get(each, each) for each in free)]
+    return annotation
+
+
+def admitting(annotation: Any, value: object) -> Any:
+    """The member of an annotation that a value is an instance of, or MISSING.
+
+    A value with none is converted, as a dict is to a model. So is one that a validator rewrites.
+    """
+    found = [
+        member
+        for member, notes in members(annotation)
+        if _is_instance(value, member) and not any(map(_rewrites, notes))
+    ]
+    if len(found) > 1:
+        return next((member for member in found if fits(member, value)), found[0])
+    return found[0] if found else MISSING
+
+
+def _rewrites(note: object) -> bool:
+    marks = ("func", "strip_whitespace", "to_upper", "to_lower")
+    return any(getattr(note, mark, None) for mark in marks)
+
+
+def _is_typed_dict(cls: object) -> bool:
+    return inspect.isclass(cls) and hasattr(cls, "__total__")
+
+
+def _is_instance(value: object, member: Any) -> bool:
+    cls = get_origin(member) or member
+    if cls is Literal:
+        return any(same(value, choice) for choice in get_args(member))
+    if _is_typed_dict(cls):
+        return isinstance(value, dict) and cls.__required_keys__ <= value.keys()
+    if cls is int and isinstance(value, bool):
+        return False
+    if generic := getattr(cls, "__pydantic_generic_metadata__", {}).get("origin"):
+        # `Page(...)` is no instance of `Page[Item]`, but a subclass's items must not be lost.
+        return isinstance(value, cls) or (type(value) is generic and _holds_records(value))
+    try:
+        return cls is Any or isinstance(value, cls)
+    except TypeError:  # such as a protocol, which cannot be checked
+        return True
+
+
+def _holds_records(model: object) -> bool:
+    fields = fields_of(model).values()
+    held = [each for field in fields for each in (field if isinstance(field, list) else [field])]
+    return any(is_record(type(each)) for each in held)
+
+
+def part_hint(member: Any, value: Any, key: Any) -> Any:
+    """The annotation of the item or field `key` of a value that `member` admits."""
+    cls, args = get_origin(member) or member, get_args(member)
+    variables = dict(zip(getattr(cls, "__parameters__", ()), args, strict=False))
+    if hasattr(value, "__pydantic_fields__"):  # it has validated its own fields
+        return Any
+    if is_record(type(value)):
+        return _bound(field_hints(type(value)).get(key, Any), variables)
+    if _is_typed_dict(cls):
+        return _bound(field_hints(cls).get(key, Any), variables)
+    if isinstance(key, int) and isinstance(value, tuple):
+        if names := getattr(cls, "_fields", None):
+            return _bound(field_hints(cls).get(names[key], Any), variables)
+        if cls is tuple and args and args[-1] is not ...:
+            return args[key] if len(args) == len(value) else typing.Never
+    if isinstance(value, dict):
+        return args[1] if len(args) == 2 else Any
+    return args[0] if args else Any
+
+
+def key_hint(member: Any) -> Any:
+    args = get_args(member)
+    return args[0] if args and not _is_typed_dict(get_origin(member)) else Any
+
+
+def fits(annotation: Any, value: Any) -> bool:
+    """Whether a value is of an annotation's type as it stands, all the way down."""
+    return any(_fits(member, notes, value) for member, notes in members(annotation))
+
+
+def _fits(member: Any, notes: tuple[Any, ...], value: Any) -> bool:
+    if member is float and type(value) is int:
+        member = int
+    if member is typing.Never or not _is_instance(value, member):
+        return False
+    if notes and not is_record(type(value)) and not _meets(member, notes, value):
+        return False
+    parts: abc.Iterable[tuple[Any, Any]] = ()
+    if isinstance(value, dict):
+        parts = value.items()
+        if not all(fits(key_hint(member), key) for key in value):
+            return False
+    elif isinstance(value, SEQUENCES + SETS):
+        parts = enumerate(value)
+    elif is_record(type(value)):
+        parts = fields_of(value).items()
+    hints = ((part_hint(member, value, key), part) for key, part in parts)
+    return all(hint is Any or fits(hint, part) for hint, part in hints)
+
+
+def _meets(member: Any, notes: tuple[Any, ...], value: Any) -> bool:
+    """Whether a value is within its constraints. Its parts are checked apart."""
+    loose = get_origin(member) or member
+    constrained = Annotated[(loose, *notes)]  # type: ignore[valid-type]
+    try:
+        if any(isinstance(note, msgspec.Meta) for note in notes):
+            converter(constrained)(Json(msgspec.json.encode(plain(value))))
+        else:
+            adapter(constrained).validate_python(value)
+    except (TypeError, ValueError):
+        return False
+    return True
+
+
+def unrecordable(annotation: Any, seen: tuple[Any, ...] = ()) -> tuple[str, bool] | None:
+    """A type in an annotation that has no JSON form, and whether every value must hold one."""
+    if annotation in seen or len(seen) > 20:
+        return None
+    found = [_unrecordable(*member, (*seen, annotation)) for member in members(annotation)]
+    names = [each[0] for each in found if each]
+    return (names[0], all(each and each[1] for each in found)) if names else None
+
+
+def _unrecordable(
+    member: Any, notes: tuple[Any, ...], seen: tuple[Any, ...]
+) -> tuple[str, bool] | None:
+    cls = get_origin(member) or member
+    if not inspect.isclass(cls) or cls in (Any, object):
+        return None
+    if any(hasattr(each, "__get_pydantic_core_schema__") for each in notes):
+        return None
+    if cls in _LIVE:
+        return cls.__name__, True
+    if hasattr(cls, "__pydantic_fields__"):
+        try:
+            adapter(cls).json_schema(mode="serialization")
+        except Exception:  # it may write itself all the same, so this is no ground to refuse it
+            fields = (field.annotation for field in cls.__pydantic_fields__.values())
+            found = next(filter(None, (unrecordable(each, seen) for each in fields)), None)
+            return found and (found[0], found[1] and _is_unwritable(cls))
+        return None
+    if is_record(cls) or _is_typed_dict(cls) or hasattr(cls, "_fields"):
+        hints = field_hints(cls)
+        names = [name for name in declared(cls) or hints if not name.startswith("_")]
+        inner = [hints.get(name, Any) for name in names] + [*get_args(member)]
+    elif issubclass(cls, (dict, *SEQUENCES, *SETS)) or cls.__module__ == "collections.abc":
+        inner = [*get_args(member)]
+    else:
+        return None if _has_json_form(cls) else (cls.__name__, True)
+    parts = [part for each in inner if (part := unrecordable(each, seen))]
+    return max(parts, key=lambda part: part[1], default=None)
+
+
+_LIVE = (
+    *(type, abc.Callable, abc.Awaitable, abc.Coroutine),
+    *(abc.Iterator, abc.Generator, abc.AsyncIterable, abc.AsyncIterator, abc.AsyncGenerator),
+    *(typing.IO, typing.TextIO, typing.BinaryIO),
+)
+
+
+def _is_unwritable(model: Any) -> bool:
+    """Whether a model has a field with no JSON form, and no way to write it or leave it out."""
+    hooks = model.__pydantic_decorators__
+    return not (hooks.field_serializers or hooks.model_serializers) and any(
+        field.is_required()
+        and not field.exclude
+        and not field.metadata
+        and (unrecordable(field.annotation, (model,)) or ("", False))[1]
+        for field in model.__pydantic_fields__.values()
+    )
+
+
+def _has_json_form(cls: type) -> bool:
+    if issubclass(cls, (str, int, float, Enum)) or hasattr(cls, "model_dump"):
+        return True
+    if typing.Protocol in cls.__bases__ or inspect.isabstract(cls):
+        return True
+    if not isinstance(msgspec.inspect.type_info(cls), msgspec.inspect.CustomType):
+        return True
+    with contextlib.suppress(TypeError):
+        return bool(cls.__module__.startswith("pathlib") or adapter(cls))
+    return any(map(is_record, descendants(cls)))

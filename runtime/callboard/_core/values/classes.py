@@ -1,0 +1,48 @@
+"""Naming a class in the log, and finding it again without importing anything."""
+
+import sys
+import weakref
+from collections.abc import Iterator
+
+# Classes that no module holds, such as those made in a function, once they have been met.
+_met: weakref.WeakValueDictionary[str, type] = weakref.WeakValueDictionary()
+
+
+def name_of(cls: type) -> str:
+    return f"{cls.__module__}:{cls.__qualname__}"
+
+
+def remember(cls: type) -> str:
+    """The name of a class, by which this process will find this very class."""
+    _met[name := name_of(cls)] = cls
+    return name
+
+
+def descendants(base: type) -> Iterator[type]:
+    """Every subclass that exists now. Among siblings, the newest comes first."""
+    waiting, seen = [base], set()
+    cls: type
+    while waiting:
+        for cls in reversed(type.__subclasses__(waiting.pop())):
+            if id(cls) not in seen:
+                seen.add(id(cls))
+                waiting.append(cls)
+                yield cls
+
+
+def find(name: str, base: type = object) -> type | None:
+    """The subclass of `base` that has this name, if the program has defined it."""
+    module, _, qualified = name.partition(":")
+    held: object = sys.modules.get(module)
+    for part in qualified.split("."):
+        held = getattr(held, "__dict__", {}).get(part)  # a module's __getattr__ might import
+    for cls in (held, _met.get(name)):
+        if isinstance(cls, type) and issubclass(cls, base):
+            return cls
+    namesakes = [cls for cls in descendants(base) if cls.__qualname__ == qualified]
+    for cls in namesakes:
+        if cls.__module__ == module:
+            return cls
+    # A script is `__main__` when it is run, and has its file's name when a command imports it.
+    scripts = [cls for cls in namesakes if "__main__" in (module, cls.__module__)]
+    return scripts[0] if len(scripts) == 1 else None

@@ -1,0 +1,198 @@
+"""One view of the classes that have fields: dataclasses, attrs, msgspec and pydantic."""
+
+import contextlib
+import dataclasses
+import functools
+import marshal
+from collections import deque
+from collections.abc import Callable, Iterator
+from datetime import datetime, time, timezone
+from decimal import Decimal
+from enum import Enum
+from typing import Any
+
+import attrs
+import msgspec
+
+MISSING: Any = object()
+SCALARS = frozenset({str, int, float, bool, type(None)})
+SEQUENCES = (list, tuple, deque)
+SETS = (set, frozenset)
+
+
+def is_model(cls: type) -> bool:
+    return hasattr(cls, "__pydantic_root_model__")
+
+
+def is_secret(value: object) -> bool:
+    return hasattr(type(value), "get_secret_value")
+
+
+def _declared(cls: Any) -> tuple[str, ...] | None:
+    """The names of a record's fields, or None for any other class."""
+    if issubclass(cls, Enum):
+        return None
+    if is_model(cls):
+        return tuple(cls.model_fields)
+    if dataclasses.is_dataclass(cls):
+        return tuple(field.name for field in dataclasses.fields(cls))
+    if attrs.has(cls):
+        return tuple(field.name for field in attrs.fields(cls))
+    return cls.__struct_fields__ if issubclass(cls, msgspec.Struct) else None
+
+
+declared: Callable[[Any], tuple[str, ...] | None] = functools.lru_cache(maxsize=1024)(_declared)
+
+
+def is_record(cls: type) -> bool:
+    return declared(cls) is not None
+
+
+def fields_of(record: Any) -> dict[str, Any]:
+    """All that a record holds, with the attributes that it gave itself, but not its caches."""
+    cls: type = type(record)
+    held = {name: getattr(record, name, MISSING) for name in declared(cls) or ()}
+    for place in ("__dict__", "__pydantic_extra__", "__pydantic_private__"):
+        held |= getattr(record, place, None) or {}
+    return {
+        name: value
+        for name, value in held.items()
+        if value is not MISSING
+        and not name.startswith(("__", "_attrs_"))
+        and not isinstance(getattr(cls, name, None), functools.cached_property)
+    }
+
+
+def put(record: Any, name: str, value: object) -> None:
+    """Set a field, frozen or not, without its validators: the value has been through them."""
+    cls: Any = type(record)
+    if isinstance(record, msgspec.Struct) and name in record.__struct_fields__:
+        msgspec.structs.force_setattr(record, name, value)
+    elif is_model(cls) and name in cls.__private_attributes__:
+        record.__pydantic_private__[name] = value
+    elif is_model(cls) and name not in cls.model_fields and record.model_extra is not None:
+        record.model_extra[name] = value
+    elif hasattr(record, "__dict__") and not hasattr(getattr(cls, name, None), "__set__"):
+        vars(record)[name] = value
+    else:
+        with contextlib.suppress(AttributeError):  # the class has since dropped the field
+            object.__setattr__(record, name, value)
+
+
+def assemble(cls: Any, fields: dict[str, Any]) -> Any:
+    """A record with these fields and defaults for the rest. Raises ValueError if one has none."""
+    known = {name: fields[name] for name in declared(cls) or () if name in fields}
+    if is_model(cls):
+        record = cls.model_construct(**known)
+    elif issubclass(cls, msgspec.Struct):
+        record = cls(**known)
+    else:
+        record = object.__new__(cls)
+        fields = {**dict(_defaults(cls, known)), **fields}
+    for name, value in fields.items():
+        put(record, name, value)
+    for name in declared(cls) or ():
+        if not hasattr(record, name):
+            raise ValueError(f"{cls.__name__} needs the field {name!r}")
+    return record
+
+
+def _defaults(cls: Any, known: dict[str, Any]) -> Iterator[tuple[str, Any]]:
+    field: Any
+    for field in attrs.fields(cls) if attrs.has(cls) else dataclasses.fields(cls):
+        if field.name in known:
+            continue
+        factory = getattr(field, "default_factory", getattr(field.default, "factory", None))
+        if callable(factory):
+            yield field.name, factory()
+        elif field.default is not attrs.NOTHING and field.default is not dataclasses.MISSING:
+            yield field.name, field.default
+
+
+def is_excluded(cls: Any, name: str) -> bool:
+    """Whether its author has said that a field must not be written."""
+    return is_model(cls) and bool(getattr(cls.model_fields.get(name), "exclude", False))
+
+
+def keys_of(cls: Any, name: str) -> list[str]:
+    """What a field may be called in JSON."""
+    if is_model(cls) and (field := cls.model_fields.get(name)):
+        return [field.serialization_alias or field.alias or name, name]
+    if issubclass(cls, msgspec.Struct) and name in cls.__struct_fields__:
+        return [cls.__struct_encode_fields__[cls.__struct_fields__.index(name)]]
+    return [name]
+
+
+def json_of(cls: Any, name: str, data: Any) -> Any:
+    """A field's part of its record's JSON, or MISSING."""
+    if is_model(cls) and cls.__pydantic_root_model__:
+        return data if name == "root" else MISSING
+    if isinstance(data, dict):
+        return next((data[key] for key in keys_of(cls, name) if key in data), MISSING)
+    if isinstance(data, list) and name in getattr(cls, "__struct_fields__", ()):
+        index = cls.__struct_fields__.index(name) + (cls.__struct_config__.tag is not None)
+        return data[index] if index < len(data) else MISSING
+    return MISSING
+
+
+def within(value: object) -> Iterator[Any]:
+    """A value and all that it holds, but for JSON's scalars."""
+    waiting, seen = [value], set()
+    while waiting:
+        item = waiting.pop()
+        if type(item) in SCALARS or id(item) in seen:
+            continue
+        seen.add(id(item))
+        yield item
+        if isinstance(item, dict):
+            waiting += item.values()
+        elif isinstance(item, SEQUENCES + SETS):
+            waiting += item
+        elif is_record(type(item)):
+            waiting += fields_of(item).values()
+
+
+def is_plain(value: Any, data: Any) -> bool:
+    """Whether a value is exactly this decoded JSON. As `same`, but with no loop in Python."""
+    try:
+        # marshal refuses subclasses, and its second version writes equal values alike.
+        return marshal.dumps(value, 2) == marshal.dumps(data, 2)
+    except ValueError:
+        return False
+
+
+def zone_of(moment: datetime | time) -> object:
+    """What a time's zone says beyond its offset, which is all that JSON keeps."""
+    zone = moment.tzinfo
+    if zone is None or isinstance(zone, timezone) or type(zone).__name__ == "TzInfo":
+        return None
+    return getattr(zone, "key", None) or zone
+
+
+def same(a: Any, b: Any) -> bool:
+    """Whether two values are equal, and of the same classes all the way down."""
+    if a is b:
+        return True
+    if type(a) is not type(b):
+        return False
+    if type(a) in SCALARS:
+        return bool(a == b)
+    if isinstance(a, dict):
+        return (
+            same(set(a), set(b))
+            and all(same(item, b[key]) for key, item in a.items())
+            and getattr(a, "default_factory", None) is getattr(b, "default_factory", None)
+        )
+    if isinstance(a, SETS):
+        twins = {item: item for item in b}
+        return len(a) == len(b) and all(same(item, twins.get(item, MISSING)) for item in a)
+    if isinstance(a, SEQUENCES):
+        bounds = getattr(a, "maxlen", None), getattr(b, "maxlen", None)
+        return len(a) == len(b) and bounds[0] == bounds[1] and all(map(same, a, b))
+    if is_record(type(a)):
+        return same(fields_of(a), fields_of(b))
+    if isinstance(a, datetime | time):
+        return (a.isoformat(), zone_of(a)) == (b.isoformat(), zone_of(b))
+    if isinstance(a, Decimal):
+        return str(a) == str(b)
+    return (a == b) is True

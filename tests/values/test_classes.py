@@ -1,0 +1,331 @@
+"""A value keeps its class within what its annotation allows, and what cannot be kept is named."""
+
+import dataclasses
+import functools
+import socket
+import sys
+import threading
+from abc import ABC, abstractmethod
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable, Iterator
+from datetime import datetime, timedelta, tzinfo
+from ipaddress import IPv4Address
+from pathlib import Path
+from typing import Annotated, Any, Generic, TypeVar
+
+import attrs
+import msgspec
+import pydantic
+import pytest
+from pydantic import BaseModel, Field, SecretStr
+
+from callboard import InputRequired, InvalidInput, Limits, Result
+from callboard._core.values import Returns, Stored, from_json, masked, secrets_in
+from callboard_statemachine.events import NULL, Json
+from tests.values.trips import LIMITS, as_argument, as_result, as_step, returning, taking
+
+T = TypeVar("T")
+PNG = b"\x89PNG\r\n"
+
+
+class Notice(BaseModel):
+    to: str
+
+
+class Urgent(Notice):
+    page_after: int
+
+
+class Outbox(BaseModel):
+    notices: list[Notice]
+
+
+class Envelope(BaseModel, Generic[T]):
+    item: T
+
+
+class Image(BaseModel):
+    data: bytes
+
+
+class Growing(BaseModel):
+    text: str
+    _seen: int = 0
+
+    @pydantic.field_validator("text")
+    def exclaim(cls, text):
+        return f"{text}!"
+
+
+class Login(BaseModel):
+    user: str
+    passwords: list[SecretStr] = Field(alias="Passwords")
+
+
+class Hidden(BaseModel):
+    cache: str = Field("", exclude=True)
+
+
+@dataclasses.dataclass(frozen=True)
+class Price:
+    cents: int
+
+    def __post_init__(self):
+        object.__setattr__(self, "cents", self.cents * 100)
+
+
+@attrs.frozen
+class Doubled:
+    n: int = attrs.field(converter=lambda n: 2 * n)
+    _note: str = "none"
+
+
+class Row(msgspec.Struct, array_like=True, tag=True):
+    cell: str | bytes
+
+
+class Figure(ABC):
+    @abstractmethod
+    def area(self): ...
+
+
+@dataclasses.dataclass
+class Square(Figure):
+    side: int
+
+    def area(self):
+        return self.side**2
+
+
+class Name(str): ...
+
+
+def seen(model):
+    model._seen = 3
+    return model
+
+
+URGENT = Urgent(to="ops", page_after=5)
+KEPT = [
+    (Notice, URGENT),
+    (Annotated[list[Notice], Field(min_length=1)], [Notice(to="a"), URGENT]),
+    (Outbox, Outbox(notices=[URGENT])),
+    (Envelope[Notice], Envelope[Notice](item=URGENT)),
+    (T, Envelope(item=URGENT)),
+    (Any, pydantic.RootModel[list[Notice]]([URGENT])),
+    (str | bytes, PNG),
+    (tuple[Notice, bytes], (Notice(to="a"), PNG)),
+    (Image, Image(data=PNG)),
+    (Price, Price(2)),
+    (Doubled, Doubled(2, "kept")),
+    (Growing, seen(Growing(text="a"))),
+    (Row, Row(b"hi")),
+    (Figure, Square(2)),
+    (dict[str, Any], {"pair": (1, 2), "by number": {1: "a"}}),
+    (dict[str, int], Counter("aab")),
+    (dict[str, list[int]], defaultdict(list, a=[1])),
+    (deque[int], deque([1], maxlen=2)),
+    (IPv4Address, IPv4Address("127.0.0.1")),
+    (Any, pydantic.HttpUrl("http://localhost/a")),
+    (str, Name("ann")),
+]
+
+
+@pytest.mark.parametrize("trip", [as_step, as_argument, as_result])
+@pytest.mark.parametrize(("annotation", "value"), KEPT)
+def test_value_comes_back_as_it_went_in(trip, annotation, value, caplog):
+    back = trip(annotation, value)
+    assert (back, type(back), repr(back)) == (value, type(value), repr(value))
+    assert not caplog.records
+
+
+def test_lambda_gives_its_model_and_each_load_is_a_copy():
+    returns = Returns(lambda: None, "The result")
+    stored = returns.dump([URGENT] * 1000, LIMITS)
+    first, second = returns.load(stored), returns.load(stored)
+    assert first == second == [URGENT] * 1000
+    assert first[0] is not second[0]
+    assert len(stored.types) < 200
+
+
+@pytest.mark.parametrize(
+    ("annotation", "value"),
+    [(int, 1), (Any, {"a": [None, 1.5]}), (Notice, Notice(to="a")), (list[bytes], [PNG])],
+)
+def test_nothing_is_added_where_the_annotation_is_enough(annotation, value):
+    assert Returns(returning(annotation), "It").dump(value, LIMITS).types == NULL
+    assert taking(annotation).check({"given": value}, LIMITS)[0].types == NULL
+
+
+@pytest.mark.parametrize(
+    ("annotation", "value", "converted"),
+    [
+        (list[Notice], [URGENT, {"to": "a"}], [URGENT, Notice(to="a")]),
+        (list[float], (1, 2), [1.0, 2.0]),
+        (Annotated[str, pydantic.AfterValidator(str.upper)], "a", "A"),
+        (Price, {"cents": 2}, Price(2)),
+        (Envelope[Notice], Envelope(item={"to": "a"}), Envelope[Notice](item=Notice(to="a"))),
+    ],
+)
+def test_value_of_another_type_is_still_converted(annotation, value, converted):
+    assert repr(as_argument(annotation, value)) == repr(converted)
+
+
+@pytest.mark.parametrize(
+    ("annotation", "value"),
+    [
+        (int, True),
+        (Square, Square("two")),
+        (tuple[int, int], (1,)),
+        (Annotated[list[Notice], Field(min_length=2)], [URGENT]),
+        (Annotated[list[int], msgspec.Meta(min_length=2)], [1]),
+        (dict[str, Annotated[int, msgspec.Meta(gt=0)]], {"a": 0}),
+        (pydantic.FilePath, Path("no/such/file")),
+    ],
+)
+def test_value_that_breaks_its_annotation_is_still_refused(annotation, value):
+    with pytest.raises(InvalidInput, match="does not fit"):
+        as_step(annotation, value)
+
+
+class Local(tzinfo):
+    def utcoffset(self, moment):
+        return timedelta(hours=1)
+
+
+@pytest.mark.parametrize(
+    ("value", "place"),
+    [
+        (Hidden(cache="x"), "result.cache"),
+        ([datetime(2030, 1, 2, tzinfo=Local())], "result[].tzinfo"),
+        (defaultdict(lambda: 1), "result.default_factory"),
+    ],
+)
+def test_loss_is_warned_of_once_by_name(value, place, caplog):
+    for _ in range(2):
+        assert type(as_step(Any, value)) is type(value)
+    [warning] = caplog.messages
+    assert f"`{place}`" in warning
+
+
+def test_attribute_that_a_record_makes_anew_is_no_loss(caplog):
+    @dataclasses.dataclass
+    class Guarded:
+        n: int
+
+        def __post_init__(self):
+            self.lock = threading.Lock()
+
+    assert not as_step(Guarded, Guarded(1)).lock.locked()
+    assert not caplog.records
+
+
+@dataclasses.dataclass
+class Link:
+    connection: socket.socket
+
+
+class Arbitrary(BaseModel, arbitrary_types_allowed=True):
+    connection: socket.socket
+
+
+@pytest.mark.parametrize(
+    "annotation", [socket.socket, list[Link], Arbitrary, Iterator[int], Callable[[], int]]
+)
+def test_step_whose_result_could_never_be_recorded_is_refused_before_it_runs(annotation):
+    with pytest.raises(InvalidInput, match="has no JSON form"):
+        Returns(returning(annotation), "The result")
+
+
+def test_step_whose_result_may_not_be_recordable_runs_with_a_warning(caplog):
+    assert as_step(socket.socket | None, None) is None
+    assert "if it holds a socket" in caplog.text
+
+
+def test_class_based_decorator_keeps_the_return_annotation():
+    class Counted:
+        def __init__(self, fn):
+            functools.update_wrapper(self, fn)
+
+        def __call__(self, *args): ...
+
+    returns = Returns(Counted(returning(Notice)), "The result")
+    assert returns.load(Stored(Json(b'{"to":"a"}'))) == Notice(to="a")
+
+
+def test_class_that_is_not_imported_is_not_imported_for_the_log(tmp_path, monkeypatch, caplog):
+    (tmp_path / "never_imported.py").write_text("class Rare: ...")
+    monkeypatch.syspath_prepend(tmp_path)
+    stored = Stored(Json(b'{"to":"a"}'), Json(b'{"shape":{"class":"never_imported:Rare"}}'))
+    assert Returns(returning(Notice), "It").load(stored) == Notice(to="a")
+    assert "never_imported" not in sys.modules
+    assert "never_imported.Rare" in caplog.text
+
+
+def test_subclass_that_a_deploy_changed_gets_its_new_default_or_no_longer_fits():
+    @dataclasses.dataclass
+    class Before(Square): ...
+
+    @dataclasses.dataclass
+    class Optional(Square):
+        glazed: bool = False
+
+    @dataclasses.dataclass
+    class Required(Square):
+        glazed: bool
+
+    returns = Returns(returning(Square), "It")
+    json, types = returns.dump(Before(1), LIMITS)
+
+    def load_as(name):
+        return returns.load(Stored(json, Json(bytes(types).replace(b"Before", name))))
+
+    assert load_as(b"Optional") == Optional(1, False)
+    with pytest.raises(ValueError, match="glazed"):
+        load_as(b"Required")
+
+
+def test_classes_past_the_size_limit_are_left_out_with_a_warning(caplog):
+    returns = Returns(lambda: None, "It")
+    stored = returns.dump([(), set()] * 500, Limits(value_size=5000))
+    assert stored.types == NULL
+    assert "Limits.value_size" in caplog.text
+
+
+@pytest.mark.parametrize("annotation", [int, socket.socket, "Undefined", 3])
+def test_handler_may_return_what_its_annotation_does_not_say(annotation):
+    assert as_result(annotation, {"a": (1,)}) == {"a": (1,)}
+
+
+def test_handlers_result_is_read_through_result_and_input_required():
+    assert as_result(Result[Notice] | InputRequired, {"to": "a"}) == Notice(to="a")
+
+
+LOGIN = Login(user="ann", Passwords=["abc"])
+
+
+@pytest.mark.parametrize("given", [LOGIN, {"user": "ann", "Passwords": ["abc"]}])
+def test_secret_is_stored_and_masked(given):
+    stored, checked = taking(Login).check({"given": given}, LIMITS)
+    assert checked == taking(Login).load(stored) == {"given": LOGIN}
+    assert from_json(masked(*stored)) == {"given": {"user": "ann", "Passwords": ["**********"]}}
+
+
+def test_secret_in_a_handlers_result_is_not_stored(caplog):
+    stored = Returns.of_handler(returning(Login)).dump(LOGIN, LIMITS)
+    assert b"abc" not in bytes(stored.json) + bytes(stored.types)
+    assert "`result.passwords[]`" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("sent", "shown"),
+    [
+        ({"login": {"Passwords": ["abc"]}}, {"login": {"Passwords": ["**********"]}}),
+        ({"alias": {"Passwords": ["abc"]}}, {"alias": {"Passwords": ["**********"]}}),
+        ({"login": '{"Passwords": ["abc"]}'}, {"login": "**********"}),
+        ({}, {}),
+    ],
+)
+def test_secret_is_found_in_what_a_client_sent(sent, shown):
+    json = Json(msgspec.json.encode({**sent, "n": 1}))
+    assert from_json(masked(json, secrets_in({"login": LOGIN, "n": 1}, json))) == {**shown, "n": 1}

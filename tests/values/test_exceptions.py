@@ -1,0 +1,129 @@
+"""An exception comes back from the log as its class, with what a handler reads from it."""
+
+import dataclasses
+import errno
+import json
+import subprocess
+from decimal import Decimal
+
+import httpx
+import pydantic
+import pytest
+
+from callboard import Declined, Limits, TaskCancelled, TaskFailed
+from callboard._core.values import dump_error, from_json, lacking_from, load_error
+from callboard_statemachine.events import Json
+
+
+class Overdrawn(ValueError):
+    def __init__(self, *, by):
+        super().__init__(f"Overdrawn by {by}")
+        self.by = by
+
+
+@dataclasses.dataclass(frozen=True)
+class Frozen(Exception):
+    code: int
+
+
+def caught(fn, *args):
+    try:
+        fn(*args)
+    except Exception as error:
+        return error
+    raise AssertionError("Nothing was raised.")
+
+
+def again(error):
+    return load_error(dump_error(error, Limits()))
+
+
+def refused():
+    request = httpx.Request("GET", "http://localhost/a", headers={"Authorization": "hunter2"})
+    response = httpx.Response(402, request=request, headers={"Set-Cookie": "hunter2"})
+    return caught(response.raise_for_status)
+
+
+@pytest.mark.parametrize(
+    ("error", "names"),
+    [
+        (KeyError(("a", 1)), ["args"]),
+        (TimeoutError(), ["args", "errno"]),
+        (Overdrawn(by=Decimal("1.50")), ["args", "by"]),
+        (Frozen(3), ["code"]),
+        (OSError(errno.ENOENT, "No such file", "a.txt"), ["errno", "strerror", "filename"]),
+        (caught(b"\xff".decode), ["object", "start", "reason"]),
+        (caught(json.loads, "{"), ["pos", "msg"]),
+        (subprocess.CalledProcessError(2, ["ls"], b"\xff"), ["returncode", "cmd", "stdout"]),
+        (TaskFailed("No.", code=7, data={"a": [1]}), ["message", "code", "data"]),
+        (Declined("cancel"), ["action", "data"]),
+        (TaskCancelled(), ["message"]),
+    ],
+)
+def test_exception_keeps_its_class_message_and_attributes(error, names):
+    for back in (again(error), again(again(error))):
+        assert (type(back), str(back)) == (type(error), str(error))
+        for name in names:
+            assert repr(getattr(back, name)) == repr(getattr(error, name))
+
+
+def test_validation_error_keeps_its_class_and_problems():
+    back = again(caught(pydantic.TypeAdapter(list[int]).validate_python, ["x"]))
+    assert type(back) is pydantic.ValidationError
+    assert [(each["type"], each["loc"]) for each in back.errors()] == [("int_parsing", (0,))]
+
+
+def test_group_and_cause_come_back():
+    group = ExceptionGroup("Both", [KeyError("a"), ExceptionGroup("Inner", [Overdrawn(by=1)])])
+    group.__cause__ = OSError(errno.EIO, "Disk")
+    group.__cause__.__context__ = group
+    back = again(group)
+    assert repr(back) == repr(group)
+    assert back.exceptions[1].exceptions[0].by == 1
+    assert back.__cause__.errno == errno.EIO
+
+
+def test_class_that_is_gone_comes_back_as_its_nearest_base():
+    record = bytes(dump_error(Overdrawn(by=1), Limits())).replace(b":Overdrawn", b":Gone")
+    back = load_error(Json(record))
+    assert (type(back), str(back), back.by) == (ValueError, "Overdrawn by 1", 1)
+
+
+def test_live_object_leaves_its_scalar_fields_and_never_its_headers():
+    error = refused()
+    error.reply = {"Code": "Slow", "Meta": {"HTTPHeaders": {"a": "hunter2"}}}
+    record = dump_error(error, Limits())
+    assert b"hunter2" not in bytes(record)
+    assert from_json(record)["type"] == "httpx.HTTPStatusError"
+    back = load_error(record)
+    assert type(back) is httpx.HTTPStatusError
+    assert (back.response.status_code, back.request.method) == (402, "GET")
+    assert back.reply["Code"] == "Slow"
+
+
+def test_only_what_the_record_lacks_is_traced_to_the_rebuilt_exception():
+    back = again(ExceptionGroup("All", [refused()]))
+    response = back.exceptions[0].response
+    lacking = caught(lambda: response.headers)
+    wrapped = RuntimeError()
+    wrapped.__cause__ = ExceptionGroup("Some", [lacking])
+    assert lacking_from(lacking) is lacking_from(wrapped) is back
+    for mistake in (lambda: response.typo, lambda: back.typo, lambda: refused().typo):
+        assert lacking_from(caught(mistake)) is None
+
+
+def test_any_exception_is_recorded_within_bounds():
+    class Unreadable(Exception):
+        def __str__(self):
+            raise RuntimeError
+
+    chain = ValueError("\ud800")
+    for _ in range(2000):
+        chain, chain.__cause__ = ValueError("x" * 10_000), chain
+    many = ExceptionGroup("Many", [*(ValueError(n) for n in range(5000)), KeyError()])
+    for error in (Unreadable(object()), ValueError("x" * 10**7, 10**5000), chain, many):
+        record = dump_error(error, Limits())
+        assert len(record) < 130_000
+        assert {"type", "message"} <= from_json(record).keys()
+        assert type(load_error(record)) is type(error)
+    assert again(many).subgroup(KeyError)
