@@ -172,6 +172,7 @@ class Receive(OfAttempt, frozen=True):
     call: str
     name: str
     deadline: float | None = None
+    expired: bool = False
 
 
 class Emit(OfAttempt, frozen=True):

@@ -56,7 +56,12 @@ def _life(state: State, record: Record) -> Changes:
         case e.Started():
             phase = Phase.ASKING if state.open else Phase.RUNNING
             phase = phase if state.stop_by is None else Phase.STOPPING
-            return {"phase": phase, "attempt": event.attempt, "caught_up": False}
+            return {
+                "phase": phase,
+                "attempt": event.attempt,
+                "caught_up": False,
+                "fresh_from": state.fresh_from or record.seq,
+            }
         case e.Completed():
             return {"phase": Phase.COMPLETED, "end": event, **_stop_asking(state)}
         case e.Failed():
@@ -79,6 +84,7 @@ def _life(state: State, record: Record) -> Changes:
             return {
                 "phase": Phase.SUSPENDED if state.open else Phase.QUEUED,
                 "memo": event.memo,
+                "fresh_from": None,
                 "not_before": event.not_before or 0.0,
                 **_forget(state, event.forgets),
             }
@@ -86,6 +92,7 @@ def _life(state: State, record: Record) -> Changes:
             return {
                 "phase": Phase.QUEUED,
                 "failures": state.failures + 1,
+                "fresh_from": None if event.forgets else state.fresh_from,
                 "not_before": event.not_before,
                 **_forget(state, event.forgets),
             }

@@ -123,7 +123,7 @@ def has_message(state: State, command: c.Receive, now: float) -> bool:
 
 
 def too_late(state: State, command: c.Receive, now: float) -> bool:
-    return command.deadline is not None and command.deadline <= now
+    return command.expired
 
 
 def listening(state: State, command: c.Receive, now: float) -> bool:

@@ -124,6 +124,7 @@ class State(Struct, frozen=True, gc=False):
     caught_up: bool = False  # this attempt has asked, slept or waited
     not_before: float = 0.0
     memo: Json = NULL
+    fresh_from: int | None = None  # the first event since it last returned questions or forgot
 
     said: e.StatusSet | None = None
     waits: Map[str, e.Waiting] = EMPTY

@@ -72,7 +72,7 @@ def _of_theme(theme, state, now):
                 yield c.Send(replace(_SENT, key="other"), room=1)
             waiting = state.waits.get("message:note#1")
             for deadline in [waiting.deadline] if waiting else [now, now + 10]:
-                yield c.Receive(attempt, "message:note#1", "note", deadline)
+                yield c.Receive(attempt, "message:note#1", "note", deadline, deadline <= now)
             yield c.GiveUp(attempt, e.GaveUp("message:note#1", 1.0, 0))
         case "output":
             yield c.Emit(attempt, e.Emitted(1, (RESULT,), attempt))

@@ -172,7 +172,7 @@ def _commands_behind(state: State, record: Record) -> Iterator[c.Command]:
         case e.Sent():
             yield c.Send(event, room=state.unread + 1)
         case e.Received(call, name, missed=missed):
-            yield c.Receive(attempt, call, name, 0.0 if missed else None)
+            yield c.Receive(attempt, call, name, 0.0 if missed else None, missed)
         case e.Emitted():
             yield c.Emit(attempt, event)
         case e.FellDue():
