@@ -10,4 +10,4 @@ async def open_store(
     location: str, waits: Waits, hint: Callable[[], None], *, migrate: bool = True
 ) -> Store:
     """The `Opener` that a board uses unless it is given another."""
-    return await SQLiteStore.open(location, waits, hint, migrate=migrate)
+    return await SQLiteStore.open(location, waits, hint, migrate=migrate, hints=True)

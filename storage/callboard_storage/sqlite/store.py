@@ -9,6 +9,7 @@ from typing import Self, TypeVar
 from ..errors import LogDamaged, LogError
 from ..store import Append, Cursor, InLine, Key, Load, Loaded, Selection, Waiter, Waits, Work
 from . import locks, queues
+from .hints import Hints
 from .log import Busy, Log
 
 T = TypeVar("T")
@@ -26,6 +27,7 @@ class SQLiteStore:
         self.holder = log.holder.id
         self.leased = True  # a holder dies only with its process
         self._waits = waits
+        self._hints: Hints | None = None
         self._closed = False
         self._scans: set[Waiter] = set()
 
@@ -37,9 +39,13 @@ class SQLiteStore:
         hint: Callable[[], None],
         *,
         migrate: bool = True,
+        hints: bool = False,
         open_log: Callable[..., Log] = Log,
     ) -> Self:
-        """An `Opener`. `open_log` gets the location, and `migrate` only if that is false."""
+        """An `Opener`. With `hints`, boards wake each other through sockets where they can.
+
+        `open_log` gets the location, and `migrate` only if that is false.
+        """
         opened: list[Log] = []
         options = {} if migrate else {"migrate": False}
         try:
@@ -48,7 +54,11 @@ class SQLiteStore:
             for log in opened:  # a cancellation came while it was opening
                 log.close()
             raise
-        return cls(opened[0], waits)
+        store = cls(opened[0], waits)
+        if hints:
+            with contextlib.suppress(OSError):
+                store._hints = Hints(locks.folder_of(store.log.path), store.holder, waits, hint)
+        return store
 
     @property
     def secret(self) -> bytes:
@@ -70,6 +80,8 @@ class SQLiteStore:
                 await self._waits.in_thread(self.log.close)
         finally:
             self.log.close()
+            if self._hints is not None:
+                await self._hints.close()
 
     def _check_open(self) -> None:
         if self._closed:
@@ -78,7 +90,10 @@ class SQLiteStore:
     # Writing
 
     async def append(self, appends: Sequence[Append], cursors: Sequence[Cursor] = ()) -> set[str]:
-        return await self._write(lambda: self.log.stage(appends, cursors))
+        losers = await self._write(lambda: self.log.stage(appends, cursors))
+        if self._hints is not None:
+            self._hints.committed(each.state for each in appends if each.state.id not in losers)
+        return losers
 
     async def settle(self) -> None:
         await self._write(self.log.stage_barrier)
