@@ -4,6 +4,8 @@ import pytest
 
 from callboard_statemachine import commands as c
 from callboard_statemachine.state import State
+from callboard_storage.sqlite.queues import Line, admitted
+from callboard_storage.store import Key
 from tests.storage.writing import NOW, created, then, write, write_finished
 
 QUERIES = {
@@ -63,3 +65,36 @@ def test_expired_tasks_come_oldest_first_and_not_before_their_time(opened):
 def test_task_with_more_events_than_a_batch_is_a_batch_of_its_own(opened):
     write_finished(opened, ["a", "b"])
     assert len(opened.reader.expired(NOW + 60, 1)) == 1
+
+
+BESIDE_A_BACKLOG = {
+    "in_line": lambda reader: Line(reader, "q", ["job", "second"]).next("g1", ["g0"], 4),
+    "admitted": lambda reader: admitted(reader, "q"),
+    "holders": lambda reader: reader.holders(),
+    "unheld": lambda reader: reader.unheld(["job", "second"], 3),
+    "overdue": lambda reader: reader.overdue(NOW + 60, 3),
+    "next_due": lambda reader: reader.next_due(NOW),
+    "find": lambda reader: reader.find(Key(None, "job", None, "0")),
+    "page by key": lambda reader: reader.page(key="0", limit=9),
+    "page by parent": lambda reader: reader.page(parent="0", limit=9),
+}
+
+
+def backlog(n):
+    queued = {"queue": "q", "group": f"g{n % 3}"}
+    yield created(f"turn {n:03}", key=str(n), **queued)
+    yield created(f"elsewhere {n:03}", name="other", priority=1, **queued)
+    yield created(f"time {n:03}", at=NOW + 99)
+    yield created(f"unheld {n:03}", name=["job", "second"][n % 2])
+
+
+@pytest.mark.parametrize("name", BESIDE_A_BACKLOG)
+def test_query_does_no_more_work_beside_a_longer_backlog(opened, name):
+    write(opened, first := created("first", queue="q", parent="0"))
+    write(opened, then(first, c.Admit("1-a")))
+    seen = []
+    for numbers in [range(20), range(20, 200)]:
+        write(opened, *(task for n in numbers for task in backlog(n)))
+        seen.append(work_of(BESIDE_A_BACKLOG[name], opened.reader))
+    assert seen[0] == seen[1]
+    assert seen[0][0]

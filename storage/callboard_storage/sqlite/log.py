@@ -98,6 +98,8 @@ class Log:
         with locks.waiting_for(self._lock, self.path), contextlib.ExitStack() as connections:
             self._open_writer(connections, migrate)
             self.reader = Reader(self.path, self._connect(connections))
+            if self._format > 1:
+                self.reader.events = "events"
             self.scanner = Reader(self.path, self._connect(connections))  # for use on a thread
             [(self._seen,)] = self.reader.rows(f"SELECT {_LAST_POSITION}")
             self._staged = range(0)
@@ -199,7 +201,7 @@ class Log:
 
     def changes(self) -> list[str] | None:
         """The tasks that others changed since the last call, or None if pruning hides which."""
-        self._volume.check_files()
+        self._volume.check_files(wal=True)
         seen = self._seen
         [(last, count, tasks)] = self.reader.rows(
             f"SELECT {_LAST_POSITION}, count(*), json_group_array(DISTINCT task)"

@@ -31,6 +31,8 @@ def json_list(values: Collection[str]) -> str:
 class Reader:
     """The queries that the runtime needs, over one connection. Any thread may call them."""
 
+    events = EVENTS  # the plain table is quicker, once it is known to have checksums
+
     def __init__(self, path: Path, connection: sqlite3.Connection) -> None:
         self.path = path
         self._connection = connection
@@ -53,7 +55,7 @@ class Reader:
     def records(self, task: str, after: int = 0, limit: int | None = None) -> list[Record]:
         """A task's events after number `after`. An unknown task has none."""
         sql = (
-            f"SELECT {COLUMNS}, checksum FROM {EVENTS}"
+            f"SELECT {COLUMNS}, checksum FROM {self.events}"
             " WHERE task = ? AND seq > ? ORDER BY seq LIMIT ?"
         )
         records = []

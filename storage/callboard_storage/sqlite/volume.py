@@ -18,22 +18,24 @@ class Volume:
 
     def __init__(self, path: Path) -> None:
         self._path = path
-        self._files = {name: os.stat(name) for name in (str(path), f"{path}-wal")}
+        self._files = [(name, os.stat(name)) for name in (str(path), f"{path}-wal")]
+        self._gone: str | None = None
         self._look_at = 0.0
         self.tight = False
 
-    def check_files(self) -> None:
+    def check_files(self, *, wal: bool = False) -> None:
         """SQLite would go on committing to a file that nobody can ever open again."""
-        for name, opened in self._files.items():
+        for name, opened in self._files[: 1 + wal]:
             try:
-                if os.path.samestat(os.stat(name), opened):
-                    continue
+                if not os.path.samestat(os.stat(name), opened):
+                    self._gone = self._gone or name
             except FileNotFoundError:
-                pass
+                self._gone = self._gone or name
             except OSError as error:
                 raise explain(self._path, error) from error
+        if self._gone is not None:
             raise LogError(
-                f"{name} was deleted or replaced while it was open, so nothing more can be"
+                f"{self._gone} was deleted or replaced while it was open, so nothing more can be"
                 " recorded. Restart this process."
             )
 
