@@ -28,10 +28,14 @@ class Clock:
         return result
 
 
-def new_board(log, clock):
-    board = Board(log, shutdown_grace=0)
+def on_clock(board, clock):
     setup = setup_of(board)
     setup.world = attrs.evolve(setup.world, now=clock)
+    return board
+
+
+def new_board(log, clock):
+    board = on_clock(Board(log, shutdown_grace=0), clock)
 
     @board.task(config=TaskConfig(resume=True))
     async def deploy(service: str, version: str, task: TaskContext) -> dict:

@@ -1,65 +1,17 @@
 """The pages in headless Chromium, served by the real command."""
 
-import contextlib
 import re
-import shutil
 
 import anyio.from_thread
 import pytest
 
 from callboard import Board, TaskContext
+from tests.inspector.chromium import expect
 from tests.inspector.extremes import CHILDREN, MARKUP
 from tests.inspector.night import accept
 from tests.inspector.serving import serving
 
 pytestmark = pytest.mark.interop
-
-OFF_THE_NETWORK = [
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-gpu",
-    "--disable-quic",
-    "--disable-sync",
-    "--no-first-run",
-]
-
-
-def expect(actual):
-    import playwright.sync_api  # `make test` collects this file too, and should not pay for it
-
-    playwright.sync_api.expect.set_options(timeout=30_000)
-    return playwright.sync_api.expect(actual)
-
-
-@pytest.fixture(scope="module")
-def browser(night, hostile, crowd):  # the logs come first: Playwright takes this thread's loop
-    from playwright.sync_api import sync_playwright
-
-    found = filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"]))
-    path = next(found, None) or pytest.fail("These tests need Chromium on PATH.")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=OFF_THE_NETWORK)
-
-
-@pytest.fixture
-def visit(browser):
-    """Opens the inspector on a log. The page must make no foreign request, and log no error."""
-    with contextlib.ExitStack() as stack:
-
-        def visit(log, task=None, **options):
-            _, url = stack.enter_context(serving(log, *([task] if task else [])))
-            page = stack.enter_context(browser.new_context(**options)).new_page()
-            root = url.partition("tasks/")[0]
-            page.on("request", lambda r: r.url.startswith(root) or faults.append(r.url))
-            page.on("console", lambda message: faults.append(message.text))
-            page.on("pageerror", faults.append)
-            page.on("dialog", faults.append)
-            page.goto(url)
-            return page
-
-        faults = []
-        yield visit
-        assert faults == []
 
 
 @pytest.fixture
@@ -80,7 +32,7 @@ def live(log):
 
 def test_the_list_follows_the_log_and_keeps_what_is_being_typed(log, live, visit):
     board, call = live
-    page = visit(log)
+    page = visit(log, path="tasks")
     expect(page.get_by_text("No tasks yet")).to_be_visible()
     page.get_by_label("Handler").fill("appr")
     first = call(board.start, "approve")
@@ -114,7 +66,7 @@ def test_a_task_page_follows_its_task_unless_it_was_stepped_back(log, live, visi
 
 
 def test_filters(night, visit):
-    page = visit(night[0])
+    page = visit(night[0], path="tasks")
     names = page.locator("tbody a")
     page.get_by_role("link", name="failed 2").click()
     expect(names).to_have_text(["rotate_keys", "export_invoices"])
@@ -172,7 +124,7 @@ def test_the_chosen_event_of_a_long_task_is_in_view(crowd, visit):
 
 def test_links_lead_to_children_parents_and_an_export(night, visit):
     log, ids = night
-    page = visit(log)
+    page = visit(log, path="tasks")
     page.locator(f"#task-{ids['deploy']}").click()
     page.get_by_role("link", name="health_check").first.click()
     expect(page.locator("h1")).to_have_text("health_check")
@@ -215,7 +167,7 @@ def test_a_page_says_so_when_the_inspector_has_stopped(night, browser):
     with browser.new_context() as context:
         page = context.new_page()
         with serving(night[0]) as (_, url):
-            page.goto(url)
+            page.goto(f"{url}tasks")
             expect(page.get_by_role("status")).to_have_text("live")
         expect(page.get_by_role("status")).to_have_text("offline")
         expect(page.locator("tbody tr")).to_have_count(9)

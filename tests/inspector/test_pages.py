@@ -36,7 +36,7 @@ def link(response, label):
 
 def test_the_list_is_newest_first_with_counts(night, client_of):
     log, ids = night
-    response = client_of(log).get("")
+    response = client_of(log).get("tasks")
     assert [id for id in listed(response) if id in ids.values()] == [*ids.values()][::-1]
     assert "all 9 working 1 input_required 1 completed 4 failed 2 cancelled 1" in text_of(response)
 
@@ -115,7 +115,7 @@ def test_a_download_is_an_export_that_can_be_inspected(night, client_of, tmp_pat
     export.write_bytes(client_of(log).get(f"tasks/{child}/export").content)
     with open_source(log) as original, open_source(export) as copy:
         assert copy.records(child) == original.records(child)
-    assert listed(client_of(export).get("")) == [child]
+    assert listed(client_of(export).get("tasks")) == [child]
     assert "is missing from this file" in text_of(client_of(export).get(f"tasks/{child}"))
 
 
@@ -129,7 +129,7 @@ def test_browsing_changes_and_creates_no_file(night, client_of):
 
     before = files()
     client = client_of(log)
-    for path in ("", *(f"tasks/{id}" for id in ids.values())):
+    for path in ("", "tasks", *(f"tasks/{id}" for id in ids.values())):
         assert client.get(path).status_code == 200
     assert files() == before
 
@@ -141,12 +141,18 @@ def test_text_from_tasks_and_addresses_stays_text(hostile, client_of):
         events = source.state(ids["parent"]).seq
     shown = [
         client.get(""),
+        client.get("tasks"),
         client.get(f"tasks/{ids['child']}"),
         *(client.get(f"tasks/{ids['parent']}?at={n}") for n in range(1, events + 1)),
     ]
     assert all(MARKUP in text_of(response) for response in shown)
     reflected = [
-        client.get("", params=dict.fromkeys(["name", "owner", "parent", "before"], MARKUP)),
+        client.get(
+            "",
+            params=dict.fromkeys(
+                ["name", "owner", "parent", "before", "holder", "queue", "cause"], MARKUP
+            ),
+        ),
         client.get("", params={"status": MARKUP}),
         client.get("find", params={"id": MARKUP}),
         client.get(f"tasks/{ids['parent']}", params={"at": MARKUP}),
@@ -164,6 +170,9 @@ def test_text_from_tasks_and_addresses_stays_text(hostile, client_of):
         ("?name=%00&owner=%ff&before=%27&parent=%25", 200, "No tasks match"),
         ("tasks/nothing", 404, "has no task 'nothing'"),
         ("tasks/%00%ff", 404, "has no task"),
+        ("?window=year", 400, "'year' is not a window. They are 1h, 24h"),
+        ("tasks?from=yesterday", 400, "'yesterday' is not a time"),
+        (f"tasks?to={'9' * 19}&queue=none&holder=none", 200, "No tasks match"),
         ("find", 400, "has several tasks"),
         ("elsewhere", 404, "There is no such page."),
     ],
@@ -194,7 +203,7 @@ def test_a_damaged_task_names_its_bad_event_and_hides_no_other(
         db.execute(f"UPDATE events SET {change} WHERE task = ? AND seq = 3", [ids["deploy"]])
     client = client_of(log)
     assert message in text_of(client.get(f"tasks/{ids['deploy']}"), 500)
-    assert len(listed(client.get(""))) == 9
-    assert message in text_of(client.get(""))
+    assert len(listed(client.get("tasks"))) == 9
+    assert message in text_of(client.get("tasks"))
     [child, _] = listed(client.get("?name=health_check"))
     assert "After event 3 completed" in text_of(client.get(f"tasks/{child}"))

@@ -4,14 +4,14 @@ import time
 from pathlib import Path
 from typing import Any
 
-import attrs
 import click
 
 from .._core.snapshots import moment
-from .._debug.sources import Summary, open_source, short_id
+from .._debug.sources import open_source, short_id
+from .._debug.summaries import Summary
 from .._debug.timeline import clip, duration
 from .parameters import count, filter_of, filter_options, json_option, log_argument
-from .terminal import Cell, heading, say, say_json, say_table, status_cell
+from .terminal import Cell, heading, local_time, say, say_json, say_table, status_cell
 
 
 @click.command()
@@ -29,7 +29,7 @@ from .terminal import Cell, heading, say, say_json, say_table, status_cell
 def list(log: Path, limit: int, as_json: bool, **filters: Any) -> None:
     """List tasks, newest first."""
     with open_source(log) as source:
-        found = source.tasks(filter_of(**filters), limit=limit + 1)
+        found = source.tasks(source.as_meant(filter_of(**filters)), limit=limit + 1)
     tasks = found[:limit]
     if as_json:
         say_json([_json(task) for task in tasks])
@@ -43,18 +43,38 @@ def list(log: Path, limit: int, as_json: bool, **filters: Any) -> None:
 
 
 def _row(task: Summary) -> tuple[Cell, ...]:
-    live = task.status in ("working", "input_required")
     return (
         short_id(task.id),
         clip(task.name, 40),
         status_cell(task.status),
         duration(time.time() - task.created_at),
-        "-" if live else duration(task.updated_at - task.created_at),
+        "-" if task.live else duration(task.updated_at - task.created_at),
         clip(task.owner or "-", 40),
-        clip(task.message or ""),
+        _message(task),
     )
 
 
+def _message(task: Summary) -> str:
+    if task.failure:
+        return f"{clip(task.failure.text)} (at {local_time(task.updated_at)})"
+    if task.questions:
+        more = len(task.questions) - 1
+        return clip(task.questions[0].text) + (f" (and {more:,} more)" if more else "")
+    return clip(task.message or "")
+
+
 def _json(task: Summary) -> dict[str, Any]:
-    times = {"created_at": moment(task.created_at), "updated_at": moment(task.updated_at)}
-    return attrs.asdict(task) | times
+    fields = {
+        "id": task.id,
+        "name": task.name,
+        "owner": task.owner,
+        "parent": task.parent,
+        "status": task.status,
+        "created_at": moment(task.created_at),
+        "updated_at": moment(task.updated_at),
+        "events": task.events,
+        "message": task.message,
+    }
+    if task.failure and task.failure.text != task.message:
+        return fields | {"exception": task.failure.text}
+    return fields

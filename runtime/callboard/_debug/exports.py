@@ -1,6 +1,5 @@
 """The export file: one task as JSON Lines, an event to a line."""
 
-import codecs
 import json
 import re
 from collections.abc import Iterable, Iterator
@@ -64,18 +63,16 @@ def _record_of(line: str) -> Record:
 def _text_of(path: Path) -> str:
     try:
         with path.open("rb") as file:
-            start = file.read(4096)
-            encoding = json.detect_encoding(start)
-            text = codecs.decode(start, encoding, "ignore")
-            if (text := text.strip("\ufeff \t\r\n")) and not text.startswith(("{", _FENCE)):
-                raise _neither(path)  # before reading what may be a huge file of another kind
-            return (start + file.read()).decode(encoding)
+            if b"{" not in file.peek():  # before reading what may be a huge file of another kind
+                raise _neither(path)
+            data = file.read()
+        return data.decode(json.detect_encoding(data))
     except OSError as error:
         raise LogError(f"{path} cannot be read: {error.strerror}.") from error
     except UnicodeDecodeError as error:
         raise LogError(
-            f"{path} is not valid {error.encoding.upper()} at byte {error.start}."
-            " Save it as UTF-8, or export the task again."
+            f"{_neither(path)} It is not valid {error.encoding.upper()} at byte {error.start}."
+            " If it was an export, save it as UTF-8, or export the task again."
         ) from error
 
 

@@ -8,7 +8,6 @@ import attrs
 
 from callboard_statemachine.events import Record
 from callboard_statemachine.state import Status
-from callboard_storage.sqlite import browsing
 
 from .sources import Filter, Source
 from .timeline import unfold
@@ -39,7 +38,7 @@ def figures(source: Source, which: Filter) -> list[HandlerFigures]:
     counts = collections.defaultdict[str, collections.Counter[str]](collections.Counter)
     latencies = collections.defaultdict[str, list[float]](list)
     waits = collections.defaultdict[str, list[float]](list)
-    for task, name, status, seconds, asked in browsing.lifetimes(source.reader, which):
+    for task, name, status, seconds, asked in source.lifetimes(which):
         counts[name][status] += 1
         if status in (Status.WORKING, Status.INPUT_REQUIRED):
             continue
@@ -51,8 +50,8 @@ def figures(source: Source, which: Filter) -> list[HandlerFigures]:
         HandlerFigures(
             name,
             {str(status): counts[name][status] for status in Status},
-            _percentiles(latencies[name]),
-            _percentiles(waits[name]),
+            percentiles(latencies[name]),
+            percentiles(waits[name]),
         )
         for name in sorted(counts)
     ]
@@ -63,7 +62,7 @@ def _waiting(records: Iterable[Record]) -> float:
     return sum(entry.gap for entry in unfold(records) if entry.before.open)
 
 
-def _percentiles(seconds: list[float]) -> Percentiles | None:
+def percentiles(seconds: list[float]) -> Percentiles | None:
     if not seconds:
         return None
     seconds.sort()

@@ -1,6 +1,9 @@
 """Where tasks are read from: a log, or a file that `callboard export` wrote."""
 
 import os
+import time
+import unicodedata
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Self
 
@@ -9,35 +12,24 @@ import attrs
 from callboard_statemachine.events import Record
 from callboard_statemachine.state import State
 from callboard_storage.errors import LogDamaged, LogError
-from callboard_storage.sqlite import browsing, locks
+from callboard_storage.sqlite import browsing, locks, totals
 from callboard_storage.sqlite.browsing import Filter as Filter
+from callboard_storage.sqlite.browsing import Listed as Listed
 from callboard_storage.sqlite.reader import Reader
 from callboard_storage.sqlite.readonly import NotSQLite, ReadOnlyReader, reader_of
 
 from .._core.errors import InvalidInput, UnknownTask
 from .exports import read_export
+from .failures import Failure, failure_of
+from .summaries import Summary, summary_of
 
 PAGE = 500
+_ALL = 2**62
 
 
 def short_id(task: str) -> str:
     """The microsecond of creation that begins an id, which is nearly always a unique prefix."""
     return task[:13]
-
-
-@attrs.frozen
-class Summary:
-    """A task as a list shows it. If its events are damaged, `message` says how."""
-
-    id: str
-    name: str
-    owner: str | None
-    parent: str | None
-    status: str
-    created_at: float
-    updated_at: float
-    events: int
-    message: str | None
 
 
 @attrs.frozen
@@ -91,8 +83,36 @@ class Source:
         self, which: Filter | None = None, *, before: str | None = None, limit: int = 50
     ) -> list[Summary]:
         """A page of tasks, newest first. For the next page, pass the last id as `before`."""
-        rows = browsing.newest(self.reader, which or Filter(), before, limit)
-        return [Summary(*row, self._message(row.id)) for row in rows]
+        return [self.summary(row) for row in self.listed(which or Filter(), before, limit)]
+
+    def listed(self, which: Filter, before: str | None, limit: int) -> list[Listed]:
+        """The same page from the index alone, which reads no event."""
+        return browsing.newest(self.reader, which, before, limit)
+
+    def summary(self, task: Listed) -> Summary:
+        try:
+            return summary_of(task, self.reader.records(task.id))
+        except LogDamaged as error:
+            return Summary(*task, message=str(error))
+
+    def failure(self, task: Listed) -> Failure:
+        """Why a failed task failed. It reads only the last event."""
+        try:
+            records = self.reader.records(task.id, after=task.seq - 1)
+        except LogDamaged as error:
+            return Failure("damaged", str(error))
+        found = failure_of(records[-1].event) if records else None
+        return found or Failure("unknown", "Its last event is missing.")
+
+    def as_meant(self, which: Filter) -> Filter:
+        """Forgive the spaces around a typed owner or handler, and the handler's case."""
+        name, owner = which.name, which.owner
+        if owner and owner != owner.strip() and not self.listed(Filter(owner=owner), None, 1):
+            owner = owner.strip() or owner
+        if name and not self.listed(Filter(name=name), None, 1):
+            alike = [each for each in self.names() if _folded(each) == _folded(name)]
+            name = name.strip() if name.strip() in alike else next(iter(alike), name)
+        return attrs.evolve(which, name=name, owner=owner)
 
     def names(self) -> list[str]:
         """The handlers that have tasks here."""
@@ -103,8 +123,46 @@ class Source:
         return browsing.counts(self.reader, which or Filter())
 
     def children(self, task: str, limit: int = 1000) -> list[Summary]:
-        """The newest `limit` tasks that this one started, oldest first."""
-        return self.tasks(Filter(parent=task), limit=limit)[::-1]
+        """The newest `limit` tasks that this one started, oldest first. -1 means all."""
+        return self.tasks(Filter(parent=task), limit=_ALL if limit < 0 else limit)[::-1]
+
+    def lifetimes(self, which: Filter) -> Iterator[tuple[str, str, str, float, bool]]:
+        """Each task's id, name, status, seconds from first to last event, and whether it asked."""
+        return browsing.lifetimes(self.reader, which)
+
+    def failure_counts(self, since: float) -> dict[str, int]:
+        """How many tasks of each handler have failed since then."""
+        return totals.failure_counts(self.reader, since)
+
+    def latest_failures(self, since: float, each: int) -> list[Listed]:
+        """Up to `each` of those for every handler, the latest first."""
+        return totals.latest_failures(self.reader, since, each)
+
+    def endings(self, since: float, among: int) -> totals.Endings:
+        """The tasks that have ended since then, of the newest `among`."""
+        return totals.endings(self.reader, since, among)
+
+    def asking(self, limit: int) -> list[Listed]:
+        """Tasks with an open question, among which are the `limit` that have waited longest."""
+        return totals.asking(self.reader, limit)
+
+    def holdings(self) -> list[totals.Holding]:
+        """The live tasks, counted by holder. A board that is open and idle has a count of 0."""
+        held = {each.holder: each for each in totals.holdings(self.reader)}
+        for path in locks.folder_of(Path(os.path.realpath(self.path))).glob("*.holder"):
+            if path.stem not in held and self.holder_is_alive(path.stem):
+                held[path.stem] = totals.Holding(path.stem, 0, 0, None)
+        return list(held.values())
+
+    def queue_shares(self) -> list[totals.QueueShare]:
+        return totals.queue_shares(self.reader)
+
+    def cursors(self, prefix: str) -> dict[str, str]:
+        return totals.cursors(self.reader, prefix)
+
+    def now(self) -> float:
+        """The time. An export says nothing of the time since its last event."""
+        return totals.last_change(self.reader) if self.is_export else time.time()
 
     def position(self, back: int = 0) -> int:
         """Where the log ends, or ended `back` events ago. It moves with every new event."""
@@ -124,12 +182,9 @@ class Source:
     def _unknown(self, task: str | None) -> UnknownTask:
         return UnknownTask(f"{self.path} has no task {task!r}. It may have expired.")
 
-    def _message(self, task: str) -> str | None:
-        try:
-            state = self.reader.catch_up(State(task))
-        except LogDamaged as error:
-            return str(error)
-        return state.message if state.seq else None
+
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFKC", name).strip().casefold()
 
 
 def open_source(path: str | os.PathLike[str]) -> Source:

@@ -1,4 +1,7 @@
-"""An operator's queries: finding tasks, listing them, and following what is appended."""
+"""An operator's queries: finding tasks, listing them, and following what is appended.
+
+The SQL is what PostgreSQL accepts too.
+"""
 
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
@@ -6,9 +9,10 @@ from typing import NamedTuple
 import attrs
 
 from callboard_statemachine.events import Record
+from callboard_statemachine.state import Status
 
 from ..errors import damaged
-from .reader import Reader, json_list
+from .reader import Reader
 from .rows import COLUMNS, record_of
 
 _AFTER_ANY_TEXT = "\U0010ffff"
@@ -22,9 +26,13 @@ class Filter:
     name: str | None = None
     owner: str | None = None
     parent: str | None = None
+    holder: str | None = None  # of live tasks; "" is none
+    queue: str | None = None  # likewise
     prefix: str | None = None
     created_after: float | None = None
     created_before: float | None = None
+    ended_after: float | None = None
+    ended_before: float | None = None
 
 
 class Listed(NamedTuple):
@@ -40,42 +48,54 @@ class Listed(NamedTuple):
     seq: int
 
 
-def _where(which: Filter, before: str | None = None) -> tuple[str, list[object]]:
+def has_table(reader: Reader, name: str) -> bool:
+    """A log of format 1 lacks the tables of queues and cursors. Only this query is SQLite's own."""
+    return bool(reader.rows("SELECT 1 FROM sqlite_master WHERE name = ?", [name]))
+
+
+def _where(reader: Reader, which: Filter, before: str | None = None) -> tuple[str, list[object]]:
+    if which.queue is not None and not has_table(reader, "queued"):
+        return "FALSE", []
     conditions = {
-        "status IN (SELECT value FROM json_each(?))": (
-            json_list(which.statuses) if which.statuses else None
-        ),
         "name = ?": which.name,
         "owner = ?" if which.owner else "coalesce(owner, '') = ?": which.owner,
         "parent = ?": which.parent,
+        "expires_at IS NULL AND coalesce(holder, '') = ?": which.holder,
+        "id IN (SELECT task FROM queued WHERE queue = ?)": which.queue,
         "created_at >= ?": which.created_after,
         "created_at < ?": which.created_before,
+        "expires_at IS NOT NULL AND updated_at >= ?": which.ended_after,
+        "expires_at IS NOT NULL AND updated_at < ?": which.ended_before,
         "id >= ?": which.prefix,
         "id <= ?": None if which.prefix is None else which.prefix + _AFTER_ANY_TEXT,
         "id < ?": before,
     }
-    given = {sql: value for sql, value in conditions.items() if value is not None}
-    return " AND ".join(given) or "1", list(given.values())
+    given = {sql: [value] for sql, value in conditions.items() if value is not None}
+    if statuses := sorted(map(str, set(which.statuses))):
+        given[f"status IN ({', '.join('?' * len(statuses))})"] = [*statuses]
+    return " AND ".join(given) or "TRUE", [value for values in given.values() for value in values]
 
 
 def newest(reader: Reader, which: Filter, before: str | None, limit: int) -> list[Listed]:
     """Up to `limit` tasks that are older than the task `before`, newest first."""
-    where, values = _where(which, before)
+    where, values = _where(reader, which, before)
     sql = f"SELECT {', '.join(Listed._fields)} FROM tasks WHERE {where} ORDER BY id DESC LIMIT ?"
     return [Listed(*row) for row in reader.rows(sql, [*values, limit])]
 
 
 def counts(reader: Reader, which: Filter) -> dict[str, int]:
     """How many tasks have each status."""
-    where, values = _where(which)
-    return dict(reader.rows(f"SELECT status, count(*) FROM tasks WHERE {where} GROUP BY 1", values))
+    where, values = _where(reader, which)
+    each = ", ".join(f"count(*) FILTER (WHERE status = '{status}')" for status in Status)
+    [row] = reader.rows(f"SELECT {each} FROM tasks WHERE {where}", values)  # GROUP BY would sort
+    return {str(status): count for status, count in zip(Status, row, strict=True) if count}
 
 
 def lifetimes(reader: Reader, which: Filter) -> Iterator[tuple[str, str, str, float, bool]]:
     """Each task's id, name, status, seconds from first to last event, and whether it asked."""
     before = None
     while True:
-        where, values = _where(which, before)
+        where, values = _where(reader, which, before)
         rows = reader.rows(
             "SELECT id, name, status, updated_at - created_at,"
             " EXISTS (SELECT 1 FROM events WHERE task = tasks.id AND kind = 'asked')"
@@ -89,7 +109,7 @@ def lifetimes(reader: Reader, which: Filter) -> Iterator[tuple[str, str, str, fl
 
 
 def names(reader: Reader) -> list[str]:
-    return [name for (name,) in reader.rows("SELECT DISTINCT name FROM tasks ORDER BY 1")]
+    return sorted(name for (name,) in reader.rows("SELECT DISTINCT name FROM tasks"))
 
 
 def starting_with(reader: Reader, prefix: str, limit: int) -> list[str]:

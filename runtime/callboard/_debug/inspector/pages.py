@@ -1,9 +1,9 @@
 """What each address answers. These run on threads, so a slow query holds up no other page."""
 
-import time
+from collections.abc import Iterable
 from http import HTTPStatus
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, urlencode
 
 import attrs
 from starlette.exceptions import HTTPException
@@ -17,17 +17,22 @@ from callboard_storage.errors import LogDamaged
 from ..._core.errors import InvalidInput, UnknownTask
 from ..._core.snapshots import event_of, task_of
 from ..exports import lines_of
+from ..failures import failure_of
 from ..sources import Filter, Source, short_id
+from ..summaries import Summary, open_questions
 from ..timeline import timeline
-from . import diagram
+from . import diagram, plots
 from .chart import chart_of
+from .listing import FILTERS, filter_of, page_of
+from .overview import overview_of
 from .rendering import environment
+from .reuse import Reuse
 
-TASKS_PER_PAGE = 50
 EVENTS_PER_PAGE = 200
-CHILDREN_SHOWN = 12
+CHILDREN_SHOWN = 8
+WINDOWS = {"1h": 3600, "24h": 86400, "7d": 7 * 86400, "30d": 30 * 86400}
 
-_FILTERS = ("status", "name", "owner", "parent")
+_MOST_URGENT_FIRST = ("failed", "input_required", "working", "cancelled", "completed")
 
 
 @attrs.frozen
@@ -36,27 +41,43 @@ class Pages:
 
     source: Source
     root: str
+    _reuse: Reuse = attrs.field(factory=Reuse, init=False)
+
+    def front(self, request: Request) -> Response:
+        """The overview, or with a filter the list, as in a bookmark from release 1.0."""
+        query = request.query_params
+        if any(name in query for name in (*FILTERS, "before")):
+            return self.tasks(request)
+        window = query.get("window", "").strip().lower() or "24h"
+        if window not in WINDOWS:
+            raise InvalidInput(f"{window!r} is not a window. They are {', '.join(WINDOWS)}.")
+        overview = self._reuse(overview_of, self.source, WINDOWS[window])
+        return self._page(
+            "overview.html",
+            overview=overview,
+            now=self.source.now(),
+            window=window,
+            windows=WINDOWS,
+            plots=plots,
+        )
 
     def tasks(self, request: Request) -> Response:
         query = request.query_params
-        filters = {name: query[name] for name in _FILTERS if query.get(name)}
-        status, before = filters.get("status"), query.get("before") or None
-        if status is not None and status not in list(Status):
-            raise InvalidInput(f"{status!r} is not a status. They are {', '.join(Status)}.")
-        which = Filter(
-            name=filters.get("name"), owner=filters.get("owner"), parent=filters.get("parent")
-        )
-        chosen = attrs.evolve(which, statuses=[status] if status else [])
-        tasks = self.source.tasks(chosen, before=before, limit=TASKS_PER_PAGE + 1)
+        filters = {name: query[name] for name in FILTERS if query.get(name, "").strip()}
+        which = self._reuse(self.source.as_meant, filter_of(filters))
+        before = query.get("before") or None
+        tasks, older = page_of(self.source, which, filters.get("cause"), before)
         return self._page(
             "tasks.html",
-            tasks=tasks[:TASKS_PER_PAGE],
+            tasks=tasks,
             has_newer=before is not None,
-            has_older=len(tasks) > TASKS_PER_PAGE,
+            older=older,
             filters=filters,
             statuses=list(Status),
-            counts=self.source.counts(which),
-            now=None if self.source.is_export else time.time(),
+            counts=self._reuse(self.source.counts, attrs.evolve(which, statuses=())),
+            names=self._reuse(self.source.names),
+            gone=self._gone(tasks),
+            now=self.source.now(),
         )
 
     def find(self, request: Request) -> Response:
@@ -72,21 +93,25 @@ class Pages:
         state = task if at == task.seq else fold(id, records[:at])
         payload = event_of(records[at - 1]).data
         payload.pop("traceback", None)  # it has a place of its own
-        # An export says nothing of the time since it was made.
-        goes_on = task.live and not self.source.is_export
-        end = max(time.time(), task.updated_at) if goes_on else task.updated_at
+        end = max(self.source.now(), task.updated_at) if task.live else task.updated_at
+        child_counts = self.source.counts(Filter(parent=id))
+        child_counts = {s: child_counts[s] for s in _MOST_URGENT_FIRST if s in child_counts}
+        children = self._children(id, child_counts)
         top = (at - 1) // EVENTS_PER_PAGE * EVENTS_PER_PAGE
         return self._page(
             "task.html",
             task=task,
             end=end,
+            now=self.source.now(),
             alive=self.source.holder_is_alive(task.holder) if task.live and task.holder else None,
-            parent=self._parent(task.spec.parent),
-            children=self.source.children(id, CHILDREN_SHOWN),
-            child_count=sum(self.source.counts(Filter(parent=id)).values()),
+            parent=self._parent(task.parent),
+            children=children,
+            child_counts=child_counts,
+            gone=self._gone(children),
+            questions=open_questions(task, records),
+            failure=failure_of(records[-1].event),
             entries=entries[top : top + EVENTS_PER_PAGE],
             entry=entries[at - 1],
-            last=entries[-1],
             state=state,
             snapshot=task_of(state),
             payload=payload,
@@ -116,6 +141,18 @@ class Pages:
                 status, message = HTTPStatus.INTERNAL_SERVER_ERROR, str(error)
         return self._page("error.html", status, message=message)
 
+    def _children(self, parent: str, statuses: Iterable[str]) -> list[Summary]:
+        children: list[Summary] = []
+        for status in statuses:
+            which = Filter(parent=parent, statuses=[status])
+            children += self.source.tasks(which, limit=CHILDREN_SHOWN - len(children))
+        return children
+
+    def _gone(self, tasks: Iterable[Summary]) -> set[str]:
+        """The holders of these tasks that no longer run."""
+        holders = {task.holder for task in tasks if task.holder}
+        return {holder for holder in holders if self.source.holder_is_alive(holder) is False}
+
     def _parent(self, id: str | None) -> State | None:
         try:
             return None if id is None else self.source.state(id)
@@ -125,8 +162,17 @@ class Pages:
     def _link(self, task: str) -> str:
         return f"{self.root}/tasks/{quote(task, safe='')}"
 
+    def _list(self, **filters: object) -> str:
+        query = urlencode({name: value for name, value in filters.items() if value is not None})
+        return f"{self.root}/tasks?{query}".removesuffix("?")
+
     def _page(self, template: str, status: HTTPStatus = HTTPStatus.OK, **values: Any) -> Response:
-        frame = {"root": self.root, "link": self._link, "source": self.source}
+        frame = {
+            "root": self.root,
+            "link": self._link,
+            "tasks_with": self._list,
+            "source": self.source,
+        }
         page = environment().get_template(template).render(**frame, **values, http_status=status)
         return HTMLResponse(page, status)
 

@@ -10,8 +10,9 @@ import msgspec
 
 from callboard_statemachine.events import encode
 
+from ..failures import shortened
 from ..sources import short_id
-from ..timeline import duration, holder_name, question_text
+from ..timeline import clip, duration, holder_name
 
 LONGEST_VALUE = 20_000  # characters
 
@@ -37,12 +38,14 @@ def environment() -> jinja2.Environment:
     )
     templates.globals["LONGEST_VALUE"] = LONGEST_VALUE
     templates.filters.update(
+        clip=clip,
         duration=duration,
         holder_name=holder_name,
         indented=_indented,
         local_time=_local_time,
-        question_text=question_text,
         short_id=short_id,
+        shortened=shortened,
+        thousands="{:,}".format,
         tokens=_tokens,
     )
     return templates

@@ -22,7 +22,8 @@ def application(source: Source, access: Access) -> ASGIApp:
     root = f"/{access.token}"
     pages = Pages(source, root)
     routes = [
-        Route(f"{root}/", pages.tasks),
+        Route(f"{root}/", pages.front),
+        Route(f"{root}/tasks", pages.tasks),
         Route(f"{root}/find", pages.find),
         Route(f"{root}/tasks/{{id}}", pages.task),
         Route(f"{root}/tasks/{{id}}/export", pages.export),

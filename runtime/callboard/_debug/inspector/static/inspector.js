@@ -143,7 +143,29 @@ document.getElementById("theme").addEventListener("click", () => {
   else localStorage.setItem("callboard-theme", root.dataset.theme);
 });
 
+// Back and Forward change the address of a page that stays, or wake one that was put away.
+function followAddress() {
+  clearTimeout(addressTimer);
+  wanted = location.href;
+  refresh();
+}
+
+// The link to the list leads back to it as this tab last had it.
+function rememberList() {
+  const link = document.getElementById("list");
+  if (link.hasAttribute("aria-current")) sessionStorage.setItem(link.pathname, location.search);
+  else link.search = sessionStorage.getItem(link.pathname) ?? "";
+}
+
+addEventListener("popstate", followAddress);
+addEventListener("pageshow", ({ persisted }) => {
+  if (!persisted) return;
+  for (const form of document.forms) form.reset();
+  rememberList();
+  followAddress();
+});
 document.addEventListener("visibilitychange", poll);
+rememberList();
 report("live");
 revealEvent();
 timer = setTimeout(poll, PAUSE);

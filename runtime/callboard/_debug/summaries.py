@@ -1,0 +1,81 @@
+"""A task as a list shows it: what it waits for, or why it failed."""
+
+from collections.abc import Sequence
+
+import attrs
+import msgspec
+
+from callboard_statemachine import events as e
+from callboard_statemachine.fold import fold
+from callboard_statemachine.state import State, Status
+from callboard_storage.errors import LogDamaged
+from callboard_storage.sqlite.browsing import Listed
+
+from .failures import Failure, failure_of
+from .timeline import describe, question_text
+
+
+@attrs.frozen
+class OpenQuestion:
+    key: str
+    text: str
+    url: str | None
+    asked_at: float
+
+
+@attrs.frozen
+class Summary:
+    """If its events are damaged, `message` says how."""
+
+    id: str
+    name: str
+    owner: str | None
+    parent: str | None
+    status: str
+    created_at: float
+    updated_at: float
+    events: int
+    message: str | None = None
+    arguments: str = ""
+    holder: str | None = None  # while it is live
+    questions: Sequence[OpenQuestion] = ()
+    failure: Failure | None = None
+
+    @property
+    def live(self) -> bool:
+        return self.status in (Status.WORKING, Status.INPUT_REQUIRED)
+
+
+def summary_of(task: Listed, records: Sequence[e.Record]) -> Summary:
+    """Raises `LogDamaged` if the events do not fold."""
+    if not records:
+        return Summary(*task)
+    try:
+        state = fold(task.id, records)
+    except ValueError as error:
+        raise LogDamaged(f"Task {task.id} is damaged: {error}.") from error
+    return Summary(
+        *task,
+        message=state.message,
+        arguments=describe(records[0]).removeprefix(f"{state.spec.name} "),
+        holder=state.holder if state.live else None,
+        questions=open_questions(state, records),
+        failure=failure_of(records[-1].event),
+    )
+
+
+def open_questions(state: State, records: Sequence[e.Record]) -> list[OpenQuestion]:
+    """Oldest first. One that a retry took over has waited since the retry began."""
+    asked = {k: r.at for r in records if isinstance(r.event, e.Asked) for k in r.event.requests}
+    requests = {key: state.questions[key].request for key in state.open}
+    return [
+        OpenQuestion(key, question_text(request), _url(request), asked.get(key, state.created_at))
+        for key, request in requests.items()
+    ]
+
+
+def _url(request: e.Json) -> str | None:
+    match msgspec.json.decode(request):
+        case {"params": {"url": str(url)}}:
+            return url
+    return None

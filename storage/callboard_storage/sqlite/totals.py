@@ -1,0 +1,109 @@
+"""An operator's queries about the whole log: what failed, what waits, and who holds it.
+
+Each is bounded by an index or by a number of tasks. The SQL is what PostgreSQL accepts too.
+"""
+
+from typing import NamedTuple
+
+from .browsing import Listed, has_table
+from .reader import Reader
+
+_LISTED = ", ".join(Listed._fields)
+_FAILED_SINCE = "FROM tasks WHERE status = 'failed' AND updated_at >= ?"
+
+
+class Endings(NamedTuple):
+    """If older tasks were left out, `whole_from` is when the oldest of the rest was created."""
+
+    rows: list[tuple[float, float, str]]  # when it ended, after how many seconds, and its status
+    whole_from: float | None
+
+
+class Holding(NamedTuple):
+    """The live tasks of one holder, or of none."""
+
+    holder: str | None
+    working: int
+    asking: int
+    last_change: float | None
+
+
+class QueueShare(NamedTuple):
+    """One handler's tasks in a queue. `since` is when the one that has waited longest began to."""
+
+    queue: str
+    handler: str
+    waiting: int
+    running: int
+    since: float | None
+
+
+def failure_counts(reader: Reader, since: float) -> dict[str, int]:
+    return dict(reader.rows(f"SELECT name, count(*) {_FAILED_SINCE} GROUP BY name", [since]))
+
+
+def latest_failures(reader: Reader, since: float, each: int) -> list[Listed]:
+    """So many for each handler, or one that fails all the time would hide the others."""
+    place = "row_number() OVER (PARTITION BY name ORDER BY updated_at DESC)"
+    sql = (
+        f"SELECT {_LISTED} FROM tasks WHERE id IN (SELECT id FROM"
+        f" (SELECT id, {place} AS place {_FAILED_SINCE}) AS failed WHERE place <= ?)"
+        " ORDER BY updated_at DESC"
+    )
+    return [Listed(*row) for row in reader.rows(sql, [since, each])]
+
+
+def endings(reader: Reader, since: float, among: int) -> Endings:
+    sql = "SELECT id, created_at FROM tasks ORDER BY id DESC LIMIT 1 OFFSET ?"
+    [(left_out, whole_from)] = reader.rows(sql, [among]) or [("", None)]
+    sql = (
+        "SELECT updated_at, updated_at - created_at, status FROM tasks"
+        " WHERE id > ? AND updated_at >= ? AND status IN ('completed', 'failed', 'cancelled')"
+    )
+    return Endings(reader.rows(sql, [left_out, since]), whole_from)
+
+
+def asking(reader: Reader, limit: int) -> list[Listed]:
+    """Those whose latest question is oldest, and those whose first is, as it may be open still."""
+    oldest = (
+        "SELECT id FROM (SELECT id FROM asking ORDER BY coalesce(("
+        "SELECT {0}(at) FROM events WHERE task = asking.id AND kind = 'asked'), created_at)"
+        " LIMIT ?) AS by_{0}"
+    )
+    sql = (
+        "WITH asking AS (SELECT id, created_at FROM tasks"
+        " WHERE expires_at IS NULL AND status = 'input_required')"
+        f" SELECT {_LISTED} FROM tasks"
+        f" WHERE id IN ({oldest.format('max')} UNION {oldest.format('min')})"
+    )
+    return [Listed(*row) for row in reader.rows(sql, [limit, 5 * limit])]
+
+
+def holdings(reader: Reader) -> list[Holding]:
+    sql = (
+        "SELECT holder, count(*) FILTER (WHERE status = 'working'),"
+        " count(*) FILTER (WHERE status = 'input_required'), max(updated_at)"
+        " FROM tasks WHERE expires_at IS NULL GROUP BY holder"
+    )
+    return [Holding(*row) for row in reader.rows(sql)]
+
+
+def queue_shares(reader: Reader) -> list[QueueShare]:
+    sql = (
+        "SELECT queue, queued.name, count(*) FILTER (WHERE NOT admitted),"
+        " count(*) FILTER (WHERE admitted), min(updated_at) FILTER (WHERE NOT admitted)"
+        " FROM queued JOIN tasks ON id = task GROUP BY queue, queued.name"
+    )
+    return [QueueShare(*row) for row in reader.rows(sql)] if has_table(reader, "queued") else []
+
+
+def cursors(reader: Reader, prefix: str) -> dict[str, str]:
+    """The values of the cursors whose names have this prefix, by the rest of the name."""
+    sql = "SELECT name, value FROM cursors WHERE substr(name, 1, ?) = ?"
+    rows = reader.rows(sql, [len(prefix), prefix]) if has_table(reader, "cursors") else []
+    return {name.removeprefix(prefix): value for name, value in rows}
+
+
+def last_change(reader: Reader) -> float:
+    [(at,)] = reader.rows("SELECT coalesce(max(updated_at), 0) FROM tasks")
+    return float(at)
