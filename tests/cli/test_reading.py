@@ -12,6 +12,7 @@ from callboard import Board, TaskConfig
 from callboard._cli.parameters import duration
 from callboard.mcp import TaskServer
 from tests.cli.running import callboard, data, error_of
+from tests.inspector.mess import form
 
 EARLY = ["deploy", "restore", "rotate_keys", "export_invoices", "deploy"]
 LATE = ["reindex", "restore", "health_check", "health_check"]
@@ -24,7 +25,9 @@ LATE = ["reindex", "restore", "health_check", "health_check"]
         (["--status", "failed"], ["rotate_keys", "export_invoices"]),
         (["--status", "working", "--status", "cancelled"], ["reindex", "restore"]),
         (["--name", "deploy"], ["deploy", "deploy"]),
+        (["--name", " Deploy "], ["deploy", "deploy"]),
         (["--name", "dep"], []),
+        (["--owner", "finance "], ["export_invoices"]),
         (["--name", "\udcff"], []),
         (["--owner", "finance"], ["export_invoices"]),
         (["--owner", ""], ["reindex"]),
@@ -60,6 +63,21 @@ def test_list_gives_a_script_whole_ids_and_utc_times(night, ids):
         "events": 3,
         "message": "The vault 'payments' is sealed.",
     }
+
+
+def test_list_names_the_exception_of_a_failure_and_its_time(night):
+    [task] = data("list", night, "--name", "export_invoices")
+    assert task["exception"] == "KeyError: 'total'"
+    ended = datetime.fromisoformat(task["updated_at"]).astimezone()
+    refused, bug = callboard("list", night, "--status", "failed").lines[1:]
+    assert bug.endswith(f"KeyError: 'total' (at {ended:%Y-%m-%d %H:%M:%S %Z})")
+    assert "security The vault 'payments' is sealed. (at " in refused
+
+
+def test_list_shows_questions_that_came_with_no_message(log, server):
+    with server:
+        server.start("require", requests={"a": form("Ship it?"), "b": form("Bill it?")})
+    assert callboard("list", log).lines[1].endswith("Ship it? (and 1 more)")
 
 
 def test_each_id_that_list_prints_names_its_task(night):

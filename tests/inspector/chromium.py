@@ -15,3 +15,8 @@ def expect(actual):
 
     playwright.sync_api.expect.set_options(timeout=30_000)
     return playwright.sync_api.expect(actual)
+
+
+def go(page, path):
+    """Open another address of the same inspector."""
+    page.goto("/".join([*page.url.split("/")[:4], path]))

@@ -6,7 +6,7 @@ import anyio.from_thread
 import pytest
 
 from callboard import Board, TaskContext
-from tests.inspector.chromium import expect
+from tests.inspector.chromium import expect, go
 from tests.inspector.extremes import CHILDREN, MARKUP
 from tests.inspector.night import accept
 from tests.inspector.serving import serving
@@ -159,8 +159,10 @@ def test_the_theme_follows_the_system_until_it_is_switched(night, visit):
 
 def test_nothing_overflows_a_phone(hostile, visit):
     log, ids = hostile
-    page = visit(log, ids["parent"], viewport={"width": 390, "height": 800})
-    assert page.evaluate("document.documentElement.scrollWidth") == 390
+    page = visit(log, viewport={"width": 390, "height": 800})
+    for path in ("", "tasks", f"tasks/{ids['parent']}"):
+        go(page, path)
+        assert page.evaluate("document.documentElement.scrollWidth") == 390
 
 
 def test_a_page_says_so_when_the_inspector_has_stopped(night, browser):

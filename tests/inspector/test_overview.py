@@ -1,0 +1,145 @@
+import html
+import re
+import shutil
+
+import pytest
+
+from callboard._debug.inspector import listing, overview
+from callboard._debug.inspector.reuse import Reuse
+from tests.inspector.test_pages import link, listed, text_of
+
+
+def section(response, id):
+    """The text and the address of each link in a card."""
+    assert response.status_code == 200, response.text
+    card = re.search(rf'id="{id}".*?</(?:section|div)>', response.text, re.DOTALL)[0]
+    return [
+        (
+            " ".join(html.unescape(re.sub(r"<[^>]*>", " ", text)).split()),
+            f"http://127.0.0.1:8000{html.unescape(href)}",
+        )
+        for href, text in re.findall(r'<a [^>]*href="([^"]*)">(.*?)</a>', card, re.DOTALL)
+    ]
+
+
+def all_listed(client, address):
+    tasks = []
+    while address:
+        page = client.get(address)
+        tasks, address = tasks + listed(page), link(page, "Older")
+    return tasks
+
+
+def groups(response):
+    return {" ".join(text.split()[:3]) for text, _ in section(response, "failures")}
+
+
+def test_failures_are_grouped_by_handler_and_cause_within_the_window(mess, client_of):
+    client = client_of(mess[0])
+    today = {
+        "6 charge ConnectionError",
+        "2 charge JSONDecodeError",
+        "2 import_feed ValueError",
+        "1 render_page ZeroDivisionError",
+        "1 ping_vendor timeout",
+        "1 notify LookupError",
+        "1 sync_stock RuntimeError",
+    }
+    assert groups(client.get("")) == today
+    assert groups(client.get("?window=7d")) == today | {"1 close_books TaskFailed"}
+    assert "No task has failed in 1h." in text_of(client.get("?window=1h"))
+
+
+@pytest.mark.parametrize("id", ["tiles", "failures", "processes"])
+def test_each_count_links_to_as_many_tasks(mess, client_of, id):
+    client = client_of(mess[0])
+    figures = section(client.get(""), id)
+    assert figures
+    for text, address in figures:
+        assert len(all_listed(client, address)) == int(text.split()[0]), text
+
+
+def test_each_bar_links_to_its_tasks_and_the_bars_hold_all_that_ended(mess, client_of):
+    client = client_of(mess[0])
+    response, seen = client.get("?window=7d"), []
+    for text, address in section(response, "throughput"):
+        tasks = all_listed(client, address)
+        assert len(tasks) == sum(map(int, re.findall(r", (\d+) [a-z]", text)))
+        seen += tasks
+    assert len(seen) == len(set(seen)) == 91
+    assert [a for _, a in section(response, "latency")] == [
+        a for _, a in section(response, "throughput")
+    ]
+
+
+def test_questions_are_in_the_order_of_their_own_waits(mess, client_of, monkeypatch):
+    log, ids = mess
+    order = [ids[word] for word in ("japanese", "twelve", "url", "returned", "second question")]
+
+    def shown():
+        links = section(client_of(log).get(""), "questions")
+        return [address.rpartition("/")[2] for _, address in links]
+
+    assert shown() == order
+    monkeypatch.setattr(overview, "QUESTIONS_SHOWN", 1)
+    assert shown() == [order[0], "tasks?status=input_required"]
+
+
+def test_a_storm_of_failures_is_counted_unread_and_hides_no_other_handler(
+    mess, client_of, monkeypatch
+):
+    monkeypatch.setattr(overview, "FAILURES_READ", 12)
+    response = client_of(mess[0]).get("")
+    assert {"2 charge ConnectionError", "6 charge Earlier", "1 notify LookupError"} < groups(
+        response
+    )
+    assert "14 failed in 24h" in text_of(response)
+
+
+def test_a_search_for_a_rare_cause_goes_on_from_page_to_page(mess, client_of, monkeypatch):
+    monkeypatch.setattr(listing, "FAILURES_PER_PAGE", 3)
+    client = client_of(mess[0])
+    assert "None among these failures" in text_of(client.get("tasks?cause=TaskFailed"))
+    assert all_listed(client, "tasks?cause=TaskFailed") == [mess[1]["yesterday"]]
+
+
+def test_plots_that_leave_out_older_tasks_say_so(mess, client_of, monkeypatch):
+    assert "The plots are of" not in text_of(client_of(mess[0]).get(""))
+    monkeypatch.setattr(overview, "TASKS_PLOTTED", 65)
+    response = client_of(mess[0]).get("")
+    assert "The plots are of the newest 65 tasks." in text_of(response)
+    counts = re.findall(r", (\d+) [a-z]", str(section(response, "throughput")))
+    assert 61 <= sum(map(int, counts)) <= 62
+
+
+def test_an_address_of_the_old_list_still_shows_the_list(night, client_of):
+    client = client_of(night[0])
+    for query in ("?status=failed", "?name=&owner=", f"?before={night[1]['bug']}"):
+        assert listed(client.get(query)) == listed(client.get(f"tasks{query}")) != []
+
+
+def test_the_overview_of_an_export_is_of_its_last_moment(mess, client_of, tmp_path):
+    log, ids = mess
+    export = tmp_path / "task.jsonl"
+    export.write_bytes(client_of(log).get(f"tasks/{ids['yesterday']}/export").content)
+    assert groups(client_of(export).get("?window=1h")) == {"1 close_books TaskFailed"}
+    assert listed(client_of(export).get("tasks?queue=vendor")) == []
+
+
+def test_a_copy_calls_no_process_gone(mess, client_of, log):
+    shutil.copy(mess[0], log)
+    assert "0 held by a process that is gone" in text_of(client_of(log).get(""))
+
+
+def test_only_a_slow_answer_is_reused_and_not_for_long():
+    now, calls = [0.0], []
+
+    def query(seconds):
+        now[0] += seconds
+        calls.append(seconds)
+        return len(calls)
+
+    reuse = Reuse(lambda: now[0])
+    assert [reuse(query, seconds) for seconds in (0.01, 0.01, 1, 1, 2, 1)] == [1, 2, 3, 3, 4, 3]
+    now[0] += 9
+    assert (reuse(query, 1), reuse(query, 2)) == (5, 4)
