@@ -19,8 +19,9 @@ def test_no_arrow_crosses_a_box():
 
 
 def test_a_phase_passed_within_one_command_is_left_out_if_no_arrow_leads_there():
-    crash_while_stopping = ["queued", "running", "running", "stopping", "queued", "cancelled"]
-    assert path_through(map(Phase, crash_while_stopping)) == [
+    assert (Phase.STOPPING, Phase.SUSPENDED) not in arrows()
+    phases = ["queued", "running", "running", "stopping", "suspended", "cancelled"]
+    assert path_through(map(Phase, phases)) == [
         ("new", "queued"),
         ("queued", "running"),
         ("running", "stopping"),

@@ -191,7 +191,7 @@ def test_a_bad_event_number_gets_the_range(night, client_of):
 
 @pytest.mark.parametrize(
     ("change", "message"),
-    [("data = '{'", "event 3 is unreadable"), ("seq = 99", "event 3 is missing")],
+    [("data = '{'", "event 3 is unreadable"), ("seq = 99, checksum = NULL", "event 3 is missing")],
 )
 def test_a_damaged_task_names_its_bad_event_and_hides_no_other(
     night, client_of, log, change, message
