@@ -1,13 +1,15 @@
 """A value keeps its class within what its annotation allows, and what cannot be kept is named."""
 
 import dataclasses
+import enum
 import functools
+import re
 import socket
 import sys
 import threading
 from abc import ABC, abstractmethod
 from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from datetime import datetime, timedelta, tzinfo
 from ipaddress import IPv4Address
 from pathlib import Path
@@ -18,6 +20,7 @@ import msgspec
 import pydantic
 import pytest
 from pydantic import BaseModel, Field, SecretStr
+from typing_extensions import TypedDict
 
 from callboard import InputRequired, InvalidInput, Limits, Result
 from callboard._core.values import Returns, Stored, from_json, masked, secrets_in
@@ -97,6 +100,10 @@ class Square(Figure):
         return self.side**2
 
 
+class Corner(enum.Enum):
+    TOP = (0, 1)
+
+
 class Name(str): ...
 
 
@@ -118,7 +125,7 @@ KEPT = [
     (Image, Image(data=PNG)),
     (Price, Price(2)),
     (Doubled, Doubled(2, "kept")),
-    (Growing, seen(Growing(text="a"))),
+    (Growing, Growing(text="a")),
     (Row, Row(b"hi")),
     (Figure, Square(2)),
     (dict[str, Any], {"pair": (1, 2), "by number": {1: "a"}}),
@@ -128,6 +135,8 @@ KEPT = [
     (IPv4Address, IPv4Address("127.0.0.1")),
     (Any, pydantic.HttpUrl("http://localhost/a")),
     (str, Name("ann")),
+    (Any, Corner.TOP),
+    (Any, re.IGNORECASE | re.DOTALL),
 ]
 
 
@@ -161,6 +170,9 @@ def test_nothing_is_added_where_the_annotation_is_enough(annotation, value):
     ("annotation", "value", "converted"),
     [
         (list[Notice], [URGENT, {"to": "a"}], [URGENT, Notice(to="a")]),
+        (list[Notice], (URGENT,), [URGENT]),
+        (Outbox, {"notices": [URGENT]}, Outbox(notices=[URGENT])),
+        (Envelope[Notice], Envelope(item=URGENT), Envelope[Notice](item=URGENT)),
         (list[float], (1, 2), [1.0, 2.0]),
         (Annotated[str, pydantic.AfterValidator(str.upper)], "a", "A"),
         (Price, {"cents": 2}, Price(2)),
@@ -197,6 +209,7 @@ class Local(tzinfo):
     ("value", "place"),
     [
         (Hidden(cache="x"), "result.cache"),
+        (seen(Growing(text="a")), "result._seen"),
         ([datetime(2030, 1, 2, tzinfo=Local())], "result[].tzinfo"),
         (defaultdict(lambda: 1), "result.default_factory"),
     ],
@@ -206,6 +219,21 @@ def test_loss_is_warned_of_once_by_name(value, place, caplog):
         assert type(as_step(Any, value)) is type(value)
     [warning] = caplog.messages
     assert f"`{place}`" in warning
+
+
+def test_key_that_a_typed_dict_does_not_declare_is_dropped_with_a_warning(caplog):
+    class Mail(TypedDict):
+        first: Notice
+        second: Notice
+
+    given = {"first": URGENT, "extra": 1, "second": {"to": "a"}}
+    assert as_argument(Mail, given) == {"first": URGENT, "second": Notice(to="a")}
+    assert "`given['extra']`" in caplog.text
+
+
+def test_result_that_is_awaited_is_read_by_what_it_gives(caplog):
+    assert as_step(Awaitable[Notice] | Notice, {"to": "a"}) == Notice(to="a")
+    assert not caplog.records
 
 
 def test_attribute_that_a_record_makes_anew_is_no_loss(caplog):
@@ -230,7 +258,15 @@ class Arbitrary(BaseModel, arbitrary_types_allowed=True):
 
 
 @pytest.mark.parametrize(
-    "annotation", [socket.socket, list[Link], Arbitrary, Iterator[int], Callable[[], int]]
+    "annotation",
+    [
+        socket.socket,
+        list[Link],
+        Arbitrary,
+        Iterator[int],
+        Callable[[], int],
+        dict[tuple[int, int], int],
+    ],
 )
 def test_step_whose_result_could_never_be_recorded_is_refused_before_it_runs(annotation):
     with pytest.raises(InvalidInput, match="has no JSON form"):
@@ -239,7 +275,7 @@ def test_step_whose_result_could_never_be_recorded_is_refused_before_it_runs(ann
 
 def test_step_whose_result_may_not_be_recordable_runs_with_a_warning(caplog):
     assert as_step(socket.socket | None, None) is None
-    assert "if it holds a socket" in caplog.text
+    assert "may fail its task: socket" in caplog.text
 
 
 def test_class_based_decorator_keeps_the_return_annotation():
@@ -309,6 +345,16 @@ def test_secret_is_stored_and_masked(given):
     stored, checked = taking(Login).check({"given": given}, LIMITS)
     assert checked == taking(Login).load(stored) == {"given": LOGIN}
     assert from_json(masked(*stored)) == {"given": {"user": "ann", "Passwords": ["**********"]}}
+
+
+def test_secret_bytes_come_back():
+    assert as_step(pydantic.SecretBytes, pydantic.SecretBytes(PNG)).get_secret_value() == PNG
+
+
+def test_refusal_does_not_quote_a_secret():
+    with pytest.raises(InvalidInput, match="user: Field required") as refusal:
+        as_argument(Login, {"Passwords": [SecretStr("abc")]})
+    assert "abc" not in str(refusal.value)
 
 
 def test_secret_in_a_handlers_result_is_not_stored(caplog):

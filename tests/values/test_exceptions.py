@@ -5,6 +5,7 @@ import errno
 import json
 import subprocess
 from decimal import Decimal
+from urllib.error import HTTPError
 
 import httpx
 import pydantic
@@ -57,6 +58,7 @@ def refused():
         (subprocess.CalledProcessError(2, ["ls"], b"\xff"), ["returncode", "cmd", "stdout"]),
         (TaskFailed("No.", code=7, data={"a": [1]}), ["message", "code", "data"]),
         (Declined("cancel"), ["action", "data"]),
+        (HTTPError("http://localhost", 404, "Gone", {}, None), ["code", "reason"]),
         (TaskCancelled(), ["message"]),
     ],
 )

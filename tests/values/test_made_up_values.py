@@ -32,6 +32,10 @@ class Colour(enum.Enum):
     RED = "red"
 
 
+class Size(enum.StrEnum):
+    BIG = "big"
+
+
 class Level(enum.IntEnum):
     LOW = 1
 
@@ -47,6 +51,7 @@ KEYS = {
     date: [date(2030, 1, 2)],
     UUID: [UUID(int=7)],
     Colour: [Colour.RED],
+    Size: [Size.BIG],
     Level: [Level.LOW],
 }
 LEAVES = KEYS | {
@@ -157,19 +162,19 @@ def cases(seeds):
 
 @pytest.mark.parametrize("trip", [as_step, as_argument, as_result])
 def test_value_comes_back_or_its_author_is_told(trip, caplog):
-    outcomes = collections.Counter()
+    kept = 0
     for seed, annotation, value in cases(range(300)):
         caplog.clear()
         warn_once.cache_clear()
         back = trip(annotation, value)
         if spelled(back) == spelled(value):
-            outcomes["kept"] += 1
+            kept += 1
         else:
             warned = [each for each in caplog.records if each.levelno == logging.WARNING]
             assert warned, f"seed {seed}: {spelled(value)} came back as {spelled(back)}"
-            outcomes["warned"] += 1
-    # A result is for others to read, so its secrets are masks.
-    assert outcomes["kept"] >= outcomes.total() * (0.85 if trip is as_result else 0.99), outcomes
+            assert trip is as_result, f"seed {seed}"  # which keeps only a secret's mask
+            assert SECRET in spelled(value), f"seed {seed}"
+    assert kept > 250
 
 
 def test_no_secret_is_left_once_masked():

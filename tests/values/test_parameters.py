@@ -89,12 +89,10 @@ def test_class_based_decorator_keeps_the_annotations():
     assert parameters(job).load(stored(job, pet={"name": "Tom"})) == {"pet": Cat("Tom")}
 
 
-def test_type_that_is_imported_only_for_checkers_keeps_the_class_that_was_passed(caplog):
-    def job(pet: "pets.Cat", task: "callboard.TaskContext"): ...  # noqa: F821
+def test_context_that_is_imported_only_for_checkers_is_injected():
+    def job(task: "callboard.TaskContext"): ...  # noqa: F821
 
     assert parameters(job).injected == ("task",)
-    assert parameters(job).load(stored(job, pet=Cat("Tom"))) == {"pet": Cat("Tom")}
-    assert "'pet' of 'job' is neither checked nor converted" in caplog.text
 
 
 @pytest.mark.skipif(sys.version_info < (3, 14), reason="annotations are evaluated at once")

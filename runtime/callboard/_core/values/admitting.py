@@ -6,6 +6,7 @@ import types
 import typing
 from collections import abc
 from enum import Enum
+from pathlib import PurePath
 from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
 
 import msgspec
@@ -80,19 +81,10 @@ def _is_instance(value: object, member: Any) -> bool:
         return isinstance(value, dict) and cls.__required_keys__ <= value.keys()
     if cls is int and isinstance(value, bool):
         return False
-    if generic := getattr(cls, "__pydantic_generic_metadata__", {}).get("origin"):
-        # `Page(...)` is no instance of `Page[Item]`, but a subclass's items must not be lost.
-        return isinstance(value, cls) or (type(value) is generic and _holds_records(value))
     try:
         return cls is Any or isinstance(value, cls)
     except TypeError:  # such as a protocol, which cannot be checked
         return True
-
-
-def _holds_records(model: object) -> bool:
-    fields = fields_of(model).values()
-    held = [each for field in fields for each in (field if isinstance(field, list) else [field])]
-    return any(is_record(type(each)) for each in held)
 
 
 def part_hint(member: Any, value: Any, key: Any) -> Any:
@@ -172,7 +164,7 @@ def _unrecordable(
     member: Any, notes: tuple[Any, ...], seen: tuple[Any, ...]
 ) -> tuple[str, bool] | None:
     cls = get_origin(member) or member
-    if not inspect.isclass(cls) or cls in (Any, object):
+    if not inspect.isclass(cls) or cls in (Any, object, msgspec.UnsetType):
         return None
     if any(hasattr(each, "__get_pydantic_core_schema__") for each in notes):
         return None
@@ -192,6 +184,9 @@ def _unrecordable(
         inner = [hints.get(name, Any) for name in names] + [*get_args(member)]
     elif issubclass(cls, (dict, *SEQUENCES, *SETS)) or cls.__module__ == "collections.abc":
         inner = [*get_args(member)]
+        key = get_origin(key_hint(member)) or key_hint(member)
+        if issubclass(cls, abc.Mapping) and inspect.isclass(key) and _is_compound(key):
+            return f"a key that is a {key.__name__}", True
     else:
         return None if _has_json_form(cls) else (cls.__name__, True)
     parts = [part for each in inner if (part := unrecordable(each, seen))]
@@ -203,6 +198,10 @@ _LIVE = (
     *(abc.Iterator, abc.Generator, abc.AsyncIterable, abc.AsyncIterator, abc.AsyncGenerator),
     *(typing.IO, typing.TextIO, typing.BinaryIO),
 )
+
+
+def _is_compound(cls: type) -> bool:
+    return issubclass(cls, (tuple, frozenset)) or is_record(cls)
 
 
 def _is_unwritable(model: Any) -> bool:
@@ -218,12 +217,12 @@ def _is_unwritable(model: Any) -> bool:
 
 
 def _has_json_form(cls: type) -> bool:
-    if issubclass(cls, (str, int, float, Enum)) or hasattr(cls, "model_dump"):
+    if issubclass(cls, (str, int, float, Enum, PurePath)) or hasattr(cls, "model_dump"):
         return True
-    if typing.Protocol in cls.__bases__ or inspect.isabstract(cls):
+    if typing.Protocol in cls.__bases__ or inspect.isabstract(cls) or cls.__module__ == "numbers":
         return True
     if not isinstance(msgspec.inspect.type_info(cls), msgspec.inspect.CustomType):
         return True
     with contextlib.suppress(TypeError):
-        return bool(cls.__module__.startswith("pathlib") or adapter(cls))
+        return bool(adapter(cls))
     return any(map(is_record, descendants(cls)))

@@ -4,10 +4,10 @@ import functools
 import inspect
 import sys
 import typing
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Callable
 from dataclasses import is_dataclass
 from pathlib import PurePath
-from types import SimpleNamespace
+from types import SimpleNamespace, UnionType
 from typing import Any, TypeVar
 
 import msgspec
@@ -69,8 +69,11 @@ def hint_of(fn: Callable[..., Any], name: str) -> Any:
 
 def awaited(annotation: Any) -> Any:
     """What is left of a return annotation once the value has been awaited."""
-    if typing.get_origin(annotation) in (Awaitable, Coroutine):
-        return (typing.get_args(annotation) or [Any])[-1]
+    origin, args = typing.get_origin(annotation), typing.get_args(annotation)
+    if origin in (typing.Union, UnionType) and tuple(map(awaited, args)) != args:
+        return typing.Union[tuple(map(awaited, args))]  # noqa: UP007
+    if inspect.isclass(cls := origin or annotation) and hasattr(cls, "__await__"):
+        return (args or [Any])[-1]
     return annotation
 
 
@@ -163,6 +166,13 @@ def reader(annotation: Any) -> Converter:
             raise ValueError(f"Expected an instance of {annotation!r}")
 
         return refuse
+
+
+def reasons(error: Exception) -> str:
+    """Why a value was turned down, without pydantic's links, or its input, which may be secret."""
+    if not hasattr(error, "errors"):
+        return str(error)
+    return "; ".join(": ".join([*map(str, e["loc"]), e["msg"]]) for e in error.errors())
 
 
 def pydantic_converter(annotation: Any) -> Converter:

@@ -10,10 +10,10 @@ from callboard_statemachine.events import NULL, Json
 
 from ..config import Limits
 from .admitting import fits
-from .annotations import cached, reader
+from .annotations import cached, reader, reasons
 from .classes import descendants, find, name_of
 from .plain import from_json
-from .records import SCALARS, is_plain, is_record
+from .records import SCALARS, is_plain, is_record, same
 from .secrets import Place, secret_places
 from .shapes import Lose, Shape, describe, rebuild
 
@@ -72,7 +72,7 @@ class Codec:
         try:
             return self._convert(json), None
         except (ValueError, TypeError) as error:
-            return from_json(json), ValueError(str(error))
+            return from_json(json), ValueError(reasons(error))
 
     def study(self, value: Any, json: Json, name: str, lose: Lose) -> tuple[Types, Any]:
         """What `json` lacks of `value`, and the copy that `load` gives. Raises ValueError."""
@@ -85,9 +85,11 @@ class Codec:
         if is_plain(value, data) and is_plain(given, data):
             return NO_TYPES, given
         try:
+            if misfit is None and same(value, given):
+                return Types(secrets=secret_places(given, data)), given
             shape = describe(value, data, given, self.annotation, name, lose)
             copy = given if shape is None and misfit is None else self.load(json, shape)
-        except (ValueError, RecursionError):
+        except Exception:  # the value's own methods may raise anything
             if misfit:
                 raise misfit from None
             lose(name)

@@ -1,6 +1,7 @@
 """An exception into the log and back, so that a later attempt meets the first one's failure."""
 
 import contextlib
+import itertools
 import re
 import types
 from collections.abc import Iterator
@@ -14,7 +15,7 @@ from ..config import Limits
 from .classes import find, name_of
 from .codec import codec_for
 from .plain import from_json, storable, to_json
-from .records import SCALARS, is_record, is_secret, within
+from .records import SCALARS, declared, is_secret, within
 from .shapes import Shape
 
 LARGEST = 64_000  # bytes in one record
@@ -181,7 +182,8 @@ def _data(held: Any) -> _Value | None:
     parts = list(within(held))
     if any(map(is_secret, parts)):
         return None
-    if any(_HEADERS.search(n) for p in parts if is_record(type(p)) for n, _ in _attributes(p)):
+    names = (declared(type(part)) or getattr(part, "_fields", ()) for part in parts)
+    if any(map(_HEADERS.search, itertools.chain.from_iterable(names))):
         return None
     held = _without_headers(held)
     try:

@@ -17,7 +17,7 @@ from callboard_statemachine.events import Json
 
 from ..config import Limits
 from ..errors import Declined, InvalidInput
-from .annotations import converter, needs_pydantic
+from .annotations import converter, needs_pydantic, reasons
 from .codec import codec_for, warn_of_loss
 from .plain import from_json, to_json
 from .questions import filled_in, kind_of
@@ -33,13 +33,6 @@ _EXAMPLES = {
 
 class Rejected(InvalidInput):
     """An answer fits its form, but the type's own validation turns it down."""
-
-
-def _reasons(error: ValueError) -> str:
-    """Worded for the person who answered, without pydantic's types and links."""
-    if not hasattr(error, "errors"):
-        return str(error)
-    return "; ".join(": ".join([*map(str, e["loc"]), e["msg"]]) for e in error.errors())
 
 
 @attrs.frozen
@@ -66,7 +59,7 @@ class Form:
         try:
             return converter(self.annotation)(Json(data))
         except ValueError as error:
-            raise Rejected(_reasons(error)) from None
+            raise Rejected(reasons(error)) from None
 
     def _type_of(self, name: str) -> Any:
         return self.schema["properties"].get(name, {}).get("type")

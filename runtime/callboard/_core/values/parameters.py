@@ -96,16 +96,18 @@ class Parameters:
                 for name, hint in hints.items()
                 if not mentions(hint, self._context_type)
             }
-        except TypeError as error:
+        except (NameError, AttributeError, TypeError) as error:
             raise InvalidInput(f"The annotations of {self._name!r} are unusable: {error}") from None
 
     def _hint(self, name: str) -> Any:
         try:
             return hint_of(self._fn, name)
         except NameError as error:  # such as a type that is imported only for checkers
-            written = str(self._signature.parameters[name].annotation)
-            if re.search(rf"\b{self._context_type.__name__}\b", written):
+            written = self._signature.parameters[name].annotation
+            if re.search(rf"\b{self._context_type.__name__}\b", str(written)):
                 return self._context_type
+            if isinstance(written, str):  # Python 3.14 lets it go unquoted, and unresolved
+                raise
             warn_once(
                 f"The argument {name!r} of {self._name!r} is neither checked nor converted, since"
                 f" its annotation cannot be resolved: {error}."

@@ -9,10 +9,12 @@ from collections.abc import Callable, Iterator
 from datetime import datetime, time, timezone
 from decimal import Decimal
 from enum import Enum
-from typing import Any
+from typing import Any, TypeVar
 
 import attrs
 import msgspec
+
+T = TypeVar("T")
 
 MISSING: Any = object()
 SCALARS = frozenset({str, int, float, bool, type(None)})
@@ -20,15 +22,27 @@ SEQUENCES = (list, tuple, deque)
 SETS = (set, frozenset)
 
 
+def _by_class(fn: Callable[[Any], T]) -> Callable[[Any], T]:
+    """These are asked of every value, and a class is slow to say that it lacks an attribute."""
+    return functools.lru_cache(maxsize=1024)(fn)
+
+
+@_by_class
 def is_model(cls: type) -> bool:
     return hasattr(cls, "__pydantic_root_model__")
 
 
+@_by_class
+def _keeps_secret(cls: type) -> bool:
+    return hasattr(cls, "get_secret_value")
+
+
 def is_secret(value: object) -> bool:
-    return hasattr(type(value), "get_secret_value")
+    return _keeps_secret(type(value))
 
 
-def _declared(cls: Any) -> tuple[str, ...] | None:
+@_by_class
+def declared(cls: Any) -> tuple[str, ...] | None:
     """The names of a record's fields, or None for any other class."""
     if issubclass(cls, Enum):
         return None
@@ -41,9 +55,6 @@ def _declared(cls: Any) -> tuple[str, ...] | None:
     return cls.__struct_fields__ if issubclass(cls, msgspec.Struct) else None
 
 
-declared: Callable[[Any], tuple[str, ...] | None] = functools.lru_cache(maxsize=1024)(_declared)
-
-
 def is_record(cls: type) -> bool:
     return declared(cls) is not None
 
@@ -51,14 +62,20 @@ def is_record(cls: type) -> bool:
 def fields_of(record: Any) -> dict[str, Any]:
     """All that a record holds, with the attributes that it gave itself, but not its caches."""
     cls: type = type(record)
-    held = {name: getattr(record, name, MISSING) for name in declared(cls) or ()}
-    for place in ("__dict__", "__pydantic_extra__", "__pydantic_private__"):
-        held |= getattr(record, place, None) or {}
-    return {
+    held = {
         name: value
-        for name, value in held.items()
-        if value is not MISSING
-        and not name.startswith(("__", "_attrs_"))
+        for name in declared(cls) or ()
+        if (value := getattr(record, name, MISSING)) is not MISSING
+    }
+    others = getattr(record, "__dict__", held)
+    if is_model(cls):
+        others = others | (record.__pydantic_extra__ or {}) | (record.__pydantic_private__ or {})
+    if others.keys() <= held.keys():
+        return held
+    return held | {
+        name: value
+        for name, value in others.items()
+        if not name.startswith(("__", "_attrs_"))
         and not isinstance(getattr(cls, name, None), functools.cached_property)
     }
 
@@ -177,9 +194,12 @@ def same(a: Any, b: Any) -> bool:
         return False
     if type(a) in SCALARS:
         return bool(a == b)
+    if is_record(type(a)):
+        a, b = fields_of(a), fields_of(b)
+        return a.keys() == b.keys() and all(same(item, b[name]) for name, item in a.items())
     if isinstance(a, dict):
         return (
-            same(set(a), set(b))
+            (same(list(a), list(b)) or same(set(a), set(b)))
             and all(same(item, b[key]) for key, item in a.items())
             and getattr(a, "default_factory", None) is getattr(b, "default_factory", None)
         )
@@ -189,8 +209,6 @@ def same(a: Any, b: Any) -> bool:
     if isinstance(a, SEQUENCES):
         bounds = getattr(a, "maxlen", None), getattr(b, "maxlen", None)
         return len(a) == len(b) and bounds[0] == bounds[1] and all(map(same, a, b))
-    if is_record(type(a)):
-        return same(fields_of(a), fields_of(b))
     if isinstance(a, datetime | time):
         return (a.isoformat(), zone_of(a)) == (b.isoformat(), zone_of(b))
     if isinstance(a, Decimal):

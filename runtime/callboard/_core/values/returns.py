@@ -17,7 +17,7 @@ from .plain import to_json
 def _annotation(fn: Callable[..., Any]) -> Any:
     try:
         annotation = hint_of(fn, "return")
-    except (NameError, AttributeError):  # the value's own class is recorded instead
+    except Exception:  # it cannot be resolved, so the value's own class is recorded instead
         return Any
     return Any if annotation is None else awaited(annotation)
 
@@ -39,7 +39,7 @@ class Returns:
             case name, True:
                 raise InvalidInput(f"{what} cannot be recorded: {name} has no JSON form.")
             case name, False:
-                warn_once(f"{self._source} cannot be recorded if it holds a {name}.")
+                warn_once(f"{self._source} may fail its task: {name} has no JSON form.")
         self._codec = codec_for(annotation)
 
     @staticmethod

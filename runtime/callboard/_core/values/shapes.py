@@ -5,9 +5,11 @@ what the annotation made of it (or `data` again); and the value or its shape.
 """
 
 import contextlib
+import copy
 from collections import defaultdict, deque
 from collections.abc import Callable
 from datetime import datetime, time
+from enum import Enum
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -15,8 +17,8 @@ import msgspec
 
 from callboard_statemachine.events import Json
 
-from .admitting import admitting, key_hint, part_hint
-from .annotations import converter, pydantic_converter, reader
+from .admitting import admitting, fits, key_hint, part_hint
+from .annotations import converter, field_hints, pydantic_converter, reader
 from .classes import remember
 from .plain import plain
 from .records import (
@@ -28,6 +30,7 @@ from .records import (
     declared,
     fields_of,
     is_excluded,
+    is_model,
     is_record,
     is_secret,
     json_of,
@@ -61,12 +64,20 @@ _FACTORIES = {cls.__name__: cls for cls in (list, set, dict, int, float, str)}
 
 def describe(value: Any, data: Any, given: Any, hint: Any, at: str, lose: Lose) -> Shape | None:
     """The shape that makes `value`, or None if `given` is right, or is the best to be had."""
-    if same(value, given) or (member := admitting(hint, value)) is MISSING:
+    if same(value, given):
         return None
+    if (member := admitting(hint, value)) is MISSING:
+        value = _converted(value, given)
+        if value is given or (member := admitting(hint, value)) is MISSING:
+            return None
     cls = type(value)
     if is_record(cls):
         return _describe_record(value, data, given, member, at, lose)
     if isinstance(value, dict) and isinstance(data, dict) and len(value) == len(data):
+        data = _declared_keys(data, given)
+        if len(data) < len(value):
+            lose(f"{at}[{next(key for key in value if key not in data)!r}]")
+            value = {key: value[key] for key in data}
         shape = _describe_dict(value, data, given, member, at, lose)
     elif isinstance(value, SEQUENCES + SETS) and isinstance(data, list) and len(value) == len(data):
         shape = Shape(remember(cls), maxlen=getattr(value, "maxlen", None))
@@ -86,6 +97,31 @@ def describe(value: Any, data: Any, given: Any, hint: Any, at: str, lose: Lose) 
     return shape
 
 
+def _converted(value: Any, given: Any) -> Any:
+    """A value in the class that it is converted to, with the parts that conversion would spoil."""
+    if isinstance(value, SEQUENCES) and type(given) in SEQUENCES:
+        return type(given)(value)
+    if not (is_record(type(given)) and (isinstance(value, dict) or is_record(type(value)))):
+        return given
+    cls, made = type(given), given
+    for name in declared(cls) or ():
+        part = json_of(cls, name, value if isinstance(value, dict) else fields_of(value))
+        if type(part) in SCALARS or part is MISSING:
+            continue
+        hint = cls.model_fields[name].annotation if is_model(cls) else field_hints(cls).get(name)
+        if _kinds(part) - _kinds(getattr(given, name, None)) and fits(hint, part):
+            made = copy.copy(made)
+            put(made, name, part)
+    return made
+
+
+def _kinds(value: object) -> set[object]:
+    """The records' classes and the time zones in a value."""
+    held = list(within(value))
+    zones = {str(zone) for each in held if isinstance(each, datetime) and (zone := zone_of(each))}
+    return {*zones, *(type(each) for each in held if is_record(type(each)))}
+
+
 def _is_own(member: Any, value: object, item: object) -> bool:
     return admitting(part_hint(member, value, 0), item) is not MISSING
 
@@ -94,6 +130,13 @@ def _items(cls: type, data: list[Any], given: Any) -> Any:
     """The given items, in the JSON's order. A set has lost that."""
     in_step = isinstance(given, SEQUENCES) and len(given) == len(data)
     return given if in_step and not issubclass(cls, SETS) else data
+
+
+def _declared_keys(data: dict[str, Any], given: Any) -> dict[str, Any]:
+    """A TypedDict is read without the keys that it does not declare."""
+    if isinstance(given, dict) and given.keys() < data.keys():
+        return {key: item for key, item in data.items() if key in given}
+    return data
 
 
 def _entries(data: dict[str, Any], given: Any) -> Any:
@@ -111,7 +154,7 @@ def _describe_dict(value: Any, data: Any, given: Any, member: Any, at: str, lose
         if part := describe(key, name, given_key, key_hint(member), f"{at}.keys()", lose):
             shape.keys[name] = part
         hint = part_hint(member, value, key)
-        if part := describe(item, data[name], given_item, hint, f"{at}[{name!r}]", lose):
+        if part := describe(item, data[name], given_item, hint, f"{at}[]", lose):
             shape.parts[name] = part
     return shape
 
@@ -120,8 +163,8 @@ def _in_step(value: Any, data: dict[str, Any], given: Any) -> Any:
     """Each JSON key with its two entries. A TypedDict may be read or written in another order."""
 
     def by_name(entries: Any) -> Any:
-        held = dict(entries)
-        return [(name, held[name]) for name in data] if held.keys() == data.keys() else entries
+        held = {entry[0]: entry for entry in entries}
+        return [held[name] for name in data] if held.keys() == data.keys() else entries
 
     return zip(data, by_name(value.items()), by_name(_entries(data, given)), strict=True)
 
@@ -153,9 +196,12 @@ def _describe_record(
             if part is None and name not in read:
                 part = Shape()
         else:
-            part = None if is_excluded(cls, name) else _describe_whole(field, place, lose)
-            made_anew = name in read and name not in (declared(cls) or ())  # a lock, say
-            if part is None and not (made_anew and type(field) is type(part_given)):
+            part = _describe_whole(field, place, lose)
+            undeclared = name not in (declared(cls) or ())
+            if part is None and undeclared and type(field) is type(part_given):
+                continue  # the record makes its own, as of a lock
+            if part is None or is_excluded(cls, name) or (undeclared and name.startswith("_")):
+                part = None  # what its author keeps out of JSON stays out of the log
                 lose(place)
         if part:
             shape.parts[name] = part
@@ -199,10 +245,15 @@ def _leaf(cls: Any, shape: Shape, data: Any) -> Any:
         return pydantic_converter(cls)(Json(msgspec.json.encode(data)))
     if cls in (int, float, bool) and isinstance(data, str):  # a key
         return msgspec.json.decode(data, type=cls)
-    if type(data) in SCALARS and issubclass(cls, type(data)) and not hasattr(cls, "__members__"):
+    if issubclass(cls, Enum):
+        # A number is text when it is a key, and flags combine into values that no member has.
+        spellings = ((member, plain(member.value)) for member in cls)
+        found = [member for member, json in spellings if data == json]
+        return found[0] if found else cls(int(data) if isinstance(data, str) else data)
+    if type(data) in SCALARS and issubclass(cls, type(data)):
         return type(data).__new__(cls, data)
-    if hasattr(cls, "__members__") and isinstance(data, str) and issubclass(cls, int):  # a key
-        data = int(data)
+    if cls.__name__ == "SecretBytes":
+        return cls(msgspec.convert(data, bytes))
     value = converter(cls)(Json(msgspec.json.encode(data)))
     if shape.zone is None:
         return value
@@ -228,7 +279,7 @@ def rebuild(shape: Shape | None, data: Any, given: Any, find: Find) -> Any:
     if is_record(cls):
         return _rebuild_record(cls, shape, data, given, find)
     if issubclass(cls, dict) and isinstance(data, dict):
-        made = cls.__new__(cls)
+        made, data = cls.__new__(cls), _declared_keys(data, given)
         if shape.factory:
             made.default_factory = _FACTORIES[shape.factory]
         for name, _, (key, item) in _in_step(data, data, given):
