@@ -165,14 +165,15 @@ class Reader:
         return self.count(owner)[:2]
 
     def count(self, owner: str | None, limit: int = -1) -> Load:
-        """How many tasks are live. With a `limit`, it looks at no more than that many."""
-        sql = (
-            "SELECT count(*), count(*) FILTER (WHERE own), count(*) FILTER (WHERE own IS NULL) FROM"
-            " (SELECT CASE WHEN holder IS NOT ? THEN owner IS ? END AS own"
-            " FROM tasks INDEXED BY tasks_live WHERE expires_at IS NULL LIMIT ?)"
+        """How many tasks are live. With a `limit`, the counts stop there."""
+        live = "FROM tasks INDEXED BY tasks_live WHERE expires_at IS NULL AND holder"
+        [counts] = self.rows(
+            "SELECT count(*), count(*) FILTER (WHERE owner IS ?),"
+            f" (SELECT count(*) FROM (SELECT 1 {live} = '{WAITING}' LIMIT ?)) FROM"
+            f" (SELECT owner {live} IS NULL UNION ALL SELECT owner {live} > '{WAITING}' LIMIT ?)",
+            [owner, limit, limit],
         )
-        [(live, owned, waiting)] = self.rows(sql, [WAITING, owner, limit])
-        return Load(live - waiting, owned, waiting)
+        return Load(*counts)
 
     def page(
         self,
