@@ -12,6 +12,7 @@ from callboard import Board, TaskConfig
 from callboard._cli.parameters import duration
 from callboard.mcp import TaskServer
 from tests.cli.running import callboard, data, error_of
+from tests.inspector.backlog import write_backlog
 from tests.inspector.mess import form
 
 EARLY = ["deploy", "restore", "rotate_keys", "export_invoices", "deploy"]
@@ -249,3 +250,27 @@ def test_percentiles_are_by_nearest_rank(tmp_path):
     )
     [handler] = data("stats", path)
     assert handler["latency"] == {"count": 200, "p50": 100, "p90": 180, "p99": 198, "max": 200}
+
+
+def test_show_masks_a_secret_argument(log):
+    assert data("show", write_backlog(log), "a1")["arguments"] == {"password": "**********"}
+
+
+def test_stats_shows_each_queue_and_schedule(log):
+    lines = callboard("stats", write_backlog(log)).lines
+    *queues, vendor = lines[lines.index("QUEUE WAITING RUNNING OLDEST WAIT") :][1:3]
+    assert (queues, vendor[:14]) == (["printer 0 1 -"], "vendor 3 1 10m")
+    assert lines[-3] == "SCHEDULE HANDLER CRON LAST TICK NEXT TICK"
+    assert lines[-2].endswith("(overdue)")
+    assert lines[-1].startswith("nightly reconcile 0 2 * * * Europe/Oslo - 2")
+    assert "vendor" not in callboard("stats", log, "--name", "print").out
+
+
+def test_stats_gives_a_script_each_handlers_queues_and_schedules(log):
+    by_name = {handler["name"]: handler for handler in data("stats", write_backlog(log))}
+    [queue] = by_name["quote"]["queues"]
+    assert 600 <= queue.pop("oldest_wait") < 7200
+    assert queue == {"name": "vendor", "handlers": ["call", "quote"], "waiting": 3, "running": 1}
+    [nightly] = by_name["reconcile"]["schedules"]
+    assert (nightly["last"], nightly["next"]) == (None, "2100-01-01T01:00:00Z")
+    assert by_name["call"]["schedules"][0]["last"] == "2026-01-01T01:00:00Z"

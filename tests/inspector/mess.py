@@ -12,8 +12,8 @@ from callboard import Board, InputRequired, TaskConfig, TaskContext, TaskFailed
 from tests.inspector.night import HOUR, Clock, accept, on_clock
 
 JAPANESE = (
-    "注文 "
-    + "の返金を承認しますか。お客様は商品が破損していたと連絡しており、写真も届いています。" * 16
+    "注文1042 の返金を承認しますか。"
+    + "商品が破損していたとの連絡があり、写真も届いています。" * 24
 )
 URL = "https://bank.example/consent?state=7f3a"
 PAGES = 60

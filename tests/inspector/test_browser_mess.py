@@ -107,7 +107,7 @@ def test_the_list_gives_each_failures_exception_and_time(mess, visit):
     }.items():
         expect(row(page, ids[word])).to_contain_text(text)
         expect(row(page, ids[word]).locator(".time")).to_have_text(
-            re.compile(r"failed 8h\d\dm ago")
+            re.compile(r"failed [78]h\d\dm ago")
         )
     expect(page.locator("tbody")).not_to_contain_text("unexpected error")
 

@@ -1,12 +1,16 @@
 import html
 import re
 import shutil
+from pathlib import Path
 
 import pytest
 
 from callboard._debug.inspector import listing, overview
 from callboard._debug.inspector.reuse import Reuse
+from tests.inspector.backlog import PASSWORD, write_backlog
 from tests.inspector.test_pages import link, listed, text_of
+
+FORMAT_1 = Path(__file__).parents[1] / "format" / "format-1.db"
 
 
 def section(response, id):
@@ -88,12 +92,14 @@ def test_questions_are_in_the_order_of_their_own_waits(mess, client_of, monkeypa
 def test_a_storm_of_failures_is_counted_unread_and_hides_no_other_handler(
     mess, client_of, monkeypatch
 ):
-    monkeypatch.setattr(overview, "FAILURES_READ", 12)
+    monkeypatch.setattr(overview, "FAILURES_READ", 8)
     response = client_of(mess[0]).get("")
-    assert {"2 charge ConnectionError", "6 charge Earlier", "1 notify LookupError"} < groups(
+    assert {"2+ charge ConnectionError", "6 charge Earlier", "1 notify LookupError"} < groups(
         response
     )
     assert "14 failed in 24h" in text_of(response)
+    monkeypatch.setattr(overview, "FAILURES_READ", 14)
+    assert "Earlier" not in text_of(client_of(mess[0]).get(""))
 
 
 def test_a_search_for_a_rare_cause_goes_on_from_page_to_page(mess, client_of, monkeypatch):
@@ -143,3 +149,36 @@ def test_only_a_slow_answer_is_reused_and_not_for_long():
     assert [reuse(query, seconds) for seconds in (0.01, 0.01, 1, 1, 2, 1)] == [1, 2, 3, 3, 4, 3]
     now[0] += 9
     assert (reuse(query, 1), reuse(query, 2)) == (5, 4)
+
+
+def test_queues_and_schedules_are_shown_and_link_to_their_tasks(log, client_of):
+    client = client_of(write_backlog(log))
+    response = client.get("")
+    (printer, _), (vendor, address) = section(response, "queues")
+    assert printer == "0 printer 1 running"
+    assert vendor.startswith("3 vendor 1 running oldest 10m")
+    assert all_listed(client, address) == ["a4", "a3", "a2", "a1"]
+    (dropped, address), (nightly, _) = section(response, "schedules")
+    assert dropped.startswith("overdue dropped 0 2 * * * Europe/Oslo Last ")
+    assert "nightly 0 2 * * * Europe/Oslo No tick yet, next " in nightly
+    assert "overdue" not in nightly
+    assert all_listed(client, address) == ["a5", "a4", "a2", "a1"]
+    _, (waiting, address) = section(response, "processes")
+    assert waiting == "4 waiting for their turn or time"
+    assert all_listed(client, address) == ["a5", "a4", "a3", "a2"]
+
+
+def test_a_secret_argument_is_on_no_page_but_the_export(log, client_of):
+    client = client_of(write_backlog(log))
+    for path in ("tasks", "tasks/a1", "tasks/a1?at=1"):
+        text = text_of(client.get(path))
+        assert "**********" in text
+        assert PASSWORD not in text
+    assert PASSWORD in client.get("tasks/a1/export").text
+
+
+def test_a_log_of_format_1_has_an_overview_with_no_queues(log, client_of):
+    shutil.copy(FORMAT_1, log)
+    client = client_of(log)
+    assert "Queues" not in text_of(client.get(""))
+    assert listed(client.get("tasks?queue=vendor")) == [] != listed(client.get("tasks"))

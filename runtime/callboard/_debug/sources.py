@@ -10,8 +10,9 @@ from typing import Self
 import attrs
 
 from callboard_statemachine.events import Record
+from callboard_statemachine.fold import fold
 from callboard_statemachine.state import State
-from callboard_storage.errors import LogDamaged, LogError
+from callboard_storage.errors import LogDamaged, LogError, damaged
 from callboard_storage.sqlite import browsing, locks, totals
 from callboard_storage.sqlite.browsing import Filter as Filter
 from callboard_storage.sqlite.browsing import Listed as Listed
@@ -21,6 +22,7 @@ from callboard_storage.sqlite.readonly import NotSQLite, ReadOnlyReader, reader_
 from .._core.errors import InvalidInput, UnknownTask
 from .exports import read_export
 from .failures import Failure, failure_of
+from .masks import without_secrets
 from .summaries import Summary, summary_of
 
 PAGE = 500
@@ -34,7 +36,10 @@ def short_id(task: str) -> str:
 
 @attrs.frozen
 class Source:
-    """Reads tasks, and never writes. Any thread may use it, and it sees commits as they land."""
+    """Reads tasks, and never writes. Any thread may use it, and it sees commits as they land.
+
+    Only `records` gives events as they are stored. All else has secrets masked.
+    """
 
     path: Path
     reader: Reader
@@ -73,11 +78,13 @@ class Source:
             return records
         raise self._unknown(task)
 
+    def shown(self, task: str) -> list[Record]:
+        """The same events with their secrets masked."""
+        return [without_secrets(record) for record in self.records(task)]
+
     def state(self, task: str) -> State:
         """The state of the task with this whole id. Raises `UnknownTask` and `LogDamaged`."""
-        if (state := self.reader.catch_up(State(task))).seq:
-            return state
-        raise self._unknown(task)
+        return self._fold(task, self.shown(task))
 
     def tasks(
         self, which: Filter | None = None, *, before: str | None = None, limit: int = 50
@@ -91,7 +98,10 @@ class Source:
 
     def summary(self, task: Listed) -> Summary:
         try:
-            return summary_of(task, self.reader.records(task.id))
+            records = self.shown(task.id)
+            return summary_of(task, self._fold(task.id, records), records)
+        except UnknownTask:  # it has just been pruned
+            return Summary(*task)
         except LogDamaged as error:
             return Summary(*task, message=str(error))
 
@@ -170,7 +180,8 @@ class Source:
 
     def events_after(self, position: int, limit: int = PAGE) -> tuple[list[Record], int]:
         """The next events of all tasks, and the position to go on from. It does not wait."""
-        return browsing.appended(self.reader, position, limit)
+        records, position = browsing.appended(self.reader, position, limit)
+        return [without_secrets(record) for record in records], position
 
     def holder_is_alive(self, holder: str) -> bool | None:
         """Whether the holder still runs, or None for an export or a copy, which cannot tell."""
@@ -178,6 +189,12 @@ class Source:
         if self.is_export or not locks.folder_of(log).is_dir():
             return None
         return locks.is_alive(log, holder)
+
+    def _fold(self, task: str, records: list[Record]) -> State:
+        try:
+            return fold(task, records)
+        except ValueError as error:
+            raise damaged(self.path, error, task) from error
 
     def _unknown(self, task: str | None) -> UnknownTask:
         return UnknownTask(f"{self.path} has no task {task!r}. It may have expired.")

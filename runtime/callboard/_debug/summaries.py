@@ -6,9 +6,7 @@ import attrs
 import msgspec
 
 from callboard_statemachine import events as e
-from callboard_statemachine.fold import fold
 from callboard_statemachine.state import State, Status
-from callboard_storage.errors import LogDamaged
 from callboard_storage.sqlite.browsing import Listed
 
 from .failures import Failure, failure_of
@@ -46,14 +44,7 @@ class Summary:
         return self.status in (Status.WORKING, Status.INPUT_REQUIRED)
 
 
-def summary_of(task: Listed, records: Sequence[e.Record]) -> Summary:
-    """Raises `LogDamaged` if the events do not fold."""
-    if not records:
-        return Summary(*task)
-    try:
-        state = fold(task.id, records)
-    except ValueError as error:
-        raise LogDamaged(f"Task {task.id} is damaged: {error}.") from error
+def summary_of(task: Listed, state: State, records: Sequence[e.Record]) -> Summary:
     return Summary(
         *task,
         message=state.message,

@@ -13,7 +13,11 @@ from callboard_statemachine.state import Status
 
 from ..errors import damaged
 from .reader import Reader
-from .rows import COLUMNS, record_of
+from .rows import COLUMNS, EVENTS, record_of
+from .schema import WAITING
+
+# The holder of a live task, or a word for why it has none.
+HOLDER = f"CASE holder WHEN '{WAITING}' THEN 'waiting' ELSE coalesce(holder, 'none') END"
 
 _AFTER_ANY_TEXT = "\U0010ffff"
 
@@ -26,7 +30,7 @@ class Filter:
     name: str | None = None
     owner: str | None = None
     parent: str | None = None
-    holder: str | None = None  # of live tasks; "" is none
+    holder: str | None = None  # of live tasks, as `HOLDER` has it
     queue: str | None = None  # likewise
     prefix: str | None = None
     created_after: float | None = None
@@ -60,7 +64,7 @@ def _where(reader: Reader, which: Filter, before: str | None = None) -> tuple[st
         "name = ?": which.name,
         "owner = ?" if which.owner else "coalesce(owner, '') = ?": which.owner,
         "parent = ?": which.parent,
-        "expires_at IS NULL AND coalesce(holder, '') = ?": which.holder,
+        f"expires_at IS NULL AND {HOLDER} = ?": which.holder,
         "id IN (SELECT task FROM queued WHERE queue = ?)": which.queue,
         "created_at >= ?": which.created_after,
         "created_at < ?": which.created_before,
@@ -126,12 +130,12 @@ def position(reader: Reader, back: int = 0) -> int:
 
 def appended(reader: Reader, after: int, limit: int) -> tuple[list[Record], int]:
     """Up to `limit` events past a position, in the order of their commits, and the new position."""
-    sql = f"SELECT position, task, {COLUMNS} FROM events WHERE position > ? ORDER BY 1 LIMIT ?"
-    rows = reader.rows(sql, [after, limit])
+    sql = f"SELECT position, task, {COLUMNS}, checksum FROM {EVENTS} WHERE position > ?"
+    rows = reader.rows(f"{sql} ORDER BY 1 LIMIT ?", [after, limit])
     records = []
-    for _, task, seq, at, by, data in rows:
+    for _, task, seq, *columns in rows:
         try:
-            records.append(record_of(task, seq, at, by, data))
+            records.append(record_of(task, seq, *columns))
         except ValueError as error:
             raise damaged(reader.path, f"event {seq} is unreadable ({error})", task) from error
     return records, rows[-1][0] if rows else after

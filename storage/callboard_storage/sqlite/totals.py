@@ -5,8 +5,9 @@ Each is bounded by an index or by a number of tasks. The SQL is what PostgreSQL 
 
 from typing import NamedTuple
 
-from .browsing import Listed, has_table
+from .browsing import HOLDER, Listed, has_table
 from .reader import Reader
+from .schema import WAITING
 
 _LISTED = ", ".join(Listed._fields)
 _FAILED_SINCE = "FROM tasks WHERE status = 'failed' AND updated_at >= ?"
@@ -20,12 +21,16 @@ class Endings(NamedTuple):
 
 
 class Holding(NamedTuple):
-    """The live tasks of one holder, or of none."""
+    """One holder's live tasks, or those that have `none`, or are `waiting` their turn or time."""
 
-    holder: str | None
+    holder: str
     working: int
     asking: int
     last_change: float | None
+
+    @property
+    def is_process(self) -> bool:
+        return self.holder not in ("none", "waiting")
 
 
 class QueueShare(NamedTuple):
@@ -81,7 +86,7 @@ def asking(reader: Reader, limit: int) -> list[Listed]:
 
 def holdings(reader: Reader) -> list[Holding]:
     sql = (
-        "SELECT holder, count(*) FILTER (WHERE status = 'working'),"
+        f"SELECT {HOLDER}, count(*) FILTER (WHERE status = 'working'),"
         " count(*) FILTER (WHERE status = 'input_required'), max(updated_at)"
         " FROM tasks WHERE expires_at IS NULL GROUP BY holder"
     )
@@ -90,11 +95,12 @@ def holdings(reader: Reader) -> list[Holding]:
 
 def queue_shares(reader: Reader) -> list[QueueShare]:
     sql = (
-        "SELECT queue, queued.name, count(*) FILTER (WHERE NOT admitted),"
-        " count(*) FILTER (WHERE admitted), min(updated_at) FILTER (WHERE NOT admitted)"
+        "SELECT queue, queued.name, count(*) FILTER (WHERE holder = ?),"
+        " sum(CAST(admitted AS INTEGER)), min(updated_at) FILTER (WHERE holder = ?)"
         " FROM queued JOIN tasks ON id = task GROUP BY queue, queued.name"
     )
-    return [QueueShare(*row) for row in reader.rows(sql)] if has_table(reader, "queued") else []
+    rows = reader.rows(sql, [WAITING, WAITING]) if has_table(reader, "queued") else []
+    return [QueueShare(*row) for row in rows]
 
 
 def cursors(reader: Reader, prefix: str) -> dict[str, str]:

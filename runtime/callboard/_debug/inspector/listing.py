@@ -22,7 +22,7 @@ def filter_of(filters: Mapping[str, str]) -> Filter:
         name=filters.get("name"),
         owner=filters.get("owner"),
         parent=filters.get("parent"),
-        holder="" if filters.get("holder") == "none" else filters.get("holder"),
+        holder=filters.get("holder"),
         queue=filters.get("queue"),
         ended_after=_time(filters.get("from")),
         ended_before=_time(filters.get("to")),

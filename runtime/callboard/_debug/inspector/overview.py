@@ -1,7 +1,9 @@
-"""The figures that say whether anything is wrong. None of them reads the whole log."""
+"""The figures that say whether anything is wrong."""
 
+import bisect
 import collections
 import math
+from collections.abc import Collection
 
 import attrs
 
@@ -67,7 +69,7 @@ def overview_of(source: Source, window: int) -> Overview:
     now = source.now()
     since = max(math.floor(now - window), 0)
     live = source.holdings()
-    processes = [(each, source.holder_is_alive(each.holder)) for each in live if each.holder]
+    processes = [(each, source.holder_is_alive(each.holder)) for each in live if each.is_process]
     processes.sort(key=lambda each: (each[1] is not False, each[0].holder))
     periods, plotted = _periods(source, since, now)
     return Overview(
@@ -86,7 +88,7 @@ def overview_of(source: Source, window: int) -> Overview:
 def _failures(source: Source, since: float) -> list[FailureGroup]:
     unread = collections.Counter(source.failure_counts(since))
     groups: dict[tuple[str, str], FailureGroup] = {}
-    for task in source.latest_failures(since, max(FAILURES_READ // (len(unread) or 1), 1)):
+    for task in source.latest_failures(since, _share(unread.values())):
         failure = source.failure(task)
         key = (task.name, failure.cause)
         group = groups.get(key) or FailureGroup(task.name, 0, task, failure)
@@ -94,6 +96,12 @@ def _failures(source: Source, since: float) -> list[FailureGroup]:
         unread[task.name] -= 1
     read = sorted(groups.values(), key=lambda group: -group.count)
     return [*read, *(FailureGroup(name, count) for name, count in (+unread).most_common())]
+
+
+def _share(counts: Collection[int]) -> int:
+    """How many failures of each handler to read. What one leaves of its share goes to the rest."""
+    shares = range(2, FAILURES_READ + 1)
+    return 1 + bisect.bisect(shares, FAILURES_READ, key=lambda n: sum(min(n, c) for c in counts))
 
 
 def _questions(source: Source) -> list[Summary]:

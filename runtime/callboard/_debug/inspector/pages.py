@@ -86,7 +86,7 @@ class Pages:
 
     def task(self, request: Request) -> Response:
         id = self.source.resolve(request.path_params["id"])
-        records = self.source.records(id)
+        records = self.source.shown(id)
         entries = timeline(records)
         at = _event_number(request.query_params.get("at"), len(records))
         task = fold(id, records)

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 import attrs
 
-_ROUND_SECONDS = (0.001, 0.01, 0.1, 1, 10, 60, 600, 3600, 6 * 3600, 86400, 7 * 86400, 365 * 86400)
+_ROUND_SECONDS = (0.001, 0.01, 0.1, 1, 10, 60, 600, 3600, 86400, 7 * 86400, 365 * 86400)
 
 
 @attrs.frozen
