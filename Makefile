@@ -2,13 +2,17 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test lint interop soak bench docs
+.PHONY: demo test test-postgres lint interop soak bench docs
 
 demo: $(READY)
 	$(BIN)/callboard demo
 
 test: $(READY)
 	$(BIN)/pytest -q -n auto --dist worksteal
+
+# Starts throwaway servers on loopback. Needs PostgreSQL 14+ and PgBouncer to be installed.
+test-postgres: $(READY)
+	$(BIN)/pytest -q -n auto --dist worksteal -m 'postgres and not soak'
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -1,7 +1,7 @@
 import jsonschema  # noqa: F401 - or whichever test answers first would wait for this import
 import pytest
 
-pytest_plugins = ["tests.backstop"]
+pytest_plugins = ["tests.backstop", "tests.postgres.fixtures"]
 
 
 @pytest.fixture(params=["asyncio", "trio"])

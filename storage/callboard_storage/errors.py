@@ -32,7 +32,7 @@ def not_a_log(path: Path) -> LogError:
     return LogError(f"{path} is not a Callboard log. Give the path of a log, or of a new file.")
 
 
-def damaged(path: Path, cause: object, task: str | None = None) -> LogDamaged:
+def damaged(path: Path | str, cause: object, task: str | None = None) -> LogDamaged:
     where = "" if task is None else f" at task {task}"
     return LogDamaged(
         f"{path} is damaged{where}: {cause}. Run `callboard verify` on it, or restore a backup."

@@ -1,13 +1,51 @@
 """Choosing a store by where its log is."""
 
+import importlib
+import re
 from collections.abc import Callable
 
+from .errors import LogError
 from .sqlite.store import SQLiteStore
 from .store import Store, Waits
+
+_URL = re.compile(r"\s*postgres(ql)?(\+\w+)?:/", re.IGNORECASE)  # a `Path` keeps only one slash
+
+
+def is_url(location: object) -> bool:
+    """Whether a log is on PostgreSQL. Then its location may hold a password: show `name_of` it."""
+    return bool(_URL.match(str(location)))
+
+
+def name_of(location: object) -> str:
+    """What messages call a log. It never raises."""
+    if not is_url(location):
+        return str(location)
+    try:
+        need_driver()
+        from .postgres.address import Address
+
+        return Address.of(str(location)).name
+    except LogError:
+        return "postgresql://..."
+
+
+def need_driver() -> None:
+    """Call this before importing from `postgres`."""
+    try:
+        importlib.import_module("psycopg")
+    except ImportError:
+        raise LogError(
+            "A log on PostgreSQL needs the driver psycopg: pip install 'callboard[postgres]'"
+        ) from None
 
 
 async def open_store(
     location: str, waits: Waits, hint: Callable[[], None], *, migrate: bool = True
 ) -> Store:
     """The `Opener` that a board uses unless it is given another."""
-    return await SQLiteStore.open(location, waits, hint, migrate=migrate, hints=True)
+    if not is_url(location):
+        return await SQLiteStore.open(location, waits, hint, migrate=migrate, hints=True)
+    await waits.in_thread(need_driver)  # the import would hold up the loop
+    from .postgres.store import PostgresStore
+
+    return await PostgresStore.open(location, waits, hint, migrate=migrate)

@@ -3,7 +3,13 @@
 import pytest
 
 
-@pytest.fixture(params=["log"], ids=["sqlite"])
+@pytest.fixture(
+    params=[
+        pytest.param("log", id="sqlite"),
+        pytest.param("url", id="postgres", marks=pytest.mark.postgres),
+        pytest.param("pooled_url", id="pgbouncer", marks=pytest.mark.postgres),
+    ]
+)
 def location(request):
     return str(request.getfixturevalue(request.param))
 

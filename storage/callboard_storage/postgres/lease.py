@@ -1,0 +1,165 @@
+"""A board's sign of life, and its clock. Both are the database's.
+
+The loop and a thread each renew the lease, over separate connections: a blocked loop cannot, and a
+busy one starves the thread.
+"""
+
+import contextlib
+import os
+import socket
+import threading
+import time
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import psycopg
+
+from ..errors import LogError
+from ..store import Waits
+from . import calls
+from .address import Address
+from .connection import Connection
+
+RENEWALS = 5  # in the time of one lease
+CERTAIN = 0.9  # of a lease, since two clocks do not run at quite the same rate
+LEAVE_WITHIN = 2.0  # or else the lease runs out by itself
+
+
+class Renewal(NamedTuple):
+    now: float
+    shortest_lease: float  # on this log. A gap in our renewals is measured against it
+
+
+class Lease:
+    def __init__(
+        self, address: Address, waits: Waits, hint: Callable[[], None], on_loop: Connection
+    ) -> None:
+        self.holder = _new_id()
+        self._address = address
+        self._waits = waits
+        self._hint = hint
+        self._on_loop = on_loop
+        self._mutex = threading.RLock()
+        self._users = 1
+        self._released = threading.Event()
+        self._until = 0.0
+        self._offset = time.time() - time.monotonic()
+        self._pause = address.lease / RENEWALS
+        self._stop: socket.socket | None = None
+
+    @property
+    def held(self) -> bool:
+        return time.monotonic() < self._until
+
+    def now(self) -> float:
+        return time.monotonic() + self._offset
+
+    def take(self, connection: psycopg.Connection[Any]) -> None:
+        """Blocks. The thread keeps the connection."""
+        sent, join = time.monotonic(), calls.call("take_lease", self.holder, self._address.lease)
+        self._note(self.holder, sent, calls.run(self._address, connection, join, Renewal))
+        self._thread = threading.Thread(
+            target=self._keep_from_thread, args=[connection], name="callboard-lease", daemon=True
+        )
+        self._thread.start()
+
+    def keep_from_loop(self) -> None:
+        stopped, self._stop = socket.socketpair()  # a sleep that `close` can cut short
+
+        async def keep() -> None:
+            pause = self._pause
+            with stopped:
+                while not await self._waits.readable(stopped.fileno(), pause):
+                    pause = self._pause / RENEWALS
+                    with contextlib.suppress(LogError):
+                        await self._renew()
+                        pause = self._pause
+
+        self._waits.spawn_on_trio(keep)
+
+    async def replace(self, dead: str) -> None:
+        """Go on under a new id, unless that has happened already."""
+        self._note(dead, 0, [])
+        if self.holder == dead:
+            new, sent = _new_id(), time.monotonic()
+            renewal = await self._on_loop.call(Renewal, "take_lease", new, self._address.lease)
+            with self._mutex:
+                if self.holder == dead:  # or else the new lease goes unused, and runs out
+                    self.holder = new
+                    self._note(new, sent, renewal)
+            self._hint()
+
+    def retain(self) -> Callable[[], None]:
+        with self._mutex:
+            self._users += 1
+        return self._release
+
+    def close(self) -> None:
+        if self._stop is not None:
+            with self._stop, contextlib.suppress(OSError):
+                self._stop.shutdown(socket.SHUT_RDWR)
+        self._release()
+
+    async def wait_closed(self) -> None:
+        """Unless it is retained, wait until the others can see that it has been given up."""
+        if self._released.is_set():
+            with contextlib.suppress(RuntimeError):  # no thread can be started
+                await self._waits.in_thread(lambda: self._thread.join(LEAVE_WITHIN))
+
+    def _release(self) -> None:
+        with self._mutex:
+            self._users -= 1
+            if not self._users:
+                self._released.set()
+
+    def _note(self, holder: str, sent: float, renewal: list[Renewal]) -> bool:
+        """Take in a reply, which is empty if the holder is dead. True if that changes `held`."""
+        with self._mutex:
+            before = self.held
+            if holder == self.holder and not renewal:
+                self._until = 0
+            elif holder == self.holder:
+                [(now, shortest)] = renewal
+                self._until = max(self._until, sent + self._address.lease * CERTAIN)
+                self._pause = shortest / RENEWALS
+                # The server read its clock between our sending and now. Move ours no further
+                # than that demands, so that a slow reply cannot disturb it.
+                self._offset = min(max(self._offset, now - time.monotonic()), now - sent)
+            return self.held != before
+
+    async def _renew(self) -> None:
+        holder, sent = self.holder, time.monotonic()
+        renewal = await self._on_loop.call(Renewal, "renew", holder)
+        if self._note(holder, sent, renewal):
+            self._hint()
+        if not renewal:
+            await self.replace(holder)
+
+    def _keep_from_thread(self, connection: psycopg.Connection[Any]) -> None:
+        def run(function: str, holder: str) -> list[Renewal]:
+            nonlocal connection
+            if connection.closed:
+                connection = self._address.connect()
+            try:
+                return calls.run(self._address, connection, calls.call(function, holder), Renewal)
+            except LogError:
+                connection.close()
+                raise
+
+        pause = self._pause / 2  # out of step with the loop
+        while not self._released.wait(pause):
+            pause = self._pause / RENEWALS
+            with contextlib.suppress(LogError):
+                holder, sent = self.holder, time.monotonic()
+                if self._note(holder, sent, run("renew", holder)):
+                    self._waits.call_from_thread(self._hint)
+                pause = self._pause
+        for _ in range(2):  # the first may only find that the connection had broken
+            with contextlib.suppress(LogError):
+                run("give_up_lease", self.holder)
+                break
+        connection.close()
+
+
+def _new_id() -> str:
+    return f"{os.getpid()}-{os.urandom(6).hex()}"

@@ -1,0 +1,271 @@
+"""A PostgreSQL schema as a `Store`. Each operation is one round trip to a function in `sql/`."""
+
+import contextlib
+import time
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Self
+
+import msgspec
+
+from callboard_statemachine.state import State
+
+from ..errors import LogError, damaged
+from ..sqlite.audit import INDEX_COLUMNS
+from ..sqlite.rows import record_of, row_of
+from ..sqlite.schema import index_row, key_text, queued_row
+from ..store import Append, Cursor, InLine, Key, Load, Loaded, Selection, Waits, Work
+from . import schema
+from .address import Address
+from .connection import Connection
+from .lease import Lease
+
+SCAN_PATIENCE = 60.0
+ALIVE_FOR = 0.25  # how long a yes is believed, unless a hint says that someone has died
+HINT_EVERY = 0.005  # at most, since each makes every other board look
+
+_Event = tuple[int, float, str, str, int | None]
+
+
+class PostgresStore:
+    """See `Store` for what each operation promises."""
+
+    outdated = None
+    secret: bytes
+
+    def __init__(self, address: Address, waits: Waits, hint: Callable[[], None]) -> None:
+        self.name = address.name
+        self._waits = waits
+        self._hint = hint
+        patience = max(address.lease, 5)
+        self._writer = Connection(address, waits, patience=patience)
+        self._reader = Connection(
+            address, waits, patience=patience, only_reads=True, on_notice=self._noticed
+        )
+        # For what may be slow, or may wait: scans, hints to the others, and the loop's renewals.
+        self._aside = Connection(address, waits, patience=SCAN_PATIENCE)
+        self._lease = Lease(address, waits, hint, self._aside)
+        self._closed = False
+        self._epoch = 0
+        self._seen: tuple[str | None, int | None] = None, None
+        self._seen_in_session = 0
+        self._alive_until: dict[str, float] = {}
+        self._hints_owed = 0
+
+    @classmethod
+    async def open(
+        cls, location: str, waits: Waits, hint: Callable[[], None], *, migrate: bool = True
+    ) -> Self:
+        """An `Opener`. There is no older format to migrate."""
+        address = Address.of(location)
+        store = cls(address, waits, hint)
+
+        def join() -> None:
+            with contextlib.ExitStack() as undo:
+                connection = undo.enter_context(contextlib.closing(address.connect()))
+                store.secret = schema.prepare(address, connection)
+                store._lease.take(connection)
+                undo.pop_all()
+
+        try:
+            await waits.in_thread(join)
+            store._lease.keep_from_loop()
+        except BaseException:
+            store._lease.close()
+            raise
+        return store
+
+    def now(self) -> float:
+        return self._lease.now()
+
+    async def close(self) -> None:
+        parts = self._writer, self._reader, self._aside, self._lease
+        if not self._closed:
+            self._closed = True
+            for part in parts:
+                part.close()
+        for part in parts:
+            await part.wait_closed()
+
+    # Writing
+
+    async def append(self, appends: Sequence[Append], cursors: Sequence[Cursor] = ()) -> set[str]:
+        holder = self.holder
+        moves = [cursor._asdict() for cursor in sorted(cursors)]
+        changes = sorted(map(_change, appends), key=_lock_order)
+        events = [
+            (*row[:5], row[5].decode(), row[6])  # type: ignore[attr-defined]
+            for each in appends
+            for row in map(row_of, each.records)
+        ]
+        reply = await self._writer.call(
+            set[str], "append", holder, self._epoch, moves, changes, events
+        )
+        if not reply:
+            raise LogError(
+                f"{self.name} refused a write: this process did not renew its lease in time, and"
+                " was taken for dead."
+            )
+        if any(_concerns_others(each.state, holder) for each in appends):
+            self._hint_others()
+        return reply[0]
+
+    async def settle(self) -> None:
+        holder = self.holder
+        self._epoch += 1
+        if not await self._writer.call(int, "settle", holder, self._epoch):
+            await self._lease.replace(holder)
+        self._hint_others()
+
+    async def prune(self, now: float, events: int) -> int:
+        [removed] = await self._writer.call(int, "prune", self.holder, now, events)
+        return removed
+
+    # Hints
+
+    def _hint_others(self) -> None:
+        """After the commit, since NOTIFY holds one lock for the whole server until its own."""
+
+        async def send() -> None:
+            while owed := self._hints_owed:
+                with contextlib.suppress(LogError):
+                    await self._aside.call(object, "hint", self.holder)
+                    await self._waits.sleep(HINT_EVERY)
+                self._hints_owed -= owed
+
+        self._hints_owed += 1
+        if self._hints_owed == 1:
+            self._waits.spawn_on_trio(send)
+
+    def _noticed(self, sender: str) -> None:
+        if not sender:
+            self._alive_until.clear()
+        if sender != self.holder:
+            self._hint()
+
+    # Reading
+
+    async def load(self, after: Mapping[str, int], limit: int | None = None) -> dict[str, Loaded]:
+        after, holder = dict(after), self.holder
+        rows = await self._reader.call(tuple[str, int, _Event | None], "load", after, limit)
+        loaded: dict[str, Loaded] = dict.fromkeys(after)
+        for task, newest, event in rows:
+            if newest < after[task]:
+                # A failover has lost commits. Dying makes the board drop all that it believed.
+                await self._writer.call(object, "give_up_lease", holder)
+                await self._lease.replace(holder)
+                continue
+            if (records := loaded[task]) is None:
+                records = loaded[task] = []
+            if event is not None and isinstance(records, list):
+                seq, at, by, data, checksum = event
+                try:
+                    records.append(record_of(task, seq, at, by.encode(), data.encode(), checksum))
+                except ValueError as error:
+                    loaded[task] = damaged(self.name, f"event {seq} is unreadable ({error})", task)
+        return loaded
+
+    async def find(self, key: Key) -> str | None:
+        chain = dict(await self._reader.call(tuple[str, str], "find", _first_key(key)))
+        if key.replaces is not None or key.key is None:
+            return next((id for id, text in chain.items() if text == key_text(key)), None)
+        replaced = {id for text in chain.values() for id in msgspec.json.decode(text)[4:]}
+        return max(chain.keys() - replaced, default=None)
+
+    async def page(self, which: Selection, after: str | None, limit: int) -> list[str]:
+        owner = (True, None) if which.owner is ... else (False, which.owner)
+        statuses = None if which.statuses is None else list(which.statuses)
+        filters = *owner, statuses, which.name, which.key, which.parent
+        return await self._aside.call(str, "page", after or "", limit, *filters)
+
+    async def count(self, owner: str | None) -> Load:
+        [load] = await self._reader.call(Load, "count_live", owner)
+        return load
+
+    async def changes(self) -> Collection[str] | None:
+        [(snapshot, trims, tasks)] = await self._reader.call(
+            tuple[str, int, set[str] | None], "changes", self.holder, *self._seen
+        )
+        # A new session may be with another server, whose transactions have other numbers.
+        same_server = self._seen_in_session == self._reader.sessions
+        self._seen, self._seen_in_session = (snapshot, trims), self._reader.sessions
+        return tasks if same_server else None
+
+    # Finding work
+
+    async def work(self, now: float, names: Collection[str], limit: int) -> Work:
+        [work] = await self._reader.call(Work, "work", now, list(names), limit)
+        return work
+
+    async def held_by(self, holder: str) -> list[str]:
+        return await self._reader.call(str, "held_by", holder)
+
+    async def children_to_cancel(self, parent: str | None = None) -> list[str]:
+        return await self._reader.call(str, "children_to_cancel", parent)
+
+    async def cursor(self, name: str) -> Cursor:
+        return next(iter(await self._reader.call(Cursor, "read_cursor", name)), Cursor(name))
+
+    async def admitted(self, queue: str) -> dict[str, int]:
+        return dict(await self._reader.call(tuple[str, int], "admitted", queue))
+
+    async def in_line(
+        self, queue: str, names: Collection[str], after: str, without: Collection[str], limit: int
+    ) -> list[InLine]:
+        arguments = queue, list(names), after, list(without), limit
+        return await self._reader.call(InLine, "in_line", *arguments)
+
+    # Liveness
+
+    @property
+    def holder(self) -> str:
+        return self._lease.holder
+
+    @property
+    def leased(self) -> bool:
+        return self._lease.held
+
+    async def is_alive(self, holder: str) -> bool:
+        now = time.monotonic()
+        if holder == self.holder or now < self._alive_until.get(holder, 0):
+            return True
+        [alive] = await self._reader.call(bool, "is_alive", holder)
+        if alive:
+            self._alive_until = {id: end for id, end in self._alive_until.items() if now < end}
+            self._alive_until[holder] = now + ALIVE_FOR
+        return alive
+
+    def retain(self) -> Callable[[], None]:
+        return self._lease.retain()
+
+
+def _first_key(key: Key) -> str:
+    """What the tasks that replace each other share. With no start key, each stands alone."""
+    return key_text(key if key.key is None else key._replace(replaces=None))
+
+
+def _change(append: Append) -> dict[str, object]:
+    """A task's row in `tasks`, and what else the function `append` needs to know of it."""
+    state, spec = append.state, append.state.spec
+    change = dict(zip(INDEX_COLUMNS, index_row(state), strict=True))
+    change["after"] = append.records[0].seq - 1
+    if change["key"] is not None:
+        key = Key(spec.owner, spec.name, spec.parent, spec.key, spec.replaces)
+        change |= {"first_key": _first_key(key), "start_key": spec.key}
+    if append.under is not None:
+        change["under"] = append.under
+    if spec.queue is not None:
+        change["queued"] = queued_row(state) or []
+    return change
+
+
+def _lock_order(change: dict[str, object]) -> tuple[bool, object, object]:
+    if change["after"]:
+        return True, "", change["id"]
+    return False, change["key"] or "", "" if change["key"] else change["id"]
+
+
+def _concerns_others(state: State, holder: str) -> bool:
+    """Whether another board may have to act. One that only watches looks for itself."""
+    if state.holder != holder or state.cancelling:
+        return True
+    return not state.live and (state.spec.queue is not None or state.parent is not None)

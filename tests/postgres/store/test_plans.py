@@ -1,0 +1,61 @@
+"""A plan that was made while the log was empty stays good when it is large."""
+
+import pytest
+
+pytestmark = pytest.mark.postgres
+
+FILL = """
+INSERT INTO tasks SELECT 't' || n, 'job', 'ann' || n % 2, 'p' || n, 'k' || n, n, n, 3, 'completed',
+    NULL, 0, NULL, 1e9 + n, 'k' || n, 'k' || n FROM generate_series(1, 20000) n;
+INSERT INTO tasks SELECT 'w' || n, 'job', 'ann', NULL, NULL, n, n, 1, 'working',
+    CASE WHEN n % 2 = 0 THEN '' ELSE 'busy' END, 0, 1e9 + n FROM generate_series(1, 40000) n;
+INSERT INTO queued SELECT 'w' || n, 'q', 'job', 0, 'g' || n % 3, 0 FROM generate_series(1, 40000) n;
+INSERT INTO events (task, seq, at, by, kind, data) SELECT id, 1, 1, '', 'completed', '' FROM tasks;
+INSERT INTO events (task, seq, at, by, kind, data)
+    SELECT 'long', n, 1, '', '', '' FROM generate_series(1, 20000) n;
+INSERT INTO commits SELECT '3', n, '{}' FROM generate_series(1, 20000) n;
+"""
+CHANGE = (
+    '[{"id":"w9","name":"job","updated_at":1,"seq":2,"status":"working","cancelling":0,"after":1,'
+    '"queued":[]}]'
+)
+CALLS = [
+    f"""append('me', 0, '[]', '{CHANGE}', '[["w9",2,1,"","","",0]]')""",
+    "prune('me', 1000000002, 100)",
+    """load('{"t9":0,"long":19999,"unknown":0}', 1000)""",
+    "find('k9')",
+    "page('t5', 5, true, NULL, NULL, NULL, NULL, NULL)",
+    "page('', 5, false, 'ann', NULL, NULL, NULL, NULL)",
+    "page('', 5, true, NULL, NULL, NULL, 'k9', NULL)",
+    "page('', 5, true, NULL, NULL, NULL, NULL, 'p9')",
+    "changes('me', pg_current_snapshot(), 0)",
+    """work(1000000002, '["job"]', 9)""",
+    "held_by('me')",
+    "children_to_cancel(NULL)",
+    "children_to_cancel('p9')",
+    "admitted('q')",
+    """in_line('q', '["job", "other"]', 'g0', '["g1"]', 4)""",
+]
+
+
+@pytest.mark.parametrize("analyzed", ["never", "while empty", "when large"])
+async def test_no_operation_scans_a_table(store, postgres, schema, analyzed):
+    def pages(call):
+        [([plan],)] = connection.execute(f"EXPLAIN (ANALYZE, BUFFERS, FORMAT JSON) SELECT {call}")
+        return plan["Plan"]["Shared Hit Blocks"] + plan["Plan"]["Shared Read Blocks"]
+
+    def analyze(when):
+        if when == analyzed:
+            connection.execute("VACUUM ANALYZE tasks, events, queued, commits")
+
+    with postgres.connect() as connection:
+        connection.execute(f"SET search_path = {schema}; SELECT take_lease('me', 3600)")
+        analyze("while empty")
+        for call in CALLS:
+            pages(call)
+        connection.execute(FILL)
+        analyze("when large")
+        for call in CALLS:
+            with connection.transaction(force_rollback=True):
+                pages(call)  # planning reads the catalog
+        assert {call: n for call in CALLS if (n := pages(call)) > 100} == {}
