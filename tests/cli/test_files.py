@@ -66,7 +66,7 @@ def database(*statements):
         (database("CREATE TABLE events (x)"), "is not a Callboard log"),
         (
             database(
-                f"PRAGMA application_id = {int.from_bytes(b'CALB')}", "PRAGMA user_version = 2"
+                f"PRAGMA application_id = {int.from_bytes(b'CALB')}", "PRAGMA user_version = 3"
             ),
             "was written by a newer Callboard",
         ),
