@@ -3,10 +3,8 @@
 from callboard_statemachine.state import Status
 from callboard_storage.errors import CallboardError, LogError
 
-from ._core.blocking import BlockingContext
 from ._core.board import Board
-from ._core.config import Limits, Preparation, TaskConfig
-from ._core.context import PendingInput, TaskContext
+from ._core.config import Limits, Preparation, Queue, TaskConfig
 from ._core.errors import (
     BoardClosed,
     Declined,
@@ -17,14 +15,19 @@ from ._core.errors import (
     TaskFailed,
     UnknownTask,
 )
-from ._core.outcomes import InputRequired, Result
-from ._core.snapshots import Event, Statistics, Task, TaskError
+from ._core.execution.outcomes import InputRequired, Result
+from ._core.handler.blocking import BlockingContext
+from ._core.handler.context import TaskContext, current_task
+from ._core.handler.questions import PendingInput
+from ._core.handler.waits import Message
+from ._core.snapshots import Chunk, Event, Statistics, Task, TaskError
 
 __all__ = [
     "BlockingContext",
     "Board",
     "BoardClosed",
     "CallboardError",
+    "Chunk",
     "Declined",
     "Event",
     "InputRequired",
@@ -32,8 +35,10 @@ __all__ = [
     "LimitExceeded",
     "Limits",
     "LogError",
+    "Message",
     "PendingInput",
     "Preparation",
+    "Queue",
     "Result",
     "Statistics",
     "Status",
@@ -45,4 +50,5 @@ __all__ = [
     "TaskError",
     "TaskFailed",
     "UnknownTask",
+    "current_task",
 ]

@@ -7,15 +7,15 @@ from typing import Self
 
 import attrs
 
-from callboard_storage.sqlite.log import Log
+from callboard_storage.store import Selection
 
-from ._core.board import engine_of, setup_of, users_of
+from ._core.board import parts_of, setup_of, users_of
 from ._core.config import Duration, seconds
 from ._core.errors import InvalidInput
 from ._core.snapshots import Task
 from ._debug.rerun import runner
 from ._debug.rerun.script import script_of
-from ._debug.scratch import App, Clock, board_of, cut_off, plant, redirected
+from ._debug.scratch import App, Clock, board_of, cut_off, planted, redirected
 from ._debug.settling import Settler
 from ._debug.sources import open_source
 
@@ -56,52 +56,47 @@ class Sandbox:
         `crash`, the new board finds the log as a killed process would have left it.
         """
         board = self._board
-        await Settler(engine_of(board)).settle()
+        await Settler(parts_of(board)).settle()
         if users_of(board) > 1:
             raise InvalidInput(
                 "Something else keeps the board open, such as a connected client. Leave its"
                 " `async with` before the restart, which would have disconnected it."
             )
         if crash:
-            self._move_to_a_copy_of_the_log()
+            await self._move_to_a_copy_of_the_log()
             cut_off(board)
         await board.__aexit__()
         await board.__aenter__()
-        engine = engine_of(board)
-        for task in engine.log.reader.page(statuses=["working", "input_required"], limit=_ALL):
+        parts, live = parts_of(board), Selection(statuses=["working", "input_required"])
+        for task in await parts.store.page(live, None, _ALL):
             await board.get(task)  # which takes it over
-        await Settler(engine).settle()
+        await Settler(parts).settle()
 
     async def advance(self, duration: Duration) -> None:
-        """Move the board's clock forward: sleeps, backoffs, timeouts and ttls all feel it.
+        """Move the board's clock forward: sleeps, timeouts, queues, schedules and ttls all feel it.
 
         The clock stops at each deadline on the way, until the handlers have got as far as they can.
         """
-        engine, left = engine_of(self._board), seconds(duration)
-        settler = Settler(engine)
+        parts, left = parts_of(self._board), seconds(duration)
+        settler = Settler(parts)
         await settler.settle()
         while left > 0:
-            jump = min(left, max(settler.next_deadline() - engine.now(), 0.001))
+            jump = min(left, max(settler.next_deadline() - parts.deadlines.now(), 0.001))
             self._clock.ahead += jump
             left -= jump
-            engine.wake_actors()
-            engine.patrol.look_soon()
+            parts.look_soon()
             await settler.settle()
 
-    def _move_to_a_copy_of_the_log(self) -> None:
+    async def _move_to_a_copy_of_the_log(self) -> None:
         """What the old handlers do as they unwind then goes to a log that no one reads again."""
-        setup, old = setup_of(self._board), engine_of(self._board).log
-        histories = [old.reader.records(task) for task in old.reader.page(limit=_ALL)]
-
-        def open_copy(path: str | os.PathLike[str]) -> Log:
-            log = Log(path)
-            log.secret = old.secret
-            plant(log, histories)
-            histories.clear()  # later restarts find them in the file
-            return log
-
+        setup, parts = setup_of(self._board), parts_of(self._board)
+        tasks = await parts.store.page(Selection(), None, _ALL)
+        loaded = await parts.store.load(dict.fromkeys(tasks, 0))
+        histories = [each for each in loaded.values() if isinstance(each, list)]
         setup.path = self._folder / f"after-crash-{next(self._crashes)}.db"
-        setup.world = attrs.evolve(setup.world, open_log=open_copy)
+        # They are used up, since later restarts find them in the file.
+        opener = planted(lambda _: [histories.pop() for _ in histories[:]], parts.store.secret)
+        setup.world = attrs.evolve(setup.world, open_store=opener)
 
 
 async def rerun(

@@ -210,12 +210,14 @@ class Fail(OfAttempt, frozen=True):
     unexpected: bool = False
     reply: Json = NULL
     forgets: tuple[str, ...] = ()
+    cleanup: str | None = None
 
 
 class Stop(OfAttempt, frozen=True):
     """The handler unwound with no result: it was told to, or it cancelled itself."""
 
     message: str | None = None
+    cleanup: str | None = None
 
 
 class Interrupt(OfAttempt, frozen=True):

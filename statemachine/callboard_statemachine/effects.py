@@ -158,11 +158,13 @@ def completed(state: State, command: c.Complete, now: float) -> e.Completed:
 
 
 def cancelled(state: State, command: c.Command, now: float) -> e.Cancelled:
-    return e.Cancelled(command.message if isinstance(command, c.Stop) else None)
+    if isinstance(command, c.Stop):
+        return e.Cancelled(command.message, command.cleanup)
+    return e.Cancelled()
 
 
 def failed(state: State, command: c.Fail, now: float) -> e.Failed:
-    return e.Failed(command.error, command.traceback, command.reply)
+    return e.Failed(command.error, command.traceback, command.reply, command.cleanup)
 
 
 def failed_timeout(state: State, command: c.Command, now: float) -> e.Failed:

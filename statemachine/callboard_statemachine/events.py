@@ -64,7 +64,8 @@ class Created(Fact, frozen=True):
     group: str = ""
     priority: int = 0
     replaces: str | None = None  # the failed or cancelled task whose key it takes over
-    lineage: tuple[str, ...] = ()  # the tasks that it is a retry of, oldest first
+    # The tasks that it is a retry of, oldest first. It finds the children that each had by then.
+    lineage: dict[str, float] | None = None
     first: str | None = None  # the one of those whose effects it carries on
 
 
@@ -192,12 +193,14 @@ class Failed(Fact, frozen=True):
     error: Error
     traceback: str | None = None
     reply: Json = NULL  # what the protocol shows in place of the error, if it has its own way
+    cleanup: str | None = None  # a step that it ran on its way out, which may have undone others
 
 
 class Cancelled(Fact, frozen=True):
     """The task ended because it was cancelled."""
 
     message: str | None = None
+    cleanup: str | None = None
 
 
 class StepFailed(Fact, frozen=True):

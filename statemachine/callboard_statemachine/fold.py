@@ -246,6 +246,7 @@ def _more_output(output: Output, event: e.Emitted) -> Output:
     count, step = len(event.values), event.step
     return Output(
         count=output.count + count,
+        events=output.events + 1,
         size=output.size + sum(map(len, event.values)),
         outside_steps=output.outside_steps + count * (step is None),
         attempts=output.attempts if step is None else output.attempts.set(step, event.attempt),

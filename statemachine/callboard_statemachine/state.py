@@ -95,6 +95,7 @@ class Output(Struct, frozen=True, gc=False):
     """How much the task has emitted. The values themselves stay in the log."""
 
     count: int = 0
+    events: int = 0
     size: int = 0
     outside_steps: int = 0
     attempts: Map[str, int] = EMPTY  # for each step, the `attempt` of its newest values
@@ -236,6 +237,12 @@ class State(Struct, frozen=True, gc=False):
         """The sleeps that have run out since the handler last made progress, earliest first."""
         due = [name for name, until in self.asleep.items() if self.active_at < until <= now]
         return tuple(sorted(due, key=self.asleep.__getitem__))
+
+    @property
+    def setbacks(self) -> tuple[str, ...]:
+        """The calls that failed or were given up, which a later attempt may be told to forget."""
+        endings = (*self.ended.items(), *self.cut_short.items())
+        return tuple(c for c, end in endings if isinstance(end.event, e.StepFailed | e.GaveUp))
 
     def tries_of(self, step: str) -> Tries:
         return self.tries.get(step, _NO_TRIES)

@@ -13,8 +13,9 @@ import anyio
 import attrs
 
 from callboard import Board, BoardClosed, LogError, TaskConfig, TaskContext
-from callboard._core.board import engine_of, setup_of
+from callboard._core.board import parts_of, setup_of
 from callboard_storage.sqlite.log import Log
+from callboard_storage.sqlite.store import SQLiteStore
 
 MINUTE, HOUR, DAY = 60, 3600, 86_400
 
@@ -72,7 +73,8 @@ class Rig:
         """A board that is not open yet."""
         board = Board(self.log, **{"shutdown_grace": 0, **options})
         setup = setup_of(board)
-        setup.world = attrs.evolve(setup.world, now=self.now, open_log=self.disk.open_log)
+        opener = functools.partial(SQLiteStore.open, open_log=self.disk.open_log, hints=True)
+        setup.world = attrs.evolve(setup.world, now=self.now, open_store=opener)
         for handler in handlers:
             board.task(config=config)(handler)
         self._boards.append(board)
@@ -83,7 +85,7 @@ class Rig:
         self.offset += seconds
         for board in self._boards:
             with contextlib.suppress(BoardClosed):
-                engine_of(board).patrol.look_soon()
+                parts_of(board).look_soon()
 
     def crash(self):
         """Give later boards the log as a crash would leave it now.

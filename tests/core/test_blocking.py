@@ -121,7 +121,7 @@ async def test_parked_thread_unwinds_at_shutdown_and_resumes(rig):
 async def test_thread_left_running_by_a_closed_board_is_not_run_again_until_it_stops(
     rig, monkeypatch
 ):
-    monkeypatch.setattr("callboard._core.engine.UNWIND", 0)
+    monkeypatch.setattr("callboard._core.execution.shutdown.CLEANUP", 0)
     leave, attempts = threading.Event(), []
 
     def stuck(task: TaskContext):
@@ -147,7 +147,7 @@ async def test_thread_left_running_by_a_closed_board_is_not_run_again_until_it_s
 def test_thread_that_never_stops_does_not_keep_the_event_loop_from_ending(
     rig, anyio_backend, kind, why, monkeypatch, caplog
 ):
-    monkeypatch.setattr("callboard._core.engine.UNWIND", 0)
+    monkeypatch.setattr("callboard._core.execution.shutdown.CLEANUP", 0)
     began, leave, left = threading.Event(), threading.Event(), threading.Event()
 
     def stuck():

@@ -4,8 +4,8 @@ import anyio
 import pytest
 
 from callboard import Limits, TaskConfig, TaskContext
-from callboard._core import patrol
-from callboard._core.board import engine_of
+from callboard._core.board import parts_of
+from callboard._core.dispatch import recovery
 from tests.core.rig import HOUR, accept, asked, confirm, finish, launch, logged, query, until
 
 
@@ -103,7 +103,7 @@ async def test_resumed_parent_finds_its_child_by_key(rig):
 
 
 async def test_child_that_commits_behind_its_parents_cancel_is_cancelled_with_it(rig, monkeypatch):
-    monkeypatch.setattr(patrol, "LOOK_EVERY", HOUR)  # by then the parent may have been pruned
+    monkeypatch.setattr(recovery, "LOOK_EVERY", HOUR)  # by then the parent may have been pruned
     go = anyio.Event()
 
     async def parent():
@@ -117,6 +117,6 @@ async def test_child_that_commits_behind_its_parents_cancel_is_cancelled_with_it
             await until(lambda: rig.disk.holding)
             go.set()
             await until(lambda: board.statistics().held == 2)
-            [child] = engine_of(board).actors.keys() - {id}
+            [child] = {actor.state.id for actor in parts_of(board).actors} - {id}
         await until(lambda: query(rig.log, "SELECT 1 FROM tasks WHERE id = ?", child))
         assert (await board.wait(child)).status == "cancelled"

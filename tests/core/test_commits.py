@@ -182,7 +182,7 @@ async def test_on_error_chooses_what_callers_see_of_a_failing_log(rig):
 
 
 async def test_board_closes_even_if_the_log_never_recovers(rig, monkeypatch):
-    monkeypatch.setattr("callboard._core.engine.UNWIND", 0)
+    monkeypatch.setattr("callboard._core.execution.shutdown.CLEANUP", 0)
     async with rig.board() as board:
         id = await launch(board, anyio.sleep_forever, resume=True, timeout=HOUR)
         rig.disk.failures = math.inf

@@ -21,6 +21,9 @@ def test_defaults():
         "on_cancel": "interrupt",
         "cancel_grace": 30,
         "prepare": None,
+        "queue": None,
+        "start_key": None,
+        "inline_within": None,
     }
 
 

@@ -7,7 +7,9 @@ import attrs
 import pytest
 
 from callboard import BlockingContext, Limits, TaskConfig, TaskContext
-from callboard._core import patrol, progress, router
+from callboard._core import states
+from callboard._core.dispatch import recovery
+from callboard._core.handler import progress
 from callboard_statemachine import effects
 from callboard_storage.sqlite.log import WAL_SIZE_LIMIT
 from callboard_storage.sqlite.reader import PRUNE_BYTES
@@ -52,7 +54,7 @@ def test_table_has_every_member_of_the_context():
 
 
 def test_table_has_every_reason_that_the_core_gives():
-    files = [*ROOT.glob("runtime/callboard/_core/*.py"), *ROOT.glob("statemachine/*/*.py")]
+    files = [*ROOT.glob("runtime/callboard/_core/**/*.py"), *ROOT.glob("statemachine/*/*.py")]
     given = re.findall(
         r'(?:failure\(|stated_error\(|"reason": )"(\w+)"', "".join(map(text_of, files))
     )
@@ -62,9 +64,9 @@ def test_table_has_every_reason_that_the_core_gives():
 def test_figures_in_the_prose_are_the_codes():
     prose = " ".join((text_of(LIMITS) + text_of(HANDLERS)).split())
     figures = [
-        f"about {patrol.PRUNE_EVENTS} events or {spelled(PRUNE_BYTES)}",
+        f"about {recovery.PRUNE_EVENTS} events or {spelled(PRUNE_BYTES)}",
         f"back to {spelled(WAL_SIZE_LIMIT)} or less",
-        f"caches at most {router.CACHED_TASKS} of them",
+        f"caches at most {states.CACHED_TASKS} of them",
         f"The first {progress.BURST} of an attempt",
         f"the newest every {spelled(progress.SHORTEST_GAP)}",
         f"wait is {spelled(effects.FIRST_BACKOFF)} and doubles",

@@ -9,8 +9,8 @@ import types
 import anyio
 
 from callboard import InputRequired, TaskConfig, TaskContext
-from callboard._core import router
-from callboard._core.board import engine_of
+from callboard._core import states as cache
+from callboard._core.board import parts_of
 from callboard_statemachine.state import State
 from tests.core.rig import accept, asked, form, launch, settle, until
 
@@ -19,9 +19,9 @@ TASK_ID = re.compile(r"[0-9a-f]{45}")
 
 def census(board):
     """Count the states, and the distinct task ids, that can be reached from an open board."""
-    engine = engine_of(board)
+    parts = parts_of(board)
     # The host leads to the event loop, and from there to the test's own variables.
-    seen, todo, states, ids = {id(engine.host): engine.host}, [engine], 0, set()
+    seen, todo, states, ids = {id(parts.host): parts.host}, [parts], 0, set()
     outside = (type, types.ModuleType, types.FunctionType, types.CoroutineType)
     while todo:
         item = todo.pop()
@@ -37,13 +37,17 @@ def census(board):
     return states, len(ids)
 
 
+def services_of(runner):
+    return getattr(runner, "services", None) or runner._services
+
+
 def alive(board):
     """Count the board's objects of each kind that anything at all still refers to."""
     gc.collect()
-    engine = engine_of(board)
+    parts = parts_of(board)
     kinds = (each for each in gc.get_objects() if type(each).__name__ in ("Actor", "Attempt"))
     return collections.Counter(
-        type(each).__name__ for each in kinds if getattr(each, "engine", None) is engine
+        type(each).__name__ for each in kinds if services_of(each).router is parts.router
     )
 
 
@@ -85,14 +89,14 @@ async def test_finished_tasks_leave_nothing_in_memory_however_they_ended(rig, mo
         await settle()
         assert census(board) == (1, 1)
         assert alive(board) == {"Actor": 1, "Attempt": 1}
-        assert list(engine_of(board).owned) == [None]
+        assert list(parts_of(board).actors.owned) == [None]
 
 
 async def test_cache_of_long_finished_tasks_is_bounded(rig, monkeypatch):
-    monkeypatch.setattr(router, "CACHED_TASKS", 3)
+    monkeypatch.setattr(cache, "CACHED_TASKS", 3)
 
     async def long(task: TaskContext):
-        for n in range(router.WORTH_CACHING):
+        for n in range(cache.WORTH_CACHING):
             await task.sleep(str(n), 0)
 
     async with rig.board(long) as board:

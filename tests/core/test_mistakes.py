@@ -109,8 +109,8 @@ async def test_decorator_works_without_parentheses_and_explains_a_positional_nam
     assert (await board.wait((await board.start("one")).id)).result == 1
     with pytest.raises(InvalidInput, match=r"board\.task\(name="):
         board.task("two")
-    with pytest.raises(InvalidInput, match="a handler's name, as a string"):
-        await board.start(one)
+    with pytest.raises(InvalidInput, match="no handler of this board"):
+        await board.start(lambda: 1)
 
 
 async def test_context_without_its_annotation_is_explained(board):

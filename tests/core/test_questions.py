@@ -68,7 +68,7 @@ async def test_answer_that_does_not_fit_refuses_the_whole_call(board, log):
         ({"action": "accept"}, "'value' is a required property"),
         ({"action": "accept", "content": [1]}, "must be an object"),
         ({"action": "maybe"}, '"action"'),
-        ("yes", '"action"'),
+        (5, "5 is not of type 'string'"),
         (None, '"action"'),
         (accept(object()), "cannot be written as JSON"),
     ]:

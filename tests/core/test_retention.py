@@ -4,7 +4,7 @@ import anyio
 import pytest
 
 from callboard import TaskConfig, TaskContext, UnknownTask
-from callboard._core.patrol import PRUNE_EVENTS
+from callboard._core.dispatch.recovery import PRUNE_EVENTS
 from callboard_storage.sqlite.log import WAL_SIZE_LIMIT, Log
 from callboard_storage.sqlite.reader import PRUNE_BYTES
 from tests.core.rig import (
@@ -129,9 +129,9 @@ async def test_removal_goes_in_small_batches_with_commands_between_them(
 ):
     batches_before, stage = [], Log.stage
 
-    def spy(self, decisions):
+    def spy(self, *group):
         batches_before.append(len(batches))
-        return stage(self, decisions)
+        return stage(self, *group)
 
     await run_many(board, PRUNE_EVENTS)  # of three events each
     monkeypatch.setattr(Log, "stage", spy)

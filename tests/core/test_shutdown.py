@@ -4,7 +4,7 @@ import anyio
 import pytest
 
 from callboard import Board, BoardClosed, TaskConfig, TaskContext
-from callboard._core.board import engine_of
+from callboard._core.board import parts_of
 from tests.core.rig import (
     HOUR,
     accept,
@@ -35,7 +35,7 @@ async def test_working_handler_may_finish_and_no_new_task_is_taken(rig):
 
     async with anyio.create_task_group() as group, rig.board(shutdown_grace=HOUR) as board:
         id = await launch(board, slow)
-        engine_of(board).begin_shutdown()
+        parts_of(board).begin_shutdown()
         group.start_soon(while_closing)
     async with board:
         assert [task.result for task in await board.list()] == ["finished"]
@@ -95,7 +95,7 @@ async def test_shutdowns_never_end_a_resumable_task(rig):
 
 
 async def test_handler_that_ignores_the_shutdown_does_not_keep_the_board_open(rig, monkeypatch):
-    monkeypatch.setattr("callboard._core.engine.UNWIND", 0.01)
+    monkeypatch.setattr("callboard._core.execution.shutdown.CLEANUP", 0.01)
     release, returned = anyio.Event(), anyio.Event()
 
     async def stubborn():
@@ -167,7 +167,7 @@ async def test_step_beside_an_open_question_gets_the_grace_period(rig):
     async with rig.board(job, config=TaskConfig(resume=True), shutdown_grace=HOUR) as board:
         id = (await asked(board, (await board.start("job")).id)).id
         await logged(board, id, "step_begun")
-        engine_of(board).begin_shutdown()
+        parts_of(board).begin_shutdown()
         await settle()
         go.set()
     async with rig.board(job) as board:
@@ -191,7 +191,7 @@ async def test_handler_that_waits_on_another_board_is_interrupted_when_both_clos
         [inner] = await other.list()
         await asked(other, inner.id)
         for each in (other, board):  # as a signal does
-            engine_of(each).begin_shutdown()
+            parts_of(each).begin_shutdown()
     async with other, rig.board(job) as board:
         await other.answer(inner.id, {"q1": accept()})
         assert (await board.wait(id)).result is True
@@ -220,9 +220,9 @@ async def test_lists_under_way_at_the_close_finish_or_are_told_that_the_board_cl
             outcomes.add("closed")
 
     async with anyio.create_task_group() as group, rig.board() as board:
-        engine = engine_of(board)
+        store = parts_of(board).store
         for _ in range(200):
             group.start_soon(look, board)
-        await until(lambda: board.statistics().queued)
+        await until(lambda: store._scans)
     assert "closed" in outcomes <= {0, "closed"}
-    assert not +engine.places.used
+    assert not store._scans

@@ -86,8 +86,6 @@ async def test_step_result_that_would_come_back_different_fails_the_task(board):
         return "seven"
 
     cases = [
-        (lambda: (1, 2), "not plain JSON"),
-        (lambda: {1: "a"}, "not plain JSON"),
         (lambda: object(), "no JSON form"),
         (mislabelled, "does not fit its return annotation"),
     ]
@@ -106,13 +104,13 @@ async def test_step_result_that_would_come_back_different_fails_the_task(board):
         assert complaint in task.message
 
 
-async def test_step_that_raises_records_nothing(board):
+async def test_step_that_raises_records_its_failure(board):
     async def careful(task: TaskContext):
         with pytest.raises(ZeroDivisionError):
             await task.step("divide", lambda: 1 / 0)
 
     task = await finish(board, careful)
-    assert await kinds(board, task.id) == ["created", "started", "completed"]
+    assert await kinds(board, task.id) == ["created", "started", "step_failed", "completed"]
 
 
 async def test_wrong_use_of_steps_is_an_error_in_the_handler(board):

@@ -126,7 +126,7 @@ async def test_clock_set_back_before_a_restart_delays_a_timeout_by_no_more_than_
 
 
 async def test_board_notices_by_itself_that_the_clock_has_jumped_forward(rig, monkeypatch):
-    monkeypatch.setattr("callboard._core.patrol.LOOK_EVERY", 0.01)
+    monkeypatch.setattr("callboard._core.dispatch.recovery.LOOK_EVERY", 0.01)
     async with rig.board() as board:
         id = await launch(board, confirm, timeout=HOUR)
         await asked(board, id)

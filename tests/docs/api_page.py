@@ -72,7 +72,7 @@ def _field(node):
     field, default = f"{node.target.id}: {ast.unparse(node.annotation)}", node.value
     if isinstance(default, ast.Call):
         options = {keyword.arg: keyword.value for keyword in default.keywords}
-        default = options["default"]
+        default = options.get("default")
         if "converter" in options and "seconds" in ast.unparse(options["converter"]):
             field = field.replace("float", "Duration")
     return field if default is None else f"{field} = {ast.unparse(default)}"

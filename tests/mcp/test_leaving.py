@@ -8,7 +8,7 @@ import anyio.lowlevel
 import pytest
 
 from callboard import Board, TaskConfig, TaskContext
-from callboard._core.board import engine_of
+from callboard._core.board import parts_of
 from callboard.mcp import TasksClient, TaskServer
 from callboard.mcp._protocol.live import LiveRun
 from tests.mcp.clients import KINDS, accept, connect, never_answers, over_http
@@ -51,7 +51,7 @@ async def test_call_given_up_at_any_step_leaves_no_live_task_and_holds_nothing(l
         await anyio.Event().wait()  # asyncio would keep a cancelled sleep's context for a while
 
     async with server.board:
-        engine = engine_of(server.board)
+        parts = parts_of(server.board)
         async with connect(server, kind) as client:
             for steps in range(30):
                 async with anyio.create_task_group() as group:
@@ -59,7 +59,7 @@ async def test_call_given_up_at_any_step_leaves_no_live_task_and_holds_nothing(l
                     for _ in range(steps):
                         await anyio.lowlevel.checkpoint()
                     group.cancel_scope.cancel()
-        await until(lambda: not (engine.actors or engine.watches or pools))
+        await until(lambda: not (parts.actors or server.board.statistics().subscriptions or pools))
         assert {task.status for task in await server.board.list()} == {"cancelled"}
         await until(lambda: not runs_of(server))
 
@@ -76,14 +76,13 @@ async def test_finished_tasks_hold_neither_their_requests_nor_a_subscription(ser
             await server.board.wait(task, until="input_required")
             await server.board.answer(task, {"q1": accept(value=True)})
             assert (await server.board.wait(task)).status == "completed"
-        await until(lambda: not engine_of(server.board).watches and not runs_of(server))
+        await until(lambda: not server.board.statistics().subscriptions and not runs_of(server))
 
 
 @under_uvicorn
 async def test_listener_that_disconnects_frees_its_subscription_and_the_task_runs_on(server):
     server.add_tool(confirm, task=True)
     async with over_http(server) as url:
-        engine = engine_of(server.board)
         async with (
             connect(url, elicitation_callback=never_answers) as client,
             anyio.create_task_group() as group,
@@ -91,9 +90,9 @@ async def test_listener_that_disconnects_frees_its_subscription_and_the_task_run
             tasks = client.extension(TasksClient)
             task = await tasks.start("confirm")
             group.start_soon(tasks.wait, task.id)
-            await until(lambda: engine.watches)
+            await until(lambda: server.board.statistics().subscriptions)
             group.cancel_scope.cancel()
-        await until(lambda: not engine.watches)
+        await until(lambda: not server.board.statistics().subscriptions)
         await server.board.wait(task.id, until="input_required")
         await server.board.answer(task.id, {"q1": accept(value=True)})
         assert (await server.board.wait(task.id)).status == "completed"
@@ -111,4 +110,4 @@ async def test_question_is_sent_again_to_a_new_http_session(server):
             waiting = await client.begin("tasks/result", taskId=task)
             await client.respond(await client.next("elicitation/create"), accept(value=True))
             assert (await client.reply_to(waiting))["structuredContent"] == {"result": True}
-        await until(lambda: not engine_of(server.board).watches)
+        await until(lambda: not server.board.statistics().subscriptions)

@@ -5,7 +5,7 @@ import math
 
 import anyio
 
-from callboard._core.board import engine_of
+from callboard._core.board import parts_of
 from callboard.mcp import TasksClient, TaskServer
 from callboard.mcp._protocol import tasks as protocol
 from tests.core.rig import Rig, until
@@ -36,7 +36,7 @@ async def outcome_held_back(log):
 async def test_poll_waits_for_an_outcome_that_is_on_its_way(log, monkeypatch):
     monkeypatch.setattr(protocol, "OUTCOME_PATIENCE", math.inf)
     async with outcome_held_back(log) as (tasks, id, board, release):
-        observers = engine_of(board).router._observers[id]
+        observers = parts_of(board).states._observers[id]
 
         async def release_once_the_poll_waits():
             await until(lambda: len(observers) > 1)

@@ -11,7 +11,7 @@ from mcp.server import OutgoingMiddleware
 from mcp.server.mcpserver import Context
 
 from callboard import Board, Limits, TaskConfig, TaskContext
-from callboard._core.board import engine_of
+from callboard._core.board import parts_of
 from callboard.mcp import NotATask, TasksClient, TaskServer
 from tests.mcp.clients import (
     Params,
@@ -292,7 +292,7 @@ async def test_push_is_what_tasks_get_returns_and_tells_of_a_task_that_ends_in_a
 
     async def slowly(message, call_next):
         if message.params.get("status") == "completed":
-            await engine_of(server.board).drained.wait()
+            await parts_of(server.board).shutdown.drained.wait()
             await anyio.wait_all_tasks_blocked()
         return await call_next(message)
 
@@ -310,7 +310,7 @@ async def test_push_is_what_tasks_get_returns_and_tells_of_a_task_that_ends_in_a
         wanted = {"taskIds": [task]}
         group.start_soon(lambda: send(client, "subscriptions/listen", notifications=wanted))
         pushed, got = await listener.pushed.receive(), await send(client, "tasks/get", taskId=task)
-        engine_of(server.board).begin_shutdown()
+        parts_of(server.board).begin_shutdown()
         go.set()
     assert pushed | {"_meta": 0, "resultType": 0} == got | {"_meta": 0, "resultType": 0}
     assert listener.pushed.receive_nowait()["status"] == "completed"

@@ -1,6 +1,6 @@
 """Making the records that the tests rerun."""
 
-from callboard._core.board import engine_of
+from callboard._core.board import parts_of
 from callboard._debug.exports import lines_of
 from callboard._debug.rerun.runner import rerun
 from callboard._debug.rerun.script import script_of
@@ -27,7 +27,7 @@ async def answer(board, task, **values):
 
 
 def export(board, path, *tasks):
-    reader = engine_of(board).log.reader
+    reader = parts_of(board).store.log.reader
     lines = [line for task in tasks for line in lines_of(reader.records(task.id))]
     path.write_text("\n".join(lines))
 

@@ -6,7 +6,7 @@ import functools
 
 import trio
 
-from callboard._core.hosts import Host
+from callboard._core.loops.hosts import Host
 
 current_process = contextvars.ContextVar("process")
 
@@ -17,6 +17,7 @@ class SimulatedHost(Host):
     Cancelled = trio.Cancelled
 
     def __init__(self, process):
+        super().__init__()
         self._process = process
         self._world = process.simulation
         self._scopes = {}

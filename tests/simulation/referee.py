@@ -34,6 +34,16 @@ _TRANSITIONS = {
 }
 
 
+def _are_rows(kinds, phases):
+    """Whether one commit's events are those of whole rows of the table, one after another."""
+    ends = {0}
+    for start in range(len(kinds)):
+        for end in range(start + 1, min(start + 3, len(kinds)) + 1) if start in ends else ():
+            if (phases[start], kinds[start:end], phases[end]) in _TRANSITIONS:
+                ends.add(end)
+    return len(kinds) in ends
+
+
 class Broken(AssertionError):
     def __init__(self, rule, detail):
         super().__init__(rule, detail)
@@ -115,7 +125,6 @@ class Referee:
             by_task[task].append(e.Record(task, seq, at, by, e.decode(data)))
         for task, records in by_task.items():
             story = self.stories.get(task) or self.stories.setdefault(task, Story(task))
-            before = story.state.phase
             for record in records:
                 self.note(task, record.seq, record.by, e.encode(record.event).decode())
                 self._check_event(story, record)
@@ -125,8 +134,9 @@ class Referee:
                     self.check(False, TRUTH, f"{task} cannot be replayed: {error}")
                     return
                 story.records.append(record)
-            move = before, tuple(type(record.event) for record in records), story.state.phase
-            self.check(move in _TRANSITIONS, TABLE_DECIDES, f"{task} went {move}")
+            kinds = tuple(type(record.event) for record in records)
+            phases = [state.phase for state in story.states[-len(records) - 1 :]]
+            self.check(_are_rows(kinds, phases), TABLE_DECIDES, f"{task} went {phases} by {kinds}")
             self._simulation.clients.react(story)
 
     def _check_event(self, story, record):

@@ -18,11 +18,13 @@ import trio
 import trio.testing
 
 from callboard import Board, CallboardError, LogError
-from callboard._core import patrol, router, writer
-from callboard._core.board import add_handler, engine_of, setup_of
-from callboard._core.handlers import function_handler
+from callboard._core import router, states
+from callboard._core.board import add_handler, parts_of, setup_of
+from callboard._core.handler.function import function_handler
 from callboard._core.world import World
+from callboard_storage.sqlite import store
 from callboard_storage.sqlite.log import Log
+from callboard_storage.sqlite.store import SQLiteStore
 
 from .clients import Clients
 from .disk import Disk
@@ -54,7 +56,7 @@ class Process:
             shutdown_grace=plan.shutdown_grace,
         )
         setup_of(self.board).world = World(
-            open_log=self._open_log,
+            open_store=functools.partial(SQLiteStore.open, open_log=self._open_log),
             now=simulation.now,
             new_id=simulation.new_id,
             host=lambda: self.host,
@@ -90,7 +92,7 @@ class Process:
         while not self.open:
             try:
                 async with self.board:
-                    self.open, engine = True, engine_of(self.board)
+                    self.open, parts = True, parts_of(self.board)
                     referee.note(self, "is open as", self.holder)
                     await self._stop.wait()
             except LogError:
@@ -102,7 +104,9 @@ class Process:
         while any(run.active and run.process is self for each in stories for run in each.runs):
             await trio.sleep(0.25)  # an abandoned handler keeps its process alive
         await trio.lowlevel.checkpoint()
-        left = engine.actors or +engine.places.used or engine.places.queued or +engine.owned
+        left = (
+            list(parts.actors) or +parts.permits.used or parts.permits.queued or +parts.actors.owned
+        )
         referee.check(not left, CONTAINED, f"{self} closed, and still holds {left}")
         self.kill()
 
@@ -286,7 +290,7 @@ def simulator():
         patch.setattr(logger, "handlers", [_Complaints(logging.ERROR)])
         patch.setattr(logger, "propagate", False)
         # Polling at the real pace would take most of the time, and show nothing more.
-        patch.setattr(writer, "SHORTEST_POLL", 0.03)
+        patch.setattr(store, "SHORTEST_POLL", 0.03)
 
         def simulate(plan):
             shutil.copyfile(template, path)
@@ -294,7 +298,7 @@ def simulator():
             with pytest.MonkeyPatch.context() as knobs:
                 knobs.setattr(os, "urandom", random.Random(plan.seed).randbytes)  # holders' ids
                 knobs.setattr(router, "BATCH_COMMANDS", plan.batch)
-                knobs.setattr(patrol, "LISTEN_EVERY", plan.listen_every)
+                knobs.setattr(states, "LISTEN_EVERY", plan.listen_every)
                 simulation = Simulation(plan, path)
                 trio.run(
                     simulation.run,

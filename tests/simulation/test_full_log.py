@@ -4,7 +4,7 @@ import anyio
 import pytest
 
 from callboard import LogError, TaskConfig
-from callboard._core.board import engine_of
+from callboard._core.board import parts_of
 from tests.core.rig import HOUR, Rig, kinds, query, until
 
 BULK = "x" * 50_000
@@ -25,10 +25,10 @@ async def test_full_log_refuses_callers_keeps_results_and_goes_on_once_freed(log
     board = rig.board(report)
     board.task(config=TaskConfig(ttl=HOUR))(ballast)
     async with board:
-        engine = engine_of(board)
+        parts = parts_of(board)
         task, accepted = await board.start("report"), []
         [(pages,)] = query(log, "PRAGMA page_count")
-        engine.log._writer.execute(f"PRAGMA max_page_count = {pages + 45}")
+        parts.store.log._writer.execute(f"PRAGMA max_page_count = {pages + 45}")
 
         async def fill():
             for _ in range(100):
@@ -39,7 +39,7 @@ async def test_full_log_refuses_callers_keeps_results_and_goes_on_once_freed(log
             await fill()
         assert [each.id for each in await board.list(name="ballast")] == accepted != []
 
-        await until(lambda: not engine.router.writer.failing)
+        await until(lambda: not parts.router.failing)
         commits = board.statistics().commits
         may_finish.set()
         await until(lambda: board.statistics().commits > commits)  # it failed, and that is settled
@@ -48,8 +48,8 @@ async def test_full_log_refuses_callers_keeps_results_and_goes_on_once_freed(log
         if freed_by == "pruning":
             rig.jump(2 * HOUR)
         else:
-            await until(lambda: not engine.log._writer.in_transaction)
-            engine.log._writer.execute("PRAGMA max_page_count = 100000")
+            await until(lambda: not parts.store.log._writer.in_transaction)
+            parts.store.log._writer.execute("PRAGMA max_page_count = 100000")
         assert (await board.wait(task.id)).result == BULK
         assert await kinds(board, task.id) == ["created", "started", "completed"]
         again = await board.start("ballast", {"text": BULK})

@@ -6,7 +6,7 @@ import attrs
 import pytest
 
 from callboard import TaskConfig
-from callboard_statemachine.events import Event
+from callboard_statemachine.events import Format1
 
 from .plans import Call, Life, Plan, start
 
@@ -32,7 +32,7 @@ def test_scenario_writes_every_kind_of_event_and_prunes(simulate):
     simulation = simulate(SCENARIO)
     simulation.check()
     totals = simulation.totals()
-    assert not [kind.kind() for kind in get_args(Event) if not totals[kind.kind()]]
+    assert not [kind.kind() for kind in get_args(Format1) if not totals[kind.kind()]]
     assert totals["pruned"]
 
 

@@ -45,7 +45,7 @@ def replay(log: Path, task: str | None, at: int | None, as_json: bool) -> None:
     No handler runs; `rerun` does that.
     """
     with open_source(log) as source:
-        records = source.records(source.resolve(task))
+        records = source.shown(source.resolve(task))
     if at is not None:
         _say_moment(records, at, as_json)
     elif as_json:

@@ -3,24 +3,35 @@
 from __future__ import annotations
 
 import builtins
+import contextlib
+import functools
+import itertools
 import os
 import threading
-from collections.abc import AsyncIterator, Callable, Collection, Mapping
+from collections.abc import AsyncIterator, Callable, Collection, Coroutine, Iterator, Mapping
+from datetime import datetime
 from typing import Any, Self, TypeVar, overload
 
-from callboard_statemachine.state import Status
+import attrs
 
-from . import requests
-from .config import Duration, Limits, TaskConfig, optional_seconds, seconds
-from .engine import Engine, ErrorPolicy, Owner, Setup
-from .errors import BoardClosed, InvalidInput, UnknownTask
-from .handlers import Handler, function_handler
-from .hosts import Waiter
-from .snapshots import Event, Statistics, Task, event_of, task_of
-from .values import is_async, to_name
-from .watching import Watch
+from callboard_statemachine.events import Cancelled, Completed, Failed
+from callboard_statemachine.state import State, Status
+from callboard_storage.opening import name_of
+from callboard_storage.store import Selection, Waiter
+
+from .config import Duration, Limits, Queue, TaskConfig, optional_seconds, seconds
+from .dispatch.schedules import Schedule
+from .errors import BoardClosed, InvalidInput, TaskCancelled, TaskFailed, UnknownTask
+from .execution.actor import Handler
+from .execution.outcomes import InputRequired, Result
+from .handler.function import function_handler
+from .lifecycle import ErrorPolicy, OpenBoard, Setup
+from .snapshots import Chunk, Event, Statistics, Task, event_of, task_of
+from .tasks import Owner, Start, Tasks
+from .values import Stored, as_response, from_json, is_async, to_name
 
 F = TypeVar("F", bound=Callable[..., Any])
+T = TypeVar("T")
 
 LONGEST_PAGE = 1000
 
@@ -33,7 +44,7 @@ class Board:
     anonymous one. Left out, the caller is the operator, who sees every task.
 
     Args:
-        path: The log. It is created if it is missing.
+        path: The log: a file, or a `postgresql://` URL. It is created if it is missing.
         limits: The board's bounds.
         on_error: Called with an unexpected exception and its task, or with a `LogError` and
             `None`. It may return the `TaskFailed` to show in place of the default.
@@ -57,12 +68,14 @@ class Board:
         if not isinstance(limits, Limits | None):
             raise InvalidInput(f"limits is a Limits, not {limits!r}.")
         self._setup = Setup(path, limits or Limits(), on_error, run, seconds(shutdown_grace))
-        self._engine: Engine | None = None
+        self._open: OpenBoard | None = None
+        self._thread: int | None = None  # of the loop that has it open, or is opening it
+        self._claiming = threading.Lock()
         self._users = 0
         self._changing: Waiter | None = None  # while it is opening or closing
 
     def __repr__(self) -> str:
-        return f"Board({os.fspath(self._setup.path)!r})"
+        return f"Board({name_of(os.fspath(self._setup.path))!r})"
 
     @overload
     def task(self, fn: F, /) -> F: ...
@@ -89,126 +102,313 @@ class Board:
 
         return register if fn is None else register(fn)
 
+    def schedule(
+        self,
+        handler: str | Callable[..., Any],
+        cron: str,
+        arguments: Mapping[str, Any] | None = None,
+        timezone: str = "UTC",
+        name: str | None = None,
+    ) -> None:
+        """Start a task at each tick of a cron expression, once however many processes declare it.
+
+        A tick is skipped while the last one's task is live. After downtime, the latest missed tick
+        runs once. `name` tells apart two schedules of one handler.
+        """
+        setup = self._setup
+        found, arguments = _resolve(setup.handlers, handler, arguments)
+        found.check(arguments, setup.limits)
+        name = to_name(found.name if name is None else name, "A schedule's name", setup.limits)
+        if name in setup.schedules:
+            raise InvalidInput(f"{self!r} has a schedule named {name!r}. Give this one a name=.")
+        setup.schedules[name] = Schedule.of(name, found.name, arguments, cron, timezone)
+        if self._open is not None:
+            self._open.host.call_from_thread(self._open.schedules.look_soon)
+
     async def __aenter__(self) -> Self:
-        if self._engine is not None:
-            _check_thread(self, self._engine)
-        while self._changing is not None:
+        while True:
+            with self._claiming:
+                self._check_thread()
+                self._thread = threading.get_ident()
+            if self._changing is None:
+                break
             await self._changing.wait()
-        if self._engine is None:
-            self._changing = changing = self._setup.world.host().waiter()
-            try:
-                self._engine = await Engine.open(self._setup)
-            finally:
-                self._changing = None
-                changing.set()
+        if self._open is None:
+            with self._opening_or_closing():
+                self._open = await OpenBoard.open(self._setup)
         self._users += 1
         return self
 
     async def __aexit__(self, *exc_info: object) -> None:
         self._users -= 1
-        if self._users == 0 and self._engine is not None:
-            host = self._engine.host
-            self._changing = changing = host.waiter()
-            try:
-                await self._engine.close()
-            finally:
-                self._engine = self._changing = None
-                changing.set()
+        if self._users == 0 and self._open is not None:
+            host = self._open.host
+            with self._opening_or_closing():
+                try:
+                    await self._open.close()
+                finally:
+                    self._open = None
             if not any(exc_info):
                 await host.checkpoint()  # for a cancel that the closing outlasted
 
+    @contextlib.contextmanager
+    def _opening_or_closing(self) -> Iterator[None]:
+        changing = None
+        try:
+            host = self._setup.world.host() if self._open is None else self._open.host
+            self._changing = changing = host.waiter()
+            yield
+        finally:
+            self._changing = None
+            if self._open is None:
+                self._thread = None
+            if changing is not None:
+                changing.set()
+
+    def _check_thread(self) -> None:
+        if self._thread not in (None, threading.get_ident()):
+            raise BoardClosed(
+                f"{self!r} is open on the event loop of another thread. Use board.blocking here, or"
+                " give this thread a Board of its own on the same path."
+            )
+
+    @overload
     async def start(
         self,
         name: str,
+        arguments: Mapping[str, Any] | None = ...,
+        *,
+        owner: Owner = ...,
+        ttl: Duration | None = ...,
+        key: str | None = ...,
+        meta: Mapping[str, Any] | None = ...,
+        at: datetime | Duration | None = ...,
+        priority: int = ...,
+        detached: bool = ...,
+    ) -> Task: ...
+
+    @overload
+    async def start(
+        self,
+        name: Callable[..., Coroutine[Any, Any, Result[T] | InputRequired]],
+        arguments: Mapping[str, Any] | None = ...,
+        *,
+        owner: Owner = ...,
+        ttl: Duration | None = ...,
+        key: str | None = ...,
+        meta: Mapping[str, Any] | None = ...,
+        at: datetime | Duration | None = ...,
+        priority: int = ...,
+        detached: bool = ...,
+    ) -> Task[T]: ...
+
+    @overload
+    async def start(
+        self,
+        name: Callable[..., Coroutine[Any, Any, T | InputRequired]],
+        arguments: Mapping[str, Any] | None = ...,
+        *,
+        owner: Owner = ...,
+        ttl: Duration | None = ...,
+        key: str | None = ...,
+        meta: Mapping[str, Any] | None = ...,
+        at: datetime | Duration | None = ...,
+        priority: int = ...,
+        detached: bool = ...,
+    ) -> Task[T]: ...
+
+    @overload
+    async def start(
+        self,
+        name: Callable[..., Result[T] | InputRequired],
+        arguments: Mapping[str, Any] | None = ...,
+        *,
+        owner: Owner = ...,
+        ttl: Duration | None = ...,
+        key: str | None = ...,
+        meta: Mapping[str, Any] | None = ...,
+        at: datetime | Duration | None = ...,
+        priority: int = ...,
+        detached: bool = ...,
+    ) -> Task[T]: ...
+
+    @overload
+    async def start(
+        self,
+        name: Callable[..., T | InputRequired],
+        arguments: Mapping[str, Any] | None = ...,
+        *,
+        owner: Owner = ...,
+        ttl: Duration | None = ...,
+        key: str | None = ...,
+        meta: Mapping[str, Any] | None = ...,
+        at: datetime | Duration | None = ...,
+        priority: int = ...,
+        detached: bool = ...,
+    ) -> Task[T]: ...
+
+    async def start(
+        self,
+        name: str | Callable[..., Any],
         arguments: Mapping[str, Any] | None = None,
         *,
         owner: Owner = ...,
         ttl: Duration | None = None,
         key: str | None = None,
         meta: Mapping[str, Any] | None = None,
+        at: datetime | Duration | None = None,
+        priority: int = 0,
+        detached: bool = False,
     ) -> Task:
         """Check the arguments, commit a new task, and return it.
 
-        A `key` that the same owner, handler and parent have used returns the first task instead,
-        or raises `InvalidInput` if the arguments differ. A task that a handler starts is the
-        child of that handler's task, and inherits its owner.
+        `name` is the handler's name, its function, or a `functools.partial` of that. A `key` that
+        the same owner, handler and parent have used returns the first task instead, or raises
+        `InvalidInput` if the arguments differ. A task that a handler starts inherits its owner, and
+        is its child unless `detached`. `at` is an aware time or a delay. A higher `priority` goes
+        first wherever tasks queue.
         """
-        engine = engine_of(self)
-        if not isinstance(name, str):
-            raise InvalidInput(f"start takes a handler's name, as a string, not {name!r}.")
-        handler = engine.handlers.get(name)
-        if handler is None:
-            known = ", ".join(sorted(engine.handlers)) or "none"
-            raise InvalidInput(f"There is no handler named {name!r}. This board has: {known}.")
-        stored, checked = handler.check({} if arguments is None else arguments, engine.limits)
-        request = requests.Start(
+        tasks = tasks_of(self)
+        handler, arguments = _resolve(tasks.handlers, name, arguments)
+        if isinstance(priority, bool) or not isinstance(priority, int) or abs(priority) >= 2**31:
+            raise InvalidInput(f"priority is a whole number within ±2**31, not {priority!r}.")
+        (stored, types), checked = handler.check(arguments, tasks.limits)
+        request = Start(
             handler=handler,
             arguments=stored,
+            types=types,
             checked=checked,
             owner=owner,
             ttl=optional_seconds(ttl),
             key=key,
             meta=meta,
+            at=None if at is None else _start_time(at, tasks.now()),
+            priority=priority,
+            detached=detached,
         )
-        with requests.error_policy(engine):
-            return task_of(await requests.start(engine, request))
+        with tasks:
+            return task_of(await tasks.start(request))
 
     async def get(self, id: str, *, owner: Owner = ...) -> Task:
         """The task as it is now. Raises `UnknownTask`."""
-        engine = engine_of(self)
-        await engine.host.checkpoint()
-        with requests.error_policy(engine):
-            return task_of(await engine.read(id, owner))
+        tasks = tasks_of(self)
+        await tasks.host.checkpoint()
+        with tasks:
+            return task_of(await tasks.read(id, owner))
 
     async def wait(self, id: str, *, until: str | Collection[str] = (), owner: Owner = ...) -> Task:
         """Wait until the task has ended, or has a status in `until`."""
-        engine, statuses = engine_of(self), _statuses(until)
-        with requests.error_policy(engine):
-            state = await engine.read(id, owner)
-            if state.live and state.status not in statuses:  # or it needs no subscription
-                with Watch(engine, [state]) as watch:
+        tasks, statuses = tasks_of(self), _statuses(until)
+        with tasks:
+            state = await tasks.read(id, owner)
+            if not statuses:
+                state = await tasks.join(state)
+            elif state.live and state.status not in statuses:
+                with tasks.watch([state]) as watch:
                     while (state := await watch.next()).live and state.status not in statuses:
                         pass
         if not state.seq:
             raise UnknownTask
         return task_of(state)
 
+    @overload
+    async def result(self, task: Task[T], *, owner: Owner = ...) -> T: ...
+
+    @overload
+    async def result(self, task: str, *, owner: Owner = ...) -> Any: ...
+
+    async def result(self, task: Task[Any] | str, *, owner: Owner = ...) -> Any:
+        """Wait for the task's value, as its handler's annotation has it.
+
+        Raises `TaskFailed` or `TaskCancelled`. In a handler, a cancelled task raises `TaskFailed`
+        too, so that it is not taken for the handler's own cancel.
+        """
+        tasks = tasks_of(self)
+        with tasks:
+            state = await tasks.read(task.id if isinstance(task, Task) else task, owner)
+            state = await tasks.join(state)
+        return _result(state, tasks.handlers.get(state.spec.name), tasks.caller is not None)
+
     async def watch(self, id: str, *, owner: Owner = ...) -> AsyncIterator[Task]:
         """Yield the task now and after each change until it ends. A slow reader skips ahead."""
-        engine = engine_of(self)
-        with requests.error_policy(engine):
-            if (state := await engine.read(id, owner)).live:
-                with Watch(engine, [state]) as watch:
+        tasks = tasks_of(self)
+        with tasks:
+            if (state := await tasks.read(id, owner)).live:
+                with tasks.watch([state]) as watch:
                     while (state := await watch.next()).live:
                         yield task_of(state)
         if not state.seq:
             raise UnknownTask
         yield task_of(state)
 
+    async def stream(self, id: str, *, after: int = 0, owner: Owner = ...) -> AsyncIterator[Chunk]:
+        """Yield each value that the task emits, past the position `after`, until the task ends."""
+        tasks = tasks_of(self)
+        if isinstance(after, bool) or not isinstance(after, int) or after < 0:
+            raise InvalidInput(f"after is a chunk's position, a number from 0 up, not {after!r}.")
+        with tasks:
+            async with contextlib.aclosing(
+                tasks.stream(await tasks.read(id, owner), after)
+            ) as chunks:
+                async for chunk in chunks:
+                    yield chunk
+
     async def answer(
         self, id: str, responses: Mapping[str, Any], *, by: str | None = None, owner: Owner = ...
     ) -> builtins.list[str]:
         """Answer some or all open questions, and return the keys that were accepted.
 
-        Keys that are not open are ignored. If a response does not fit its question, the call
-        raises `InvalidInput` and accepts none. `by` names the person in the log.
+        For a form, a plain value or a model stands for an accepted form. Keys that are not open are
+        ignored. If a response does not fit its question, the call raises `InvalidInput` and accepts
+        none. `by` names the person in the log.
         """
-        engine = engine_of(self)
-        if isinstance(responses, Mapping):
-            _check_shape(responses)
-        with requests.error_policy(engine):
-            return await requests.answer(engine, id, responses, owner, by)
+        tasks = tasks_of(self)
+        if not isinstance(responses, Mapping):
+            raise InvalidInput("Answers are a mapping from key to response.")
+        with tasks:
+            return await tasks.answer(id, functools.partial(_in_envelopes, responses), owner, by)
+
+    async def send(
+        self,
+        id: str,
+        name: str,
+        value: Any,
+        *,
+        key: str | None = None,
+        by: str | None = None,
+        owner: Owner = ...,
+    ) -> Task:
+        """Commit a message for `task.receive`, and return the task.
+
+        The same `key` is delivered once. A task that has ended raises `InvalidInput`, unless it
+        has had that key.
+        """
+        tasks = tasks_of(self)
+        with tasks:
+            return task_of(await tasks.send(id, name, value, key, owner, by))
 
     async def cancel(
         self, id: str, *, grace: Duration | None = None, by: str | None = None, owner: Owner = ...
     ) -> Task:
         """Ask the task to stop, and return it. With `grace=0` it has ended on return."""
-        engine = engine_of(self)
-        with requests.error_policy(engine):
-            state = (await requests.cancel(engine, id, optional_seconds(grace), owner, by)).state
-            if not state.seq or engine.patrol.chore(state) is not None:
-                state = await engine.read(id, owner)
-        return task_of(state)
+        tasks = tasks_of(self)
+        with tasks:
+            state = (await tasks.cancel(id, optional_seconds(grace), owner, by)).state
+            if not state.seq:
+                raise UnknownTask
+            return task_of(await tasks.tended(state))
+
+    async def retry(
+        self, id: str, *, from_step: str | None = None, by: str | None = None, owner: Owner = ...
+    ) -> Task:
+        """Start a task that carries on from a failed or cancelled one, and takes over its key.
+
+        It has the old one's successful steps, answers, messages and completed children. `from_step`
+        drops that step and all after it. Asking twice gives the same task.
+        """
+        tasks = tasks_of(self)
+        with tasks:
+            return task_of(await tasks.retry(id, from_step, owner, by))
 
     async def list(
         self,
@@ -218,52 +418,111 @@ class Board:
         after: str | None = None,
         limit: int = 100,
         owner: Owner = ...,
+        key: str | None = None,
+        parent: str | None = None,
     ) -> builtins.list[Task]:
         """A page of tasks, oldest first. For the next page, pass the last one's id as `after`."""
-        engine = engine_of(self)
+        tasks = tasks_of(self)
         if not isinstance(limit, int) or not 1 <= limit <= LONGEST_PAGE:
             raise InvalidInput(f"limit is a number from 1 to {LONGEST_PAGE}, not {limit!r}.")
         if not (isinstance(name, str | None) and isinstance(after, str | None)):
             raise InvalidInput("name is a handler's name and after is a task's id: both strings.")
-        statuses = None if status is None else _statuses(status)
-        with requests.error_policy(engine):
-            states = await requests.page(engine, owner, statuses, name, after, limit)
-        return [task_of(state) for state in states]
+        if not (isinstance(key, str | None) and isinstance(parent, str | None)):
+            raise InvalidInput("key is a start key and parent is a task's id: both strings.")
+        which = Selection(owner, None if status is None else _statuses(status), name, key, parent)
+        with tasks:
+            return [task_of(state) for state in await tasks.page(which, after, limit)]
 
     async def history(self, id: str, *, owner: Owner = ...) -> builtins.list[Event]:
-        """The task's events, oldest first. Only the operator gets tracebacks."""
-        engine = engine_of(self)
-        with requests.error_policy(engine):
-            await engine.read(id, owner)
-            events = [event_of(record) for record in engine.log.reader.records(id)]
+        """The task's events, oldest first. Only the operator gets tracebacks and exceptions."""
+        tasks = tasks_of(self)
+        with tasks:
+            await tasks.read(id, owner)
+            events = [event_of(record) for record in await tasks.records(id)]
         if owner is not ...:
             for event in events:
-                event.data.pop("traceback", None)
+                event.data.pop("error" if event.kind == "step_failed" else "traceback", None)
         return events
 
     def statistics(self) -> Statistics:
         """The board's load now, and its writes since it opened."""
-        engine = engine_of(self)
-        return Statistics(
-            held=len(engine.actors),
-            running=engine.places.used["running"],
-            queued=engine.places.queued,
-            threads=engine.threads,
-            subscriptions=engine.subscriptions,
-            commits=engine.router.writer.commits,
-            events=engine.router.events,
-            commit_seconds=engine.router.writer.commit_seconds,
-        )
+        return parts_of(self).statistics()
 
 
-def _check_shape(responses: Mapping[str, object]) -> None:
-    """Otherwise a response that lacks its key would pass for answers to questions not open."""
+def _resolve(
+    handlers: Mapping[str, Handler],
+    given: str | Callable[..., Any],
+    arguments: Mapping[str, Any] | None,
+) -> tuple[Handler, Mapping[str, Any]]:
+    """The handler that a name, a function or a partial stands for, and all its arguments."""
+    arguments = {} if arguments is None else arguments
+    if isinstance(given, str):
+        if given in handlers:
+            return handlers[given], arguments
+        known = ", ".join(sorted(handlers)) or "none"
+        raise InvalidInput(f"There is no handler named {given!r}. This board has: {known}.")
+    if not callable(given):
+        raise InvalidInput(f"start takes a handler's name or its function, not {given!r}.")
+    bound = functools.partial(given)
+    for fn in given, bound.func:
+        match [handler for handler in handlers.values() if handler.fn == fn]:
+            case [handler] if fn is given or not isinstance(arguments, Mapping):
+                return handler, arguments
+            case [Handler(parameters=None) as handler] if not bound.args:
+                return handler, {**bound.keywords, **arguments}
+            case [Handler(parameters=parameters) as handler] if parameters is not None:
+                return handler, parameters.named(bound.args, {**bound.keywords, **arguments})
+            case [_]:
+                raise InvalidInput(f"Give the arguments of {fn!r} by name.")
+            case [_, _, *_]:
+                raise InvalidInput(f"{fn!r} is several handlers. Start one by its name.")
+    raise InvalidInput(f"{bound.func!r} is no handler of this board. Register it with @board.task.")
+
+
+def _start_time(at: datetime | Duration, now: float) -> float:
+    if not isinstance(at, datetime):
+        return now + seconds(at)
+    if at.utcoffset() is None:
+        raise InvalidInput(f"at needs a time zone, such as tzinfo=UTC; {at} has none.")
+    return now + seconds(max(at.timestamp() - now, 0))
+
+
+def _result(state: State, handler: Handler | None, in_handler: bool) -> Any:
+    match state.end:
+        case Completed(result, types=types) if handler is not None and handler.returns is not None:
+            try:
+                return handler.returns.load(Stored(result, types))
+            except ValueError as error:
+                raise InvalidInput(
+                    f"The result of task {state.id} no longer fits: {error}"
+                ) from None
+        case Completed(result):
+            return from_json(result)
+        case Failed(why):
+            raise TaskFailed(why.message, code=why.code, data=from_json(why.data))
+        case Cancelled() if in_handler:
+            raise TaskFailed(f"Task {state.id} was cancelled.", data={"reason": "cancelled"})
+        case Cancelled(message):
+            raise TaskCancelled(message)
+    raise UnknownTask
+
+
+def _in_envelopes(responses: Mapping[str, Any], state: State) -> dict[str, Any]:
+    whole = {}
     for key, response in responses.items():
-        if isinstance(response, str | int | float | None):
+        question = state.questions.get(key) if isinstance(key, str) and key in state.open else None
+        if question is not None and response is not None:
+            response = as_response(question.request, response)
+        # Otherwise a response that lacks its key would pass for answers to questions not open.
+        if not (isinstance(response, Mapping) or hasattr(response, "model_dump")):
+            open_now = ", ".join(map(repr, itertools.islice(state.open, 20))) or "none"
             raise InvalidInput(
-                f"The answer to {key!r} does not fit: it is no object. Answers look like"
+                f"The answer to {key!r} does not fit: a plain value answers an open form with one"
+                f" field. Open now: {open_now}. In full, answers look like"
                 ' {"q1": {"action": "accept", "content": {"value": True}}}.'
             )
+        whole[key] = response
+    return whole
 
 
 def _statuses(statuses: str | Collection[str]) -> set[Status]:
@@ -271,14 +530,6 @@ def _statuses(statuses: str | Collection[str]) -> set[Status]:
         return {Status(each) for each in ([statuses] if isinstance(statuses, str) else statuses)}
     except ValueError as error:
         raise InvalidInput(f"{error}. The statuses are {', '.join(Status)}.") from None
-
-
-def _check_thread(board: Board, engine: Engine) -> None:
-    if engine.thread != threading.get_ident():
-        raise BoardClosed(
-            f"{board!r} is open on the event loop of another thread. Give this thread a Board of"
-            " its own on the same path."
-        )
 
 
 # The rest of Callboard reaches into a board through these.
@@ -292,15 +543,34 @@ def users_of(board: Board) -> int:
     return board._users
 
 
-def engine_of(board: Board) -> Engine:
-    if board._engine is None or board._engine.router.stopped.is_set():
+def parts_of(board: Board) -> OpenBoard:
+    if board._open is None or board._open.states.closed:
         raise BoardClosed(f"{board!r} is not open. Use it inside `async with board:`.")
-    _check_thread(board, board._engine)
-    return board._engine
+    board._check_thread()
+    return board._open
+
+
+def tasks_of(board: Board) -> Tasks:
+    return parts_of(board).tasks
 
 
 def add_handler(board: Board, handler: Handler) -> None:
-    setup = board._setup
+    setup, queue = board._setup, handler.config.queue
     if to_name(handler.name, "A handler's name", setup.limits) in setup.handlers:
         raise InvalidInput(f"{board!r} has a handler named {handler.name!r} already.")
+    for other in setup.handlers.values() if queue is not None else ():
+        if (
+            queue
+            and (its := other.config.queue)
+            and its.name == queue.name
+            and not _agree(its, queue)
+        ):
+            raise InvalidInput(
+                f"{handler.name!r} and {other.name!r} give the queue {queue.name!r} different"
+                " limits. Let them share one Queue."
+            )
     setup.handlers[handler.name] = handler
+
+
+def _agree(one: Queue, other: Queue) -> bool:
+    return attrs.evolve(one, group=None) == attrs.evolve(other, group=None)

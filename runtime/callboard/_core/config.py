@@ -8,12 +8,14 @@ from typing import Any, Literal, TypeAlias
 import attrs
 from attrs import validators
 
+from callboard_statemachine.state import CENTURY
+
 from .errors import InvalidInput, LimitExceeded
 
 Duration: TypeAlias = float | timedelta
 
 DAY = 86_400.0
-LONGEST = 36_500 * DAY
+LONGEST = CENTURY
 
 
 def seconds(duration: Duration) -> float:
@@ -68,6 +70,49 @@ Prepare: TypeAlias = Callable[
 ]
 
 
+def _queue_name(instance: object, field: "attrs.Attribute[Any]", value: object) -> None:
+    if not (isinstance(value, str) and value.isprintable() and 0 < len(value) <= 200):
+        raise InvalidInput(f"A queue's name is text of 1 to 200 characters, not {value!r}.")
+
+
+def _rate(rate: tuple[int, Duration] | None) -> tuple[int, float] | None:
+    match rate:
+        case None:
+            return None
+        case (int(starts), period) if starts is not True and starts > 0 and seconds(period):
+            return starts, seconds(period)
+    raise InvalidInput(f"rate is (starts, seconds), both above zero, not {rate!r}.")
+
+
+@attrs.frozen
+class Queue:
+    """Limits that hold over the whole log. Several handlers may share one.
+
+    A task counts from its first start to its end, waits and restarts included.
+
+    Attributes:
+        name: What the log knows it by.
+        concurrency: How many tasks count at once.
+        rate: `(starts, seconds)`: how many tasks start in any period of that length.
+        group: Makes a task's group from its checked arguments. By default that is its owner.
+            Groups take turns.
+        per_group: How many tasks of one group count at once.
+    """
+
+    name: str = attrs.field(validator=_queue_name)
+    concurrency: int | None = attrs.field(default=None, validator=validators.optional(_whole(1)))
+    rate: tuple[int, float] | None = attrs.field(default=None, converter=_rate)
+    group: Callable[[dict[str, Any]], object] | None = attrs.field(
+        default=None, validator=_function
+    )
+    per_group: int | None = attrs.field(default=None, validator=validators.optional(_whole(1)))
+
+
+def _queue(instance: object, field: "attrs.Attribute[Any]", value: object) -> None:
+    if not isinstance(value, Queue | None):
+        raise InvalidInput(f"queue is a Queue, such as Queue('vendor'), not {value!r}.")
+
+
 @attrs.frozen(kw_only=True)
 class TaskConfig:
     """How tasks of one kind run. Durations are given as seconds or a `timedelta`.
@@ -75,14 +120,18 @@ class TaskConfig:
     Attributes:
         mode: Whether MCP clients may, must or must not call it as a task.
         poll_interval: The hint sent to MCP clients. By default it grows with the task's age.
-        timeout: Counted from creation, waiting included. Then the task is stopped and fails.
+        timeout: Counted from creation or `at`, waits included. Then the task stops and fails.
         ttl: How long the task is kept after it ends.
         resume: Whether to run the handler again after a crash or a shutdown.
         retries: How often to run it again after an unexpected exception. Implies `resume`.
         max_running: How many of its handlers run at once in this process.
-        on_cancel: Whether a cancel interrupts the handler, or only tells it.
+        on_cancel: Whether a cancel interrupts the handler, only tells it, or unwinds it:
+            raises `TaskCancelled` in its calls, also after a restart, which implies `resume`.
         cancel_grace: How long a handler has to stop before it is abandoned.
         prepare: Called with the task's id and checked arguments before the task exists.
+        queue: The queue in which its tasks wait their turn, in whichever process.
+        start_key: Makes the start key from the checked arguments, for calls that bring none.
+        inline_within: Under MCP 2026-07-28, a task that ends this soon is answered by its call.
     """
 
     mode: Literal["optional", "required", "forbidden"] = attrs.field(
@@ -94,11 +143,16 @@ class TaskConfig:
     resume: bool = attrs.field(default=False, converter=bool)
     retries: int = attrs.field(default=0, validator=_whole(0))
     max_running: int | None = attrs.field(default=None, validator=validators.optional(_whole(1)))
-    on_cancel: Literal["interrupt", "notify"] = attrs.field(
-        default="interrupt", validator=_one_of("interrupt", "notify")
+    on_cancel: Literal["interrupt", "notify", "unwind"] = attrs.field(
+        default="interrupt", validator=_one_of("interrupt", "notify", "unwind")
     )
     cancel_grace: float = attrs.field(default=30.0, converter=seconds)
     prepare: Prepare | None = attrs.field(default=None, validator=_function)
+    queue: Queue | None = attrs.field(default=None, validator=_queue)
+    start_key: Callable[[dict[str, Any]], str | None] | None = attrs.field(
+        default=None, validator=_function
+    )
+    inline_within: float | None = attrs.field(default=None, converter=optional_seconds)
 
 
 @attrs.frozen(kw_only=True)
@@ -115,6 +169,9 @@ class Limits:
         running_handlers: Handlers at work at once. Others queue.
         threads: Threads for sync handlers. Sync steps and each generation of children get as many.
         subscriptions: Watches and waits at once, those of MCP clients included.
+        waiting_tasks: Tasks in the log that wait their turn or their time.
+        unread_messages: Messages that one task has not yet received.
+        output_size: Bytes of JSON in all that one task emits.
     """
 
     # Past these two ceilings, SQLite could not store an event or Python could not read it back.
@@ -127,6 +184,9 @@ class Limits:
     running_handlers: int = attrs.field(default=10_000, validator=_whole(1))
     threads: int = attrs.field(default=200, validator=_whole(1))
     subscriptions: int = attrs.field(default=100_000, validator=_whole(1))
+    waiting_tasks: int = attrs.field(default=1_000_000, validator=_whole(1))
+    unread_messages: int = attrs.field(default=1_000, validator=_whole(1))
+    output_size: int = attrs.field(default=64 * 2**20, validator=_whole(1))
 
 
 def exceeded(limits: Limits, name: str, what: str) -> LimitExceeded:

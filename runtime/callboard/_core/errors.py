@@ -79,3 +79,29 @@ class TaskFault(TaskFailed):
 def failure(reason: str, message: str) -> TaskFailed:
     """Programs tell these apart by `data.reason`."""
     return TaskFault(message, data={"reason": reason})
+
+
+def as_failure(error: InvalidInput | LimitExceeded) -> TaskFailed:
+    return failure("limit" if isinstance(error, LimitExceeded) else "invalid", str(error))
+
+
+class Crash(Exception):
+    """An unexpected exception, with the reply that a protocol shows in its place."""
+
+    def __init__(self, cause: BaseException, reply: object = None, *, final: bool = False) -> None:
+        self.final = final  # it cannot be retried
+        self.cause = cause
+        self.reply = reply
+
+
+def sole_cause(error: BaseException) -> BaseException:
+    """Look through the groups that nurseries and task groups put around what a handler meant."""
+    while isinstance(error, BaseExceptionGroup) and (
+        len(error.exceptions) == 1 or error.split((TaskCancelled, TaskFailed))[1] is None
+    ):
+        error = (error.subgroup(TaskFailed) or error).exceptions[0]
+    return error
+
+
+def misfit(cause: object) -> TaskFailed:
+    return failure("changed", f"The recorded arguments no longer fit the handler. {cause}")

@@ -1,318 +1,353 @@
 """The router: every command goes through here, and nobody hears of it before its commit."""
 
 import collections
-import contextlib
+import logging
 import math
-from collections.abc import Callable
-from typing import Any, TypeAlias
+import time
+from collections.abc import Awaitable, Callable, Sequence
+from typing import TypeAlias, TypeVar
 
 import trio
 from msgspec import Struct
-from msgspec.structs import replace
 
 from callboard_statemachine import events
 from callboard_statemachine.commands import Command, Create
-from callboard_statemachine.maps import EMPTY
 from callboard_statemachine.state import State
 from callboard_statemachine.table import Decision, decide
 from callboard_storage.errors import LogDamaged, LogError
-from callboard_storage.sqlite.log import Log
+from callboard_storage.store import Append, Cursor, Store
 
 from .errors import BoardClosed
-from .hosts import Bell, Host
-from .telemetry import logger
-from .writer import Writer
+from .loops.hosts import Host, Wakeup
+from .states import States, tell
+from .telemetry import Complaints, logger
+
+T = TypeVar("T")
 
 BATCH_COMMANDS = 128  # these two bound how long one batch holds up the loop
 BATCH_BYTES = 2**20
-CACHED_TASKS = 64
-WORTH_CACHING = 32  # events; a shorter history is about as quick to read again
 RETRY_AFTER = 0.25
 
-Observer: TypeAlias = Callable[[State], None]
-Reply: TypeAlias = Callable[[Decision | Exception], None]
+Outcome: TypeAlias = Decision | Exception
+Reply: TypeAlias = Callable[[Outcome], None]
 
 
-class KeyTaken(Exception):
-    """Another task with the same start key was committed first."""
+class Lost(Exception):
+    """Another process came first, with the same start key or with a move of the same cursor."""
 
 
-class _Order(Struct):
+class Outdated(LogError):
+    """The command needs format 2, and a process of release 1.0 still uses the log."""
+
+
+class Order(Struct):
+    """A command on its way.
+
+    What becomes of a failed write depends on `holder`. A caller's command has none, and fails at
+    once. The board's own is sent again, in order, for as long as the board is that holder.
+    """
+
     task: str
     command: Command
     by: str
-    reply: Reply | None
+    reply: Reply | None = None  # called once, after the commit, even if the sender is gone
+    holder: str | None = None
+    moves: Callable[[float], Cursor] | None = None  # given the time; both commit, or neither
+
+
+_Decided: TypeAlias = list[tuple[Order, Decision]]
 
 
 class Router:
     """Decides commands against the table, commits them in groups, and publishes the new states.
 
-    A group is whatever queued while the last one was committing, with one command per task. The
-    router keeps in memory the states of the tasks that someone observes, and reads the rest.
+    A group is whatever queued while the last one was committing. Tasks take turns to fill it.
     """
 
-    def __init__(self, log: Log, host: Host, now: Callable[[], float], on_change: Observer) -> None:
-        self._log = log
+    def __init__(self, store: Store, states: States, host: Host, now: Callable[[], float]) -> None:
+        self._store = store
+        self._states = states
         self._host = host
         self._now = now
-        self._on_change = on_change
-        self._bell = Bell(host)
-        self._orders: collections.deque[_Order] = collections.deque()
-        self._removals: collections.deque[tuple[list[str], Callable[[int], None]]] = (
-            collections.deque()
-        )
-        self._states: dict[str, State] = {}
-        self._observers: dict[str, list[Observer]] = {}
-        self._finished: dict[str, State] = {}
+        self._wakeup = Wakeup(host)
+        self._orders: collections.OrderedDict[str, collections.deque[Order]]
+        self._orders = collections.OrderedDict()
+        self._writes: collections.deque[Callable[[], Awaitable[None]]] = collections.deque()
+        self._held: dict[str, list[Order]] = {}  # they failed, or came behind one that did
         self._in_doubt: set[str] = set()
-        self._unsent: dict[str, list[_Order]] = {}  # they failed, and have no sender to try again
-        self._resend_at = math.inf
-        self._unread: set[str] = set()  # observed tasks that may have moved on
+        self._retry_at = math.inf
+        self._patient = True
         self._closing = False
-        self.writer = Writer(log, host)
-        self.events = 0
-        self.stopped = host.waiter()
+        self.failing = False  # the last write failed, and may yet be in the log
+        self.commits = self.events = 0
+        self.commit_seconds = 0.0
 
-    # Reading
+    def submit(self, order: Order) -> None:
+        if self._closing:
+            return _reply(order, BoardClosed("The board has closed."))
+        if (queue := self._orders.get(order.task)) is None:
+            queue = self._orders[order.task] = collections.deque()
+        queue.append(order)
+        return self._wakeup.set()
 
-    def read(self, task: str) -> State:
-        """The task's newest committed state, whoever committed it. Blank if there is none."""
-        if self.stopped.is_set():
-            raise BoardClosed("The board has closed.")
-        known = self._states.get(task) or self._finished.get(task) or State(task)
-        state = self._log.reader.catch_up(known)
-        if state is not known:
-            self._finished.pop(task, None)
-            if task in self._states:
-                self._publish(state)
-            elif state.end is not None and state.seq > WORTH_CACHING:
-                self._finished[task] = replace(state, steps=EMPTY, sleeps=EMPTY, ended=EMPTY)
-                if len(self._finished) > CACHED_TASKS:
-                    del self._finished[next(iter(self._finished))]
-        return state
+    async def send(self, order: Order) -> Decision:
+        """Submit a command and wait for its commit. It is carried out even if this is cancelled."""
+        [outcome] = await self.send_all([order])
+        if isinstance(outcome, Exception):
+            raise outcome
+        return outcome
 
-    def observe(self, state: State, observer: Observer) -> None:
-        """Call `observer` with each later state. `state` must have been read just now."""
-        self._states.setdefault(state.id, state)
-        self._observers.setdefault(state.id, []).append(observer)
+    async def send_all(self, orders: Sequence[Order]) -> list[Outcome]:
+        replied, outcomes = self._host.waiter(), dict[int, Outcome]()
+        for number, order in enumerate(orders):
 
-    def forget(self, task: str, observer: Observer) -> None:
-        observers = self._observers[task]
-        observers.remove(observer)
-        if not observers:
-            del self._observers[task], self._states[task]
+            def reply(outcome: Outcome, n: int = number, also: Reply | None = order.reply) -> None:
+                outcomes[n] = outcome
+                if len(outcomes) == len(orders):
+                    replied.set()
+                if also is not None:
+                    also(outcome)
 
-    @property
-    def observed(self) -> bool:
-        return bool(self._states)
+            order.reply = reply
+            self.submit(order)
+        if orders:
+            await replied.wait()
+        return [outcomes[number] for number in range(len(orders))]
 
-    def confirm(self, state: State) -> State | None:
-        """The newest state of a task that `on_change` was just told of.
+    async def between_groups(self, write: Callable[[], Awaitable[T]]) -> T:
+        """Make a write that is no task's, since the store takes one at a time."""
+        done, outcome = self._host.waiter(), list[T | Exception]()
 
-        Others may have moved it on while our commit was out. None if the log cannot say now, and
-        then `on_change` is told again.
-        """
-        try:
-            if state.id in self._states:
-                return self.read(state.id)
-            return self._log.reader.catch_up(state)
-        except LogDamaged as error:
-            logger.error("%s", error)
-        except LogError:
-            self._in_doubt.add(state.id)
-            self._bell.ring()
-        return None
-
-    def hear_news(self) -> None:
-        """Publish what other processes have committed to the tasks that are observed here."""
-        news = self._log.news()
-        self._unread.update(self._states if news is None else news)
-        for task in sorted(self._unread):
+        async def job() -> None:
             try:
-                if task in self._states:
-                    self.read(task)
-            except LogDamaged as error:
-                logger.error("%s", error)
-            self._unread.discard(task)  # not before: the log tells each piece of news only once
+                outcome.append(await write())
+            except Exception as error:
+                outcome.append(error)
+            done.set()
 
-    def _publish(self, state: State) -> None:
-        if state.id in self._states:
-            self._states[state.id] = state
-            for observer in self._observers[state.id].copy():
-                observer(state)
-        self._on_change(state)
-
-    # Writing
-
-    def submit(self, task: str, command: Command, by: str, reply: Reply | None = None) -> None:
-        """Queue a command. `reply` is called once, after the commit, even if the sender is gone.
-
-        With no `reply`, a command that the log fails is sent again, so it must bear repeating.
-        """
         if self._closing:
             raise BoardClosed("The board has closed.")
-        self._orders.append(_Order(task, command, by, reply))
-        self._bell.ring()
+        self._writes.append(job)
+        self._wakeup.set()
+        await done.wait()
+        if isinstance(outcome[0], Exception):
+            raise outcome[0]
+        return outcome[0]
 
-    async def send(
-        self, task: str, command: Command, by: str, failed: Callable[[], None] | None = None
-    ) -> Decision:
-        """From the host: submit a command and wait for its commit.
-
-        A command is carried out even if its sender is cancelled. `failed` is called if it is not.
-        """
-        replied = self._host.waiter()
-        replies: list[Decision | Exception] = []
-
-        def reply(outcome: Decision | Exception) -> None:
-            replies.append(outcome)
-            replied.set()
-            if failed is not None and isinstance(outcome, Exception):
-                failed()
-
-        self.submit(task, command, by, reply)
-        await replied.wait()
-        if isinstance(replies[0], Exception):
-            raise replies[0]
-        return replies[0]
-
-    def remove(self, tasks: list[str], reply: Callable[[int], None]) -> None:
-        """Queue the removal of finished tasks. `reply` gets how many went."""
-        self._removals.append((tasks, reply))
-        self._bell.ring()
+    def give_up(self) -> None:
+        """From now on, send nothing again. The next holder deals with what is left."""
+        self._patient = False
+        held, self._held = self._held, {}
+        for orders in held.values():
+            for order in orders:
+                _reply(order, BoardClosed(f"{self._store.name} could not be written in time."))
 
     def close(self) -> None:
-        """Take no more commands. `stopped` is set when the queued ones have their replies."""
+        """Take no more commands. `run` returns when the queued ones have their replies."""
         self._closing = True
-        self._bell.ring()
+        self.give_up()
+        self._wakeup.set()
 
     async def run(self) -> None:
-        try:
-            while self._orders or self._removals or not self._closing:
-                if self._unsent and trio.current_time() >= self._resend_at:
-                    self._resend()
-                if self._orders:
-                    await self._commit_group()
-                if self._removals:
-                    await self._commit_removal()
-                if self._in_doubt:
-                    await self._resolve_doubt()
-                if not (self._orders or self._removals or self._closing):
-                    retry = trio.current_time() + RETRY_AFTER if self._in_doubt else math.inf
-                    await self._bell.wait(min(retry, self._resend_at))
-        finally:
-            self.stopped.set()
+        while self._orders or self._writes or not self._closing:
+            if self._retry_at != math.inf and self._retry_at <= trio.current_time():
+                await self._recover()
+            if self._orders:
+                await self._commit_group()
+            if self._writes:
+                await self._writes.popleft()()
+            if self._orders or self._writes:
+                await trio.lowlevel.checkpoint()
+            elif not self._closing:
+                await self._wakeup.wait(self._retry_at)
 
-    def _decide(self, order: _Order, now: float) -> Decision:
-        known = self._states.get(order.task)
-        if known is None and isinstance(order.command, Create):
-            known = State(order.task)
-        if known is not None:
-            decision = decide(known, order.command, now, order.by)
-            if decision.records:
-                return decision  # if `known` is stale, the log will turn this down
-        return decide(self.read(order.task), order.command, now, order.by)
+    # A group
 
-    def _take_group(self) -> dict[str, tuple[_Order, Decision]]:
-        group: dict[str, tuple[_Order, Decision]] = {}
-        later: list[_Order] = []
-        now, size = self._now(), 0
-        for _ in range(min(len(self._orders), BATCH_COMMANDS)):
-            order = self._orders.popleft()
-            if order.task in group:
-                later.append(order)
-                continue
-            try:
-                decision = self._decide(order, now)
-            except Exception as error:
-                self._fail(order, error)
-                continue
-            if not decision.records:
-                _tell(order.reply, decision)
-                continue
-            group[order.task] = order, decision
-            size += len(events.encode(decision.records[0].event))
-            if size > BATCH_BYTES:
-                break
-        self._orders.extendleft(reversed(later))
-        return group
+    def _take(self) -> dict[str, list[Order]]:
+        """One command from each task in turn, then more of theirs while there is room."""
+        room = BATCH_COMMANDS
+        queues = [self._orders.popitem(last=False) for _ in range(min(len(self._orders), room))]
+        room -= len(queues)
+        taken = {}
+        for task, queue in queues:
+            more = min(len(queue) - 1, room)
+            room -= more
+            if orders := [o for _ in range(1 + more) if self._may_go(o := queue.popleft())]:
+                taken[task] = orders
+            if queue:
+                self._orders[task] = queue
+        return taken
+
+    def _may_go(self, order: Order) -> bool:
+        if order.holder is None:
+            return True
+        if order.holder != self._store.holder:
+            _reply(order, BoardClosed("This process was taken for dead, and has lost the task."))
+        elif order.task in self._held:
+            self._held[order.task].append(order)
+        else:
+            return True
+        return False
+
+    def _put_back(self, task: str, orders: Sequence[Order]) -> None:
+        self._orders.setdefault(task, collections.deque()).extendleft(reversed(orders))
+        self._orders.move_to_end(task, last=False)
 
     async def _commit_group(self) -> None:
-        group = self._take_group()
-        if not group:
-            await trio.lowlevel.checkpoint()
-            return
-        decisions = [decision for _, decision in group.values()]
+        taken, holder = self._take(), self._store.holder
+        group: dict[str, _Decided] = {}
+        now, unsure = self._now(), []
+        for task, orders in taken.items():
+            known = self._states.known(task)
+            if known is None and isinstance(orders[0].command, Create):
+                known = State(task)
+            # If the state is stale, the store turns its events down. With none, nothing would.
+            if known is None or not self._decide(known, orders, now, group, fresh=False):
+                unsure.append(task)
+        if unsure:
+            for task, state in (await self._read(unsure)).items():
+                if isinstance(state, State):
+                    self._decide(state, taken[task], now := self._now(), group, fresh=True)
+                else:
+                    self._fail(taken[task], state)
+        if holder != self._store.holder:  # it was taken for dead meanwhile
+            for task, decided in group.items():
+                self._put_back(task, [order for order, _ in decided])
+        elif group:
+            await self._commit(group, now)
+
+    async def _read(self, tasks: list[str]) -> dict[str, State | Exception]:
         try:
-            losers = await self.writer.write(lambda: self._log.stage(decisions))
+            return dict(await self._states.read_many(tasks))
+        except Exception as error:
+            return dict.fromkeys(tasks, error)
+
+    def _decide(
+        self, state: State, orders: list[Order], now: float, group: dict[str, _Decided], fresh: bool
+    ) -> bool:
+        """Add one task's decisions to the group. False if that takes a fresh state."""
+        decided: _Decided = []
+        refused: list[tuple[Order, Exception]] = []
+        before, outdated = state.seq, self._store.outdated
+        for order in orders:
+            try:
+                decision = decide(state, order.command, now, order.by)
+                if outdated and any(events.needs_format_2(r.event) for r in decision.records):
+                    raise Outdated(outdated)
+            except Exception as error:
+                refused.append((order, error))
+            else:
+                decided.append((order, decision))
+                state = decision.state
+        if state.seq == before and not fresh:
+            return False
+        for order, why in refused:
+            _reply(order, why)
+        if state.seq > before:
+            group[state.id] = decided
+        else:
+            for order, decision in decided:
+                _reply(order, decision)
+        return True
+
+    async def _commit(self, group: dict[str, _Decided], now: float) -> None:
+        appends, cursors, size = [], dict[str, Cursor](), 0
+        for task, decided in list(group.items()):
+            if size > BATCH_BYTES:
+                self._put_back(task, [order for order, _ in group.pop(task)])
+                continue
+            records, under = list[events.Record](), None
+            for number, (order, decision) in enumerate(decided):
+                if size > BATCH_BYTES and records:
+                    self._put_back(task, [order for order, _ in decided[number:]])
+                    del decided[number:]
+                    break
+                records += decision.records
+                size += len(events.encode(decision.records[0].event)) if decision.records else 0
+                if order.moves is not None and decision.records:
+                    cursor = order.moves(now)
+                    cursors[under := cursor.name] = cursor
+            appends.append(Append(records, decided[-1][1].state, under))
+        try:
+            losers = await self._write(lambda: self._store.append(appends, list(cursors.values())))
         except Exception as error:
             self._in_doubt.update(group)
-            for order, _ in group.values():
-                self._fail(order, error)
+            self._retry_at = -math.inf  # at once, since the commit may have happened
+            for decided in group.values():
+                self._fail([order for order, _ in decided], error, pause=False)
             return
-        for task, (order, decision) in group.items():
-            if task in losers:
-                self._lost_race(order)
-                continue
-            self.events += len(decision.records)
-            known = self._states.get(task)
-            pruned = known is not None and not known.seq and type(order.command) is not Create
-            if known is None or (known.seq < decision.state.seq and not pruned):
-                _tell(self._publish, decision.state)
-            else:  # a read came first, perhaps before anyone observed the task
-                _tell(self._on_change, known)
-            _tell(order.reply, decision)
-        if self._orders:
-            await trio.lowlevel.checkpoint()
+        for append in appends:
+            if append.state.id not in losers:
+                self.events += len(append.records)
+                self._states.publish(append.state, append.records)
+                for order, decision in group[append.state.id]:
+                    _reply(order, decision)
+        if lost := {task: [o for o, _ in group[task]] for task in group if task in losers}:
+            await self._decide_again(lost)
 
-    def _lost_race(self, order: _Order) -> None:
-        if isinstance(order.command, Create):
-            return _tell(order.reply, KeyTaken())
+    async def _decide_again(self, lost: dict[str, list[Order]]) -> None:
+        again: dict[str, list[Order]] = {}
+        for task, orders in lost.items():
+            for order in orders:
+                if order.moves is not None or isinstance(order.command, Create):
+                    _reply(order, Lost())
+                else:
+                    again.setdefault(task, []).append(order)
+        for task, state in (await self._read(list(again))).items():
+            if isinstance(state, State):
+                self._put_back(task, again[task])
+            else:
+                self._fail(again[task], state)
+
+    async def _write(self, write: Callable[[], Awaitable[T]]) -> T:
+        began = time.perf_counter()
         try:
-            self.read(order.task)
+            result = await write()
+        except LogError as error:
+            logger.log(logging.DEBUG if self.failing else logging.ERROR, "%s", error)
+            self.failing = True
+            raise
+        if self.failing:
+            logger.warning("%s can be written again.", self._store.name)
+        self.failing = False
+        self.commits += 1
+        self.commit_seconds += time.perf_counter() - began
+        return result
+
+    # When the log fails
+
+    def _fail(self, orders: list[Order], error: Exception, *, pause: bool = True) -> None:
+        may_pass = isinstance(error, LogError) and not isinstance(error, LogDamaged)
+        for order in orders:
+            if order.holder is None or not may_pass:
+                _reply(order, error)
+            elif self._patient:
+                self._held.setdefault(order.task, []).append(order)
+            else:
+                _reply(order, BoardClosed(str(error)))
+        if pause and self._held:
+            self._retry_at = min(self._retry_at, trio.current_time() + RETRY_AFTER)
+
+    async def _recover(self) -> None:
+        """Make a failed commit's outcome final and publish it. After a pause, send again."""
+        paused, self._retry_at = self._retry_at != -math.inf, math.inf
+        try:
+            if self._in_doubt:
+                if self.failing:
+                    await self._write(self._store.settle)
+                for state in await self._states.read_sound(sorted(self._in_doubt), Complaints()):
+                    self._states.publish(state, ())
+                self._in_doubt.clear()
         except Exception as error:
-            return self._fail(order, error)
-        return self._orders.appendleft(order)
-
-    def _fail(self, order: _Order, error: Exception) -> None:
-        if order.reply is None and isinstance(error, LogError) and type(error) is not LogDamaged:
-            unsent = self._unsent.setdefault(order.task, [])
-            if order not in unsent:
-                unsent.append(order)
-            self._resend_at = min(self._resend_at, trio.current_time() + RETRY_AFTER)
-        _tell(order.reply, error)
-
-    def _resend(self) -> None:
-        for orders in self._unsent.values():
-            self._orders += orders
-        self._unsent, self._resend_at = {}, math.inf
-
-    async def _commit_removal(self) -> None:
-        tasks, reply = self._removals.popleft()
-        removed = 0
-        with contextlib.suppress(LogError):
-            removed = await self.writer.write(lambda: self._log.stage_removal(tasks))
-        _tell(reply, removed)
-        await trio.lowlevel.checkpoint()
-
-    async def _resolve_doubt(self) -> None:
-        """After a failed commit, make its outcome final, and publish what is then in the log."""
-        with contextlib.suppress(LogError):
-            if self.writer.failing:
-                await self.writer.write(self._log.stage_barrier)
-            for task in sorted(self._in_doubt):
-                state = None
-                with contextlib.suppress(LogDamaged):
-                    state = self.read(task)
-                self._in_doubt.discard(task)  # first, as `on_change` may put it in doubt again
-                if state is not None:
-                    self._on_change(state)
+            logger.debug("%s", error)
+        if paused:
+            held, self._held = self._held, {}
+            for task, orders in held.items():
+                self._put_back(task, orders)
+        if self._in_doubt or self._held:
+            self._retry_at = trio.current_time() + RETRY_AFTER
 
 
-def _tell(callback: Callable[[Any], None] | None, news: object) -> None:
-    """A fault in one listener must not stop the router, and with it every other task."""
-    try:
-        if callback is not None:
-            callback(news)
-    except Exception:
-        logger.exception("A listener of the router failed.")
+def _reply(order: Order, outcome: Outcome) -> None:
+    if order.reply is not None:
+        tell(order.reply, outcome)

@@ -5,12 +5,26 @@ They are dataclasses, which web frameworks and serializers take as they are.
 
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any
+from typing import TYPE_CHECKING, Any, Generic
+
+from msgspec.structs import replace
 
 from callboard_statemachine import events
+from callboard_statemachine.events import NULL
 from callboard_statemachine.state import State, Status
 
-from .values import from_json
+from .values import from_json, masked
+
+if TYPE_CHECKING:
+    from typing_extensions import TypeVar
+
+    R = TypeVar("R", covariant=True, default=Any)
+else:
+    from typing import TypeVar
+
+    R = TypeVar("R", covariant=True)
+
+E = TypeVar("E", events.Record, events.Earlier)
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,8 +37,10 @@ class TaskError:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Task:
+class Task(Generic[R]):
     """A task at one moment. Its values are plain JSON, and its times are in UTC.
+
+    `Task[T]` is one whose handler returns a `T`, which `board.result` gives back.
 
     Attributes:
         id: Unguessable, and in order of creation when sorted.
@@ -41,6 +57,7 @@ class Task:
         cancel_requested: Whether anyone has asked it to stop.
         created_at: When it was started.
         updated_at: When it last changed.
+        retry_of: The id of the task that it is a retry of.
     """
 
     id: str
@@ -57,6 +74,24 @@ class Task:
     cancel_requested: bool
     created_at: datetime
     updated_at: datetime
+    retry_of: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Chunk:
+    """One value of a task's output.
+
+    Attributes:
+        position: Its number, from 1, after which a reader can resume.
+        value: What was emitted, as plain JSON.
+        step: The step that emitted it, if any.
+        attempt: The run that emitted it. It replaces the same step's chunks with a lower one.
+    """
+
+    position: int
+    value: Any
+    step: str | None
+    attempt: int
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -85,7 +120,7 @@ class Statistics:
     Attributes:
         held: Live tasks that the board holds.
         running: Handlers at work.
-        queued: Tasks that wait for a place.
+        queued: Tasks that wait for a permit.
         threads: Threads that run handlers or steps.
         subscriptions: Watches and waits.
         commits: Transactions committed.
@@ -118,7 +153,7 @@ def task_of(state: State) -> Task:
         id=state.id,
         name=state.spec.name,
         owner=state.spec.owner,
-        parent=state.spec.parent,
+        parent=state.parent,
         status=state.status,
         message=state.message,
         questions={key: from_json(state.questions[key].request) for key in state.open},
@@ -129,11 +164,27 @@ def task_of(state: State) -> Task:
         cancel_requested=state.cancel_requested,
         created_at=moment(state.created_at),
         updated_at=moment(state.updated_at),
+        retry_of=next(reversed(state.spec.lineage)) if state.spec.lineage else None,
     )
 
 
+def without_secrets(record: E) -> E:
+    """An event as people may see it: secrets are masked, and what rebuilds values is left out."""
+    event: Any = record.event
+    match event:
+        case events.Created() if event.types != NULL:
+            event = replace(event, arguments=masked(event.arguments, event.types), types=NULL)
+        case events.StepRecorded() | events.Completed() if event.types != NULL:
+            event = replace(event, result=masked(event.result, event.types), types=NULL)
+        case events.Inherited(earlier):
+            event = events.Inherited(tuple(map(without_secrets, earlier)))
+        case _:
+            return record
+    return replace(record, event=event)
+
+
 def event_of(record: events.Record) -> Event:
-    data = from_json(events.encode(record.event))
+    data = from_json(events.encode(without_secrets(record).event))
     return Event(
         seq=record.seq, at=moment(record.at), by=record.by, kind=data.pop("kind"), data=data
     )

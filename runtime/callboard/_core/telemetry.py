@@ -3,31 +3,20 @@
 import contextlib
 import logging
 import sys
+import traceback
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from typing import Any
 
 from callboard_statemachine.state import State
+from callboard_storage.errors import CallboardError
 
-from .errors import TaskCancelled
+from .errors import Crash, TaskCancelled, sole_cause
 from .values import storable
 
 logger = logging.getLogger("callboard")
 
 _NO_SPAN = contextlib.nullcontext()
-
-
-def _escape_surrogates(record: logging.LogRecord) -> bool:
-    """A handler that writes UTF-8 would lose the whole record over one, as from a file's name."""
-    if (message := record.getMessage()) != storable(message):
-        record.msg, record.args = storable(message), ()
-    trace = logging.Formatter().formatException(record.exc_info) if record.exc_info else ""
-    if trace != storable(trace):
-        record.exc_text = storable(trace)
-    return True
-
-
-logger.addFilter(_escape_surrogates)
 
 
 def log(
@@ -37,9 +26,26 @@ def log(
     if logger.isEnabledFor(level):
         name = state.spec.name
         extra = {"task_id": state.id, "task_name": name}
-        logger.log(
-            level, f"Task %s (%r) {text}", state.id, name, *args, exc_info=error, extra=extra
-        )
+        raised = None if error is None else (type(error), error, error.__traceback__)
+        text, args = f"Task %s (%r) {text}", (state.id, name, *args)
+        record = logger.makeRecord(logger.name, level, __file__, 0, text, args, raised, extra=extra)
+        if error is not None:  # as the log has it, so that any handler can write it
+            record.exc_text = storable("".join(traceback.format_exception(error)).rstrip())
+        logger.handle(record)
+
+
+class Complaints:
+    """Logs each fault once, for a loop that would meet it again at every turn."""
+
+    def __init__(self) -> None:
+        self._made: set[str] = set()
+
+    def make(self, error: Exception) -> None:
+        if str(error) not in self._made:
+            if len(self._made) > 1000:
+                self._made.clear()
+            self._made.add(str(error))
+            logger.error("%s", error, exc_info=None if isinstance(error, CallboardError) else error)
 
 
 def _tracing() -> Any:
@@ -78,8 +84,6 @@ def step_span(state: State, name: str) -> AbstractContextManager[Any]:
 
 @contextlib.contextmanager
 def _span(trace: Any, name: str, state: State, **options: Any) -> Iterator[None]:
-    from .outcomes import Crash, sole_cause  # here, because that module logs through this one
-
     attributes = {
         "callboard.task.id": state.id,
         "callboard.task.name": state.spec.name,

@@ -1,9 +1,10 @@
 """Pointing someone's board at a throwaway log, with a clock that can be moved."""
 
 import contextlib
+import functools
 import tempfile
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
@@ -11,12 +12,11 @@ import attrs
 
 from callboard_statemachine.events import Record
 from callboard_statemachine.fold import fold
-from callboard_statemachine.state import Phase
-from callboard_statemachine.table import Decision, Row
 from callboard_storage.sqlite.log import Log
+from callboard_storage.sqlite.store import SQLiteStore
+from callboard_storage.store import Append, Opener
 
-from .._core.board import Board, engine_of, setup_of, users_of
-from .._core.engine import Shutdown
+from .._core.board import Board, parts_of, setup_of, users_of
 from .._core.errors import InvalidInput
 from .._core.world import World
 
@@ -25,9 +25,7 @@ if TYPE_CHECKING:
 
 App: TypeAlias = "Board | TaskServer"
 
-UNWIND = 0.25  # how long handlers have for their cleanup once the board is cut off
-
-_COPIED = Row(Phase.NEW, object, None, [])  # no command made these events
+CLEANUP = 0.25  # how long handlers have for their cleanup once the board is cut off
 
 
 class Clock:
@@ -67,17 +65,23 @@ def redirected(board: Board, clock: Clock) -> Iterator[Path]:
                 setattr(setup, name, value)
 
 
-def plant(log: Log, histories: Iterable[Sequence[Record]]) -> None:
-    """Write whole tasks into a new log. It blocks, as opening the log does."""
-    log.stage([Decision(_COPIED, list(each), fold(each[0].task, each)) for each in histories])
-    log.commit()
+def planted(histories: Callable[[str], Iterable[Sequence[Record]]], secret: bytes = b"") -> Opener:
+    """Opens a log with whole tasks written into it, which `histories` makes for its holder."""
+
+    def open_log(path: str) -> Log:
+        log = Log(path)
+        log.secret = secret or log.secret
+        log.stage([Append(each, fold(each[0].task, each)) for each in histories(log.holder.id)])
+        log.commit()
+        return log
+
+    return functools.partial(SQLiteStore.open, open_log=open_log)
 
 
 def cut_off(board: Board) -> None:
     """Interrupt every handler this instant. The board must be closed next."""
-    engine = engine_of(board)
-    engine.shutdown = Shutdown(engine.now(), engine.now() + UNWIND)
-    for actor in engine.actors.values():
+    parts = parts_of(board)
+    parts.shutdown.begin(hurry=True, cleanup=CLEANUP)
+    for actor in parts.actors:
         if actor.attempt is not None and actor.attempt.told is None:
             actor.attempt.tell("shutdown", interrupt=True)
-    engine.wake_actors()

@@ -6,31 +6,32 @@ import time
 import anyio
 
 from callboard_statemachine import commands as c
-from callboard_statemachine.state import Phase, State
+from callboard_statemachine.state import Phase
 
-from .._core.actor import Actor
-from .._core.engine import Engine
-from .._core.patrol import PRUNE_MARGIN
+from .._core.execution.actor import Actor
+from .._core.handler.calls import Calls
+from .._core.lifecycle import OpenBoard
+from .._core.router import Order
 
 PATIENCE = 1.0  # in real seconds, for a handler that waits for something outside the board
 QUIET_ROUNDS = 4  # enough for a wake-up to pass from the router to an actor and on to its handler
 
 
 class Settler:
-    def __init__(self, engine: Engine) -> None:
-        self._engine = engine
+    def __init__(self, board: OpenBoard) -> None:
+        self._board = board
         self._waited_out: set[tuple[str, int]] = set()
 
     async def settle(self) -> None:
         """Return when every handler waits for the board, or has been silent for a while."""
-        engine, quiet = self._engine, 0
-        events, since = engine.router.events, time.monotonic()
+        router, quiet = self._board.router, 0
+        events, since = router.events, time.monotonic()
         while quiet < QUIET_ROUNDS:
             # The table refuses a command for no task, once the commit under way has finished.
-            await engine.router.send("", c.Cancel(), "board")
+            await router.send(Order("", c.Cancel(), "board"))
             busy = self._busy()
-            if engine.router.events != events:
-                quiet, events, since = 0, engine.router.events, time.monotonic()
+            if router.events != events:
+                quiet, events, since = 0, router.events, time.monotonic()
             elif not busy:
                 quiet += 1
             elif time.monotonic() - since > PATIENCE:
@@ -40,28 +41,24 @@ class Settler:
                 await anyio.sleep(0.001)
 
     def next_deadline(self) -> float:
-        """The nearest time at which something falls due for a task that the board holds."""
-        now = self._engine.now()
-        deadlines = (at for a in self._engine.actors.values() for at in _deadlines(a.state))
-        return min((at for at in deadlines if at is not None and at > now), default=math.inf)
+        """The nearest time at which something falls due."""
+        board, now = self._board, self._board.deadlines.now()
+        deadlines = board.deadlines.next, board.recovery.next_due, board.queues.next_due
+        return min((at for at in deadlines if at > now), default=math.inf)
 
     def _busy(self) -> set[tuple[str, int]]:
-        engine, now = self._engine, self._engine.now()
-        busy = {(a.state.id, a.state.seq) for a in engine.actors.values() if not _rests(a, now)}
-        if engine.runs:
-            busy |= {(task, 0) for task in engine.log.reader.expired(now - PRUNE_MARGIN, 1)}
+        board, now = self._board, self._board.deadlines.now()
+        busy = {(a.state.id, a.state.seq) for a in board.actors if not _rests(a, now)}
+        if board.recovery.busy or board.queues.busy or board.schedules.busy:
+            busy.add(("", board.router.commits))
         return busy - self._waited_out
 
 
 def _rests(actor: Actor, now: float) -> bool:
     state, attempt = actor.state, actor.attempt
     if state.phase is Phase.QUEUED:
-        return state.not_before > now or bool(actor.ticket.wanted)
+        return state.not_before > now or bool(actor.permit.wanted)
     if attempt is None:
         return state.phase is Phase.SUSPENDED
-    return attempt.parked > 0 and attempt.outcome is None
-
-
-def _deadlines(state: State) -> list[float | None]:
-    questions = (state.questions[key].deadline for key in state.open)
-    return [state.due_at, state.not_before, *state.sleeps.values(), *questions]
+    handing_over = isinstance(attempt.journal, Calls) and attempt.journal.order.busy
+    return attempt.parked > 0 and attempt.outcome is None and not handing_over

@@ -20,9 +20,9 @@ from callboard_storage.sqlite.reader import Reader
 from callboard_storage.sqlite.readonly import NotSQLite, ReadOnlyReader, reader_of
 
 from .._core.errors import InvalidInput, UnknownTask
+from .._core.snapshots import without_secrets
 from .exports import read_export
 from .failures import Failure, failure_of
-from .masks import without_secrets
 from .summaries import Summary, summary_of
 
 PAGE = 500

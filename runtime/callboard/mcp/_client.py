@@ -18,8 +18,7 @@ from callboard_statemachine.state import Status
 from callboard_storage.errors import CallboardError
 
 from .._core.errors import InvalidInput
-from .._core.snapshots import TaskError
-from .._core.telemetry import logger
+from .._core.protocol import TaskError, logger
 from ._protocol.groups import ungrouped
 from ._protocol.methods import CANCEL, GET, UPDATE, Anything, TaskParams, UpdateParams
 from ._protocol.wire import EXTENSION, JsonObject, cancelled_error, dump, text_of

@@ -29,7 +29,7 @@ class SQLiteStore:
         self._waits = waits
         self._hints: Hints | None = None
         self._closed = False
-        self._scans: set[Waiter] = set()
+        self._scans: dict[Waiter, None] = {}
 
     @classmethod
     async def open(
@@ -154,13 +154,18 @@ class SQLiteStore:
         return self.log.changes()
 
     async def _scan(self, query: Callable[[], T]) -> T:
-        self._scans.add(done := self._waits.waiter())
+        """Scans share a connection, so each waits here for the one before it, not in a thread."""
+        before = next(reversed(self._scans), None)
+        self._scans[done := self._waits.waiter()] = None
         try:
+            if before is not None:
+                await before.wait()
+            self._check_open()
             return await self._waits.in_thread(query)
         except RuntimeError as error:  # no thread can be started
             raise LogError(f"{self.name} cannot be read: {error!r}.") from error
         finally:
-            self._scans.remove(done)
+            del self._scans[done]
             done.set()
 
     # Finding work

@@ -4,7 +4,6 @@ The user's own board does the running, on a throwaway log that holds the record.
 and sleeps are replayed by the very code that replays them after a crash.
 """
 
-import os
 import time
 from collections.abc import Callable
 
@@ -14,17 +13,16 @@ import attrs
 from callboard_statemachine import commands as c
 from callboard_statemachine import events as e
 from callboard_statemachine.state import HANDLED, State
-from callboard_storage.sqlite.log import Log
 
-from ..._core.attempt import Attempt, current
-from ..._core.board import Board, engine_of, setup_of
-from ..._core.engine import Engine
-from ..._core.errors import InvalidInput, ShuttingDown
-from ..._core.handlers import Handler
-from ..._core.outcomes import Crash, sole_cause
+from ..._core.board import Board, parts_of, setup_of
+from ..._core.errors import Crash, InvalidInput, ShuttingDown, sole_cause
+from ..._core.execution.actor import Handler
+from ..._core.execution.attempt import Attempt, current
+from ..._core.lifecycle import OpenBoard
+from ..._core.router import Order
 from ..._core.snapshots import Task, task_of
 from ..._core.world import new_task_id
-from ..scratch import Clock, cut_off, plant, redirected
+from ..scratch import Clock, cut_off, planted, redirected
 from .script import Call, Script
 from .tracebacks import location
 from .trail import Trail, TrailedContext, Visit
@@ -92,8 +90,10 @@ class _Rerun:
         clock, setup = Clock(), setup_of(self._board)
         with redirected(self._board, clock):
             clock.ahead = self._call.now - time.time()
-            setup.run, setup.on_error = True, None
-            setup.world = attrs.evolve(setup.world, open_log=self._open_log, new_id=self._new_id)
+            setup.run, setup.on_error, setup.schedules = True, None, {}
+            setup.world = attrs.evolve(
+                setup.world, open_store=planted(self._histories), new_id=self._new_id
+            )
             setup.handlers = {
                 name: attrs.evolve(
                     handler, body=self._body, config=attrs.evolve(handler.config, prepare=None)
@@ -102,7 +102,7 @@ class _Rerun:
             }
             async with self._board:
                 try:
-                    run = await self._follow(engine_of(self._board))
+                    run = await self._follow(parts_of(self._board))
                 finally:
                     self._trail.closed = True
                     cut_off(self._board)
@@ -117,10 +117,8 @@ class _Rerun:
             where=None if self._error is None else location(self._error),
         )
 
-    def _open_log(self, path: str | os.PathLike[str]) -> Log:
-        log = Log(path)
-        plant(log, [self._call.history, *self._script.children_in(self._call, log.holder.id)])
-        return log
+    def _histories(self, holder: str) -> list[list[e.Record]]:
+        return [self._call.history, *self._script.children_in(self._call, holder)]
 
     def _new_id(self) -> str:
         """Every new task passes here, however it is started, and none found by its key does."""
@@ -142,39 +140,44 @@ class _Rerun:
             self._error = sole_cause(error.cause if isinstance(error, Crash) else error)
             raise
 
-    async def _follow(self, engine: Engine) -> Run:
+    async def _follow(self, parts: OpenBoard) -> Run:
         """Watch the handler until it ends, or waits for something that the record cannot give."""
         call, trail, stop = self._call, self._trail, self._call.stop
         progress, since = None, time.monotonic()
         while True:
-            state = await engine.read(self._task, ...)
+            state = await parts.tasks.read(self._task, ...)
             ended = state.attempt >= call.attempt and (
                 state.phase not in HANDLED or state.attempt > call.attempt
             )
             if ended or self._at_child:
                 return self._run(self._at_child or state, ended)
             waits = self._waits()
-            if progress != (latest := (state.seq, len(trail.visits), trail.running, waits)):
+            if progress != (latest := (state.seq, len(trail.visits), self._running, waits)):
                 progress, since = latest, time.monotonic()
             silence = time.monotonic() - since
             if stop is not None and self._is_due(stop, waits, silence):
                 cancel = isinstance(stop.event, e.CancelRequested)
-                await engine.router.send(self._task, c.Cancel() if cancel else c.Expire(), stop.by)
+                command = c.Cancel() if cancel else c.Expire()
+                await parts.router.send(Order(self._task, command, stop.by))
                 stop = None
             elif waits and state.stop_by is None and silence > self._patience():
                 return self._run(state, ended=False)
             await anyio.sleep(LOOK_EVERY)
+
+    @property
+    def _running(self) -> int:
+        return 0 if self._attempt is None else self._attempt.stepping
 
     def _waits(self) -> bool:
         """Whether the handler waits for the board, and no step of it is at work meanwhile."""
         attempt = self._attempt
         if attempt is None or not attempt.parked:
             return False
-        return self._trail.running <= len(attempt.watches)  # a step may wait for a child
+        return not attempt.working
 
     def _is_due(self, stop: e.Record, waits: bool, silence: float) -> bool:
         """Whether the handler has come to where the recorded cancel or timeout reached it."""
-        if self._attempt is None or (self._trail.running and not waits):
+        if self._attempt is None or (self._running and not waits):
             return False
         if any(mark.seq < stop.seq for mark in self._trail.missed()):
             return silence > LONGEST_OWN_TIMEOUT  # it may be that nothing else will end it

@@ -13,7 +13,7 @@ _LIBRARIES = [sysconfig.get_path(name) for name in ("stdlib", "purelib", "platli
 
 _GROUP_MARGIN = re.compile(r"^ +[|+][ -]?", re.MULTILINE)
 _FRAME = re.compile(r'^  File ".*", line \d+.*\n(?: .*\n)*', re.MULTILINE)
-_STEP_FRAME = re.compile(r'_core[/\\](?:context|blocking)\.py", line \d+, in step$', re.MULTILINE)
+_STEP_FRAME = re.compile(r'handler[/\\](?:context|blocking)\.py", line \d+, in step$', re.MULTILINE)
 # The module of a class depends on how the program was started, and an address on luck.
 _INCIDENTAL = re.compile(r"^[\w.<>]+\.(?=\w+(?::|$))|0x[0-9a-fA-F]{6,}")
 

@@ -1,16 +1,17 @@
 """The real task context, noting each step, question and sleep that the handler comes to."""
 
-import contextlib
 import contextvars
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable
 from typing import Any
 
 import attrs
 
-from ..._core.attempt import Attempt
+from callboard_statemachine.events import Json
+
 from ..._core.config import Duration, seconds
-from ..._core.context import PendingInput, TaskContext
-from ..._core.steps import Step
+from ..._core.execution.attempt import Attempt
+from ..._core.handler.context import TaskContext
+from ..._core.handler.questions import PendingInput
 from .script import Call, Kind, Mark, Place
 
 
@@ -36,7 +37,6 @@ class Trail:
     run_steps: bool
     on_visit: Callable[[Visit], None]
     visits: dict[Place, Visit] = attrs.Factory(dict)
-    running: int = 0  # steps that are really being run
     closed: bool = False  # the handler is being unwound, and what it does now says nothing
 
     def missed(self) -> list[Mark]:
@@ -46,23 +46,6 @@ class Trail:
 
     def unrecorded(self) -> list[Visit]:
         return [visit for visit in self.visits.values() if visit.mark is None]
-
-
-class _CountedStep(Step):
-    def __init__(
-        self, attempt: Attempt, name: str, fn: Callable[..., Any], once: bool, trail: Trail
-    ) -> None:
-        super().__init__(attempt, name, fn, once)
-        self._trail = trail
-
-    @contextlib.contextmanager
-    def running(self) -> Iterator[None]:
-        self._trail.running += 1
-        try:
-            with super().running():
-                yield
-        finally:
-            self._trail.running -= 1
 
 
 class TrailedContext(TaskContext):
@@ -80,32 +63,32 @@ class TrailedContext(TaskContext):
             if key in trail.call.answered or ("question", key) in trail.visits
         }
 
-    async def park_input(self, requests: Mapping[str, Any], **options: Any) -> PendingInput:
-        for key in requests if isinstance(requests, Mapping) else ():
+    def _pending(self, requests: dict[str, Json], *options: Any) -> PendingInput:
+        for key in requests:
             self._visit("question", key)
-        return await super().park_input(requests, **options)
+        return super()._pending(requests, *options)
 
     async def sleep(self, name: str, duration: Duration) -> None:
         self._visit("sleep", name)
         # A recorded sleep has its deadline already, and a new one is not worth waiting for.
         await super().sleep(name, min(seconds(duration), 0))
 
-    async def _new_step(self, name: str, fn: Callable[..., Any], once: bool) -> Step:
-        await super()._new_step(name, fn, once)
-        attempt = self._attempt
-        in_doubt = once and name in attempt.state.steps  # it raises, and does not run
-        held = not (attempt.state.steps.get(name) is not None or in_doubt or self._trail.run_steps)
+    async def _step(self, name: str, fn: Callable[..., Any], *options: Any) -> Any:
+        state = self._attempt.state
+        in_doubt = options[1][0] and name in state.steps  # it raises, and does not run
+        on_record = f"step:{name}" in state.ended or f"step:{name}" in state.cut_short
+        held = not (on_record or in_doubt or self._trail.run_steps)
         self._visit("step", name, held)
         if held:
-            await attempt.park(attempt.raise_stop())
-        return _CountedStep(attempt, name, fn, once, self._trail)
+            await self._attempt.park(self._attempt.raise_stop())
+        return await super()._step(name, fn, *options)
 
     def _visit(self, kind: Kind, name: str, held: bool = False) -> None:
         trail = self._trail
         if trail.closed or (kind, name) in trail.visits:
             return
         after = _previous.get()
-        if self._attempt.actor.handler.threaded:  # each of its calls gets a context of its own
+        if self._attempt.threaded:  # each of its calls gets a context of its own
             after = next(reversed(trail.visits.values()), None)
         visit = Visit(kind, name, trail.call.known.get((kind, name)), after, held)
         trail.visits[kind, name] = visit

@@ -9,7 +9,7 @@ from callboard_statemachine import events as e
 from callboard_statemachine.state import Phase, State
 
 from ..._core.errors import TaskCancelled, TaskFailed, UnknownTask
-from ..._core.outcomes import GENERIC
+from ..._core.execution.outcomes import GENERIC
 from ..._core.values import from_json
 from ..timeline import duration, preview, question_text, result_text
 from .script import Call, Mark

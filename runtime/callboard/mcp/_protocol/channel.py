@@ -18,12 +18,13 @@ from pydantic import RootModel
 from callboard_statemachine.events import StatusSet
 
 from ..._core.errors import InvalidInput, TaskFailed, failure
+from ..._core.protocol import context_of
 from ..._core.values import Refused, Unaskable, refusal_in, storable
 from .callers import Request
 from .wire import JsonObject, Origin, is_modern, related_to, with_meta
 
 if TYPE_CHECKING:
-    from ..._core.attempt import Attempt
+    from ..._core.protocol import Attempt
 
 _AnyRequest = types.Request[JsonObject | None, str]
 _AnyNotification = types.Notification[JsonObject | None, str]
@@ -108,12 +109,9 @@ class Channel:
             return await self._ask_before_the_task(question)
         if method == "ping":
             return {}
-        task, key = self.attempt.context, self.attempt.context._next_key()
         try:
-            responses = await task.require_input(
-                {key: question},
-                message=question["params"].get("message"),
-                timeout=(opts or {}).get("timeout"),
+            _, reply = await context_of(self.attempt)._ask_one(
+                question, None, question["params"].get("message"), (opts or {}).get("timeout")
             )
         except Unaskable as error:
             raise _CannotAsk(method, str(error)) from None
@@ -122,7 +120,7 @@ class Channel:
         except TimeoutError:
             message = f"Request {method!r} timed out"
             raise RequestTimeoutError(types.REQUEST_TIMEOUT, message) from None
-        response: JsonObject = responses[key]
+        response: JsonObject = reply
         return response
 
     async def _ask_before_the_task(self, question: JsonObject) -> JsonObject:
@@ -168,9 +166,9 @@ class Channel:
     ) -> None:
         if self.attempt is not None:
             amount = f"{progress:.12g}" if total is None else f"{progress:.12g}/{total:.12g}"
-            text = storable(message or amount)[: self.attempt.engine.limits.message_length]
+            text = storable(message or amount)[: self.attempt.limits.message_length]
             said = StatusSet(text, _finite(progress), _finite(total))
-            await self.attempt.progress.say(self.attempt, said)
+            await context_of(self.attempt)._say(said)
         elif self._request is not None:
             await self._request.session.report_progress(progress, total, message)
 

@@ -9,11 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 from mcp import MCPError
 
-from callboard_statemachine.events import Json
-
 from ..._core.config import Limits, TaskConfig
 from ..._core.errors import InvalidInput, TaskCancelled, TaskFailed
-from ..._core.values import from_json, to_json
+from ..._core.values import Stored, from_json, to_json
 from .callers import Request
 
 if TYPE_CHECKING:
@@ -53,12 +51,12 @@ class Component(abc.ABC):
         """Whether the application has put layers around it, which `resume` goes without."""
         return False
 
-    def check(self, arguments: Mapping[str, Any], limits: Limits) -> tuple[Json, dict[str, Any]]:
+    def check(self, arguments: Mapping[str, Any], limits: Limits) -> tuple[Stored, dict[str, Any]]:
         """For a task that is started on the board: its arguments as stored, and as checked."""
         if not isinstance(arguments, Mapping):
             raise InvalidInput("Arguments are a mapping from parameter name to value.")
         stored = to_json(arguments, f"The input of {self.name!r}", limits)
-        return stored, from_json(stored)
+        return Stored(stored), from_json(stored)
 
     def inner_request(self, run: Run, request: Request) -> Request:
         """The request as the server's middleware and the function get it."""

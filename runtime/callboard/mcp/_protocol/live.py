@@ -12,7 +12,7 @@ from callboard_statemachine.state import Phase, State
 from callboard_storage.errors import CallboardError
 
 from ..._core.errors import BoardClosed, TaskCancelled
-from ..._core.outcomes import InputRequired, Round
+from ..._core.protocol import InputRequired, Round
 from .callers import Request
 from .components import Component
 from .runs import Attempt, Call, Chain, Run, current_run

@@ -8,9 +8,7 @@ from mcp.types import InputRequiredResult
 
 from callboard_statemachine.events import NULL
 
-from ..._core import telemetry
-from ..._core.handlers import Handler
-from ..._core.outcomes import InputRequired, Result, Round
+from ..._core.protocol import Handler, InputRequired, Result, Round, log
 from ..._core.values import from_json
 from .channel import unanswered_resolver
 from .components import Component
@@ -63,7 +61,7 @@ class ResumedRun(Run):
         auth_context_var.set(None)  # the board may have been opened by some caller's connection
         state = self._attempt.state
         if state.spec.origin != NULL and self.component.has_middleware:
-            telemetry.log(logging.WARNING, state, "runs with no middleware or interceptors.")
+            log(logging.WARNING, state, "runs with no middleware or interceptors.")
         await self._run_chain(lambda: self.component.resume(self, from_json(state.spec.arguments)))
         if self._round is not None:
             return self._round

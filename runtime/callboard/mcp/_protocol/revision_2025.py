@@ -8,7 +8,7 @@ from callboard_storage.errors import CallboardError
 
 from ..._core.config import DAY, TaskConfig
 from ..._core.errors import UnknownTask
-from ..._core.telemetry import logger
+from ..._core.protocol import logger
 from . import wire
 from .callers import Request, can_be_told_apart, owner_of
 from .channel import notify_client

@@ -16,10 +16,9 @@ from pydantic import ValidationError
 from callboard_statemachine.events import NULL
 from callboard_statemachine.state import State
 
-from ..._core import attempt as attempts
-from ..._core.attempt import Attempt as Attempt
-from ..._core.errors import TaskCancelled, TaskFailed
-from ..._core.outcomes import Crash, Result, Round, sole_cause
+from ..._core.errors import Crash, TaskCancelled, TaskFailed, sole_cause
+from ..._core.protocol import Attempt as Attempt
+from ..._core.protocol import Result, Round, current, running_on
 from ..._core.values import from_json, spellings
 from . import wire
 from .callers import Request
@@ -36,8 +35,8 @@ current_run: contextvars.ContextVar[Run | None] = contextvars.ContextVar("run", 
 
 def calling_attempt() -> Attempt | None:
     """The attempt that this code is part of, on any board. What outlasts one is part of none."""
-    attempt = attempts.current.get()
-    return None if attempt is None else attempts.running_on(attempt.engine)
+    attempt = current.get()
+    return None if attempt is None else running_on(attempt.services.router)
 
 
 @attrs.frozen
@@ -115,11 +114,11 @@ class Run(abc.ABC):
         """Call the function as this attempt. Questions that it returns come back as a `Round`."""
         self.channel.attempt = attempt
         inputs = call.inputs if attempt.state.memo == NULL else _next_round(attempt.state)
-        token = attempts.current.set(attempt)
+        token = current.set(attempt)
         try:
             value = await call.attempt(attempt, inputs)
         finally:
-            attempts.current.reset(token)
+            current.reset(token)
         if isinstance(value, InputRequiredResult):
             return _round(attempt.state, value.input_requests or {}, value.request_state)
         return value

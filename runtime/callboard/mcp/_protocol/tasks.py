@@ -15,22 +15,19 @@ import msgspec
 from mcp import MCPError
 from mcp.types import INTERNAL_ERROR, INVALID_PARAMS
 
-from callboard_statemachine.commands import Answer, Cancel
 from callboard_statemachine.events import NULL
 from callboard_statemachine.state import State
 from callboard_statemachine.table import Decision
 from callboard_storage.errors import CallboardError, LogError
+from callboard_storage.store import Selection
 
-from ..._core import requests
-from ..._core.board import Board, add_handler, engine_of, setup_of
+from ..._core import tasks as core
+from ..._core.board import Board, add_handler, setup_of, tasks_of
 from ..._core.config import Limits, poll_interval
-from ..._core.engine import Engine
 from ..._core.errors import BoardClosed, InvalidInput, LimitExceeded, TaskFailed, UnknownTask
-from ..._core.handlers import Body, Handler
-from ..._core.hosts import Host, Job
-from ..._core.telemetry import logger
-from ..._core.values import to_json
-from ..._core.watching import Watch as Watch
+from ..._core.protocol import Body, Handler, Host, Job, logger
+from ..._core.tasks import Watch as Watch
+from ..._core.values import secrets_in, to_json
 from .callers import Request, owner_of
 from .wire import JsonObject, Origin
 
@@ -78,31 +75,31 @@ class Tasks:
     # The open board
 
     @property
-    def _engine(self) -> Engine:
-        return engine_of(self.board)
+    def _open(self) -> core.Tasks:
+        return tasks_of(self.board)
 
     @property
     def host(self) -> Host:
-        return self._engine.host
+        return self._open.host
 
     @property
     def secret(self) -> bytes:
-        return self._engine.log.secret
+        return self._open.secret
 
     @property
     def has_spare_subscriptions(self) -> bool:
         """Optional pushes must leave subscriptions for the requests that wait."""
-        return self._engine.subscriptions < self.limits.subscriptions // 2
+        return self._open.subscriptions < self.limits.subscriptions // 2
 
     def spawn(self, job: Callable[[], Awaitable[None]]) -> Job:
         return self.host.spawn(job, contextvars.copy_context())
 
     def begin_shutdown(self, *, hurry: bool = False) -> None:
-        self._engine.begin_shutdown(hurry=hurry)
+        self._open.shutdown.begin(hurry=hurry)
 
     def drained(self) -> Awaitable[None]:
         """Wait until a shutdown has stopped the handlers."""
-        return self._engine.drained.wait()
+        return self._open.shutdown.drained.wait()
 
     def sign(self, purpose: str, task: str) -> str:
         """A task's id with a signature, which holds in every process and after a restart."""
@@ -118,16 +115,16 @@ class Tasks:
     @contextlib.contextmanager
     def errors(self) -> Iterator[None]:
         try:
-            with requests.error_policy(self._engine):
+            with self._open:
                 yield
         except CallboardError as error:
             raise as_mcp_error(error) from error
 
     def poll(self, state: State) -> float:
-        engine = self._engine
-        handler = engine.handlers.get(state.spec.name)
+        tasks = self._open
+        handler = tasks.handlers.get(state.spec.name)
         config = None if handler is None else handler.config
-        return poll_interval(config, engine.now() - state.created_at)
+        return poll_interval(config, tasks.now() - state.created_at)
 
     # Starting
 
@@ -139,36 +136,37 @@ class Tasks:
         origin: Origin,
         **options: Any,
     ) -> State:
-        """Commit a task. `options` are the other fields of `requests.Start`."""
-        engine = self._engine
-        handler = engine.handlers[name]
+        """Commit a task. `options` are the other fields of `core.Start`."""
+        tasks = self._open
+        handler = tasks.handlers[name]
         if origin.result is not None:  # the function will not be called, so nothing is prepared
             handler = attrs.evolve(handler, config=attrs.evolve(handler.config, prepare=None))
-        with requests.error_policy(engine):
-            start = requests.Start(
+        with tasks:
+            stored = to_json(arguments, "The input", self.limits)
+            start = core.Start(
                 handler=handler,
-                arguments=to_json(arguments, "The input", self.limits),
+                arguments=stored,
+                types=secrets_in(checked, stored),
                 checked=checked,
                 origin=to_json(msgspec.to_builtins(origin), "The request", self.limits),
                 **options,
             )
-            return await requests.start(engine, start)
+            return await tasks.start(start)
 
     def will_run(self, task: str, body: Body) -> bool:
         """False if a key found an earlier task, or if another process will run it."""
-        actor = self._engine.actors.get(task)
-        return actor is not None and actor.launch is not None and actor.launch.body == body
+        return self._open.will_run(task, body)
 
     def give_up(self, task: str) -> None:
         """Cancel a task whose caller has gone, without waiting. A shutdown gives up nothing."""
         with contextlib.suppress(BoardClosed):
-            if self._engine.shutdown is None and not self.input_closed:
-                self._engine.router.submit(task, Cancel(), "client")
+            if not self._open.shutdown.begun and not self.input_closed:
+                self._open.give_up(task)
 
     # As the owner of a request
 
     async def read(self, request: Request, task: str) -> State:
-        state = await self._engine.read(task, owner_of(request))
+        state = await self._open.read(task, owner_of(request))
         if not _is_visible(state):
             raise UnknownTask
         return state
@@ -178,50 +176,37 @@ class Tasks:
 
         To reply `working` now would only cost the client another poll.
         """
-        engine, state = self._engine, await self.read(request, task)
-        actor = engine.actors.get(task)
-        if not (state.live and actor and actor.attempt and actor.attempt.outcome):
-            return state
-        newest, changed = [state], engine.host.waiter()
-
-        def observer(state: State) -> None:
-            newest[0] = state
-            changed.set()
-
-        engine.router.observe(state, observer)
-        try:
-            with anyio.move_on_after(OUTCOME_PATIENCE):
-                await changed.wait()
-        finally:
-            engine.router.forget(task, observer)
-        return newest[0]
+        tasks, state = self._open, await self.read(request, task)
+        if state.live and tasks.ends_soon(task):
+            with contextlib.suppress(LimitExceeded), tasks.watch([state]) as watch:
+                with anyio.move_on_after(OUTCOME_PATIENCE):
+                    state = await watch.next()
+                    state = await watch.next() if tasks.ends_soon(task) else state
+        return state
 
     async def page(self, request: Request, after: str | None, limit: int) -> list[State]:
-        owner = owner_of(request)
-        return await requests.page(self._engine, owner, None, None, after, limit, _is_visible)
+        return await self._open.page(Selection(owner_of(request)), after, limit, _is_visible)
 
     async def answer(self, request: Request, task: str, responses: Mapping[str, Any]) -> None:
-        self._find(request, task)
-        await requests.answer(self._engine, task, responses, owner_of(request))
+        await self._find(request, task)
+        await self._open.answer(task, responses, owner_of(request))
 
     async def refuse(self, request: Request, task: str, key: str, refusal: JsonObject) -> None:
         """Close a question with the client's error reply, which is raised in the handler."""
-        self._find(request, task)
-        encoded = to_json(refusal, f"The reply to {key!r}", self.limits)
-        await self._engine.router.send(task, Answer({key: encoded}), "client")
+        await self._open.refuse(await self._find(request, task), key, refusal)
 
     async def cancel(self, request: Request, task: str, grace: float | None = None) -> Decision:
-        self._find(request, task)
-        return await requests.cancel(self._engine, task, grace, owner_of(request))
+        await self._find(request, task)
+        return await self._open.cancel(task, grace, owner_of(request))
 
-    def _find(self, request: Request, task: str) -> None:
+    async def _find(self, request: Request, task: str) -> State:
         """With no takeover, which could start the handler of a task about to be cancelled."""
-        if not _is_visible(self._engine.find(task, owner_of(request))):
+        if not _is_visible(state := await self._open.find(task, owner_of(request))):
             raise UnknownTask
+        return state
 
     @contextlib.asynccontextmanager
     async def watch(self, tasks: Iterable[str]) -> AsyncIterator[Watch]:
         """Follow tasks that the caller has been allowed to read."""
-        engine = self._engine
-        with Watch(engine, [engine.router.read(task) for task in tasks]) as watch:
+        with self._open.watch(await self._open.newest(tasks)) as watch:
             yield watch

@@ -6,17 +6,16 @@ outlive its connection. So each entry runs in a job of its own, which can stay b
 
 import contextlib
 import contextvars
+import functools
 from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager
 from typing import Any
 
 import anyio
 
-from ..._core import signals
-from ..._core.board import Board, engine_of, users_of
-from ..._core.engine import Engine
-from ..._core.hosts import Host, current_host
-from ..._core.telemetry import logger
+from ..._core.board import Board, tasks_of, users_of
+from ..._core.protocol import Host, current_host, go_first, logger
+from ..._core.tasks import Tasks
 from .._protocol.callers import Request
 
 Lifespan = Callable[[], AbstractAsyncContextManager[Any]]
@@ -77,7 +76,7 @@ class Lifespans:
     @contextlib.asynccontextmanager
     async def enter(self) -> AsyncIterator[Any]:
         """What the SDK enters: the application's lifespan, and within it the board."""
-        signals.go_first()  # the board may have been opened before uvicorn took the signals
+        go_first()  # the board may have been opened before uvicorn took the signals
         if self._lifespan is None:
             async with self._board:
                 yield {}
@@ -107,22 +106,22 @@ class Lifespans:
     @contextlib.asynccontextmanager
     async def _board_open(self, *, drain: bool) -> AsyncIterator[None]:
         async with self._board:
-            engine = self._end_with(engine_of(self._board))
+            tasks = self._end_with(tasks_of(self._board))
             try:
                 yield
             finally:
                 # A lifespan that holds the board open itself would otherwise wait for its tasks.
                 if drain and users_of(self._board) == 2:
-                    engine.begin_shutdown()
-                    await engine.host.outwait(engine.drained)
+                    tasks.shutdown.begin()
+                    await tasks.host.outwait(tasks.shutdown.drained)
 
     def _open(self) -> list[_Life]:
         return [life for life in self._lives if not life.finish.is_set()]
 
-    def _end_with(self, engine: Engine) -> Engine:
-        if self._end_all not in engine.after_close:
-            engine.after_close.append(self._end_all)
-        return engine
+    def _end_with(self, tasks: Tasks) -> Tasks:
+        if self._end_all not in tasks.shutdown.after_close:
+            tasks.shutdown.after_close.append(self._end_all)
+        return tasks
 
     async def _end_all(self) -> None:
         for life in self._open():
@@ -140,9 +139,9 @@ class Lifespans:
         """For a task with no request: the newest entry's state, entering one if there is none."""
         if self._lifespan is None:
             return {}, _nothing
-        engine = self._end_with(engine_of(self._board))
+        tasks = self._end_with(tasks_of(self._board))
         if not self._open():
-            engine.context.copy().run(_Life, self._lifespan, engine.host, self._lives)
+            tasks.apart(functools.partial(_Life, self._lifespan, tasks.host, self._lives))
         life = self._open()[-1]
         await life.ready.wait()
         if life.error is not None:

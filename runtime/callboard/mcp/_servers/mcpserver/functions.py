@@ -35,14 +35,10 @@ from mcp.types import (
 )
 from pydantic import TypeAdapter, ValidationError
 
-from callboard_statemachine.events import Json
-
 from ...._core.config import Limits, TaskConfig
-from ...._core.context import TaskContext
-from ...._core.errors import InvalidInput
-from ...._core.handlers import misfit
-from ...._core.outcomes import InputRequired, Result
-from ...._core.values import from_json, is_async, mentions, to_json
+from ...._core.errors import InvalidInput, misfit
+from ...._core.protocol import InputRequired, Result, TaskContext, context_of
+from ...._core.values import Stored, from_json, is_async, mentions, secrets_in, to_json
 from ..._protocol.components import PROMPT, RESOURCE, TOOL, Component
 from ..._protocol.runs import Attempt, Call, Inputs, Run, calling_attempt
 from ..._protocol.wire import JsonObject
@@ -132,7 +128,7 @@ class Function(Component):
         async def once(attempt: Attempt, inputs: Inputs) -> Any:
             nonlocal used
             given = arguments | (self._as_sent(attempt) if used else {})
-            given |= dict.fromkeys(self.task_parameters, attempt.context)
+            given |= dict.fromkeys(self.task_parameters, context_of(attempt))
             used = True
             if context is not None and inputs is not first:
                 later = self.server._context(context.request_context, inputs)
@@ -203,7 +199,7 @@ class Function(Component):
             attempt = calling_attempt()
             if attempt is None:
                 raise InvalidInput(f"{self.name!r} takes a TaskContext, so it runs only in a task.")
-            arguments |= dict.fromkeys(self.task_parameters, attempt.context)
+            arguments |= dict.fromkeys(self.task_parameters, context_of(attempt))
         if self.threaded:
             value = await anyio.to_thread.run_sync(functools.partial(self.fn, **arguments))
         else:
@@ -254,16 +250,17 @@ class Function(Component):
             raise InvalidInput("Arguments are a mapping from parameter name to value.")
         return copy.deepcopy(self._defaults) | dict(arguments)
 
-    def check(self, arguments: Mapping[str, Any], limits: Limits) -> tuple[Json, dict[str, Any]]:
+    def check(self, arguments: Mapping[str, Any], limits: Limits) -> tuple[Stored, dict[str, Any]]:
         """For a task that is started on the board, where the SDK has not checked its arguments."""
         complete = self.with_defaults(arguments)
         stored = to_json(complete, f"The input of {self.name!r}", limits)
         if self.tool is None:
-            return stored, complete
+            return Stored(stored), complete
         try:
-            return stored, self.tool.fn_metadata.validate_arguments(complete)
+            checked = self.tool.fn_metadata.validate_arguments(complete)
         except ValidationError as error:
             raise InvalidInput(f"The arguments of {self.name!r} are wrong: {error}") from None
+        return Stored(stored, secrets_in(checked, stored)), checked
 
 
 def _resource_contents(uri: str, item: Any) -> JsonObject:

@@ -46,8 +46,7 @@ from starlette.applications import Starlette
 from ...._core.board import Board
 from ...._core.config import Duration, TaskConfig, optional_seconds
 from ...._core.errors import InvalidInput
-from ...._core.snapshots import Task, task_of
-from ...._core.telemetry import logger
+from ...._core.protocol import Task, logger, task_of
 from ..._protocol.callers import Request
 from ..._protocol.components import PROMPT, RESOURCE, TOOL
 from ..._protocol.methods import bindings

@@ -16,8 +16,7 @@ from types import FrameType
 import anyio
 
 from ...._core.errors import BoardClosed
-from ...._core.hosts import current_host
-from ...._core.signals import die_of
+from ...._core.protocol import current_host, die_of
 from ..._protocol.tasks import Tasks
 
 LAST_REPLIES = 0.05  # for the calls that a shutdown has ended to write their replies

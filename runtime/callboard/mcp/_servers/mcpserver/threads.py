@@ -23,7 +23,7 @@ import trio
 from ...._core.errors import ShuttingDown, TaskCancelled
 
 if TYPE_CHECKING:
-    from ...._core.attempt import Attempt
+    from ...._core.protocol import Attempt
 
 T = TypeVar("T")
 
@@ -122,7 +122,7 @@ class _Call(Generic[T]):
         self._scope, _worker.loop = scope, self._loop
         try:
             if self._attempt.interrupted:
-                self._attempt.engine.host.call_from_thread(self._interrupt)
+                self._attempt.host.call_from_thread(self._interrupt)
             self._outcome.set_result(self._fn())
         except BaseException as error:
             self._outcome.set_exception(error)
@@ -133,7 +133,7 @@ class _Call(Generic[T]):
 
 async def in_worker(attempt: Attempt, fn: Callable[[], T]) -> T:
     """Like `attempt.in_thread`. To anyio, an interrupted attempt is a cancelled caller."""
-    host, call = attempt.engine.host, _Call(attempt, fn)
+    host, call = attempt.host, _Call(attempt, fn)
     watching = host.spawn(call.pass_on_interruption, contextvars.Context())
     try:
         return await attempt.in_thread(call.wait)

@@ -17,32 +17,42 @@ from typing import Any, Self
 
 import trio
 
-from .hosts import AsyncFn, Host, Job, Waiter
+from callboard_storage.store import Waiter
+
+from .hosts import AsyncFn, Host, Job, TrioHost, Wakeup
 
 _thread = threading.local()  # a thread holds one guest run, however many boards are open
 
 
 class _Waiter:
-    """Like `asyncio.Event`, at a fraction of its size."""
+    """Like `asyncio.Event`, at a fraction of its size, and trio's tasks can wait for it too."""
 
-    __slots__ = ("_futures",)
+    __slots__ = ("_futures", "_host")
 
-    def __init__(self) -> None:
-        self._futures: list[asyncio.Future[None]] | None = []
+    def __init__(self, host: Host) -> None:
+        self._host = host
+        self._futures: list[asyncio.Future[None] | Wakeup] | None = []
 
     def set(self) -> None:
         futures, self._futures = self._futures, None
         for future in futures or ():
-            if not future.done():
+            if isinstance(future, Wakeup):
+                future.set()
+            elif not future.done():
                 future.set_result(None)
 
     def is_set(self) -> bool:
         return self._futures is None
 
     async def wait(self) -> None:
-        if self._futures is not None:
-            self._futures.append(asyncio.get_running_loop().create_future())
-            await self._futures[-1]
+        if self._futures is None:
+            return
+        if trio.lowlevel.in_trio_task():
+            self._futures.append(wakeup := Wakeup(self._host))
+            await wakeup.wait()
+        else:
+            self._futures.append(future := asyncio.get_running_loop().create_future())
+            await future
 
 
 class _Job:
@@ -72,6 +82,7 @@ class AsyncioHost(Host):
     Cancelled = asyncio.CancelledError
 
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
+        super().__init__()
         self._loop = loop
         self._jobs: set[asyncio.Task[None]] = set()  # the loop holds its tasks only weakly
         self._users = 0
@@ -115,7 +126,7 @@ class AsyncioHost(Host):
             done_callback=self._guest_ended,
             host_uses_signal_set_wakeup_fd=True,
         )
-        self._ended = _Waiter()
+        self._ended = _Waiter(self)
         if signal.getsignal(signal.SIGINT) is not on_interrupt:
             signal.signal(signal.SIGINT, on_interrupt)  # Ctrl-C stays the host's business
 
@@ -156,7 +167,7 @@ class AsyncioHost(Host):
             self._loop.call_soon(tick, context=self._context)
 
     def waiter(self) -> Waiter:
-        return _Waiter()
+        return _Waiter(self)
 
     def spawn(self, fn: AsyncFn, context: contextvars.Context) -> Job:
         job = _Job(self._loop, fn, context)
@@ -171,6 +182,8 @@ class AsyncioHost(Host):
         return False
 
     async def outwait(self, waiter: Waiter) -> None:
+        if trio.lowlevel.in_trio_task():  # where nothing is ever cancelled
+            return await waiter.wait()
         # anyio cancels a task again on every turn of the loop, unless it is shielded its way.
         anyio = sys.modules.get("anyio")
         cancelled = False
@@ -183,10 +196,55 @@ class AsyncioHost(Host):
         if cancelled and (task := asyncio.current_task()):
             task.uncancel()
             task.cancel()  # raised at the next wait, as in trio
+        return None
 
     async def checkpoint(self) -> None:
-        await asyncio.sleep(0)
+        await (trio.lowlevel.checkpoint() if trio.lowlevel.in_trio_task() else asyncio.sleep(0))
+
+    async def sleep(self, duration: float) -> None:
+        await (trio.sleep if trio.lowlevel.in_trio_task() else asyncio.sleep)(duration)
+
+    async def readable(self, fd: int, timeout: float) -> bool:
+        return await self._ready(fd, timeout, self._loop.add_reader, self._loop.remove_reader)
+
+    async def writable(self, fd: int, timeout: float) -> bool:
+        return await self._ready(fd, timeout, self._loop.add_writer, self._loop.remove_writer)
+
+    async def _ready(
+        self, fd: int, timeout: float, add: Callable[..., None], remove: Callable[[int], bool]
+    ) -> bool:
+        ready, over = [], self.waiter()
+
+        def notice() -> None:
+            ready.append(True)
+            over.set()
+
+        add(fd, notice)
+        timer = self._loop.call_later(timeout, over.set)
+        try:
+            await over.wait()
+        finally:
+            timer.cancel()
+            remove(fd)
+        return bool(ready)
+
+    def current_task(self) -> object:
+        return asyncio.current_task()
+
+    def this_turn(self) -> Callable[[], bool]:
+        turn = [True]
+        self._loop.call_soon(turn.clear, context=self._context)
+        return lambda: bool(turn)
+
+    def raise_if_cancelling(self) -> None:
+        if self.is_cancelling():
+            raise asyncio.CancelledError
 
     def is_cancelling(self) -> bool:
         task = asyncio.current_task()
         return task is not None and task.cancelling() > 0
+
+
+def current_host() -> Host:
+    """The host for the loop that is running this code."""
+    return TrioHost() if trio.lowlevel.in_trio_task() else AsyncioHost.of_running_loop()

@@ -7,7 +7,6 @@ or asyncio. Both share one thread, so nothing here needs a lock.
 import abc
 import contextlib
 import contextvars
-import functools
 import math
 import sys
 import threading
@@ -16,7 +15,9 @@ from typing import Any, Protocol, TypeAlias, TypeVar
 
 import trio
 
-from .errors import LeftBehind
+from callboard_storage.store import Waiter
+
+from ..errors import LeftBehind
 
 T = TypeVar("T")
 
@@ -25,49 +26,39 @@ AsyncFn: TypeAlias = Callable[[], Awaitable[None]]
 LEND = 0.0003  # how long the loop may block so that the committing thread gets the GIL
 
 
-class Waiter(Protocol):
-    """A one-time event that code on the host can wait for."""
-
-    def set(self) -> None: ...
-
-    def is_set(self) -> bool: ...
-
-    async def wait(self) -> None: ...
-
-
 class Job(Protocol):
     """A task on the host, cancelled in the host's own way."""
 
     def cancel(self) -> object: ...
 
 
-class Bell:
-    """Wakes one trio task, from trio or from the host. A ring before the wait is kept."""
+class Wakeup:
+    """Wakes one trio task, from trio or from the host. One that comes before the wait is kept."""
 
-    __slots__ = ("_host", "_rung", "_task")
+    __slots__ = ("_host", "_set", "_task")
 
     def __init__(self, host: "Host") -> None:
         self._host = host
-        self._rung = False
+        self._set = False
         self._task: trio.lowlevel.Task | None = None
 
-    def ring(self, *_: object) -> None:
-        self._rung = True
+    def set(self, *_: object) -> None:
+        self._set = True
         if self._task is not None:
             task, self._task = self._task, None
             trio.lowlevel.reschedule(task)
             self._host.nudge()
 
     async def wait(self, deadline: float = math.inf) -> None:
-        """Return when it has rung since the last wait, or at `deadline` on trio's clock."""
-        if not self._rung:
+        """Return once it has been set since the last wait, or at `deadline` on trio's clock."""
+        if not self._set:
             self._task = trio.lowlevel.current_task()
             if deadline == math.inf:  # a cancel scope would cost more than the wait
                 await trio.lowlevel.wait_task_rescheduled(self._abort)
             else:
                 with trio.CancelScope(deadline=deadline):
                     await trio.lowlevel.wait_task_rescheduled(self._abort)
-        self._rung = False
+        self._set = False
 
     def _abort(self, _: object) -> trio.lowlevel.Abort:
         self._task = None
@@ -75,9 +66,13 @@ class Bell:
 
 
 class Host(abc.ABC):
-    """What Callboard needs from an event loop."""
+    """What Callboard needs from an event loop. Its waits work on trio and on the host alike."""
 
     Cancelled: type[BaseException]
+
+    def __init__(self) -> None:
+        self.thread = threading.get_ident()
+        self._threads: set[Waiter] = set()
 
     async def open(self) -> None:  # noqa: B027
         """Make sure that trio runs, until the matching `close`."""
@@ -86,10 +81,6 @@ class Host(abc.ABC):
         """Stop waiting for threads: a loop cannot end while one of its tasks waits, shielded."""
         for done in self._threads:
             done.set()
-
-    @functools.cached_property
-    def _threads(self) -> set[Waiter]:
-        return set()
 
     def nudge(self) -> None:  # noqa: B027
         """Note that a trio task has become runnable."""
@@ -117,13 +108,35 @@ class Host(abc.ABC):
     def is_cancelling(self) -> bool:
         """Whether the running job has been cancelled, rather than something that it awaited."""
 
+    def raise_if_cancelling(self) -> None:  # noqa: B027
+        """Raise again a cancellation that was caught, on a loop that raises each only once."""
+
+    def current_task(self) -> object:
+        return trio.lowlevel.current_task()
+
+    def this_turn(self) -> Callable[[], bool]:
+        """A test of whether a task that runs later is sure to do so in every run."""
+        return lambda: False  # trio shuffles its tasks
+
+    def monotonic(self) -> float:
+        return trio.current_time()
+
+    async def sleep(self, duration: float) -> None:
+        await trio.sleep(duration)
+
+    async def readable(self, fd: int, timeout: float) -> bool:
+        return await _within(timeout, trio.lowlevel.wait_readable, fd)
+
+    async def writable(self, fd: int, timeout: float) -> bool:
+        return await _within(timeout, trio.lowlevel.wait_writable, fd)
+
     def spawn_on_trio(self, fn: AsyncFn) -> None:
         # A system task, because a board is entered and left by different tasks in any order.
-        trio.lowlevel.spawn_system_task(fn, name=fn.__qualname__)
+        trio.lowlevel.spawn_system_task(fn, name="callboard")
         self.nudge()
 
     async def in_thread(self, fn: Callable[[], T]) -> T:
-        """From the host: run `fn` in a daemon thread, and wait until it returns or `close`."""
+        """Run `fn` in a daemon thread, and wait until it returns or `close`."""
         done, outcomes = self.waiter(), []
 
         def deliver(outcome: Any) -> None:
@@ -149,7 +162,7 @@ class Host(abc.ABC):
         So the loop lends it the GIL by blocking for a moment each millisecond. On a fast disk the
         first such moment is enough, which also saves a wake-up.
         """
-        finished, bell, outcomes = threading.Lock(), Bell(self), []
+        finished, wakeup, outcomes = threading.Lock(), Wakeup(self), []
         finished.acquire()
         away = False
 
@@ -157,14 +170,21 @@ class Host(abc.ABC):
             outcomes.append(outcome)
             finished.release()
             if away:
-                self.call_from_thread(bell.ring)
+                self.call_from_thread(wakeup.set)
 
         trio.lowlevel.start_thread_soon(fn, deliver)
         while not finished.acquire(timeout=LEND):
             away = True
-            await bell.wait(trio.current_time() + 0.001)
+            await wakeup.wait(trio.current_time() + 0.001)
             away = False
         outcomes.pop().unwrap()
+
+
+async def _within(timeout: float, wait: Callable[[int], Awaitable[None]], fd: int) -> bool:
+    with trio.move_on_after(timeout):
+        await wait(fd)
+        return True
+    return False
 
 
 def _off_the_loop(fn: Callable[[], T]) -> T:
@@ -178,6 +198,7 @@ class TrioHost(Host):
     Cancelled = trio.Cancelled
 
     def __init__(self) -> None:
+        super().__init__()
         self._token = trio.lowlevel.current_trio_token()
 
     def waiter(self) -> Waiter:
@@ -190,7 +211,7 @@ class TrioHost(Host):
             with scope:
                 await fn()
 
-        trio.lowlevel.spawn_system_task(job, name=fn.__qualname__, context=context)
+        trio.lowlevel.spawn_system_task(job, name="handler", context=context)
         return scope
 
     def call_from_thread(self, fn: Callable[[], object]) -> bool:
@@ -208,12 +229,3 @@ class TrioHost(Host):
 
     def is_cancelling(self) -> bool:
         return True  # trio raises Cancelled for no other reason
-
-
-def current_host() -> Host:
-    """The host for the loop that is running this code."""
-    if trio.lowlevel.in_trio_task():
-        return TrioHost()
-    from .guest import AsyncioHost  # here, because it builds on this module
-
-    return AsyncioHost.of_running_loop()

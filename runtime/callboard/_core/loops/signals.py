@@ -6,19 +6,27 @@
 - If nobody handles it, boards shut down and the process then dies of the signal, as it would have.
 """
 
-from __future__ import annotations
-
 import os
 import signal
 import threading
 from collections.abc import Callable
 from types import FrameType
-from typing import TYPE_CHECKING, NoReturn
+from typing import NoReturn, Protocol
 
-if TYPE_CHECKING:
-    from .engine import Engine
+from .hosts import Host
 
-_engines: list[Engine] = []
+
+class Closable(Protocol):
+    """An open board."""
+
+    host: Host
+
+    def begin_shutdown(self) -> None: ...
+
+    def close_in_background(self) -> None: ...
+
+
+_boards: list[Closable] = []
 _dying = False  # of a SIGTERM that nobody handles, once the last board has closed
 
 
@@ -27,33 +35,35 @@ class _Link:
 
     def __init__(self, earlier: Callable[[int, FrameType | None], object] | None) -> None:
         self.earlier = earlier
+        # sse-starlette finds uvicorn's server through its signal handler, to end its streams.
+        self.__self__ = getattr(earlier, "__self__", None)
 
     def __call__(self, number: int, frame: FrameType | None) -> None:
         global _dying
         if self.earlier is not None:
-            for engine in _engines:
-                engine.host.call_from_thread(engine.begin_shutdown)
+            for board in _boards:
+                board.host.call_from_thread(board.begin_shutdown)
             self.earlier(number, frame)
-        elif _dying or not _engines:  # a second signal does not wait
+        elif _dying or not _boards:  # a second signal does not wait
             die_of(number)
         else:
             _dying = True
-            for engine in _engines:
-                engine.host.call_from_thread(engine.close_in_background)
+            for board in _boards:
+                board.host.call_from_thread(board.close_in_background)
 
 
-def register(engine: Engine) -> None:
+def register(board: Closable) -> None:
     if threading.current_thread() is threading.main_thread():
-        _engines.append(engine)
+        _boards.append(board)
         go_first()
         if _dying:  # it was opening when the signal came
-            engine.host.call_from_thread(engine.close_in_background)
+            board.host.call_from_thread(board.close_in_background)
 
 
-def unregister(engine: Engine) -> None:
-    if engine in _engines:
-        _engines.remove(engine)
-        if not _engines:
+def unregister(board: Closable) -> None:
+    if board in _boards:
+        _boards.remove(board)
+        if not _boards:
             _step_aside()
             if _dying:
                 die_of(signal.SIGTERM)
@@ -61,7 +71,7 @@ def unregister(engine: Engine) -> None:
 
 def go_first() -> None:
     """Get in front of the current handler, which a server that starts in an open board replaces."""
-    if not _engines or threading.current_thread() is not threading.main_thread():
+    if not _boards or threading.current_thread() is not threading.main_thread():
         return
     found = signal.getsignal(signal.SIGTERM)
     if found is signal.SIG_DFL:
@@ -88,7 +98,7 @@ def _forget_in_child() -> None:
     """A forked child has none of its parent's boards, and must still die of SIGTERM."""
     global _dying
     _dying = False
-    _engines.clear()
+    _boards.clear()
     _step_aside()
 
 

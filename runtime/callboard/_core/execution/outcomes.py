@@ -1,11 +1,9 @@
 """How a handler ends, and the command that each ending becomes."""
 
-from __future__ import annotations
-
 import logging
 import traceback
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from collections.abc import Callable, Mapping
+from typing import Any, Generic, TypeAlias, TypeVar
 
 import attrs
 
@@ -14,24 +12,24 @@ from callboard_statemachine.effects import INTERNAL_ERROR
 from callboard_statemachine.events import NULL, Error
 from callboard_statemachine.state import State
 
-from . import telemetry
-from .config import Limits, exceeded
-from .errors import (
-    BoardClosed,
+from .. import telemetry
+from ..config import Limits, exceeded
+from ..errors import (
+    Crash,
     InvalidInput,
     LimitExceeded,
     StepInterrupted,
     TaskCancelled,
     TaskFailed,
     TaskFault,
-    failure,
+    as_failure,
+    sole_cause,
 )
-from .values import check_requests, meta_to_json, storable, to_json, to_message
-
-if TYPE_CHECKING:
-    from .engine import Engine
+from ..values import Returns, check_requests, meta_to_json, storable, to_json, to_message
 
 T = TypeVar("T")
+
+OnError: TypeAlias = Callable[[BaseException, State | None], TaskFailed | None]
 
 GENERIC = Error(INTERNAL_ERROR, "The task failed with an unexpected error.")
 LONGEST_TRACEBACK = 100_000
@@ -63,34 +61,31 @@ class Round:
     message: str | None = None
 
 
-class Crash(Exception):
-    """An unexpected exception, with the reply that a protocol shows in its place."""
-
-    def __init__(self, cause: BaseException, reply: object = None, *, final: bool = False) -> None:
-        self.final = final  # it cannot be retried
-        self.cause = cause
-        self.reply = reply
-
-
-def returned(value: object, state: State, attempt: int, limits: Limits) -> c.Command:
+def returned(
+    value: object, state: State, limits: Limits, returns: Returns | None
+) -> c.Complete | c.Suspend:
     """The command for a return value. Raises `TaskFailed` if the value cannot be recorded."""
     try:
         match value:
             case InputRequired() if not value.requests:
                 raise InvalidInput("InputRequired needs at least one question.")
             case InputRequired() | Round():
-                if state.seq >= limits.events_per_task:
+                if state.seq - state.unasked >= limits.events_per_task:
                     raise too_many_events(limits)
                 requests = check_requests(value.requests, state.spec.accepts, limits)
                 if spent := [key for key in requests if key in state.questions]:
                     raise InvalidInput(f"The key {spent[0]!r} has been asked already.")
                 message = value.message and to_message(value.message, "The message", limits)
                 memo = to_json(getattr(value, "memo", None), "The request state", limits)
-                return c.Suspend(attempt, requests, message, memo)
+                return c.Suspend(state.attempt, requests, message, memo, state.setbacks)
             case Result():
-                meta = meta_to_json(value.meta, "The result's metadata", limits)
-                return c.Complete(attempt, to_json(value.value, "The result", limits), meta)
-        return c.Complete(attempt, to_json(value, "The result", limits))
+                value, meta = value.value, meta_to_json(value.meta, "The result's metadata", limits)
+            case _:
+                meta = NULL
+        if returns is None:
+            return c.Complete(state.attempt, to_json(value, "The result", limits), meta)
+        result, types = returns.dump(value, limits)
+        return c.Complete(state.attempt, result, meta, types)
     except (InvalidInput, LimitExceeded) as error:
         raise as_failure(error) from None
 
@@ -99,28 +94,24 @@ def too_many_events(limits: Limits) -> LimitExceeded:
     return exceeded(limits, "events_per_task", "The task has too many events")
 
 
-def as_failure(error: InvalidInput | LimitExceeded) -> TaskFailed:
-    return failure("limit" if isinstance(error, LimitExceeded) else "invalid", str(error))
-
-
-def raised(error: BaseException, state: State, attempt: int, engine: Engine) -> c.Command:
+def raised(
+    error: BaseException, state: State, attempt: int, limits: Limits, on_error: OnError
+) -> c.Fail | c.Stop:
     """The command for an exception. This never raises, since the task must end."""
-    limits, reply, final = engine.limits, None, False
+    reply, final = None, False
     if isinstance(error, Crash):
         reply, final, error = error.reply, error.final, error.cause
     error = sole_cause(error)
-    trace = storable("".join(traceback.format_exception(error))[-LONGEST_TRACEBACK:])
+    trace = _traceback(error)
     try:
         match error:
             case TaskCancelled(message=message):
                 return c.Stop(attempt, message and to_message(message, "The message", limits))
-            case BoardClosed() if engine.shutdown is not None:  # another board, by the same signal
-                return c.Interrupt(attempt, "shutdown")
             case TaskFailed():
                 return c.Fail(attempt, _error(error, limits), trace)
+        may_retry = not final and state.seq - state.unasked < limits.events_per_task
         telemetry.log(logging.ERROR, state, "raised an unexpected exception.", error=error)
-        may_retry = not final and state.seq < limits.events_per_task
-        if replacement := engine.on_error(error, state):
+        if replacement := on_error(error, state):
             return c.Fail(attempt, _error(replacement, limits), trace, may_retry)
         shown = NULL if reply is None else to_json(reply, "The result", limits)
         why = GENERIC
@@ -134,13 +125,14 @@ def raised(error: BaseException, state: State, attempt: int, engine: Engine) -> 
         return c.Fail(attempt, GENERIC, trace)
 
 
-def sole_cause(error: BaseException) -> BaseException:
-    """Look through the groups that nurseries and task groups put around a single exception."""
-    while isinstance(error, BaseExceptionGroup) and (
-        len(error.exceptions) == 1 or error.split(TaskCancelled)[1] is None
-    ):
-        error = error.exceptions[0]
-    return error
+def _traceback(error: BaseException) -> str:
+    """A long message is cut first, so that the frames and the exception's name are kept."""
+    parts = [_abridged(part, LONGEST_TRACEBACK // 2) for part in traceback.format_exception(error)]
+    return storable("".join(parts)[-LONGEST_TRACEBACK:])
+
+
+def _abridged(text: str, length: int) -> str:
+    return text if len(text) <= length else f"{text[: length // 2]}…{text[-length // 2 :]}"
 
 
 def _error(failed: TaskFailed, limits: Limits) -> Error:
@@ -148,8 +140,7 @@ def _error(failed: TaskFailed, limits: Limits) -> Error:
         raise InvalidInput("The code of a TaskFailed must be an integer.")
     message = str(failed.message)
     if isinstance(failed, TaskFault | StepInterrupted):
-        if len(message) > LONGEST_FAULT:  # it quotes something long, and ends with what is wrong
-            message = f"{message[: LONGEST_FAULT // 2]}…{message[-LONGEST_FAULT // 2 :]}"
+        message = _abridged(message, LONGEST_FAULT)  # it may quote something long
     elif len(message) > limits.message_length:
         message = f"{message[: limits.message_length]}… (cut at Limits.message_length)"
     data = NULL if failed.data is None else to_json(failed.data, "The error's data", limits)

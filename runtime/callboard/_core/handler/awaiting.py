@@ -7,8 +7,8 @@ import threading
 from collections.abc import Callable, Coroutine, Generator
 from typing import Any, NoReturn, TypeVar, cast
 
-from . import steps
-from .errors import InvalidInput
+from ..errors import InvalidInput
+from .calls import Caller, caller, inside
 
 Call = TypeVar("Call", bound=Callable[..., Any])
 
@@ -48,6 +48,16 @@ class _Unawaited(Coroutine[Any, Any, Any]):
         self._coroutine.close()
 
 
+async def _while_handling(error: BaseException, call: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """The call may run in a task of its own, as under `gather`, which handles no exception."""
+    before = caller.get()
+    caller.set(Caller(before and before.branch, error))
+    try:
+        return await call(*args, **kwargs)
+    finally:
+        caller.set(before)
+
+
 def must_be_awaited(call: Call) -> Call:
     """For the async methods of `TaskContext`."""
     name = call.__name__
@@ -55,9 +65,11 @@ def must_be_awaited(call: Call) -> Call:
     @functools.wraps(call)
     def guarded(task: Any, /, *args: Any, **kwargs: Any) -> _Unawaited:
         # A step may be a lambda that returns the coroutine, and is awaited on the loop.
-        if threading.get_ident() != task._attempt.engine.thread and steps.inside.get() is None:
+        if threading.get_ident() != task._attempt.host.thread and inside.get() is None:
             raise InvalidInput(f"task.{name}() is async. In a thread, use task.blocking.{name}().")
-        return _Unawaited(name, call(task, *args, **kwargs))
+        if (handling := sys.exception()) is None:
+            return _Unawaited(name, call(task, *args, **kwargs))
+        return _Unawaited(name, _while_handling(handling, call, task, *args, **kwargs))
 
     if sys.version_info >= (3, 12):
         inspect.markcoroutinefunction(guarded)

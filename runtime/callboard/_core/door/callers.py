@@ -1,0 +1,46 @@
+"""Who is asking: an owner, the operator or a handler."""
+
+from collections.abc import Awaitable, Callable
+from types import EllipsisType
+from typing import TypeAlias, TypeVar
+
+from callboard_storage.errors import LogDamaged, LogError
+
+from ..config import Limits
+from ..execution.attempt import Attempt
+from ..router import RETRY_AFTER
+from ..values import to_name
+
+T = TypeVar("T")
+
+Owner: TypeAlias = str | EllipsisType | None  # `...` is the operator, who sees every task
+
+
+def caller_name(attempt: Attempt | None, owner: Owner, by: str | None, limits: Limits) -> str:
+    """Whom to name in the log."""
+    if by is not None:
+        return to_name(by, "`by`", limits)
+    if owner is ...:
+        return "operator" if attempt is None else "handler"
+    return "client"
+
+
+async def patiently(attempt: Attempt | None, read: Callable[[], Awaitable[T]]) -> T:
+    """A handler's read waits out the log's trouble, as its steps do. Any other caller is told."""
+    while True:
+        try:
+            return await read()
+        except LogError as error:
+            if (
+                attempt is None
+                or attempt.told
+                or not attempt.counts
+                or isinstance(error, LogDamaged)
+            ):
+                raise
+        await attempt.host.sleep(RETRY_AFTER)
+
+
+def holder_for(attempt: Attempt | None) -> str | None:
+    """Likewise for a command that bears repeating. See `Order`."""
+    return None if attempt is None or not attempt.counts else attempt.state.holder

@@ -1,0 +1,113 @@
+"""Following tasks from the host. A slow reader skips to the newest state, and delays nobody."""
+
+import collections
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Self
+
+from callboard_statemachine.events import Record
+from callboard_statemachine.state import State
+from callboard_storage.store import Waiter
+
+from ..config import Limits, exceeded
+from ..errors import BoardClosed
+from ..execution.attempt import Attempt
+from ..execution.shutdown import Shutdown
+from ..handler.calls import calls_of
+from ..loops.hosts import Host
+from ..states import States
+
+
+class Watches:
+    """All of a board's."""
+
+    def __init__(self, states: States, host: Host, shutdown: Shutdown, limits: Limits) -> None:
+        self.states = states
+        self.host = host
+        self.shutdown = shutdown
+        self.subscriptions = 0
+        self.open: dict[Watch, None] = {}
+        self._limits = limits
+        shutdown.on_stage.append(self._end_if_drained)
+
+    def subscribe(self, count: int) -> None:
+        """A negative `count` gives subscriptions back."""
+        if count > 0 and self.subscriptions + count > self._limits.subscriptions:
+            raise exceeded(self._limits, "subscriptions", "Too many tasks are being watched")
+        self.subscriptions += count
+
+    def tasks(self) -> Iterator[str]:
+        return iter([task for watch in self.open for task in watch.tasks])
+
+    def _end_if_drained(self) -> None:
+        """Not sooner, so that a caller still gets the result of a handler that finishes in time."""
+        for watch in self.open if self.shutdown.drained.is_set() else ():
+            watch.wake()
+
+
+class Watch:
+    """Holds at most one unread state for each of its tasks, beginning with their present ones."""
+
+    __slots__ = ("_attempt", "_unread", "_waiter", "_watches", "tasks")
+
+    def __init__(self, watches: Watches, states: Iterable[State], attempt: Attempt | None) -> None:
+        self._watches = watches
+        self._unread = collections.OrderedDict((state.id, state) for state in states)
+        self._waiter: Waiter | None = None
+        self._attempt = attempt
+        self.tasks = list(self._unread)
+
+    def __enter__(self) -> Self:
+        self._watches.subscribe(len(self.tasks))
+        self._watches.open[self] = None
+        for task in self.tasks:
+            self._unread[task] = self._watches.states.observe(self._unread[task], self._changed)
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        self._watches.subscribe(-len(self.tasks))
+        del self._watches.open[self]
+        for task in self.tasks:
+            self._watches.states.forget(task, self._changed)
+
+    def _changed(self, state: State, records: Sequence[Record]) -> None:
+        self._unread[state.id] = state
+        self.wake()
+
+    def wake(self) -> None:
+        if self._waiter is not None:
+            self._waiter.set()
+
+    async def next(self) -> State:
+        """The next state not yet read: blank if the task was pruned. Raises `BoardClosed`."""
+        attempt = self._attempt
+        if attempt is not None and attempt.counts and not self._unread:
+            await self._wait_in_handler(attempt)
+        while not self._unread:
+            if self._watches.shutdown.drained.is_set():
+                raise BoardClosed("The board is shutting down. The task is in the log.")
+            self._waiter = self._watches.host.waiter()
+            await self._waiter.wait()
+        return self._unread.popitem(last=False)[1]
+
+    async def _wait_in_handler(self, attempt: Attempt) -> None:
+        """A parent that waits holds no permit."""
+        calls = calls_of(attempt)
+        left_off = any(task not in calls.unkeyed_children for task in self.tasks)
+        step = calls.current_step
+        # A cancel is raised here too, unless the wait is part of the unwinding.
+        unwinds = attempt.state.spec.unwind and not calls.is_unwinding
+
+        def must_stop() -> bool:
+            return attempt.told == "shutdown" or (unwinds and attempt.state.stop_by is not None)
+
+        async def wait() -> None:
+            while not self._unread and attempt.counts:
+                if must_stop():
+                    await attempt.raise_stop()
+                self._waiter = self._watches.host.waiter()
+                await attempt.until(must_stop, waiter=self._waiter)
+
+        if step is None:
+            await attempt.park(wait(), left_off=left_off)
+        else:
+            await step.park(wait, left_off=left_off)

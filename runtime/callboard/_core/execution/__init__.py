@@ -1,0 +1,1 @@
+"""Running the tasks that a board holds: actors, their attempts, and permits to run."""

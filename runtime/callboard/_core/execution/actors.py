@@ -1,0 +1,175 @@
+"""The actors of a board: one for each live task that it holds."""
+
+import collections
+import contextvars
+import functools
+from collections.abc import Callable, Collection, Iterator, Mapping
+
+from callboard_statemachine import commands as c
+from callboard_statemachine.events import Created
+from callboard_statemachine.state import Phase, State
+from callboard_storage.errors import LogDamaged, LogError
+
+from ..errors import BoardClosed
+from ..router import RETRY_AFTER, Order, Outcome, Reply
+from ..states import States
+from ..telemetry import logger
+from .actor import Actor, Handler, Launch
+from .attempt import Services, current
+from .permits import Pool, Pools
+
+
+class Actors:
+    def __init__(
+        self, services: Services, states: States, handlers: Mapping[str, Handler], runs: bool
+    ) -> None:
+        self._services = services
+        self._states = states
+        self._handlers = handlers
+        self._actors: dict[str, Actor] = {}
+        self._holder = services.store.holder
+        self._leased = True
+        self.runs = runs
+        self.owned: collections.Counter[str | None] = collections.Counter()
+        self.queued: collections.Counter[str | None] = collections.Counter()  # by their queue
+        self.on_room: list[Callable[[], None]] = []
+        self.context = contextvars.copy_context()  # in which handlers with no starter run
+        self.context.run(current.set, None)
+        states.on_change.append(self._adopt)
+        services.shutdown.on_stage.append(self._shutting_down)
+
+    def __len__(self) -> int:
+        return len(self._actors)
+
+    def __iter__(self) -> Iterator[Actor]:
+        return iter(self._actors.values())
+
+    def get(self, task: str) -> Actor | None:
+        return self._actors.get(task)
+
+    @property
+    def handler_names(self) -> Collection[str]:
+        return self._handlers.keys()
+
+    def has_room_for(self, name: str) -> bool:
+        """Whether a task of this handler could start here now. If not, `on_room` says when."""
+        services = self._services
+        fits = services.permits.fits(self.pools(self._handlers[name]))
+        if not (room := fits and len(self._actors) < services.limits.live_tasks):
+            services.permits.once_freed = self._room_made
+        return room and self.can_run(name)
+
+    def _room_made(self) -> None:
+        for listener in self.on_room:
+            listener()
+
+    def can_run(self, name: str) -> bool:
+        return self.runs and name in self._handlers and not self._services.shutdown.begun
+
+    def pools(self, handler: Handler, generation: int = 0) -> Pools:
+        """What a handler needs a permit for. The pool of threads, if any, is the last."""
+        limits = self._services.limits
+        pools: Pools = (Pool("running", limits.running_handlers),)
+        if handler.config.max_running is not None:
+            pools += (Pool(("kind", handler.name), handler.config.max_running),)
+        if handler.threaded:  # counted apart, or waiting parents could starve their children
+            pools += (Pool(("threads", generation), limits.threads),)
+        return pools
+
+    def reserve(self, state: State, spec: Created, launch: Launch | None) -> tuple[bool, Reply]:
+        """Make the actor ahead of the commit that gives this board the task.
+
+        So the task runs even if its starter is cancelled meanwhile. Returns whether it has its
+        permit, and what must be called with the outcome of that commit.
+        """
+        parent = self._actors.get(spec.parent or "")
+        actor = self._add(state, spec, launch)
+        permitted = self._services.store.leased and self._services.permits.try_take(
+            actor.permit, actor.pools
+        )
+        return permitted, functools.partial(self._committed, actor, parent)
+
+    def _add(self, state: State, spec: Created, launch: Launch | None) -> Actor:
+        handler, parent = self._handlers[spec.name], self._actors.get(spec.parent or "")
+        generation = parent.generation + 1 if parent else int(spec.parent is not None)
+        pools, launch = self.pools(handler, generation), launch or Launch(self.context)
+        actor = self._actors[state.id] = Actor(self._services, handler, state, spec, pools, launch)
+        actor.generation = generation
+        actor.state = self._states.observe(state, actor.changed)
+        self.owned[spec.owner] += 1
+        self.queued[spec.queue] += 1
+        return actor
+
+    def _committed(self, actor: Actor, parent: Actor | None, outcome: Outcome) -> None:
+        if not actor.holds:  # if the commit failed and happened all the same, it is adopted
+            return self._remove(actor)
+        state = actor.state
+        if parent is not None and parent.state.cancelling:
+            # It was cancelled during our commit, and may be pruned before recovery looks.
+            cancel = c.Cancel(with_parent=True)
+            self._services.router.submit(Order(state.id, cancel, "parent", None, state.holder))
+        if state.phase is Phase.QUEUED:
+            actor.may_start()  # now, in the order of commits: trio starts tasks in any order
+        return self._services.host.spawn_on_trio(functools.partial(self._live, actor))
+
+    def _adopt(self, state: State) -> None:
+        held = state.holder == self._services.store.holder and state.live
+        if held and state.id not in self._actors and self.can_run(state.spec.name):
+            actor = self._add(state, state.spec, None)
+            if state.phase is Phase.QUEUED:
+                actor.may_start()
+            self._services.host.spawn_on_trio(functools.partial(self._live, actor, adopted=True))
+
+    async def _live(self, actor: Actor, *, adopted: bool = False) -> None:
+        try:
+            # A queued task's start is checked by the log. But one that began from an old state,
+            # with a handler running, would run that handler twice.
+            if not adopted or actor.state.phase is Phase.QUEUED or await self._confirm(actor):
+                await actor.live()
+        finally:
+            self._remove(actor)
+
+    async def _confirm(self, actor: Actor) -> bool:
+        while not self._services.shutdown.begun:
+            try:
+                await self._states.read(actor.state.id)
+            except (LogDamaged, BoardClosed) as error:
+                logger.error("%s", error)
+                break
+            except LogError:
+                await self._services.host.sleep(RETRY_AFTER)
+            else:
+                return True
+        return False
+
+    def _remove(self, actor: Actor) -> None:
+        task = actor.state.id
+        del self._actors[task]
+        self._states.forget(task, actor.changed)
+        self.queued[actor.spec.queue] -= 1
+        self.owned[owner := actor.spec.owner] -= 1
+        if not self.owned[owner]:
+            del self.owned[owner]
+        actor.leave()
+        self._drain()
+
+    def check_lease(self) -> None:
+        """Wake every actor if this board has lost or regained its right to run handlers."""
+        store = self._services.store
+        if (self._holder, self._leased) != (store.holder, store.leased):
+            self._holder, self._leased = store.holder, store.leased
+            self._wake()
+
+    def _wake(self) -> None:
+        for actor in self._actors.values():
+            actor.wakeup.set()
+
+    def _shutting_down(self) -> None:
+        self._wake()
+        self._drain()
+
+    def _drain(self) -> None:
+        shutdown = self._services.shutdown
+        if shutdown.begun and not self._actors and not shutdown.drained.is_set():
+            shutdown.drained.set()
+            shutdown.announce()

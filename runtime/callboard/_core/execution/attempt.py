@@ -1,0 +1,437 @@
+"""One run of a handler: its job on the host, its permit, its commands, and its end."""
+
+import contextvars
+import functools
+import logging
+import math
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Any, Literal, NoReturn, Protocol, TypeVar
+
+import attrs
+from msgspec.structs import replace
+
+from callboard_statemachine import commands as c
+from callboard_statemachine.events import Asked, Record
+from callboard_statemachine.state import HANDLED, State
+from callboard_statemachine.table import Decision
+from callboard_storage.store import Store, Waiter
+
+from .. import telemetry
+from ..config import Limits
+from ..errors import (
+    BoardClosed,
+    Crash,
+    ShuttingDown,
+    TaskCancelled,
+    TaskFailed,
+    as_failure,
+    sole_cause,
+)
+from ..loops.deadlines import Deadlines, Timer
+from ..loops.hosts import Host, Job
+from ..router import Order, Outcome, Outdated, Reply, Router
+from ..values import Returns
+from . import outcomes
+from .permits import Permit, Permits, Pool, Pools
+from .shutdown import Shutdown
+
+T = TypeVar("T")
+
+ALLOWANCE = 50_000  # at least this many events may be recorded that the handler did not ask for
+PROBATION = "probation"
+_A_THREAD = (Pool("threads at work", 2**31),)
+
+current: contextvars.ContextVar["Attempt | None"] = contextvars.ContextVar("attempt", default=None)
+
+
+@attrs.frozen
+class Services:
+    """What it takes to run a handler."""
+
+    host: Host
+    deadlines: Deadlines
+    store: Store
+    router: Router
+    permits: Permits
+    shutdown: Shutdown
+    limits: Limits
+    on_error: outcomes.OnError
+
+
+class Journal(Protocol):
+    """The handler's calls, as far as its attempt needs to know them."""
+
+    def changed(self, records: Sequence[Record]) -> None:
+        """The task has these new events, or the handler has been told to stop."""
+
+    def review(self, error: BaseException) -> tuple[tuple[str, ...], str | None]:
+        """Given the ending exception: the calls for a retry to forget, and a cleanup step."""
+
+    def lacking(self, error: BaseException) -> str | None:
+        """The call whose recorded exception lacks an attribute that `error` is about."""
+
+
+class Attempt:
+    """Its coroutines run on the host. `wake_actor` is called when the actor has more to decide."""
+
+    def __init__(
+        self,
+        services: Services,
+        state: State,
+        permit: Permit,
+        pools: Pools,
+        wake_actor: Callable[[], None],
+        *,
+        threaded: bool,
+        prepared: Any,
+        threads: dict[str, Waiter] | None,
+    ) -> None:
+        self.services = services
+        self.host = services.host
+        self.limits = services.limits
+        self.state = state
+        self.number = state.attempt
+        self.threaded = threaded
+        self.prepared = prepared
+        self.step_threads = threads  # those of steps that timed out, also in earlier attempts
+        self.context: Any = None  # these two are made by whoever first needs them
+        self.journal: Journal | None = None
+        self.before_outcome: Callable[[], None] | None = None
+        self.outcome: c.Command | None = None  # set when the handler has stopped
+        self.fault: TaskFailed | None = None  # fails the task, even if the handler catches it
+        self.told: Literal["stop", "shutdown"] | None = None
+        self.interrupted = False
+        self.over = False  # the task has moved on, so nothing that this run does counts
+        self.parked = 0  # how many waits are under way
+        self.working = 0  # how many calls are that do not wait
+        self.stepping = 0  # how many steps run, even if they wait for a child
+        self._permit = permit
+        self._pools = pools
+        self._wake_actor = wake_actor
+        self._holder = state.holder
+        self._back_at_a_wait = False  # one that shows it innocent of a crash, once the log says so
+        self._unsaved = 0
+        self._waits: dict[Waiter, Callable[[], bool]] = {}
+        self._timers: list[Timer] = []
+        self._job: Job | None = None
+        self._let_holder_go: Callable[[], None] | None = None
+
+    @property
+    def only_waits(self) -> bool:
+        return self.parked > 0 and not (self.working or self.stepping)
+
+    @property
+    def counts(self) -> bool:
+        """Whether this run may still change the task."""
+        state = self.state
+        current = state.attempt == self.number and state.phase in HANDLED
+        return current and not self.over and self.outcome is None
+
+    # For the actor
+
+    def start(
+        self,
+        body: Callable[["Attempt"], Awaitable[object]],
+        returns: Returns | None,
+        context: contextvars.Context,
+    ) -> None:
+        self._seize_permit()
+        for key, deadline in self.state.open.items() if self.state.open else ():
+            self._time_out([key], deadline)
+        self._job = self.host.spawn(functools.partial(self._run, body, returns), context)
+
+    def advance(self, state: State, records: Sequence[Record]) -> None:
+        self.state = state
+        if self.counts:
+            for record in records:
+                if isinstance(record.event, Asked) and record.event.deadline is not None:
+                    self._time_out(list(record.event.requests), record.event.deadline)
+            if self.journal is not None:
+                self.journal.changed(records)
+            self.review()
+        self.wake()
+
+    def _time_out(self, keys: list[str], deadline: float) -> None:
+        def withdraw() -> None:
+            if late := tuple(key for key in keys if key in self.state.open):
+                self.submit(c.Withdraw(self.number, late, "timeout"), by="board")
+
+        if deadline != math.inf:
+            self._timers.append(self.services.deadlines.at(deadline, withdraw))
+
+    def tell(self, why: Literal["stop", "shutdown"], *, interrupt: bool) -> None:
+        """Let the handler know that it must stop. A thread cannot be interrupted."""
+        self.told, self.interrupted = why, interrupt
+        if interrupt and self._job is not None and not self.threaded:
+            self._job.cancel()
+        if self.journal is not None:
+            self.journal.changed(())
+        self.wake()
+
+    def end(self, why: Literal["stop", "shutdown"] = "stop") -> None:
+        """The task has moved on. A handler that still runs keeps its permit until it stops."""
+        self.over = True
+        for timer in self._timers:
+            self.services.deadlines.cancel(timer)
+        if self.outcome is None:
+            telemetry.log(logging.INFO, self.state, "has moved on while its handler still runs.")
+            self._let_holder_go = self.services.store.retain()  # no one may run it again meanwhile
+            self.services.permits.leave_line(self._permit)
+            self.tell(self.told or why, interrupt=True)
+        else:
+            if self._permit.held:
+                self.services.permits.release(self._permit)
+            if self.journal is not None:
+                self.journal.changed(())
+            self.journal = None  # so that no cycle is left for the collector
+            self.wake()
+
+    def wake(self) -> None:
+        """End the waits in `until` whose time has come."""
+        for waiter, ready in self._waits.items():
+            if self.over or ready():
+                waiter.set()
+
+    async def _run(
+        self, body: Callable[["Attempt"], Awaitable[object]], returns: Returns | None
+    ) -> None:
+        current.set(self)
+        outcome: c.Command
+        try:
+            with telemetry.attempt_span(self.state):
+                value = await body(self)
+                if self.fault is not None:
+                    raise self.fault
+                outcome = outcomes.returned(value, self.state, self.limits, returns)
+                if outcome.attempt != self.number:
+                    outcome = replace(outcome, attempt=self.number)
+        except BaseException as error:  # SystemExit too: it would stop an asyncio loop
+            outcome = self._outcome_of(error)
+        if self.before_outcome is not None:
+            self.before_outcome()
+        self.outcome = outcome
+        self._job = self.context = self.before_outcome = None
+        if self._let_holder_go is not None:
+            self._let_holder_go()
+        # A suspect is at work, as far as the log knows, until its outcome is there.
+        self.services.permits.release(self._permit, keep=() if self.over else self._probation)
+        self._wake_actor()
+
+    def _outcome_of(self, error: BaseException) -> c.Command:
+        host, services = self.host, self.services
+        # A coroutine that is closed, since its loop is gone, meets GeneratorExit in its own frame.
+        from_handler = error.__traceback__ is not None and error.__traceback__.tb_next is not None
+        if self.told == "shutdown" or (isinstance(error, GeneratorExit) and not from_handler):
+            return c.Interrupt(self.number, "shutdown")
+        cancelled = isinstance(error, host.Cancelled)
+        if isinstance(error, BaseExceptionGroup):
+            others = error.split(host.Cancelled)[1]
+            cancelled, error = others is None, others or error
+        if cancelled and self.told and self.fault is None:
+            return c.Stop(self.number)
+        if (
+            cancelled and not self.told and host.is_cancelling()
+        ):  # not by us: the loop is being torn down
+            return c.Interrupt(self.number, "crash")
+        error = self.fault or error
+        cause = error.cause if isinstance(error, Crash) else error
+        sole = sole_cause(cause)
+        closed = isinstance(sole, BoardClosed) and not isinstance(sole, TaskCancelled)
+        if closed and services.shutdown.begun:  # another board, by the same signal
+            return c.Interrupt(self.number, "shutdown")
+        journal = self.journal
+        if journal is not None and self.state.stop_by is None and (call := journal.lacking(cause)):
+            text = "needs more of the exception of %s than the log has, so that runs again."
+            telemetry.log(logging.WARNING, self.state, text, call)
+            return c.Suspend(self.number, {}, memo=self.state.memo, forgets=(call,))
+        outcome = outcomes.raised(error, self.state, self.number, self.limits, services.on_error)
+        if journal is None:
+            return outcome
+        forgets, cleanup = journal.review(cause)
+        if isinstance(outcome, c.Stop):
+            return replace(outcome, cleanup=cleanup)
+        return replace(outcome, forgets=forgets, cleanup=cleanup)
+
+    # For the handler: its commands
+
+    def fail(self, fault: TaskFailed) -> TaskFailed:
+        """Doom the task, and return the exception to raise."""
+        self.fault = self.fault or fault
+        return self.fault
+
+    def check_current(self) -> None:
+        """Raise if this run may no longer change the task."""
+        if self.fault is not None:
+            raise self.fault
+        if not self.counts:
+            raise ShuttingDown if self.told == "shutdown" else TaskCancelled()
+
+    def check_format(self) -> None:
+        """For what must not go unrecorded, before it has had any effect."""
+        if outdated := self.services.store.outdated:
+            raise Outdated(outdated)
+
+    def check_room(self, *, asked: bool = True) -> None:
+        """Raise if the task has as many events as it may, those on their way included."""
+        state, limit = self.state, self.limits.events_per_task
+        if asked:
+            full = state.seq - state.unasked + self._unsaved >= limit
+        else:
+            full = state.unasked - state.output.events >= max(limit, ALLOWANCE)
+        if full:
+            raise self.fail(as_failure(outcomes.too_many_events(self.limits)))
+
+    async def raise_stop(self) -> NoReturn:
+        """Raise what a handler gets from a wait once its task is stopping."""
+        if not (self.state.unwinds and self.state.stop_by is not None and self.told is None):
+            await self.until(lambda: self.told is not None)  # an interruption arrives in here
+        raise ShuttingDown if self.told == "shutdown" else TaskCancelled()
+
+    def submit(self, command: c.Command, reply: Reply | None = None, by: str = "handler") -> None:
+        """Commit a command in the background, after those before it, however long that takes."""
+        self.services.router.submit(Order(self.state.id, command, by, reply, self._holder))
+
+    async def send(self, command: c.Command, *, asked: bool = True) -> Decision:
+        """The same, and wait for it."""
+        self.check_current()
+        self.check_room(asked=asked)
+        self._unsaved += asked
+
+        def saved(outcome: Outcome) -> None:
+            self._unsaved -= asked
+
+        try:
+            order = Order(self.state.id, command, "handler", saved, self._holder)
+            decision = await self.services.router.send(order)
+        except BoardClosed:
+            raise ShuttingDown from None
+        if not decision.records:
+            await self.until(lambda: True, later=True)  # let the actor act on what the router read
+            self.check_current()
+        return decision
+
+    # For the handler: its waits
+
+    async def until(
+        self,
+        ready: Callable[[], bool],
+        *,
+        shielded: bool = False,
+        later: bool = False,
+        waiter: Waiter | None = None,
+    ) -> None:
+        """Wait until `ready()`, which is looked at after each change, or until the run is over.
+
+        With `later`, the actor has its look first. Whoever has `waiter` can end the wait too.
+        """
+        if self.over or (not later and ready()):
+            return None if shielded else await self.host.checkpoint()
+        waiter = self.host.waiter() if waiter is None else waiter
+        self._waits[waiter] = ready
+        if later:
+            self._wake_actor()
+        try:
+            return await (self.host.outwait(waiter) if shielded else waiter.wait())
+        finally:
+            del self._waits[waiter]
+
+    async def park(self, wait: Awaitable[T], *, left_off: bool = True) -> T:
+        """Await something without holding a permit, and queue for one afterwards.
+
+        `left_off` is false if a later attempt would not find this wait, but do its work again.
+        """
+        if not self._has_say:
+            return await wait
+        self.parked += 1
+        thread = self._pools[-1:] if self.threaded else ()  # it is a thread still, or a suspect
+        self.services.permits.release(self._permit, keep=thread + self._probation)
+        self._back_at_a_wait |= left_off and (self.state.crashes > 0 or not self.state.caught_up)
+        self.review()
+        try:
+            result = await wait
+            if self._must_queue():
+                await self.until(self.has_permit)
+            return result
+        except self.host.Cancelled:
+            if self.told is None and self._must_queue():  # its own timeout, so it will work on
+                await self.until(self.has_permit, shielded=True)
+            raise
+        finally:
+            self.parked -= 1
+            if not self.parked and self._has_say:
+                self._back_at_a_wait = False
+                self._seize_permit()  # a handler that is unwinding must not have to queue
+                self.review()
+
+    def review(self) -> None:
+        """Call it when the handler may have begun or ceased to work."""
+        state = self.state
+        if self._back_at_a_wait or state.stop_by is not None or self.services.shutdown.begun:
+            self._wake_actor()
+        if len(self._permit.held) and self._probation and (self._idle or not state.on_probation):
+            self.services.permits.give_back(self._permit, self._probation)
+
+    @property
+    def _idle(self) -> bool:
+        return self.parked > 0 and not self.working
+
+    def catch_up(self) -> None:
+        """For the actor, which looks once the handler's branches have had their turn."""
+        if self._back_at_a_wait and self._idle:
+            self._back_at_a_wait = False
+            self.submit(c.CatchUp(self.number))
+
+    @property
+    def _has_say(self) -> bool:
+        return not self.over and self.outcome is None
+
+    @property
+    def _probation(self) -> Pools:
+        return tuple(pool for pool in self._permit.held if pool.name == PROBATION)
+
+    def _missing(self) -> Pools:
+        return tuple(pool for pool in self._pools if pool not in self._permit.held)
+
+    def _must_queue(self) -> bool:
+        if self.parked > 1 or not self._has_say:
+            return False
+        permit, permits = self._permit, self.services.permits
+        return bool(permit.wanted) or not permits.take_or_queue(permit, self._missing(), self.wake)
+
+    def has_permit(self) -> bool:
+        return self.told is not None or not self._permit.wanted
+
+    def _seize_permit(self) -> None:
+        if self._permit.held != self._pools:
+            self.services.permits.leave_line(self._permit)
+            self.services.permits.take(self._permit, self._missing())
+
+    async def in_thread(self, fn: Callable[[], T]) -> T:
+        """Run user code in a thread. The holder looks alive until it returns, open board or not."""
+        permits, counted = self.services.permits, Permit()
+        let_go, began = self.services.store.retain(), []
+
+        def run() -> T:
+            began.append(True)
+            try:
+                return fn()
+            finally:
+                let_go()
+
+        permits.take(counted, _A_THREAD)
+        try:
+            return await self.host.in_thread(run)
+        except RuntimeError:
+            if not began:  # no thread could be started
+                let_go()
+            raise
+        finally:
+            permits.release(counted)
+
+
+def running_on(router: Router) -> Attempt | None:
+    """The attempt that this code is part of, if it is one of that board's and still runs."""
+    attempt = current.get()
+    if attempt is not None and attempt.services.router is router and attempt.outcome is None:
+        return attempt
+    return None

@@ -1,0 +1,485 @@
+"""A handler's calls: every step and wait begins here, and ends as the log says that it did."""
+
+import contextvars
+import math
+import sys
+import weakref
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple, Self, cast
+
+from callboard_statemachine import commands as c
+from callboard_statemachine import events as e
+from callboard_statemachine.state import Ending
+
+from ..errors import InvalidInput, TaskCancelled
+from ..execution.attempt import Attempt
+from ..loops.deadlines import Timer
+from ..router import Outcome
+from ..values import lacking_from
+from .order import Order
+
+LONGEST_LEAD = 3600.0  # how long before a call a timeout of the handler's own may have begun
+
+
+class Caller(NamedTuple):
+    """Who makes a call, where the task that runs it does not tell."""
+
+    branch: object | None
+    handling: BaseException | None
+
+
+caller: contextvars.ContextVar[Caller | None] = contextvars.ContextVar("caller", default=None)
+previous: contextvars.ContextVar[str] = contextvars.ContextVar("previous call", default="")
+inside: contextvars.ContextVar["Call | None"] = contextvars.ContextVar("step", default=None)
+
+
+class Call:
+    """One step or wait, as a context manager: to leave it by a cancellation is to give it up.
+
+    `replay` comes first. If the call is then still `open`, its maker gets it an outcome. `wait`
+    returns when it is the handler's turn to see that.
+    """
+
+    __slots__ = (
+        *("_began", "_cancelled", "_giving_up", "_parks", "_timer", "_turn", "branch", "calls"),
+        *("done", "ended", "ending", "handling", "hit", "missing", "name", "names", "number"),
+        *("on_give_up", "on_message", "recorded", "runs", "stops"),
+    )
+
+    def __init__(self, calls: "Calls", names: Sequence[str], who: Caller, stops: bool) -> None:
+        self.calls = calls
+        self.names = names
+        self.name = names[0]
+        self.branch, self.handling = who
+        self.stops = stops  # a plain cancel ends it
+        self.recorded = True  # a later attempt makes the same call
+        self.number = 0
+        self.missing = len(names)
+        self.ended = False
+        self.ending: Ending | None = None  # None also if it ended with no event
+        self.hit = False  # the task's cancel is about to be raised in it
+        self.runs = False  # a step whose function has begun
+        self.done = False
+        self.on_message: Callable[[], None] | None = None
+        self.on_give_up: Callable[[], None] | None = None  # before it queues for a permit
+        self._began = calls.attempt.host.monotonic()
+        self._turn = calls.attempt.host.waiter()
+        self._giving_up: e.GaveUp | None = None
+        self._cancelled = False
+        self._parks = 0
+        self._timer: Timer | None = None
+
+    def __enter__(self) -> Self:
+        self.calls.attempt.working += 1
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        calls, attempt = self.calls, self.calls.attempt
+        self.done, self.on_message, self.on_give_up = True, None, None
+        attempt.working -= 1
+        attempt.services.deadlines.cancel(self._timer)
+        gave_up = error is not None and _is_cancellation(error, attempt) and attempt.told is None
+        if gave_up and attempt.counts:
+            if self._giving_up is None and self.recorded:
+                calls.give_up(self, attempt.host.monotonic() - self._began)
+            calls.set_back(self, cast(BaseException, error))
+        calls.finish(self)
+
+    @property
+    def open(self) -> bool:
+        return not (self.ended or self.hit)
+
+    @property
+    def at_work(self) -> bool:
+        return not (self._parks or self.hit) and self.name.startswith("step:")
+
+    @property
+    def awaits_giving_up(self) -> float | None:
+        gave_up = self._giving_up
+        return None if gave_up is None or self._cancelled else gave_up.waited * 1.5 + 1
+
+    def hand_over(self) -> None:
+        self._turn.set()
+
+    def begin(self) -> None:
+        """Take from the log whatever it has."""
+        calls, attempt = self.calls, self.calls.attempt
+        match cut := attempt.state.cut_short.get(self.name):
+            case Ending(event=e.GaveUp() as gave_up) if attempt.told is None:
+                self._giving_up = gave_up
+                calls.order.add(self, cut.order, news=False)
+            case Ending(event=e.Unwound()):
+                self.end(cut, news=False)
+            case _:
+                self._look()
+
+    def _look(self) -> None:
+        endings = [
+            each for name in self.names if (each := self.calls.attempt.state.ended.get(name))
+        ]
+        self.missing = len(self.names) - len(endings)
+        if self.missing:
+            self.calls.consider(self)
+        else:
+            self.end(max(endings, key=lambda ending: ending.order), news=False)
+
+    async def replay(self) -> None:
+        """If an earlier attempt gave this call up, wait until the handler does so again."""
+        if self._giving_up is not None:
+            await self._await_turn(park=True, left_off=False)
+            if self.calls.attempt.told is not None:
+                await self.calls.attempt.raise_stop()
+            self._giving_up, self._turn = None, self.calls.attempt.host.waiter()
+            self._look()
+
+    def end(self, ending: Ending | None, *, news: bool = True) -> None:
+        attempt = self.calls.attempt
+        if not (self.ended or self.done or self._giving_up):
+            self.ended, self.ending = True, ending
+            if attempt.told is not None or not attempt.counts:
+                self.hand_over()
+            else:
+                place = (attempt.state.seq, sys.maxsize) if ending is None else ending.order
+                self.calls.order.add(self, place, news=news)
+
+    def at(self, moment: float, fn: Callable[[], None]) -> Timer:
+        """Set the call's one timer."""
+        deadlines = self.calls.attempt.services.deadlines
+        deadlines.cancel(self._timer)
+        self._timer = deadlines.at(moment, fn)
+        return self._timer
+
+    def record_end(self, command: c.Command, at: float) -> None:
+        """End a wait for something that happened at `at`, and needs an event only for its order."""
+        calls, attempt = self.calls, self.calls.attempt
+
+        def go_on() -> None:
+            if not self.open or self.done:
+                return
+            seen_before = at <= attempt.state.active_at and calls.order.behind
+            if seen_before:  # so it goes ahead of what is on record, as it did
+                self.ended = True
+                calls.order.add(self, (calls.order.seen, 0), news=False)
+            elif calls.order.branched or attempt.state.spec.unwind:
+                attempt.submit(command, lambda _: None if self.hit else self.end(None))
+            else:
+                self.end(None)
+
+        calls.order.when_caught_up(at, go_on)
+
+    async def pause(self, until: float) -> None:
+        """Wait with no permit until then, or until the call is no longer open."""
+        attempt = self.calls.attempt
+        if not self.at(until, self.hand_over).passed and attempt.told is None:
+            await self.park(self._turn.wait)
+        attempt.services.deadlines.cancel(self._timer)
+        if self.open:
+            self._turn = attempt.host.waiter()
+
+    async def park(self, wait: Callable[[], Any], *, left_off: bool = True) -> None:
+        attempt = self.calls.attempt
+        self._parks += 1
+        attempt.working -= self._parks == 1 and not self.done
+        try:
+            await attempt.park(wait(), left_off=left_off)
+        finally:
+            attempt.working += self._parks == 1 and not self.done
+            self._parks -= 1
+
+    async def wait(self, *, left_off: bool = True, parks: bool = True) -> Ending | None:
+        """The call's ending, in its turn. Raises if the task stops first, or is unwound."""
+        calls, attempt = self.calls, self.calls.attempt
+        calls.release_if_told(self)
+        await self._await_turn(park=parks and not self.ended, left_off=left_off)
+        if not self.ended:
+            await attempt.raise_stop()
+        if self.ending is not None and isinstance(self.ending.event, e.Unwound):
+            calls.unwound(self)
+            raise TaskCancelled
+        if self.ending is not None and not isinstance(self.ending.event, e.StepFailed):
+            calls.progressed(self)
+        return self.ending
+
+    async def _parked(self) -> None:
+        try:
+            await self._turn.wait()
+        except BaseException:
+            if self.on_give_up is not None and not self.ended:
+                self.on_give_up()
+            raise
+
+    async def _await_turn(self, *, park: bool, left_off: bool) -> None:
+        calls, attempt = self.calls, self.calls.attempt
+        overdue = calls.overdue is not None and self.branch in calls.overdue
+        try:
+            if overdue:
+                attempt.host.raise_if_cancelling()
+            await (self.park(self._parked, left_off=left_off) if park else self._turn.wait())
+        except attempt.host.Cancelled:
+            order = calls.order
+            if attempt.told is not None or not attempt.counts:
+                raise
+            if self._giving_up is not None:
+                self._cancelled = True
+                order.stir()
+                await attempt.host.outwait(self._turn)
+                raise
+            # A timeout of the handler's own ran out while the replay was held up. The first run
+            # got this outcome in time, so this one does too, and the timeout strikes later.
+            replayed = self.ending is not None and self.ending.order[0] <= order.last_recorded
+            if not (replayed and (overdue or order.stalled or not order.branched)):
+                raise
+            calls.overdue = {*(calls.overdue or ()), self.branch}
+            await attempt.host.outwait(self._turn)
+
+
+class Calls:
+    """All the calls of one attempt."""
+
+    def __init__(self, attempt: Attempt) -> None:
+        self.attempt = attempt
+        self.order = Order(attempt, self._raise_cancel)
+        self.under_way: dict[str, Call] = {}
+        self.overdue: set[object] | None = None  # branches whose cancellation has been put off
+        self.unkeyed_children: dict[str, bool] = {}  # and whether a step's record may keep the id
+        self._counts: dict[str, int] = {}
+        self._began = attempt.host.monotonic()
+        self._first_branch: int | None = None
+        self._made = 0
+        self._progress = 0  # the newest call that got anywhere
+        self._setbacks: dict[str, tuple[BaseException, int, bool]] = {}
+        self._cleanups: list[tuple[BaseException, str]] = []
+        self._listening: dict[str, dict[Call, None]] = {}
+        self._hit: list[Call] = []
+        self._unwinding = self._raised = False
+        # Those that were there before the cancel was first raised, and have not yet met it.
+        self._unaware = weakref.WeakSet[Any]() if attempt.state.spec.unwind else None
+
+    def numbered(self, name: str) -> str:
+        """A name for a call that the handler may make many times."""
+        self._counts[name] = count = self._counts.get(name, 0) + 1
+        return f"{name}#{count}"
+
+    def check_outside_step(self) -> None:
+        if (step := self.current_step) is not None:
+            raise InvalidInput(
+                f"The step {step.name.removeprefix('step:')!r} cannot ask, sleep, receive or run"
+                " another step: an attempt that finds it recorded would skip that too."
+            )
+
+    @property
+    def current_step(self) -> Call | None:
+        step = inside.get()
+        return step if step is not None and step.calls is self else None
+
+    def identify(self) -> Caller:
+        given = caller.get() or Caller(None, None)
+        branch = given.branch or self.attempt.host.current_task()
+        if self.current_step is None:
+            self._first_branch = self._first_branch or id(branch)
+            self.order.branched |= id(branch) != self._first_branch or bool(self.under_way)
+        return Caller(branch, sys.exception() or given.handling)
+
+    def make(self, *names: str, stops: bool = True, recorded: bool = True) -> Call:
+        call = Call(self, names, self.identify(), stops)
+        call.recorded = recorded
+        call.number = self._made = self._made + 1
+        if recorded:
+            previous.set(call.name)
+        for name in names:
+            self.under_way[name] = call
+            self.order.asked_for(name)
+        if self._unaware is not None and not self._raised:
+            self._unaware.add(call.branch)
+        if call.handling is not None and call.name.startswith("step:"):
+            self._cleanups.append((call.handling, call.name))
+        call.begin()
+        return call
+
+    def finish(self, call: Call) -> None:
+        for name in call.names:
+            del self.under_way[name]
+        if call.name.startswith("message:"):
+            self._listening.get(call.name.rpartition("#")[0], {}).pop(call, None)
+        call.branch = call.handling = None
+        self.order.stir(look=bool(self._hit))
+        self.attempt.review()
+
+    def listen(self, call: Call, on_message: Callable[[], None]) -> None:
+        call.on_message = on_message
+        self._listening.setdefault(call.name.rpartition("#")[0], {})[call] = None
+
+    async def caught_up(self) -> None:
+        """Wait before anything that has an effect. See `Order.when_caught_up`."""
+        attempt = self.attempt
+        self.order.when_caught_up(math.inf, (go_on := attempt.host.waiter()).set)
+        if not go_on.is_set():
+            await go_on.wait()
+        if not (store := attempt.services.store).leased:
+            await attempt.until(lambda: store.leased or attempt.told is not None)
+
+    def give_up(self, call: Call, waited: float) -> None:
+        attempt, order = self.attempt, self.order
+        waited = min(attempt.host.monotonic() - self._began, waited + LONGEST_LEAD)
+
+        def saved(outcome: Outcome) -> None:
+            order.unsaved -= 1
+            order.stir()
+
+        order.unsaved += 1
+        attempt.submit(c.GiveUp(attempt.number, e.GaveUp(call.name, waited, order.seen)), saved)
+
+    # What the attempt tells of
+
+    def changed(self, records: Sequence[e.Record]) -> None:
+        attempt, state = self.attempt, self.attempt.state
+        for record in records:
+            for name in _ended_by(record.event):
+                if (call := self.under_way.get(name)) is None:
+                    continue
+                call.missing -= 1
+                if isinstance(record.event, e.Unwound):
+                    call.end(state.cut_short[name])
+                elif not (call.missing or call.hit) and name in state.ended:
+                    call.end(state.ended[name])
+            if isinstance(record.event, e.Sent | e.Received | e.GaveUp) and self._listening:
+                self._offer_mail()
+        if attempt.told is not None or not attempt.counts:
+            self.order.drop()
+            for call in list(self.under_way.values()):
+                self.release_if_told(call)
+        elif self._unaware is not None and state.stop_by is not None and not self._unwinding:
+            self._unwinding = True
+            for call in list(self.under_way.values()):
+                self.consider(call)
+
+    def _offer_mail(self) -> None:
+        for name, calls in self._listening.items():
+            if self.attempt.state.mailbox(name.removeprefix("message:")).oldest is not None:
+                first = next((call for call in calls if call.open), None)
+                if first is not None and first.on_message is not None:
+                    first.on_message()
+
+    def release_if_told(self, call: Call) -> None:
+        attempt = self.attempt
+        stopping = attempt.told is not None and (call.stops or attempt.told == "shutdown")
+        if stopping or not attempt.counts:
+            call.hand_over()
+
+    # Unwinding
+
+    def consider(self, call: Call) -> None:
+        """Mark a call that has no outcome, if the task's cancel is to be raised in it."""
+        state, unaware = self.attempt.state, self._unaware
+        if unaware is None or state.stop_by is None or not call.open or call.awaits_giving_up:
+            return
+        kind, _, name = call.name.partition(":")
+        handling = [] if call.handling is None else list(held_by(call.handling))
+        if any(isinstance(error, TaskCancelled) for error in handling):
+            unaware.discard(call.branch)
+            spared = True
+        elif kind == "step" and (handling or call.runs or state.tries_of(name).under_way):
+            spared = True
+        else:
+            spared = self._raised and call.branch not in unaware
+        if kind == "question" or not spared:
+            call.hit = True
+            self._hit.append(call)
+            self.order.stir(look=True)
+
+    def _raise_cancel(self) -> None:
+        """Not while a step is under way: a task group would cut it short for its sibling's sake."""
+        if self._hit and not any(call.at_work for call in self.under_way.values()):
+            hit, self._hit = self._hit, []
+            if calls := tuple(call.name for call in hit if not call.done):
+                self.attempt.submit(c.Unwind(self.attempt.number, calls))
+
+    def unwound(self, call: Call) -> None:
+        self._raised = True
+        if self._unaware is not None:
+            self._unaware.discard(call.branch)
+
+    @property
+    def is_unwinding(self) -> bool:
+        """Whether the calling code deals with a cancel, and so is not for that cancel to stop."""
+        step = self.current_step
+        handling = self.identify().handling if step is None else step.handling
+        stopping = self._unaware is not None and self.attempt.state.stop_by is not None
+        return stopping and (self._raised or handling is not None)
+
+    def started_unkeyed(self, child: str) -> None:
+        self.unkeyed_children[child] = self.current_step is not None
+
+    # What a retry forgets
+
+    def progressed(self, call: Call | None = None) -> None:
+        """Something is on record that may depend on the setbacks before this call, or so far."""
+        self._progress = max(self._progress, self._made + 1 if call is None else call.number)
+
+    def set_back(self, call: Call, error: BaseException, *, repeatable: bool = False) -> None:
+        self._setbacks[call.name] = error, self._made, repeatable
+
+    def review(self, error: BaseException) -> tuple[tuple[str, ...], str | None]:
+        state, held = self.attempt.state, {id(each) for each in held_by(error)}
+        blamed = [when for each, when, _ in self._setbacks.values() if id(each) in held]
+        forgets = tuple(
+            name
+            for name, (each, when, _) in self._setbacks.items()
+            if id(each) in held
+            or when >= self._progress
+            or (_is_cancellation(each, self.attempt) and when >= min(blamed, default=math.inf))
+        )
+        undone = (name for each, name in self._cleanups if id(each) in held and name in state.ended)
+        cleanup = next(undone, None)
+        return forgets or state.setbacks, cleanup and cleanup.removeprefix("step:")
+
+    def lacking(self, error: BaseException) -> str | None:
+        rebuilt = lacking_from(error) if self._setbacks else None
+        found = (n for n, (each, _, again) in self._setbacks.items() if each is rebuilt and again)
+        return next(found, None)
+
+
+def calls_of(attempt: Attempt) -> Calls:
+    if attempt.journal is None:
+        attempt.journal = Calls(attempt)
+    return cast(Calls, attempt.journal)
+
+
+def forget_caller() -> None:
+    """For the context of a new task."""
+    caller.set(None)
+    inside.set(None)
+    previous.set("")
+
+
+def held_by(error: BaseException) -> Iterator[BaseException]:
+    """An exception, with its causes, its contexts and the members of its groups."""
+    seen, left = {id(error)}, [error]
+    while left:
+        yield (each := left.pop())
+        members = each.exceptions if isinstance(each, BaseExceptionGroup) else ()
+        for other in (each.__cause__, each.__context__, *members):
+            if other is not None and id(other) not in seen:
+                seen.add(id(other))
+                left.append(other)
+
+
+def _is_cancellation(error: BaseException, attempt: Attempt) -> bool:
+    if isinstance(error, BaseExceptionGroup):
+        return error.subgroup(attempt.host.Cancelled) is not None
+    return isinstance(error, attempt.host.Cancelled)
+
+
+def _ended_by(event: e.Event) -> Sequence[str]:
+    match event:
+        case e.StepRecorded(name) | e.StepFailed(name, retry_at=None):
+            return [f"step:{name}"]
+        case e.Answered(keys) | e.Withdrawn(keys, "timeout"):
+            return [f"question:{key}" for key in keys]
+        case e.Woke(names):
+            return [f"sleep:{name}" for name in names]
+        case e.Joined(call) | e.Received(call):
+            return [call]
+        case e.Unwound(calls):
+            return calls
+    return ()

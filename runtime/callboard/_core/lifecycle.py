@@ -1,0 +1,229 @@
+"""A board from opening to closing: its parts are put together here, and stopped in order."""
+
+import functools
+import logging
+import os
+from collections.abc import Awaitable, Callable
+from typing import Self, TypeAlias
+
+import attrs
+
+from callboard_statemachine.state import State
+from callboard_storage.store import Cursor, Store, Waiter
+
+from . import telemetry
+from .config import Limits
+from .dispatch.queues import Queues
+from .dispatch.recovery import Recovery
+from .dispatch.schedules import Schedule, Schedules
+from .door.starting import Start, Starter
+from .door.watching import Watches
+from .errors import TaskFailed
+from .execution.actor import Handler
+from .execution.actors import Actors
+from .execution.attempt import Services
+from .execution.permits import Permits
+from .execution.shutdown import Shutdown
+from .loops import signals
+from .loops.deadlines import Deadlines
+from .loops.hosts import Host
+from .router import Router
+from .snapshots import Statistics, Task, task_of
+from .states import States
+from .tasks import Tasks
+from .world import World, new_task_id
+
+ErrorPolicy: TypeAlias = Callable[[BaseException, Task | None], TaskFailed | None]
+
+
+@attrs.define
+class Setup:
+    """All that a board knows before it is opened."""
+
+    path: str | os.PathLike[str]
+    limits: Limits
+    on_error: ErrorPolicy | None
+    run: bool
+    shutdown_grace: float
+    handlers: dict[str, Handler] = attrs.Factory(dict)
+    schedules: dict[str, Schedule] = attrs.Factory(dict)
+    migrate: bool = True
+    world: World = attrs.Factory(World)
+
+    def replacement_for(self, error: BaseException, state: State | None) -> TaskFailed | None:
+        """What the application wants shown in place of an error, if anything."""
+        if self.on_error is not None:
+            try:
+                replacement = self.on_error(error, None if state is None else task_of(state))
+            except Exception:
+                telemetry.logger.exception("on_error raised, so the default error stands.")
+            else:
+                return replacement if isinstance(replacement, TaskFailed) else None
+        return None
+
+
+class OpenBoard:
+    """No part is handed this. Only `Board` has it, and the tools that drive a board's clock."""
+
+    def __init__(self, setup: Setup, host: Host, store: Store) -> None:
+        now, limits, handlers = setup.world.now or store.now, setup.limits, setup.handlers
+        self.host, self.store = host, store
+        self.deadlines = deadlines = Deadlines(host, now)
+        self.shutdown = shutdown = Shutdown(host, deadlines, setup.shutdown_grace)
+        self.states = states = States(store, host)
+        self.router = router = Router(store, states, host, now)
+        self.permits = permits = Permits(host)
+        on_error = setup.replacement_for
+        services = Services(host, deadlines, store, router, permits, shutdown, limits, on_error)
+        self.actors = actors = Actors(services, states, handlers, setup.run)
+        watches = Watches(states, host, shutdown, limits)
+        self.recovery = recovery = Recovery(
+            store, states, router, actors, deadlines, shutdown, host, watches.tasks
+        )
+        self.queues = queues = Queues(store, states, router, actors, deadlines, host, handlers)
+
+        async def read(task: str) -> State:
+            state = await states.read(task)
+            return (await recovery.tend([state])).get(task, state)
+
+        new_id = setup.world.new_id or functools.partial(new_task_id, store.now)
+        starter = Starter(store, router, actors, shutdown, limits, read, now, new_id)
+        self.tasks: Tasks = Tasks(
+            *(store, states, router, actors, recovery, queues, starter, watches, on_error),
+            *(handlers, limits, host, shutdown, now),
+        )
+        declared = setup.schedules if setup.run else {}
+        self.schedules = Schedules(store, states, router, deadlines, host, declared, self._tick)
+        self._loops: list[Waiter] = []
+        self._closing = False
+        self._closed = host.waiter()
+        states.on_change.append(_log_end)
+        shutdown.on_stage.append(self._give_up_writing)
+
+    @classmethod
+    async def open(cls, setup: Setup) -> Self:
+        host, opened = setup.world.host(), list[OpenBoard]()
+
+        def hint() -> None:
+            for board in opened:
+                board._hint()
+
+        await host.open()
+        try:
+            location = os.fspath(setup.path)
+            store = await setup.world.open_store(location, host, hint, migrate=setup.migrate)
+            try:
+                await host.checkpoint()  # for a cancel that the opening outlasted
+            except BaseException:
+                await _on_trio(host, store.close)
+                raise
+        except BaseException:
+            await host.close()
+            raise
+        opened.append(board := cls(setup, host, store))
+        for loop in board.router, board.states, board.recovery, board.queues, board.deadlines:
+            board._loops.append(_spawn(host, loop.run))
+        host.spawn(board.schedules.run, board.actors.context.copy())
+        if setup.run and setup.world.handle_signals:
+            signals.register(board)
+        return board
+
+    def _hint(self) -> None:
+        self.actors.check_lease()
+        self.states.wakeup.set()
+        self.recovery.hint()
+        self.queues.hint()
+
+    def look_soon(self) -> None:
+        """The wall clock has been moved: spare the second that it would take to notice."""
+        self.recovery.look_soon()
+        self.queues.hint()
+        self.schedules.look_soon()
+
+    async def _tick(self, schedule: Schedule, moves: Callable[[str], Cursor]) -> State:
+        tasks = self.tasks
+        handler = tasks.handlers[schedule.handler]
+        handler = attrs.evolve(handler, config=attrs.evolve(handler.config, start_key=None))
+        (arguments, types), checked = handler.check(schedule.arguments, tasks.limits)
+        start = Start(
+            handler=handler, arguments=arguments, types=types, checked=checked, moves=moves
+        )
+        return await tasks.start(start)
+
+    def statistics(self) -> Statistics:
+        return Statistics(
+            held=len(self.actors),
+            running=self.permits.used["running"],
+            queued=self.permits.queued,
+            threads=self.permits.used["threads at work"],
+            subscriptions=self.tasks.subscriptions,
+            commits=self.router.commits,
+            events=self.router.events,
+            commit_seconds=self.router.commit_seconds,
+        )
+
+    # Closing
+
+    def begin_shutdown(self) -> None:
+        self.shutdown.begin()
+
+    def _give_up_writing(self) -> None:
+        self.schedules.close()
+        if self.shutdown.abandoning:
+            self.router.give_up()
+
+    def close_in_background(self) -> None:
+        if not self._closing:
+            self._closing = True
+            self.host.spawn(self._close, self.actors.context.copy())
+
+    async def close(self) -> None:
+        """Shut down, even if the caller is cancelled."""
+        self.close_in_background()
+        await self.host.outwait(self._closed)
+        await self.host.close()
+
+    async def _close(self) -> None:
+        try:
+            self.shutdown.begin()
+            await self.host.outwait(self.shutdown.drained)
+            for part in self.recovery, self.queues, self.router:
+                part.close()
+            await self.host.outwait(self._loops[0])  # the router reads as long as it writes
+            self.states.close()
+            self.deadlines.close()
+            for stopped in self._loops:
+                await self.host.outwait(stopped)
+            await _on_trio(self.host, self.store.close)
+            for finish in self.shutdown.after_close:
+                await finish()
+        except Exception:
+            telemetry.logger.exception("%s did not close cleanly.", self.store.name)
+        finally:
+            signals.unregister(self)
+            self._closed.set()
+
+
+def _spawn(host: Host, fn: Callable[[], Awaitable[None]]) -> Waiter:
+    """Run it on trio, where nothing cancels it. Returns what is set when it has stopped."""
+    stopped = host.waiter()
+
+    async def run() -> None:
+        try:
+            await fn()
+        except Exception:
+            telemetry.logger.exception("A part of the board has failed.")
+        finally:
+            stopped.set()
+
+    host.spawn_on_trio(run)
+    return stopped
+
+
+async def _on_trio(host: Host, fn: Callable[[], Awaitable[None]]) -> None:
+    await host.outwait(_spawn(host, fn))
+
+
+def _log_end(state: State) -> None:
+    if state.end is not None:
+        telemetry.log(logging.DEBUG, state, "is %s.", state.phase)

@@ -1,0 +1,1 @@
+"""The seam to asyncio, trio, threads, signals and the clocks."""

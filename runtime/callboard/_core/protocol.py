@@ -1,0 +1,34 @@
+"""What a protocol needs in order to make handlers of its own. To reach tasks, it has `tasks.py`."""
+
+from .execution.actor import Body, Handler
+from .execution.attempt import Attempt, current, running_on
+from .execution.outcomes import InputRequired, Result, Round
+from .handler.context import TaskContext, context_of
+from .loops.guest import current_host
+from .loops.hosts import Host, Job
+from .loops.signals import die_of, go_first
+from .snapshots import Task, TaskError, task_of
+from .telemetry import log, logger
+
+__all__ = [
+    "Attempt",
+    "Body",
+    "Handler",
+    "Host",
+    "InputRequired",
+    "Job",
+    "Result",
+    "Round",
+    "Task",
+    "TaskContext",
+    "TaskError",
+    "context_of",
+    "current",
+    "current_host",
+    "die_of",
+    "go_first",
+    "log",
+    "logger",
+    "running_on",
+    "task_of",
+]
