@@ -18,6 +18,7 @@ from mcp import Client
 from callboard.mcp import TasksClient
 from callboard_storage.sqlite.schema import FORMAT
 from tests.format.shop import open_shop
+from tests.format.workshop import add_workshop
 
 YES = {"ship": {"action": "accept", "content": {"value": True}}}
 
@@ -41,6 +42,7 @@ async def second_life(server, start):
     await start("timed out", "survey", {}, "failed")
     await board.cancel(await start("cancelled", "deliver", {}, "status_set"), grace=0)
 
+    await workshop(board, start)
     await start("asking", "order", {"cents": 200}, "asked", owner="till 2")
     await start("suspended", "engrave", {}, "suspended")
     await start("running", "pack", {"forever": True}, "status_set")
@@ -55,8 +57,24 @@ async def second_life(server, start):
         await until(board, tool.id, "asked")
 
 
+async def workshop(board, start):
+    mending = await start("mending", "mend", {}, "woke")
+    await until(board, mending, "joined")
+    await board.send(mending, "size", 3)
+    await until(board, mending, "received")
+    lent = await start("unwound", "lend", {}, "waiting")
+    await board.cancel(lent)
+    await board.wait(lent)
+    await start("delayed", "sweep", {}, "completed", at=0.05)
+    retry = await board.retry(await start("commission", "commission", {}, "failed"))
+    await until(board, (await board.list(name="fire"))[0].id, "adopted")
+    await until(board, retry.id, "started")
+    await start("in line", "fire", {}, "created")
+
+
 async def live_and_die(path, life):
     server, _ = open_shop(path)
+    add_workshop(server.board, [])
     traceback.StackSummary.format = lambda *_, **__: []  # frames would name this checkout's folder
 
     async def start(label, name, arguments, happened, **options):

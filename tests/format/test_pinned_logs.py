@@ -11,11 +11,12 @@ from mcp.types import ElicitResult
 from callboard._debug.sources import open_source
 from callboard._debug.verify import verify
 from callboard.mcp import TasksClient
-from callboard_statemachine.events import Format1
+from callboard_statemachine.events import Event, Format1
 from callboard_statemachine.fold import fold
 from callboard_statemachine.state import Phase
 from callboard_storage.sqlite.schema import FORMAT
 from tests.format.shop import open_shop
+from tests.format.workshop import add_workshop
 
 
 @pytest.fixture(params=range(1, FORMAT + 1), ids="format-{}".format)
@@ -40,14 +41,14 @@ def test_log_is_sound(log):
     assert problems(log) == []
 
 
-def test_first_log_has_every_phase_and_every_kind_of_event(tmp_path):
-    log = shutil.copy(Path(__file__).with_name("format-1.db"), tmp_path)
+@pytest.mark.parametrize(("log", "events"), [(1, Format1), (FORMAT, Event)], indirect=["log"])
+def test_log_has_every_phase_and_every_kind_of_event(log, events):
     with open_source(log) as source:
         histories = {task: source.reader.records(task) for task in source.reader.page(limit=100)}
 
     assert {fold(*each).phase for each in histories.items()} == set(Phase) - {Phase.NEW}
     kinds = {type(record.event) for history in histories.values() for record in history}
-    assert kinds == set(get_args(Format1))
+    assert kinds == set(get_args(events))
 
 
 async def test_finished_tasks_read_as_they_ended(log):
@@ -72,7 +73,8 @@ async def test_live_tasks_go_on(log):
         await board.answer(ids["asking"], {"ship": accept(False)}, owner="till 2")
         await board.answer(ids["resumed"], {"ship": accept(True)})
         await board.answer(ids["suspended"], {"text": accept("Für immer")})
-        ends = {label: await board.wait(id) for label, id in ids.items() if label != "paint"}
+        labels = ["asking", "resumed", "suspended", "queued", "running", "stopping"]
+        ends = {label: await board.wait(ids[label]) for label in labels}
 
     assert ends["asking"].result == {"receipt": "receipt for 200", "shipped": False}
     assert ends["resumed"].result == {"receipt": "receipt for 300", "shipped": True}
@@ -82,6 +84,21 @@ async def test_live_tasks_go_on(log):
     assert ends["running"].error.data["reason"] == "interrupted"
     assert ends["stopping"].status == "cancelled"
     assert problems(log) == []
+
+
+@pytest.mark.parametrize("log", range(2, FORMAT + 1), indirect=True)
+async def test_tasks_that_wait_for_messages_and_turns_go_on(log):
+    server, steps = open_shop(log)
+    add_workshop(server.board, steps)
+    async with server.board as board:
+        tasks = await by_label(board)
+        await board.send(tasks["mending"].id, "paid", True)
+        await board.send(tasks["in line"].id, "cooled", "vase")
+        await board.send(tasks["fire"].id, "cooled", "pot")
+        ends = [await board.wait(tasks[each].id) for each in ("mending", "commission", "in line")]
+
+    assert [end.result for end in ends] == [["nailed", 3, True], "pot", "vase"]
+    assert (steps, problems(log)) == ([], [])
 
 
 async def test_parked_tool_goes_on_for_its_client(log):

@@ -1,5 +1,6 @@
 """Release 1.0 keeps running on a log while today's code migrates it."""
 
+import contextlib
 import functools
 import logging
 import shutil
@@ -9,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from callboard import Board, TaskConfig, TaskContext
+from callboard import Board, LogError, TaskConfig, TaskContext
 from callboard_statemachine.commands import Cancel
 from callboard_storage.sqlite.log import Log
 from tests.cli.running import callboard
@@ -70,6 +71,26 @@ async def test_both_releases_start_and_answer_each_others_tasks(start_old, log, 
     assert [record for record in caplog.records if record.levelno >= logging.WARNING] == []
     assert "is sound: 3 tasks" in callboard("verify", log).out
     assert query(log, "SELECT DISTINCT checksum IS NULL FROM events ORDER BY 1") == [(0,), (1,)]
+
+
+async def test_nothing_new_is_written_until_the_old_process_has_ended(start_old, log):
+    async def flaky(task: TaskContext):
+        with contextlib.suppress(ZeroDivisionError):
+            await task.step("divide", lambda: 1 / 0)
+        return await task.ask("Go on?", bool, key="go")
+
+    board = new_board(log)
+    board.task(config=TaskConfig(resume=True))(flaky)
+    with start_old() as old:
+        async with board:
+            task = await board.wait((await board.start("flaky")).id, until="input_required")
+            with pytest.raises(LogError, match=f"Process {old.process.pid} "):
+                await board.send(task.id, "note", 1)
+            with pytest.raises(LogError, match=f"Process {old.process.pid} "):
+                await board.start("flaky", at=60)
+            assert (await old(f"board.get({task.id!r})"))["id"] == task.id
+            assert old.stop() == ""
+            await board.send(task.id, "note", 1)
 
 
 async def test_log_is_outdated_until_the_last_old_process_has_ended(start_old, log):
