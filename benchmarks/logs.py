@@ -14,9 +14,10 @@ from callboard_statemachine import commands as c
 from callboard_statemachine import events
 from callboard_statemachine.events import Created, Json, encode
 from callboard_statemachine.state import State
-from callboard_statemachine.table import Decision, decide
+from callboard_statemachine.table import decide
 from callboard_storage.sqlite import schema
 from callboard_storage.sqlite.log import Log
+from callboard_storage.store import Append
 
 from .environment import CACHE, HERE, digest
 from .probes.questions import QUESTIONS
@@ -59,7 +60,7 @@ def nth_task(log: Path, n: int) -> str:
         return opened.scanner.page(owner=..., statuses=None, name=None, after=None, limit=n)[-1]
 
 
-def _tasks(finished: int, parked: int) -> Iterator[Decision]:
+def _tasks(finished: int, parked: int) -> Iterator[Append]:
     questions = {key: Json(encode(request)) for key, request in QUESTIONS.items()}
     for n in range(finished):
         yield _task("noop", {"n": n}, c.Complete(1, Json(encode(n))))
@@ -67,7 +68,7 @@ def _tasks(finished: int, parked: int) -> Iterator[Decision]:
         yield _task("ask", {}, c.Ask(1, questions))
 
 
-def _task(name: str, arguments: dict[str, int], then: c.Command) -> Decision:
+def _task(name: str, arguments: dict[str, int], then: c.Command) -> Append:
     """A task's whole history as one decision. It never expires, however long it is cached."""
     spec = Created(
         name=name,
@@ -80,4 +81,4 @@ def _task(name: str, arguments: dict[str, int], then: c.Command) -> Decision:
     )
     first = decide(State(new_task_id()), c.Create(spec, start=True), time.time(), "operator")
     last = decide(first.state, then, time.time(), "handler")
-    return Decision(last.row, first.records + last.records, last.state)
+    return Append(first.records + last.records, last.state)

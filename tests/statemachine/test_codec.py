@@ -17,6 +17,7 @@ from callboard_statemachine import events as e
 from callboard_statemachine.state import State
 from callboard_statemachine.table import decide
 from callboard_storage.sqlite.log import Log
+from callboard_storage.store import Append
 
 seeded = settings(
     derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
@@ -85,7 +86,7 @@ def test_values_and_text_come_back_from_a_real_log_unchanged(log):
         tasks.append(state.id)
         for command in c.Create(spec, start=True), c.Fail(1, e.Error(1, text, stored(value))):
             decision = decide(state, command, 1.5, text)
-            assert not opened.stage([decision])
+            assert not opened.stage([Append(decision.records, decision.state)])
             opened.commit()
             state, records = decision.state, records + decision.records
         assert opened.reader.records(state.id) == records

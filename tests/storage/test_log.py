@@ -7,13 +7,14 @@ from callboard_statemachine.state import State
 from callboard_storage.errors import LogError
 from callboard_storage.sqlite.log import Busy
 from callboard_storage.sqlite.schema import index_row
+from callboard_storage.store import Key
 from tests.core.rig import connect, count_events, query
 from tests.storage.writing import completed, created, kinds, remove, then, write, write_finished
 
 
 def test_no_reader_sees_what_is_staged_until_it_is_committed(opened, other):
     opened.stage([created("a")])
-    assert kinds(opened, "a") == kinds(other, "a") == other.news() == []
+    assert kinds(opened, "a") == kinds(other, "a") == other.changes() == []
     opened.commit()
     assert kinds(opened, "a") == kinds(other, "a") == ["created", "started"]
 
@@ -23,7 +24,7 @@ def test_aborted_write_leaves_nothing_and_frees_the_lock(opened, other, log):
     opened.abort()
     write(other, created("b"))
     assert query(log, "SELECT DISTINCT task FROM events") == [("b",)]
-    assert opened.news() == ["b"]
+    assert opened.changes() == ["b"]
 
 
 @pytest.mark.parametrize("count", [1, 3, 64, 65, 127, 200])
@@ -56,7 +57,7 @@ def test_start_key_goes_to_one_task_within_a_group_and_across_writers(opened, ot
     assert write(opened, created("a", key="k"), created("b", key="k")) == {"b"}
     scoped = [created(field, key="k", **{field: "x"}) for field in ("owner", "name", "parent")]
     assert write(other, created("c", key="k"), *scoped) == {"c"}
-    assert other.reader.with_key(None, "job", None, "k") == "a"
+    assert other.reader.find(Key(None, "job", None, "k")) == "a"
 
 
 def test_second_writer_is_told_to_come_back(opened, other):
@@ -94,27 +95,27 @@ def test_removal_takes_whole_finished_tasks_and_no_live_one(opened, log):
     assert counts == query(log, "SELECT id, seq FROM tasks") == [("kept", 3), ("live", 2)]
 
 
-def test_news_names_what_others_changed_once(opened, other):
+def test_changes_name_what_others_changed_once(opened, other):
     write(opened, created("own"))
     write_finished(other, ["a", "b"])
-    assert sorted(opened.news()) == ["a", "b"]
-    assert opened.news() == []
+    assert sorted(opened.changes()) == ["a", "b"]
+    assert opened.changes() == []
 
 
-def test_own_write_does_not_hide_earlier_news(opened, other):
+def test_own_write_does_not_hide_earlier_changes(opened, other):
     write(other, created("theirs"))
     write(opened, created("own"))
-    assert "theirs" in opened.news()
+    assert "theirs" in opened.changes()
 
 
-def test_news_is_heard_after_the_newest_events_were_removed(opened, other):
+def test_changes_are_heard_after_the_newest_events_were_removed(opened, other):
     write_finished(opened, ["old"])
     remove(opened, "old")
     write(other, created("new"))
-    assert opened.news() == ["new"]
+    assert opened.changes() == ["new"]
 
 
-def test_news_says_when_a_removal_has_hidden_some(opened, other):
+def test_changes_say_when_a_removal_has_hidden_some(opened, other):
     write_finished(other, ["a"])
     remove(other, "a")
-    assert (opened.news(), opened.news()) == (None, [])
+    assert (opened.changes(), opened.changes()) == (None, [])

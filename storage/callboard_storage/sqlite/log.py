@@ -15,7 +15,6 @@ from typing import Self, TypeVar
 import msgspec
 
 from callboard_statemachine.state import State
-from callboard_statemachine.table import Decision
 
 from ..errors import LogError, explain, is_busy
 from ..store import Append, Cursor
@@ -196,9 +195,6 @@ class Log:
     def _user_version(self) -> int:
         return int(self._writer.execute("PRAGMA user_version").fetchone()[0])
 
-    def news(self) -> list[str] | None:
-        return self.changes()
-
     def changes(self) -> list[str] | None:
         """The tasks that others changed since the last call, or None if pruning hides which."""
         self._volume.check_files(wal=True)
@@ -211,9 +207,7 @@ class Log:
         self._seen = last
         return msgspec.json.decode(tasks, type=list[str]) if count == last - seen else None
 
-    def stage(
-        self, appends: Sequence[Append | Decision], cursors: Sequence[Cursor] = ()
-    ) -> set[str]:
+    def stage(self, appends: Sequence[Append], cursors: Sequence[Cursor] = ()) -> set[str]:
         """Stage what `Store.append` commits, and return who lost. It may raise `Busy`."""
         return self._transaction(lambda: self._append(appends, cursors))
 
@@ -274,7 +268,7 @@ class Log:
                 raise explain(self.path, error) from error
             raise
 
-    def _append(self, appends: Sequence[Append | Decision], cursors: Sequence[Cursor]) -> set[str]:
+    def _append(self, appends: Sequence[Append], cursors: Sequence[Cursor]) -> set[str]:
         moved = {cursor.name for cursor in cursors if self._move(cursor)}
         losers = {cursor.name for cursor in cursors} - moved
         heads = self._heads([each.state.id for each in appends])
@@ -283,9 +277,8 @@ class Log:
         events: list[tuple[object, ...]] = []
         for each in appends:
             state, expected = each.state, each.records[0].seq - 1
-            under = getattr(each, "under", None)
             if (
-                (under is not None and under not in moved)
+                (each.under is not None and each.under not in moved)
                 or (heads.get(state.id) or 0) != expected
                 or (not expected and self._taken(state, keys))
             ):

@@ -89,9 +89,6 @@ class Reader:
             raise damaged(self.path, error, state.id) from error
         return state
 
-    def with_key(self, owner: str | None, name: str, parent: str | None, key: str) -> str | None:
-        return self.find(Key(owner, name, parent, key))
-
     def find(self, key: Key) -> str | None:
         """The task with this key. With no `replaces`: the last of those that replace each other."""
         text = key_text(key)
@@ -160,9 +157,6 @@ class Reader:
             if events <= 0 or room <= 0:
                 break
         return ids
-
-    def count_live(self, owner: str | None) -> tuple[int, int]:
-        return self.count(owner)[:2]
 
     def count(self, owner: str | None, limit: int = -1) -> Load:
         """How many tasks are live. With a `limit`, the counts stop there."""
