@@ -40,7 +40,8 @@ def instances_of(kind):
     """Made from the declared types, so that a new event or field is covered as it is added."""
     match kind:
         case inspect.StructType(cls=cls, fields=fields):
-            return st.builds(cls, **{field.name: instances_of(field.type) for field in fields})
+            shown = [field for field in fields if field.name != "types"]  # tests/values has those
+            return st.builds(cls, **{field.name: instances_of(field.type) for field in shown})
         case inspect.UnionType(types=types):
             return st.one_of(*map(instances_of, types))
         case inspect.DictType(value_type=item):

@@ -82,7 +82,9 @@ def failure(reason: str, message: str) -> TaskFailed:
 
 
 def as_failure(error: InvalidInput | LimitExceeded) -> TaskFailed:
-    return failure("limit" if isinstance(error, LimitExceeded) else "invalid", str(error))
+    if isinstance(error, LimitExceeded):
+        return failure("limit", str(error))
+    return failure("invalid", str(error))
 
 
 class Crash(Exception):
