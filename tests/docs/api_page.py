@@ -8,10 +8,10 @@ import textwrap
 from pathlib import Path
 
 PAGE = Path(__file__).parents[2] / "docs" / "api.md"
-MODULES = ("callboard", "callboard.mcp", "callboard.testing")
+MODULES = ("callboard", "callboard.fastmcp", "callboard.mcp", "callboard.testing")
 FIRST = ("Board", "Task", "Status", "TaskContext", "TaskConfig", "TaskServer", "TasksClient")
 CONSTRUCTED_FOR_YOU = {"TaskContext", "BlockingContext", "PendingInput", "RemoteTasks"}
-FOR_THE_SDK = "TasksClient"  # its methods are those of the SDK's extension interface
+EXTENSIONS = {"TasksClient", "TasksExtension"}  # their methods are for the SDK and for FastMCP
 WIDTH = 96
 
 HEAD = """\
@@ -19,7 +19,7 @@ HEAD = """\
 
 <!-- Written by `make docs` from the docstrings. -->
 
-These three modules are the whole public surface, besides the [command line](cli.md). Anything
+These four modules are the whole public surface, besides the [command line](cli.md). Anything
 else, the packages `callboard_statemachine` and `callboard_storage` included, may change.
 
 A `Duration` is seconds or a `timedelta`. An `Owner` is a string, or `None` for the anonymous owner;
@@ -55,7 +55,7 @@ def _class(node):
             methods.setdefault(item.name, []).append(item)
         elif isinstance(item, ast.AnnAssign):
             lines.append(f"    {_field(item)}")
-        elif isinstance(item, ast.Assign) and node.name != FOR_THE_SDK:
+        elif isinstance(item, ast.Assign) and node.name not in EXTENSIONS:
             lines.append(f"    {ast.unparse(item)}")
     if "__init__" in methods and node.name not in CONSTRUCTED_FOR_YOU:
         lines.append(textwrap.indent(_signature(methods["__init__"][0]), "    "))
@@ -63,7 +63,7 @@ def _class(node):
         lines[0] += "  # frozen; all fields by keyword"
     parts = [_code(lines if lines[1:] else [lines[0].rstrip(":")]), _prose(ast.get_docstring(node))]
     for name, [*overloads, method] in methods.items():
-        if not name.startswith("_") and node.name != FOR_THE_SDK:
+        if not name.startswith("_") and node.name not in EXTENSIONS:
             parts += [f"#### `{node.name}.{name}`\n", *_function(method, overloads)]
     return parts
 

@@ -1,4 +1,4 @@
-"""Runs one of the drivers of drivers/ against the bakery, and collects what it saw."""
+"""Runs one of the drivers of drivers/ against a bakery, and collects what it saw."""
 
 import contextlib
 import json
@@ -17,12 +17,12 @@ DRIVERS = Path(__file__).parent / "drivers"
 PATIENCE = 90
 
 
-def drive(driver, style, transport, log):
+def drive(driver, style, transport, server, log):
     """Run a driver to its end, and return its reports as one dictionary."""
     command = [*_command(driver, log.parent), style]
     if transport == "stdio":
-        return _reports([*command, *serving.stdio_command("bakery", log)])
-    with serving.over_http("bakery", log) as url:
+        return _reports([*command, *serving.stdio_command(server, log)])
+    with serving.over_http(server, log) as url:
         return _reports([*command, url])
 
 
@@ -33,7 +33,7 @@ def _command(driver, folder):
         for script in DRIVERS.glob("*.mjs"):
             shutil.copy(script, folder)
         return [installs.node(), folder / f"{driver}.mjs"]
-    own = driver.startswith("fastmcp")
+    own = driver.startswith(("fastmcp", "openai"))
     python = installs.python(driver.replace("_", "-")) if own else sys.executable
     return [python, DRIVERS / f"{driver}.py"]
 

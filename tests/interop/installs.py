@@ -18,10 +18,12 @@ VERSIONS = {
     "@modelcontextprotocol/sdk": "1.32.3",
     "FastMCP 3": "3.4.16",
     "FastMCP 4": "4.2.8",
+    "OpenAI Agents": "0.28.0",
 }
 REQUIREMENTS = {
     "fastmcp-3": [f"fastmcp=={VERSIONS['FastMCP 3']}", "mcp==1.30.0"],
     "fastmcp-4": [f"fastmcp[tasks]=={VERSIONS['FastMCP 4']}", "mcp==2.4.1"],
+    "openai-agents": [f"openai-agents=={VERSIONS['OpenAI Agents']}", "mcp==2.4.1"],
 }
 
 # No client may call home, and none may send its calls to loopback through a proxy.
@@ -29,6 +31,7 @@ ENVIRONMENT = os.environ | {
     "DO_NOT_TRACK": "1",
     "FASTMCP_CHECK_FOR_UPDATES": "off",
     "FASTMCP_TELEMETRY_MODE": "off",
+    "OPENAI_AGENTS_DISABLE_TRACING": "1",
     "OTEL_SDK_DISABLED": "true",
     "NO_PROXY": "127.0.0.1",
     "no_proxy": "127.0.0.1",

@@ -37,18 +37,21 @@ class Case:
     driver: str
     style: str
     transport: str
+    server: str
 
     def __str__(self):
-        return f"{self.driver}-{self.style}-{self.transport}"
+        return f"{self.driver}-{self.style}-{self.transport}-{self.server}"
 
 
-CASES = [Case(*client, transport) for client in CLIENTS for transport in ["stdio", "http"]]
+BAKERIES = ["bakery", "bakery_fastmcp"]
+WAYS = [(transport, server) for transport in ["stdio", "http"] for server in BAKERIES]
+CASES = [Case(*client, *way) for client in CLIENTS for way in WAYS]
 every_client = pytest.mark.parametrize("case", CASES, ids=str)
 
 
-def clients(*prefixes):
+def clients(*prefixes, servers=BAKERIES):
     return pytest.mark.parametrize(
-        "case", [c for c in CASES if str(c).startswith(prefixes)], ids=str
+        "case", [c for c in CASES if str(c).startswith(prefixes) and c.server in servers], ids=str
     )
 
 
@@ -65,7 +68,9 @@ def visit(tmp_path_factory):
     def attempt(case):
         log = tmp_path_factory.mktemp(str(case)) / "tasks.db"
         try:
-            return drive(case.driver, case.style, case.transport, log), *anyio.run(read, log)
+            return drive(case.driver, case.style, case.transport, case.server, log), *anyio.run(
+                read, log
+            )
         except pytest.fail.Exception as failure:
             return failure  # cached too, or each test of a client that hangs would wait for it
 
@@ -140,13 +145,13 @@ def test_each_call_is_one_task_in_the_log(logged):
     ]
 
 
-@clients("fastmcp")
+@clients("fastmcp", servers=["bakery"])
 def test_client_gets_prompts_and_resources(seen):
     assert seen["prompt"] == "How do I bake rye?"
     assert seen["resources"] == ["6 to 14", "rye: 4"]
 
 
-@clients("fastmcp_3-tasks")
+@clients("fastmcp_3-tasks", servers=["bakery"])
 def test_prompts_and_resources_are_tasks_for_a_client_that_asks_so(logged):
     assert [task.status for task in logged if task.name not in TOOLS] == ["completed"] * 3
 
@@ -159,6 +164,17 @@ def test_tasks_are_listed_over_stdio(seen):
 @clients("typescript_1-tasks-http")
 def test_listing_is_not_offered_over_http_without_auth(seen):
     assert "listed" not in seen
+
+
+@pytest.mark.parametrize("way", WAYS, ids="-".join)
+def test_openai_agents_client_which_cannot_be_asked_gets_results_and_cancels(visit, way):
+    seen, logged, _ = visit(Case("openai_agents", "plain", *way))
+    assert seen["result"]["text"] == "36"
+    assert "Out of flour." in seen["tool_error"]["error"]
+    assert "The oven broke." in seen["failure"]["raised"]
+    assert "error" in seen["question"]
+    assert seen["oven"]["text"] == "off"
+    assert {task.name: task.status for task in logged}["bake"] == "cancelled"
 
 
 @pytest.mark.parametrize("version", installs.VERSIONS.values())

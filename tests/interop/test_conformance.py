@@ -32,11 +32,13 @@ def conformance(*arguments):
     return subprocess.run(command, env=installs.ENVIRONMENT, capture_output=True, text=True)
 
 
-@pytest.fixture(scope="module")
-def checks(tmp_path_factory):
-    """The suite's checks, by scenario."""
+@pytest.fixture(
+    scope="module", params=["conformance", "conformance_lowlevel", "conformance_fastmcp"]
+)
+def checks(request, tmp_path_factory):
+    """The suite's checks of each adapter, by scenario."""
     folder, checks = tmp_path_factory.mktemp("conformance"), {}
-    with serving.over_http("conformance", folder / "tasks.db") as url:
+    with serving.over_http(request.param, folder / "tasks.db") as url:
         for scenario in SCENARIOS:
             output = folder / scenario
             done = conformance("server", "--url", url, "--scenario", scenario, "-o", output)

@@ -8,6 +8,7 @@ import anyio
 from mcp import MCPError, types
 from mcp.client._memory import InMemoryTransport
 from mcp.client.streamable_http import streamable_http_client
+from mcp.server import Server
 from mcp.server.mcpserver import MCPServer
 from mcp.shared.message import SessionMessage
 
@@ -69,7 +70,7 @@ async def peer(server, *, capabilities=None, http=None, version="2025-11-25"):
     if isinstance(server, str):
         transport = streamable_http_client(server, http_client=http)
     else:
-        transport = InMemoryTransport(server) if isinstance(server, MCPServer) else server
+        transport = InMemoryTransport(server) if isinstance(server, MCPServer | Server) else server
     async with transport as (read, write), anyio.create_task_group() as group:
         client = Peer(write)
         group.start_soon(client._read, read)

@@ -235,3 +235,22 @@ async def test_tool_whose_resolver_asks_cannot_be_a_child(server, caller):
         else:
             assert not (await client.call_tool("parent")).is_error
         assert await server.board.list(name="greet") == []
+
+
+async def test_parent_says_which_child_waits_for_an_answer_to_what(server):
+    @server.tool(task=True)
+    async def approve(task: TaskContext) -> bool:
+        return await task.ask("Ship it?", bool)
+
+    @server.tool(task=True)
+    async def release() -> None:
+        await server.board.wait((await server.call_tool("approve", {}, task=True)).id)
+
+    async with connect(server, elicitation_callback=never_answers) as client:
+        tasks = client.extension(TasksClient)
+        async for parent in tasks.watch((await tasks.start("release")).id):
+            if "Ship it?" in (parent.message or ""):
+                break
+        [child] = await server.board.list(name="approve")
+    assert parent.status == "working"
+    assert child.id in parent.message

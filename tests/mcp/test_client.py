@@ -1,16 +1,18 @@
 """`TasksClient` against a server that is not Callboard, follows a script and offers no push."""
 
 import dataclasses
+import itertools
 
 import pytest
 import trio
 import trio.testing
+from mcp import InputRequiredRoundsExceededError, MCPError, types
 from mcp.server.mcpserver import MCPServer
 from pydantic import ValidationError
 
-from callboard import InvalidInput
+from callboard import InvalidInput, TaskContext
 from callboard.mcp import TasksClient
-from tests.mcp.clients import accept, connect, error_of
+from tests.mcp.clients import accept, connect, error_of, only_task, saying
 
 DONE = {"status": "completed", "result": {"resultType": "complete", "content": []}}
 
@@ -26,7 +28,9 @@ def scripted(views, asked):
             return await call_next(ctx)
         asked.append(trio.current_time())
         kind = "complete" if ctx.method == "tasks/get" else "task"
-        return task | next(remaining) | {"resultType": kind}
+        if isinstance(view := next(remaining), MCPError):
+            raise view
+        return task | view | {"resultType": kind}
 
     return MCPServer("scripted", middleware=[reply], subscriptions=False, log_level=None)
 
@@ -52,6 +56,33 @@ def test_task_that_has_ended_by_its_creation_is_read_at_once():
     failed = {"status": "failed", "error": {"code": 7, "message": "no"}}
     error, asked = run([{"status": "failed"}, failed], lambda c: error_of(c.call_tool("job")))
     assert (error.code, error.message, asked) == (7, "no", [0, 0])
+
+
+def test_server_that_says_to_try_again_is_asked_after_longer_and_longer_pauses():
+    busy = MCPError(types.INTERNAL_ERROR, "Try again later.", {"reason": "log"})
+    result, asked = run([{}, busy, busy, busy, DONE], lambda client: client.call_tool("job"))
+    assert (result.content, asked) == ([], [0, 1, 1.25, 1.75, 2.75])
+
+
+def test_task_that_the_server_does_not_know_is_not_asked_for_again():
+    unknown = MCPError(types.INVALID_PARAMS, "There is no such task.")
+    error, asked = run([{}, unknown], lambda client: error_of(client.call_tool("job")))
+    assert (error.code, asked) == (types.INVALID_PARAMS, [0, 1])
+
+
+async def test_tool_that_asks_without_end_is_stopped_at_the_clients_limit(server):
+    @server.tool(task=True)
+    async def nag(task: TaskContext) -> None:
+        for number in itertools.count():
+            await task.ask(f"Sure? ({number})", bool)
+
+    seen = []
+    yes = saying(*[{"value": True}] * 9, seen=seen)
+    async with connect(server, elicitation_callback=yes, input_required_max_rounds=3) as client:
+        with pytest.raises(InputRequiredRoundsExceededError):
+            await client.call_tool("nag")
+        task = await server.board.wait((await only_task(server.board)).id)
+    assert (len(seen), task.status) == (3, "cancelled")
 
 
 def test_remote_task_is_a_dataclass():

@@ -7,8 +7,8 @@ import anyio
 import pytest
 
 from callboard import TaskConfig, TaskContext
-from callboard.mcp import TaskServer
-from tests.mcp.clients import KINDS, accept, connect, saying
+from callboard.mcp import TasksClient, TaskServer
+from tests.mcp.clients import KINDS, accept, connect, never_answers, saying, send
 from tests.mcp.peer_2025 import peer
 
 waiting_kinds = pytest.mark.parametrize("kind", KINDS[1:])
@@ -149,3 +149,20 @@ async def test_open_form_is_not_taken_away_when_the_time_is_up(server, go):
         await client.reply_to(call)
         go[0].set()
         assert (await server.board.get(task)).questions == {}
+
+
+async def test_client_that_cannot_answer_is_sent_no_question_while_it_waits(log):
+    server = TaskServer("test", board=log, fallback_after=0, log_level=None)
+
+    @server.tool(task=True)
+    async def confirm(task: TaskContext) -> bool:
+        return await task.ask("Sure?", bool)
+
+    async with (
+        connect(server, elicitation_callback=never_answers) as starter,
+        connect(server, "waits-2026") as mute,
+    ):
+        task = await starter.extension(TasksClient).start("confirm")
+        await server.board.wait(task.id, until="input_required")
+        reply = await send(mute, "tools/call", name="wait_for_task", arguments={"task_id": task.id})
+    assert "still running (Sure?)" in reply["content"][0]["text"]

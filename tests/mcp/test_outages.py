@@ -15,8 +15,9 @@ pytestmark = pytest.mark.parametrize("anyio_backend", ["asyncio"])  # for uvicor
 class Network(httpx2.AsyncHTTPTransport):
     """Offers no push, and fails as many requests of each method as `failures` says."""
 
-    def __init__(self, failures):
+    def __init__(self, failures, status):
         super().__init__()
+        self.status = status
         self.failures = failures
 
     async def handle_async_request(self, request):
@@ -25,6 +26,8 @@ class Network(httpx2.AsyncHTTPTransport):
             return httpx2.Response(503)
         if self.failures.get(method):
             self.failures[method] -= 1
+            if self.status is not None:
+                return httpx2.Response(self.status)
             raise httpx2.ConnectError("down")
         return await super().handle_async_request(request)
 
@@ -40,8 +43,8 @@ def call(server, monkeypatch):
     async def yes(context, params):
         return types.ElicitResult(action="accept", content={"value": True})
 
-    async def call(url, failures, *, keep_open):
-        async with httpx2.AsyncClient(transport=Network(failures)) as http:
+    async def call(url, failures, *, keep_open, status=None):
+        async with httpx2.AsyncClient(transport=Network(failures, status)) as http:
             transport = streamable_http_client(
                 url, http_client=http, keep_open_on_network_error=keep_open
             )
@@ -60,6 +63,24 @@ async def test_polls_and_answers_are_repeated_while_the_session_stays_open(serve
         result = await call(url, failures, keep_open=True)
     assert result.structured_content == {"result": True}
     assert not any(failures.values())
+
+
+@pytest.mark.parametrize("status", [429, 503])
+async def test_polls_and_answers_are_repeated_after_a_gateways_refusal(server, call, status):
+    failures = {"tasks/get": 1, "tasks/update": 1}
+    async with over_http(server) as url:
+        result = await call(url, failures, keep_open=False, status=status)
+    assert result.structured_content == {"result": True}
+    assert not any(failures.values())
+
+
+async def test_answer_that_never_gets_through_leaves_its_task_waiting(server, call, monkeypatch):
+    monkeypatch.setattr(_client, "OUTAGE_PATIENCE", 0.05)
+    async with over_http(server) as url:
+        error = await call(url, {"tasks/update": 10**9}, keep_open=True)
+        task = await only_task(server.board)
+    assert task.id in error.__notes__[0]
+    assert (task.status, task.cancel_requested) == ("input_required", False)
 
 
 async def test_outage_that_lasts_names_the_task(server, call, monkeypatch):

@@ -10,7 +10,7 @@ from pydantic import BaseModel
 
 from callboard import Board, TaskConfig, TaskContext
 from callboard.mcp import TasksClient, TaskServer
-from tests.mcp.clients import accept, connect, error_of, never_answers, only_task, saying
+from tests.mcp.clients import accept, connect, error_of, never_answers, only_task, saying, send
 from tests.mcp.peer_2025 import peer
 
 RESUME = TaskConfig(resume=True)
@@ -147,3 +147,18 @@ async def test_resumed_resource_gives_what_the_inline_read_does(log):
         await server.board.wait(task, until="input_required")
     async with peer(serving()) as client:
         assert await read(client, "tasks/result", taskId=task) == inline
+
+
+async def test_resumed_resource_has_the_cache_hints_that_2026_requires(server):
+    @server.resource("notes://today", task=TaskConfig(resume=True))
+    async def today(task: TaskContext) -> str:
+        return await task.ask("What happened?", str)
+
+    options = {"kind": "waits-2026", "elicitation_callback": never_answers}
+    async with connect(server, **options) as client:
+        asked = await client.session.read_resource("notes://today", allow_input_required=True)
+    async with connect(server, **options) as client:
+        again = {"requestState": asked.request_state, "inputResponses": {"q1": accept(value="a")}}
+        result = await send(client, "resources/read", uri="notes://today", **again)
+    assert (result["ttlMs"], result["cacheScope"]) == (0, "private")
+    assert result["contents"][0]["text"] == "a"

@@ -345,3 +345,25 @@ async def test_prompt_that_is_not_offered_as_a_task_replies_inline(server):
     async with peer(server) as client:
         reply = await client.request("prompts/get", name="review", task={})
     assert reply["messages"][0]["content"]["text"] == "Review this"
+
+
+async def test_plain_resources_are_read_beside_a_template_that_requires_a_task(server):
+    @server.resource("reports://daily/{day}")
+    def daily(day: str) -> str:
+        return day
+
+    @server.resource("reports://{kind}/{name}", task=TaskConfig(mode="required"))
+    async def report(kind: str, name: str) -> str:
+        return "built"
+
+    @server.resource("reports://all/index")
+    def index() -> str:
+        return "index"
+
+    async with peer(server) as client:
+        for uri in ("reports://all/index", "reports://daily/monday"):
+            [read] = (await client.request("resources/read", uri=uri))["contents"]
+            assert uri.endswith(read["text"])
+        assert (
+            await error_of(client.request("resources/read", uri="reports://a/b"))
+        ).code == -32601

@@ -63,9 +63,14 @@ class OverStdio(McpServer):
 
 
 class OverHttp(McpServer):
-    def __init__(self, log, how="streamable-http", grace=0.1):
+    def __init__(self, log, how="streamable-http", grace=0.1, *, adapter=None):
         self.port = free_port()
-        super().__init__("-m", "tests.processes.mcp_server", log, how, grace, self.port)
+        server = (
+            ["mcp_server", log, how, grace]
+            if adapter is None
+            else ["mcp_adapter_server", log, adapter]
+        )
+        super().__init__("-m", f"tests.processes.{server[0]}", *server[1:], self.port)
         self._numbers = itertools.count(1)
         self._session = {}
 

@@ -3,11 +3,12 @@
 import re
 import signal
 
+import httpx2
 import pytest
 
 from .events import interruptions, kinds
-from .mcp_peers import OverHttp, OverStdio, envelope
-from .process import PATIENCE, Gone, Refused, eventually
+from .mcp_peers import HELLO, OverHttp, OverStdio, envelope
+from .process import PATIENCE, Gone, Process, Refused, eventually, free_port, listening
 
 HOUR = 3600
 STOPS = {
@@ -178,3 +179,19 @@ def test_worker_that_a_tool_forks_still_dies_of_sigterm_and_the_server_goes_on(o
     result = server.call("tools/call", name="terminate_a_worker", _meta=envelope(tasks=False))
     assert result["structuredContent"] == {"result": -signal.SIGTERM}
     server.reach(server.tool("receipt")["taskId"], "completed")
+
+
+def test_uvicorn_with_workers_exits_while_a_client_of_2025_holds_its_stream(own, log):
+    port = free_port()
+    command = ["-m", "uvicorn", "tests.processes.mcp_workers:app", "--workers", 2, "--port", port]
+    server = own(Process(*command, env={"LOG": str(log)}))
+    eventually(lambda: listening(port))
+    url, headers = f"http://127.0.0.1:{port}/mcp", {"accept": "application/json, text/event-stream"}
+    # One connection, so that one worker gets both requests.
+    with httpx2.Client(headers=headers, timeout=PATIENCE, trust_env=False) as client:
+        hello = {"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": HELLO}
+        client.headers["mcp-session-id"] = client.post(url, json=hello).headers["mcp-session-id"]
+        with client.stream("GET", url) as stream:
+            assert stream.status_code == 200
+            server.signal(signal.SIGTERM)
+            assert server.wait() == 0

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import importlib
 import io
 import shlex
 import shutil
@@ -36,7 +37,11 @@ def demo(serve: bool, port: int | None) -> None:
     """
     if port is not None and not serve:
         raise click.UsageError("--port goes with --serve.")
-    from .._demo.narrator import Narrator  # here, because `--help` should not wait for the SDK
+    try:  # here, because `--help` should not wait for the SDK
+        importlib.import_module("callboard.mcp")
+    except ImportError as error:
+        raise click.ClickException(f"The demo is an MCP server. {error}") from None
+    from .._demo.narrator import Narrator
 
     if serve:
         _serve(Narrator(), port or 0)

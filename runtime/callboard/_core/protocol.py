@@ -3,16 +3,18 @@
 from .execution.actor import Body, Handler
 from .execution.attempt import Attempt, current, running_on
 from .execution.outcomes import InputRequired, Result, Round
+from .handler.calls import forget_caller
 from .handler.context import TaskContext, context_of
 from .loops.guest import current_host
 from .loops.hosts import Host, Job
 from .loops.signals import die_of, go_first
-from .snapshots import Task, TaskError, task_of
+from .snapshots import Chunk, Task, TaskError, task_of
 from .telemetry import log, logger
 
 __all__ = [
     "Attempt",
     "Body",
+    "Chunk",
     "Handler",
     "Host",
     "InputRequired",
@@ -26,6 +28,7 @@ __all__ = [
     "current",
     "current_host",
     "die_of",
+    "forget_caller",
     "go_first",
     "log",
     "logger",

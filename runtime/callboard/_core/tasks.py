@@ -105,10 +105,6 @@ class Tasks:
         """Like `find`, but first take the task over if its holder has died."""
         return await self.tended(await self.find(task, owner))
 
-    async def newest(self, tasks: Iterable[str]) -> list[State]:
-        """Of tasks that the caller has been allowed to read. One that has gone is blank."""
-        return await self._states.read_sound(tasks, Complaints())
-
     async def tended(self, state: State) -> State:
         foreign = self._recovery.may_need_tending(state) and not self._router.failing
         if foreign and not (state := (await self._recovery.tend([state])).get(state.id, state)).seq:

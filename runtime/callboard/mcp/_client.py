@@ -4,12 +4,20 @@ import contextlib
 import contextvars
 import dataclasses
 import functools
+import inspect
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import Any, Literal, TypeVar
 
 import anyio
-from mcp import Client, ClientSession, ConnectionClosedError, MCPError, types
+from mcp import (
+    Client,
+    ClientSession,
+    ConnectionClosedError,
+    InputRequiredRoundsExceededError,
+    MCPError,
+    types,
+)
 from mcp.client.context import ClientRequestContext
 from mcp.client.extension import ClaimContext, ClientExtension, NotificationBinding, ResultClaim
 from pydantic import BaseModel, ConfigDict, TypeAdapter
@@ -21,13 +29,14 @@ from .._core.errors import InvalidInput
 from .._core.protocol import TaskError, logger
 from ._protocol.groups import ungrouped
 from ._protocol.methods import CANCEL, GET, UPDATE, Anything, TaskParams, UpdateParams
-from ._protocol.wire import EXTENSION, JsonObject, cancelled_error, dump, text_of
+from ._protocol.wire import EXTENSION, JOINABLE, JsonObject, cancelled_error, dump, text_of
 
 MOST_STREAMS = 32  # each takes a connection over HTTP, and polls and answers need some too
 POLL_WHILE_PUSHED = 30.0  # a notification can be dropped, so polling never quite stops
 CANCEL_PATIENCE = 5.0
 OUTAGE_PATIENCE = 60.0
-OUTAGE_RETRY = 1.0
+OUTAGE_RETRY = 0.25  # the first pause, which doubles
+LONGEST_PAUSE = 8.0
 
 T = TypeVar("T")
 
@@ -94,6 +103,11 @@ def _is_live(task: RemoteTask) -> bool:
     return task.status in (Status.WORKING, Status.INPUT_REQUIRED)
 
 
+def _same(one: RemoteTask, other: RemoteTask) -> bool:
+    """The poll interval grows by itself, and `_meta` differs between a push and a poll."""
+    return dataclasses.replace(one, poll_interval=other.poll_interval, meta=other.meta) == other
+
+
 def _shown(model: types.Result | types.NotificationParams) -> JsonObject:
     return {**(model.model_extra or {}), "_meta": model.meta}
 
@@ -146,7 +160,7 @@ class TasksClient(ClientExtension):
 
     def bind(self, client: Client) -> "RemoteTasks":
         """For the SDK."""
-        return RemoteTasks(self, client.session, client)
+        return RemoteTasks(self, client)
 
     async def _pushed(self, params: _Pushed) -> None:
         task = _remote_task(_shown(params))
@@ -161,10 +175,13 @@ class TasksClient(ClientExtension):
         task = _remote_task(_shown(created))
         if _just_start.get() is context.session:
             raise _Started(task)
-        tasks = RemoteTasks(self, context.session, None, context.read_timeout_seconds)
+        tasks = RemoteTasks(self, _calling_client(context.session), context.read_timeout_seconds)
         try:
             return await tasks._result(task.id, task)
         except (anyio.get_cancelled_exc_class(), _Unanswerable) as error:
+            # A task with a start key is for a later call to join, so only a refusal ends it.
+            if (task.meta or {}).get(JOINABLE) and not isinstance(error, _Unanswerable):
+                raise
             told = False
             with anyio.move_on_after(CANCEL_PATIENCE, shield=True), contextlib.suppress(Exception):
                 await tasks.cancel(task.id)
@@ -176,21 +193,43 @@ class TasksClient(ClientExtension):
             raise
 
 
+def _calling_client(session: ClientSession) -> Client:
+    """The SDK tells an extension only of the session, and the limit on rounds is the client's."""
+    frame = inspect.currentframe()
+    while frame is not None:
+        if isinstance(client := frame.f_locals.get("self"), Client) and client.session is session:
+            return client
+        frame = frame.f_back
+    raise InvalidInput("TasksClient follows tasks only within Client.call_tool.")
+
+
 def _left_running(id: str) -> str:
     return f"Task {id} may still be running. Pass its id to client.extension(TasksClient).wait."
 
 
+def _is_outage(error: Exception) -> bool:
+    """Whether the same request may well succeed later."""
+    if isinstance(error, ConnectionClosedError):
+        # The SDK gives a cause only to the errors that `keep_open_on_network_error` survives.
+        return error.__cause__ is not None
+    if not isinstance(error, MCPError) or error.data == {"reason": "limit"}:
+        return False
+    # The SDK reports an HTTP status such as 503 or 429 as an internal error, and rate limiters
+    # that speak JSON-RPC use the code of a closed connection.
+    return error.code in (types.INTERNAL_ERROR, types.CONNECTION_CLOSED, types.REQUEST_TIMEOUT)
+
+
 async def _through_outages(request: Callable[[], Awaitable[T]]) -> T:
-    """Repeat a request for a while if the network fails and the session stays open."""
-    deadline = anyio.current_time() + OUTAGE_PATIENCE
+    """Repeat a request for a while, with longer and longer pauses."""
+    deadline, pause = anyio.current_time() + OUTAGE_PATIENCE, OUTAGE_RETRY
     while True:
         try:
             return await request()
-        except ConnectionClosedError as error:
-            # The SDK gives a cause only to the errors that `keep_open_on_network_error` survives.
-            if error.__cause__ is None or anyio.current_time() >= deadline:
+        except Exception as error:
+            if not _is_outage(error) or anyio.current_time() >= deadline:
                 raise
-        await anyio.sleep(OUTAGE_RETRY)
+        await anyio.sleep(pause)
+        pause = min(pause * 2, LONGEST_PAUSE)
 
 
 class _Unanswerable(Exception):
@@ -204,20 +243,15 @@ class RemoteTasks:
     """A server's tasks, by id. Get it from `client.extension(TasksClient)`."""
 
     def __init__(
-        self,
-        extension: TasksClient,
-        session: ClientSession,
-        client: Client | None,
-        timeout: float | None = None,
+        self, extension: TasksClient, client: Client, timeout: float | None = None
     ) -> None:
         self._extension = extension
-        self._session = session
+        self._session = client.session
         self._client = client
         self._timeout = timeout
 
     async def start(self, name: str, arguments: dict[str, Any] | None = None) -> RemoteTask:
         """Start a tool's task and return at once. Raises `NotATask` if the server starts none."""
-        assert self._client is not None
         token = _just_start.set(self._session)
         try:
             result = await self._client.call_tool(name, arguments)
@@ -258,14 +292,23 @@ class RemoteTasks:
             raise error.cause from None
 
     async def watch(self, id: str) -> AsyncIterator[RemoteTask]:
-        """Yield the task now and after each change that a poll finds, until it ends."""
+        """Yield the task now and after each change, until it ends."""
         task = await self.get(id)
         yield task
         while _is_live(task):
-            await anyio.sleep(task.poll_interval)
-            before, task = task, await self.get(id)
-            if dataclasses.replace(task, poll_interval=before.poll_interval) != before:
-                yield task
+            task = await self._changed(task)
+            yield task
+
+    async def _changed(self, task: RemoteTask) -> RemoteTask:
+        """Listens anew for each change, since a generator must not yield inside a task group."""
+        before = task
+        with self._mailbox(task.id) as mailbox, ungrouped():
+            async with anyio.create_task_group() as group:
+                group.start_soon(self._listen, task.id, mailbox)
+                while _same(task, before):
+                    task = await self._next(task, mailbox)
+                group.cancel_scope.cancel()
+        return task
 
     async def _request(self, method: Any, params: TaskParams) -> Anything:
         result: Anything = await self._session.request(
@@ -305,11 +348,14 @@ class RemoteTasks:
 
     async def _follow(self, task: RemoteTask, mailbox: _Mailbox) -> RemoteTask:
         asking: dict[str, anyio.CancelScope] = {}  # keys are never reused, so each is asked once
+        rounds, most = 0, self._client.input_required_max_rounds
         async with anyio.create_task_group() as group:
             group.start_soon(self._listen, task.id, mailbox)
             while _is_live(task):
                 for key in asking.keys() - task.questions.keys():
                     asking[key].cancel()
+                if task.questions.keys() - asking.keys() and (rounds := rounds + 1) > most:
+                    raise _Unanswerable(InputRequiredRoundsExceededError(most))
                 for key, question in task.questions.items():
                     if key not in asking:
                         asking[key] = anyio.CancelScope()
@@ -323,7 +369,7 @@ class RemoteTasks:
             await mailbox.changed.wait()
         pushed, mailbox.task, mailbox.changed = mailbox.task, None, anyio.Event()
         # Two changes within one tick of the server's clock cannot be put in order, so we ask.
-        if pushed is not None and (pushed == task or pushed.updated_at > task.updated_at):
+        if pushed is not None and (_same(pushed, task) or pushed.updated_at > task.updated_at):
             return pushed
         if pushed is not None and not _is_live(pushed):
             return pushed
@@ -356,7 +402,12 @@ class RemoteTasks:
                 response = await self._session.dispatch_input_request(context, request)
                 if isinstance(response, types.ErrorData):
                     raise MCPError.from_error_data(response)
+        except Exception as error:
+            raise _Unanswerable(error) from error
+        try:
             if not scope.cancel_called:
                 await _through_outages(functools.partial(self.answer, id, {key: response}))
         except Exception as error:
+            if _is_outage(error) or isinstance(error, ConnectionClosedError):
+                raise  # the question is still open, for a later `wait`
             raise _Unanswerable(error) from error

@@ -55,6 +55,8 @@ async def main():
             await run(call, partial(cancel_plain_call, client))
         report(oven=await outcome(call("oven")))
 
+        if not await client.list_prompts():
+            return
         prompt = await read(partial(client.get_prompt, "recipe", {"bread": "rye"}))
         [hours] = await read(partial(client.read_resource, "bakery://hours"))
         [price] = await read(partial(client.read_resource, "bakery://prices/rye"))

@@ -32,6 +32,8 @@ async def main():
             await run(call, lambda: cancel_call(lambda on: call("bake", progress_handler=on)))
         report(oven=await outcome(call("oven")))
 
+        if not await client.list_prompts():
+            return
         prompt = await client.get_prompt("recipe", {"bread": "rye"})
         [hours] = await client.read_resource("bakery://hours")
         [price] = await client.read_resource("bakery://prices/rye")

@@ -9,7 +9,7 @@ from callboard.mcp import TaskServer
 
 def build(log):
     server = TaskServer("bakery", board=log, log_level="WARNING")
-    oven_off = anyio.Event()
+    oven_on, oven_off = anyio.Event(), anyio.Event()
 
     @server.tool(task=True)
     async def count(trays: int) -> int:
@@ -34,10 +34,17 @@ def build(log):
         """Runs until it is cancelled."""
         try:
             await task.working("baking")
+            oven_on.set()
             await anyio.sleep_forever()
         finally:
             if task.is_cancelled:
                 oven_off.set()
+
+    @server.tool()
+    async def heated() -> str:
+        """Returns once `bake` runs, for a client that hears of no progress."""
+        await oven_on.wait()
+        return "on"
 
     @server.tool()
     async def oven() -> str:

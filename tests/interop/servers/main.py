@@ -9,10 +9,12 @@ import uvicorn
 
 def main(name, log, fd=None):
     server = importlib.import_module(name).build(log)
+    is_fastmcp = hasattr(server, "http_app")
     if fd is None:
-        server.run("stdio")
+        server.run("stdio", **{"show_banner": False} if is_fastmcp else {})
     else:
-        config = uvicorn.Config(server.streamable_http_app(), log_level="warning")
+        app = server.http_app() if is_fastmcp else server.streamable_http_app()
+        config = uvicorn.Config(app, log_level="warning")
         uvicorn.Server(config).run([socket.socket(fileno=int(fd))])
 
 

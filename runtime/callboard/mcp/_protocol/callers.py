@@ -1,5 +1,6 @@
 """Who is calling, and what they can do."""
 
+import hashlib
 import json
 from collections.abc import Mapping
 from typing import Any
@@ -39,13 +40,18 @@ def _user(token: AccessToken) -> list[str | None]:
     return [token.subject]
 
 
-def owner_of(request: Request | None) -> str | None:
-    """The caller as an owner: `[issuer, client, subject]` as JSON, or None with no token."""
+def owner_of(request: Request | None, *, by_token: bool = False) -> str | None:
+    """The caller as an owner: `[issuer, client, subject]` as JSON, or None with no token.
+
+    With `by_token`, each token that names no user is an owner of its own.
+    """
     token = _token(request)
     if token is None:
         return None
     issuer = (token.claims or {}).get("iss")
     parts = [None if issuer is None else str(issuer), token.client_id, *_user(token)]
+    if by_token and not parts[2]:
+        parts.append(hashlib.sha256(token.token.encode(errors="surrogatepass")).hexdigest())
     return json.dumps(parts, separators=(",", ":"))
 
 

@@ -84,8 +84,8 @@ class Channel:
         self.as_task = False  # the client gets the task's id, and not the result, as its reply
         self.attempt: Attempt | None = None
 
-    def session(self) -> ServerSession:
-        connection = Connection(self, protocol_version=self._origin.version)
+    def session(self, id: str | None = None) -> ServerSession:
+        connection = Connection(self, protocol_version=self._origin.version, session_id=id)
         if self._request is not None:
             connection.client_params = self._request.session.client_params
             connection.client_capabilities = self._request.session.client_capabilities

@@ -8,10 +8,11 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from mcp import MCPError
+from pydantic import ValidationError
 
 from ..._core.config import Limits, TaskConfig
 from ..._core.errors import InvalidInput, TaskCancelled, TaskFailed
-from ..._core.values import Stored, from_json, to_json
+from ..._core.values import Stored, from_json, secrets_in, to_json
 from .callers import Request
 
 if TYPE_CHECKING:
@@ -56,7 +57,15 @@ class Component(abc.ABC):
         if not isinstance(arguments, Mapping):
             raise InvalidInput("Arguments are a mapping from parameter name to value.")
         stored = to_json(arguments, f"The input of {self.name!r}", limits)
-        return Stored(stored), from_json(stored)
+        try:
+            checked = self.checked(from_json(stored))
+        except ValidationError as error:
+            raise InvalidInput(f"The arguments of {self.name!r} are wrong: {error}") from None
+        return Stored(stored, secrets_in(checked, stored)), checked
+
+    def checked(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        """JSON values as the function gets them. Raises pydantic's `ValidationError`."""
+        return arguments
 
     def inner_request(self, run: Run, request: Request) -> Request:
         """The request as the server's middleware and the function get it."""

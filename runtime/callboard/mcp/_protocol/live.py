@@ -81,8 +81,8 @@ class LiveRun(Run):
         self._unwanted = True
         if self._state is None and not self.entered:
             self._job.cancel()
-        elif self._state is not None and self._start.get("key") is None:
-            self.tasks.give_up(self._state.id)
+        elif self._state is not None:
+            self.tasks.give_up(self._state)
 
     # In the chain
 

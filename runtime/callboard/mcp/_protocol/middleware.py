@@ -2,43 +2,79 @@
 
 import functools
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
+from typing import Any
 
 from mcp import MCPError
 from mcp.server.context import CallNext, HandlerResult
 from mcp.server.mcpserver import require_client_extension
+from mcp.server.request_state import RequestStateBoundary
 from mcp.types import METHOD_NOT_FOUND
 
 from callboard_statemachine.state import State
 
+from . import output, wire
 from . import revision_2025 as v2025
 from . import revision_2026 as v2026
-from . import wire
-from .callers import Request, declares_extension, owner_of, question_kinds
-from .components import PROMPT, RESOURCE, TOOL, Component
+from .callers import Request, declares_extension, question_kinds
+from .components import RESOURCE, TOOL, Component
 from .live import LiveRun
 from .tasks import Tasks
-from .waiting import cancelling_if_given_up, resumed_task, wait_in_call
+from .waiting import (
+    WAIT_TOOL,
+    briefly,
+    cancelling_if_given_up,
+    request_state,
+    resumed_task,
+    wait_in_call,
+)
 from .wire import JsonObject, Origin, dump
 
 Find = Callable[[Request, str, str], Awaitable[Component | None]]
 Hold = Callable[[Request], Callable[[], None]]
 
 
+def is_the_applications(layer: object) -> bool:
+    """Whether a piece of middleware is neither the SDK's nor ours."""
+    return not type(layer).__module__.startswith(("mcp.", "callboard."))
+
+
 class TaskMiddleware:
-    """`find` looks a component up by method and name.
+    """`find` looks a component up by method and name, for the `methods` that may become tasks.
 
     `hold` keeps a request's lifespan open, and returns the call that lets go of it.
     """
 
-    def __init__(self, tasks: Tasks, find: Find, hold: Hold = lambda _: lambda: None) -> None:
+    def __init__(
+        self,
+        tasks: Tasks,
+        find: Find,
+        hold: Hold = lambda _: lambda: None,
+        methods: tuple[str, ...] = (TOOL,),
+    ) -> None:
+        self._methods = methods
         self._tasks = tasks
         self._find = find
         self._hold = hold
+        self._output = output.Resources(tasks)
+
+    def install(self, layers: list[Any]) -> None:
+        """Go outside all but the SDK's tracing: also outside its seal on `requestState`."""
+        inner = (
+            index
+            for index, layer in enumerate(layers)
+            if isinstance(layer, RequestStateBoundary) or is_the_applications(layer)
+        )
+        layers.insert(next(inner, len(layers)), self)
 
     async def __call__(self, ctx: Request, call_next: CallNext) -> HandlerResult:
         if ctx.request_id is None:
             return await call_next(ctx)
-        if ctx.method in (TOOL, PROMPT, RESOURCE):
+        self._tasks.without_http = ctx.request is None
+        if self._output.serves(ctx):
+            with self._tasks.errors():
+                return await self._output.serve(ctx)
+        if ctx.method in self._methods:
             return await self._call(ctx, call_next)
         if ctx.method == "subscriptions/listen" and wire.is_modern(ctx.protocol_version):
             with self._tasks.errors():
@@ -50,7 +86,10 @@ class TaskMiddleware:
             return listing | {"tools": [await self._listed(ctx, tool) for tool in listing["tools"]]}
         if ctx.method == "initialize" and dump(result)["protocolVersion"] == wire.REVISION_2025:
             result = dump(result)
-            result["capabilities"] = {**result["capabilities"], "tasks": v2025.capability(ctx)}
+            result["capabilities"] = {
+                **result["capabilities"],
+                "tasks": v2025.capability(ctx, self._methods),
+            }
         return result
 
     async def _listed(self, request: Request, tool: JsonObject) -> JsonObject:
@@ -76,6 +115,8 @@ class TaskMiddleware:
         mode = "forbidden" if component is None else component.config.mode
         if mode == "forbidden" and asked is not None and request.method == TOOL:
             raise MCPError(METHOD_NOT_FOUND, f"{params.get('name')!r} cannot be called as a task.")
+        if request.method == TOOL and name == WAIT_TOOL and self._tasks.fallback_after is not None:
+            return await self._wait_tool(request, call_next)
         if component is None:
             return await call_next(request)
 
@@ -90,9 +131,8 @@ class TaskMiddleware:
             return await call_next(request)
 
         with self._tasks.errors():
-            if task := resumed_task(params.get("requestState")):
-                state = await self._tasks.read(request, task)
-                return await self._wait(request, state, params.get("inputResponses"))
+            if resumed := await self._take_answers(request):
+                return await self._wait(request, resumed)
             run = self._run(request, component, asked if as_task else None)
             run.channel.as_task = as_task
             try:
@@ -104,11 +144,16 @@ class TaskMiddleware:
                         return dump(started)
                     started = await v2025.task_for_reply(run, request, dump(started), asked)
                 if not as_task:
-                    return await self._wait(request, started, None)
+                    return await self._wait(request, started)
             finally:
                 run.channel.request_open = False
             if not modern:
                 return v2025.created(self._tasks, request, started)
+            if (patience := run.component.config.inline_within) is not None:
+                wait = functools.partial(briefly, self._tasks, started, patience)
+                started = await cancelling_if_given_up(self._tasks, started, wait)
+                if not started.live:
+                    return wire.reply(started, request.protocol_version, self._tasks.stamp)
             created = wire.created_2026(started, self._tasks.poll(started))
             return wire.with_meta(created, self._tasks.stamp)
 
@@ -124,15 +169,37 @@ class TaskMiddleware:
             origin,
             request,
             self._hold(request),
-            owner=owner_of(request),
+            owner=self._tasks.owner(request),
             ttl=ttl,
             accepts=question_kinds(declared) if can_ask else (),
         )
 
-    async def _wait(
-        self, request: Request, state: State, responses: JsonObject | None
-    ) -> JsonObject:
+    async def _take_answers(self, request: Request) -> State | None:
+        """If a call has come back to its task, commit its answers and return the task."""
+        params = request.params or {}
+        if (task := resumed_task(self._tasks, params.get("requestState"))) is None:
+            return None
+        await self._tasks.answer(request, task, params.get("inputResponses") or {})
+        return await self._tasks.find(request, task)
+
+    async def _wait(self, request: Request, state: State) -> JsonObject:
         tasks = self._tasks
         patience = tasks.fallback_after if request.method == TOOL else None
-        wait = functools.partial(wait_in_call, tasks, request, state.id, responses, patience)
-        return await cancelling_if_given_up(tasks, state.id, wait)
+        wait = functools.partial(wait_in_call, tasks, request, state.id, patience)
+        return self._with_way_back(await cancelling_if_given_up(tasks, state, wait), state.id)
+
+    async def _wait_tool(self, request: Request, call_next: CallNext) -> HandlerResult:
+        """Answers count only beside our state, so they come from the client and not the model."""
+        params = dict(request.params or {})
+        with self._tasks.errors():
+            if await self._take_answers(request):
+                del params["requestState"]
+        reply = dump(await call_next(replace(request, params=params)))
+        if "requestState" in reply or "inputRequests" not in reply:
+            return reply
+        return self._with_way_back(reply, params["arguments"]["task_id"])
+
+    def _with_way_back(self, reply: JsonObject, task: str) -> JsonObject:
+        if reply.get("resultType") != "input_required":
+            return reply
+        return reply | {"requestState": request_state(self._tasks, task)}

@@ -3,13 +3,15 @@
 import logging
 from typing import Any
 
+import msgspec
 from mcp.server.auth.middleware.auth_context import auth_context_var
 from mcp.types import InputRequiredResult
 
-from callboard_statemachine.events import NULL
+from callboard_statemachine.events import NULL, Json
 
+from ..._core.config import Limits
 from ..._core.protocol import Handler, InputRequired, Result, Round, log
-from ..._core.values import from_json
+from ..._core.values import Returns, Stored, from_json, to_json
 from .channel import unanswered_resolver
 from .components import Component
 from .runs import Attempt, Call, Run
@@ -24,7 +26,22 @@ def register(tasks: Tasks, component: Component) -> None:
         return await ResumedRun(tasks, component, attempt).body()
 
     name, config = component.handler_name, component.config
-    tasks.register(Handler(name, config, component.check, body, component.threaded))
+    tasks.register(
+        Handler(name, config, component.check, body, component.threaded, returns=_Reply())
+    )
+
+
+class _Reply(Returns):
+    """MCP has a tool's value twice, as text and as structured content. Each may be as large."""
+
+    def __init__(self) -> None: ...
+
+    def dump(self, value: Any, limits: Limits) -> Stored:
+        parts = {key: to_json(part, "The result", limits) for key, part in value.items()}
+        return Stored(Json(msgspec.json.encode(parts)))
+
+    def load(self, stored: Stored) -> Any:
+        return from_json(stored.json)
 
 
 class _AnotherRound(BaseException):

@@ -10,7 +10,7 @@ from ..._core.config import DAY, TaskConfig
 from ..._core.errors import UnknownTask
 from ..._core.protocol import logger
 from . import wire
-from .callers import Request, can_be_told_apart, owner_of
+from .callers import Request, can_be_told_apart
 from .channel import notify_client
 from .runs import Run
 from .tasks import Tasks
@@ -22,11 +22,9 @@ LONGEST_TTL = 30 * DAY
 _FASTMCP_TASK = "modelcontextprotocol.io/task"
 
 
-def capability(request: Request) -> JsonObject:
+def capability(request: Request, methods: tuple[str, ...]) -> JsonObject:
     requests: JsonObject = {
-        "tools": {"call": {}},
-        "prompts": {"get": {}},
-        "resources": {"read": {}},
+        kind: {verb: {}} for kind, verb in (each.split("/") for each in methods)
     }
     listing: JsonObject = {"list": {}} if can_be_told_apart(request) else {}
     return {**listing, "cancel": {}, "requests": requests}
@@ -64,7 +62,7 @@ async def task_for_reply(
     # The result is in the first commit, so no crash can leave a task that would call the function.
     origin.result = wire.to_stored(reply, origin.version, origin.wrapped, tasks.stamp)
     kept = ttl(asked or {}, component.config)
-    name, owner = component.handler_name, owner_of(request)
+    name, owner = component.handler_name, tasks.owner(request)
     return await tasks.start(name, {}, {}, origin, owner=owner, ttl=kept)
 
 
@@ -79,14 +77,16 @@ def created(tasks: Tasks, request: Request, state: State) -> JsonObject:
 
 async def _announce(tasks: Tasks, request: Request, state: State) -> None:
     progress = ProgressRelay(request, related=False, meta=related_to(state.id))
+    told = state.status.value
     try:
-        async with tasks.watch([state.id]) as watch:
+        with tasks.watch([state]) as watch:
             while state.live:
-                before, state = state, await watch.next()
+                state = await watch.next()
                 if state.live:
                     await progress.send(state)
-                if state.seq and state.status != before.status:
-                    task = wire.task_2025(state, tasks.poll(state))
+                task = wire.task_2025(state, tasks.poll(state)) if state.seq else None
+                if task is not None and task["status"] != told:
+                    told = task["status"]
                     await notify_client(request, "notifications/tasks/status", task, related=False)
     except CallboardError:
         pass  # the client still polls, and learns of it then
@@ -101,17 +101,21 @@ async def get(tasks: Tasks, request: Request, task: str) -> JsonObject:
 
 async def result(tasks: Tasks, request: Request, task: str) -> JsonObject:
     state = await attend(tasks, request, task, patience=None, meta=related_to(task))
+    if wire.unwinds_after_cancel(state):
+        raise MCPError(**wire.cancelled_error(None))
     reply = wire.reply(state, request.protocol_version, tasks.stamp)
     return {**reply, "_meta": {**reply.get("_meta", {}), **related_to(task)}}
 
 
 async def cancel(tasks: Tasks, request: Request, task: str) -> JsonObject:
-    # This revision wants `cancelled` before the reply, so the handler unwinds after the fact.
-    decision = await tasks.cancel(request, task, grace=0)
+    # This revision wants `cancelled` before the reply, so the handler stops after the fact. One
+    # that unwinds keeps its grace, or it could record no refund.
+    before = await tasks.find(request, task)
+    decision = await tasks.cancel(request, task, grace=None if before.spec.unwind else 0)
     if not decision.state.seq:
         raise UnknownTask
     shown = wire.task_2025(decision.state, tasks.poll(decision.state))
-    if not decision.records:
+    if not decision.records or wire.unwinds_after_cancel(before):
         raise MCPError(INVALID_PARAMS, f"The task cannot be cancelled: it is {shown['status']}.")
     return shown
 

@@ -2,6 +2,7 @@
 
 import contextlib
 from dataclasses import replace
+from typing import Any
 
 import anyio
 import anyio.lowlevel
@@ -16,7 +17,7 @@ from callboard_statemachine.state import State
 
 from ..._core.config import exceeded
 from ..._core.errors import BoardClosed, UnknownTask
-from . import wire
+from . import output, wire
 from .callers import Request
 from .channel import notify_client
 from .groups import ungrouped
@@ -51,6 +52,8 @@ async def listen(tasks: Tasks, request: Request, call_next: CallNext) -> Handler
     """Serve `taskIds` on the SDK's own stream, and end any stream at shutdown."""
     meta = {SUBSCRIPTION_ID_META_KEY: request.request_id}
     states = await _tasks_to_follow(tasks, request)
+    outputs = await output.Listener.of(tasks, request, _listed(request, "resourceSubscriptions"))
+    followed = {state.id: state for state in states or ()}
     acknowledged = anyio.Event()
 
     async def amend(message: MCPMessage, send: SendNext) -> JsonObject:
@@ -67,7 +70,9 @@ async def listen(tasks: Tasks, request: Request, call_next: CallNext) -> Handler
         await acknowledged.wait()
         with contextlib.suppress(BoardClosed):
             while True:
-                if (state := await watch.next()).seq:
+                state = await watch.next()
+                await outputs.tell(state, meta)
+                if state.seq and state.id in followed:
                     task = wire.task_2026(state, tasks.poll(state), tasks.stamp)
                     task["_meta"] = {**task.get("_meta", {}), **meta}
                     await notify_client(request, "notifications/tasks", task, related=True)
@@ -78,20 +83,23 @@ async def listen(tasks: Tasks, request: Request, call_next: CallNext) -> Handler
         scope.deadline = anyio.current_time() + LAST_PUSHES
 
     result: HandlerResult = {"resultType": "complete", "_meta": {**tasks.stamp, **meta}}
-    async with tasks.watch(state.id for state in states or ()) as watch:
-        with ungrouped():
-            async with anyio.create_task_group() as group:
-                group.start_soon(push, watch, group.cancel_scope)
-                group.start_soon(end_at_shutdown, group.cancel_scope)
-                result = await OutgoingMiddleware(amend)(request, call_next)
-                group.cancel_scope.cancel()
+    with tasks.watch((followed | outputs.states).values()) as watch, ungrouped():
+        async with anyio.create_task_group() as group:
+            group.start_soon(push, watch, group.cancel_scope)
+            group.start_soon(end_at_shutdown, group.cancel_scope)
+            result = await OutgoingMiddleware(amend)(request, call_next)
+            group.cancel_scope.cancel()
     return result
+
+
+def _listed(request: Request, key: str) -> Any:
+    wanted = (request.params or {}).get("notifications")
+    return wanted.get(key) if isinstance(wanted, dict) else None
 
 
 async def _tasks_to_follow(tasks: Tasks, request: Request) -> list[State] | None:
     """Ids that are unknown, or someone else's, are simply not among those acknowledged."""
-    wanted = (request.params or {}).get("notifications")
-    ids = wanted.get("taskIds") if isinstance(wanted, dict) else None
+    ids = _listed(request, "taskIds")
     if ids is None:
         return None
     require_client_extension(request, EXTENSION)

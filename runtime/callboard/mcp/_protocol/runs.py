@@ -18,7 +18,7 @@ from callboard_statemachine.state import State
 
 from ..._core.errors import Crash, TaskCancelled, TaskFailed, sole_cause
 from ..._core.protocol import Attempt as Attempt
-from ..._core.protocol import Result, Round, current, running_on
+from ..._core.protocol import Result, Round, current, forget_caller, running_on
 from ..._core.values import from_json, spellings
 from . import wire
 from .callers import Request
@@ -37,6 +37,12 @@ def calling_attempt() -> Attempt | None:
     """The attempt that this code is part of, on any board. What outlasts one is part of none."""
     attempt = current.get()
     return None if attempt is None else running_on(attempt.services.router)
+
+
+def recorded_arguments(attempt: Attempt) -> JsonObject:
+    """The arguments as they were sent, whatever an earlier attempt did to its own."""
+    arguments: JsonObject = from_json(attempt.state.spec.arguments)
+    return arguments
 
 
 @attrs.frozen
@@ -73,6 +79,7 @@ class Run(abc.ABC):
         self.tasks = tasks
         self.component = component
         self.origin = origin
+        self.request = request
         self.channel = Channel(origin, request)
         self.entered = False
         self.raised: BaseException | None = None  # by the function, or in converting its value
@@ -114,6 +121,7 @@ class Run(abc.ABC):
         """Call the function as this attempt. Questions that it returns come back as a `Round`."""
         self.channel.attempt = attempt
         inputs = call.inputs if attempt.state.memo == NULL else _next_round(attempt.state)
+        forget_caller()  # a chain outlasts its attempts, which must each begin afresh
         token = current.set(attempt)
         try:
             value = await call.attempt(attempt, inputs)

@@ -6,14 +6,16 @@ This is the only module of the protocol layer that reaches into an open board.
 import contextlib
 import contextvars
 import hmac
+import os
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Mapping
-from typing import Any
+from contextlib import AbstractAsyncContextManager
+from typing import Any, Self, TypeVar
 
 import anyio
 import attrs
 import msgspec
 from mcp import MCPError
-from mcp.types import INTERNAL_ERROR, INVALID_PARAMS
+from mcp.types import INTERNAL_ERROR, INVALID_PARAMS, SERVER_INFO_META_KEY, Implementation
 
 from callboard_statemachine.events import NULL
 from callboard_statemachine.state import State
@@ -25,13 +27,18 @@ from ..._core import tasks as core
 from ..._core.board import Board, add_handler, setup_of, tasks_of
 from ..._core.config import Limits, poll_interval
 from ..._core.errors import BoardClosed, InvalidInput, LimitExceeded, TaskFailed, UnknownTask
-from ..._core.protocol import Body, Handler, Host, Job, logger
+from ..._core.protocol import Body, Chunk, Handler, Host, Job, logger
 from ..._core.tasks import Watch as Watch
 from ..._core.values import secrets_in, to_json
 from .callers import Request, owner_of
-from .wire import JsonObject, Origin
+from .wire import JsonObject, Origin, dump
 
 OUTCOME_PATIENCE = 0.05
+GIVE_UP_DELAY = 0.25
+STDIO_GRACE = 1.0  # a client that has closed stdin may kill its server two seconds later
+_NO_FUNCTION: dict[str, Any] = {"prepare": None, "start_key": None, "queue": None}
+
+T = TypeVar("T")
 
 
 def as_mcp_error(error: CallboardError) -> MCPError:
@@ -58,9 +65,42 @@ class Tasks:
     board: Board
     stamp: JsonObject = attrs.Factory(dict)  # the `_meta` that the SDK adds to every modern result
     fallback_after: float | None = None
+    owner_by_token: bool = False
+    without_http: bool = False  # the latest request came over stdio, or from this process
+    sees_stdin: bool = False  # its adapter sets the next field
     input_closed: bool = False  # requests are being cancelled because stdin ended, not by a client
 
+    @classmethod
+    def of(cls, board: Board | str | os.PathLike[str]) -> Self:
+        return cls(board if isinstance(board, Board) else Board(board))
+
     # Open or not
+
+    def identify(self, server: Implementation) -> None:
+        self.stamp = {SERVER_INFO_META_KEY: dump(server)}
+
+    @contextlib.asynccontextmanager
+    async def serving(
+        self, lifespan: AbstractAsyncContextManager[T], over_stdio: Callable[[], bool]
+    ) -> AsyncIterator[T]:
+        """Enter a lifespan that opens the board. Over stdio, leave it before the client kills us.
+
+        To be killed would count as a crash of the tasks that are still at work.
+        """
+
+        async def hurry() -> None:
+            await anyio.sleep(STDIO_GRACE)
+            with contextlib.suppress(BoardClosed):
+                self.begin_shutdown(hurry=True)
+
+        with contextlib.ExitStack() as afterwards:
+            async with lifespan as state:
+                try:
+                    yield state
+                finally:
+                    with contextlib.suppress(BoardClosed):
+                        if over_stdio():
+                            afterwards.callback(self.spawn(hurry).cancel)
 
     @property
     def limits(self) -> Limits:
@@ -140,7 +180,7 @@ class Tasks:
         tasks = self._open
         handler = tasks.handlers[name]
         if origin.result is not None:  # the function will not be called, so nothing is prepared
-            handler = attrs.evolve(handler, config=attrs.evolve(handler.config, prepare=None))
+            handler = attrs.evolve(handler, config=attrs.evolve(handler.config, **_NO_FUNCTION))
         with tasks:
             stored = to_json(arguments, "The input", self.limits)
             start = core.Start(
@@ -157,16 +197,36 @@ class Tasks:
         """False if a key found an earlier task, or if another process will run it."""
         return self._open.will_run(task, body)
 
-    def give_up(self, task: str) -> None:
-        """Cancel a task whose caller has gone, without waiting. A shutdown gives up nothing."""
-        with contextlib.suppress(BoardClosed):
-            if not self._open.shutdown.begun and not self.input_closed:
-                self._open.give_up(task)
+    def give_up(self, state: State) -> None:
+        """Cancel a task whose caller has gone, unless a start key lets that caller come back.
+
+        A shutdown gives up nothing.
+        """
+
+        def cancel() -> None:
+            with contextlib.suppress(BoardClosed):
+                if not (self._open.shutdown.begun or self.input_closed):
+                    self._open.give_up(state.id)
+
+        async def cancel_later() -> None:
+            await anyio.sleep(GIVE_UP_DELAY)
+            cancel()
+
+        if state.spec.key is not None:
+            return
+        if self.sees_stdin or not self.without_http:
+            cancel()
+        else:  # the end of stdin cancels requests as a client does, a moment before the shutdown
+            with contextlib.suppress(BoardClosed):
+                self.spawn(cancel_later)
 
     # As the owner of a request
 
+    def owner(self, request: Request | None) -> str | None:
+        return owner_of(request, by_token=self.owner_by_token)
+
     async def read(self, request: Request, task: str) -> State:
-        state = await self._open.read(task, owner_of(request))
+        state = await self._open.read(task, self.owner(request))
         if not _is_visible(state):
             raise UnknownTask
         return state
@@ -184,29 +244,31 @@ class Tasks:
                     state = await watch.next() if tasks.ends_soon(task) else state
         return state
 
+    def output(self, state: State, after: int) -> AsyncIterator[Chunk]:
+        """What a task that the caller has read had emitted by then, past a position."""
+        return self._open.output(state, after)
+
     async def page(self, request: Request, after: str | None, limit: int) -> list[State]:
-        return await self._open.page(Selection(owner_of(request)), after, limit, _is_visible)
+        return await self._open.page(Selection(self.owner(request)), after, limit, _is_visible)
 
     async def answer(self, request: Request, task: str, responses: Mapping[str, Any]) -> None:
-        await self._find(request, task)
-        await self._open.answer(task, responses, owner_of(request))
+        await self.find(request, task)
+        await self._open.answer(task, responses, self.owner(request))
 
     async def refuse(self, request: Request, task: str, key: str, refusal: JsonObject) -> None:
         """Close a question with the client's error reply, which is raised in the handler."""
-        await self._open.refuse(await self._find(request, task), key, refusal)
+        await self._open.refuse(await self.find(request, task), key, refusal)
 
     async def cancel(self, request: Request, task: str, grace: float | None = None) -> Decision:
-        await self._find(request, task)
-        return await self._open.cancel(task, grace, owner_of(request))
+        await self.find(request, task)
+        return await self._open.cancel(task, grace, self.owner(request))
 
-    async def _find(self, request: Request, task: str) -> State:
+    async def find(self, request: Request, task: str) -> State:
         """With no takeover, which could start the handler of a task about to be cancelled."""
-        if not _is_visible(state := await self._open.find(task, owner_of(request))):
+        if not _is_visible(state := await self._open.find(task, self.owner(request))):
             raise UnknownTask
         return state
 
-    @contextlib.asynccontextmanager
-    async def watch(self, tasks: Iterable[str]) -> AsyncIterator[Watch]:
-        """Follow tasks that the caller has been allowed to read."""
-        with self._open.watch(await self._open.newest(tasks)) as watch:
-            yield watch
+    def watch(self, states: Iterable[State]) -> Watch:
+        """Follow tasks that the caller has read, however long ago."""
+        return self._open.watch(states)

@@ -1,16 +1,18 @@
 """A request that waits for a task, and brings its progress and questions to the client."""
 
+import contextlib
 import math
 from collections.abc import Awaitable, Callable
+from typing import TypeVar
 
 import anyio
 from mcp import MCPError
-from mcp.types import INVALID_REQUEST
+from mcp.types import INVALID_PARAMS, INVALID_REQUEST
 
 from callboard_statemachine.events import StatusSet
 from callboard_statemachine.state import Phase, State
 
-from ..._core.errors import BoardClosed, UnknownTask
+from ..._core.errors import BoardClosed, LimitExceeded, UnknownTask
 from ..._core.values import from_json, kind_of
 from . import wire
 from .callers import Request, question_kinds
@@ -19,10 +21,12 @@ from .groups import ungrouped
 from .tasks import Tasks, Watch
 from .wire import JsonObject
 
-_RESUME = "callboard:task:"  # a `requestState` of ours; the SDK seals it like any other
+_RESUME = "callboard:task:"  # begins a `requestState` of ours
 
 WAIT_TOOL = "wait_for_task"
 CANCEL_TOOL = "cancel_task"
+
+T = TypeVar("T")
 
 
 class ProgressRelay:
@@ -86,17 +90,33 @@ async def attend(
     if not state.live:  # a read needs no subscription, so it works also when they have run out
         return state
     try:
-        async with tasks.watch([task]) as watch:
+        with tasks.watch([state]) as watch:
             if wire.is_modern(request.protocol_version):
                 with anyio.move_on_after(patience):
-                    while (state := await watch.next()).live and not state.open:
+                    while (state := await watch.next()).live and not _askable(request, state):
                         await progress.send(state)
             else:
                 state = await _attend_asking(tasks, request, watch, progress, patience, meta)
     except BoardClosed:
-        raise BoardClosed(f"The server is shutting down, and task {task} has not ended.") from None
+        again = "do its work twice" if state.spec.key is None else "join it"
+        raise BoardClosed(
+            f"The server is shutting down, and task {task} has not ended. It goes on after the"
+            f" restart, and a new call would {again}."
+        ) from None
     if not state.seq:
         raise UnknownTask
+    return state
+
+
+async def briefly(tasks: Tasks, state: State, patience: float) -> State:
+    """Wait for a new task to end. Whatever stands in the way, the client just gets the task."""
+    with (
+        contextlib.suppress(BoardClosed, LimitExceeded),
+        anyio.move_on_after(patience),
+        tasks.watch([state]) as watch,
+    ):
+        while state.live and not state.open and (newer := await watch.next()).seq:
+            state = newer
     return state
 
 
@@ -150,26 +170,37 @@ async def _attend_asking(
     return state
 
 
-def resumed_task(request_state: object) -> str | None:
+def _askable(request: Request, state: State) -> JsonObject:
+    """The open questions of the kinds that this client has declared."""
+    kinds = question_kinds(request.session.client_capabilities)
+    return {key: each for key, each in wire.questions_of(state).items() if kind_of(each) in kinds}
+
+
+def request_state(tasks: Tasks, task: str) -> str:
+    """With this a call comes back to its task. Unlike what the SDK seals, it does not expire."""
+    return _RESUME + tasks.sign("call", task)
+
+
+def resumed_task(tasks: Tasks, state: object) -> str | None:
     """The task that a call was waiting for when it went back to its client with questions."""
-    if isinstance(request_state, str) and request_state.startswith(_RESUME):
-        return request_state.removeprefix(_RESUME)
-    return None
+    if not (isinstance(state, str) and state.startswith(_RESUME)):
+        return None
+    if (task := tasks.verify("call", state.removeprefix(_RESUME))) is None:
+        data = {"reason": "invalid_request_state"}
+        raise MCPError(INVALID_PARAMS, "Invalid or expired requestState", data)
+    return task
 
 
 async def wait_in_call(
-    tasks: Tasks, request: Request, task: str, responses: JsonObject | None, patience: float | None
+    tasks: Tasks, request: Request, task: str, patience: float | None
 ) -> JsonObject:
     """The reply to a client with no Tasks support: the result, questions, or "still running"."""
-    if responses:
-        await tasks.answer(request, task, responses)
     state = await attend(tasks, request, task, patience=patience)
     if not state.live:
         return wire.reply(state, request.protocol_version, tasks.stamp)
     modern = wire.is_modern(request.protocol_version)
-    if state.open and modern:
-        questions = {"inputRequests": wire.questions_of(state), "requestState": _RESUME + task}
-        return {"resultType": "input_required", **questions, "_meta": tasks.stamp}
+    if modern and (questions := _askable(request, state)):
+        return {"resultType": "input_required", "inputRequests": questions, "_meta": tasks.stamp}
     doing = f" ({state.message})" if state.message else ""
     text = (
         f"Task {task} is still running{doing}. Do not start it again. Call {WAIT_TOOL} with"
@@ -179,14 +210,12 @@ async def wait_in_call(
     return {**result, "resultType": "complete", "_meta": tasks.stamp} if modern else result
 
 
-async def cancelling_if_given_up(
-    tasks: Tasks, task: str, wait: Callable[[], Awaitable[JsonObject]]
-) -> JsonObject:
+async def cancelling_if_given_up(tasks: Tasks, state: State, wait: Callable[[], Awaitable[T]]) -> T:
     """A caller that never saw the task's id cannot come back for it, so it goes with the call."""
     try:
         return await wait()
     except UnknownTask:
         raise
     except BaseException:
-        tasks.give_up(task)
+        tasks.give_up(state)
         raise

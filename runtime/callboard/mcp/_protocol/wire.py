@@ -15,6 +15,8 @@ from ..._core.values import from_json
 
 EXTENSION = "io.modelcontextprotocol/tasks"
 RELATED_TASK = "io.modelcontextprotocol/related-task"
+JOINABLE = "callboard/joinable"  # in a new task's `_meta`: the same call would find it again
+OUTPUT = "callboard/output"  # in a task's `_meta`, once it has output: the URI of that
 REVISION_2025 = "2025-11-25"
 REVISION_2026 = "2026-07-28"
 
@@ -115,9 +117,18 @@ def questions_of(state: State) -> JsonObject:
     return {key: from_json(state.questions[key].request) for key in state.open}
 
 
+def output_uri(task: str) -> str:
+    return f"callboard://tasks/{task}/output"
+
+
+def _meta(state: State) -> JsonObject:
+    own = {OUTPUT: output_uri(state.id)} if state.output.count else {}
+    return own | (from_json(state.spec.meta) or {})
+
+
 def created_2026(state: State, poll: float) -> JsonObject:
     task = {"resultType": "task", **_task(state, poll, "ttlMs", "pollIntervalMs")}
-    return with_meta(task, from_json(state.spec.meta))
+    return with_meta(task, _meta(state) | ({} if state.spec.key is None else {JOINABLE: True}))
 
 
 def task_2026(state: State, poll: float, stamp: JsonObject) -> JsonObject:
@@ -132,19 +143,34 @@ def task_2026(state: State, poll: float, stamp: JsonObject) -> JsonObject:
         task["result"] = with_meta({**result, "resultType": "complete"}, stamp)
     elif isinstance(state.end, Failed):
         task["error"] = error_of(state)
-    return with_meta(task, from_json(state.spec.meta))
+    return with_meta(task, _meta(state))
+
+
+def unwinds_after_cancel(state: State) -> bool:
+    """To 2025-11-25 a task is cancelled from the request on, however its unwinding ends."""
+    return state.spec.unwind and state.cancel_requested
 
 
 def task_2025(state: State, poll: float) -> JsonObject:
     task = _task(state, poll, "ttl", "pollInterval")
-    if (result := stored_result(state)) is not None and result.get("isError"):
+    if unwinds_after_cancel(state):
+        task["status"] = "cancelled"
+    elif (result := stored_result(state)) is not None and result.get("isError"):
         task["status"] = "failed"
         task["statusMessage"] = text_of(result) or "The tool reported an error."
-    return with_meta(task, from_json(state.spec.meta))
+    return with_meta(task, _meta(state))
 
 
 def text_of(result: JsonObject) -> str:
     return "\n".join(block["text"] for block in result.get("content", ()) if "text" in block)
+
+
+def in_revision(result: JsonObject, version: str, stamp: JsonObject) -> JsonObject:
+    """A result with what the SDK would have added to it on the way out."""
+    if not is_modern(version):
+        return result
+    hints = {"ttlMs": 0, "cacheScope": "private"} if "contents" in result else {}
+    return with_meta({**hints, **result, "resultType": "complete"}, stamp)
 
 
 def reply(state: State, version: str, stamp: JsonObject) -> JsonObject:
@@ -153,7 +179,7 @@ def reply(state: State, version: str, stamp: JsonObject) -> JsonObject:
     if result is None:
         raise MCPError(**error_of(state))
     if is_modern(version):
-        return with_meta({**result, "resultType": "complete"}, stamp)
+        return in_revision(result, version, stamp)
     origin = origin_of(state)
     if origin and origin.wrapped and "structuredContent" in result and not result.get("isError"):
         result["structuredContent"] = {"result": result["structuredContent"]}

@@ -73,10 +73,10 @@ async def run_to_the_end(
 ) -> CallToolResult:
     """A plain call of a tool that needs a `TaskContext`: it gets a task, and the call waits."""
     tasks = function.server._tasks
-    task = (await start(function, arguments, context, {})).id
+    task = await start(function, arguments, context, {})
 
     async def wait() -> JsonObject:
-        async with tasks.watch([task]) as watch:
+        with tasks.watch([task]) as watch:
             while (state := await watch.next()).live:
                 pass
         if not state.seq:

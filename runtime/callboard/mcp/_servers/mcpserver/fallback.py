@@ -10,8 +10,8 @@ from mcp.types import CallToolResult, InputRequiredResult
 from ...._core.errors import UnknownTask
 from ..._protocol.components import TOOL
 from ..._protocol.tasks import Tasks
-from ..._protocol.waiting import resumed_task, wait_in_call
-from ..._protocol.wire import dump, origin_of
+from ..._protocol.waiting import wait_in_call
+from ..._protocol.wire import origin_of
 
 
 def fallback_tools(tasks: Tasks) -> tuple[Callable[..., Any], Callable[..., Any]]:
@@ -19,17 +19,13 @@ def fallback_tools(tasks: Tasks) -> tuple[Callable[..., Any], Callable[..., Any]
         task_id: str, ctx: Context[Any, Any]
     ) -> CallToolResult | InputRequiredResult:
         """Wait for a running task and return its result. Call it again if it still runs."""
-        # Answers count only with the sealed state that we sent beside the questions, and neither
-        # is an argument, so they come from the client and never from the model.
-        answers = ctx.input_responses if resumed_task(ctx.request_state) == task_id else None
-        responses = {key: dump(answer) for key, answer in (answers or {}).items()}
         with tasks.errors():
             try:
                 origin = origin_of(await tasks.read(ctx.request_context, task_id))
                 if origin is not None and origin.method != TOOL:
                     raise ToolError(f"Task {task_id} is not a call of a tool.")
                 reply = await wait_in_call(
-                    tasks, ctx.request_context, task_id, responses, tasks.fallback_after
+                    tasks, ctx.request_context, task_id, tasks.fallback_after
                 )
             except UnknownTask as error:
                 raise ToolError(str(error)) from None

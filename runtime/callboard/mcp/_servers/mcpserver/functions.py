@@ -33,14 +33,15 @@ from mcp.types import (
     InputRequiredResult,
     TextContent,
 )
-from pydantic import TypeAdapter, ValidationError
+from pydantic import TypeAdapter
 
 from ...._core.config import Limits, TaskConfig
 from ...._core.errors import InvalidInput, misfit
 from ...._core.protocol import InputRequired, Result, TaskContext, context_of
-from ...._core.values import Stored, from_json, is_async, mentions, secrets_in, to_json
+from ...._core.values import Stored, from_json, is_async, mentions, to_json
 from ..._protocol.components import PROMPT, RESOURCE, TOOL, Component
-from ..._protocol.runs import Attempt, Call, Inputs, Run, calling_attempt
+from ..._protocol.runs import Attempt, Call, Inputs, Run, calling_attempt, recorded_arguments
+from ..._protocol.waiting import resumed_task
 from ..._protocol.wire import JsonObject
 from .threads import in_worker
 
@@ -123,6 +124,8 @@ class Function(Component):
 
     async def _enter(self, call: Sent, arguments: dict[str, Any]) -> Any:
         context, used = call.context, False
+        if context is not None:
+            resumed_task(call.run.tasks, context.request_state)  # refuses one that 1.0 sealed
         first = Inputs.of(context.input_responses, context.request_state) if context else Inputs()
 
         async def once(attempt: Attempt, inputs: Inputs) -> Any:
@@ -144,7 +147,7 @@ class Function(Component):
         """The arguments afresh from the log, since an earlier attempt may have changed its own."""
         if self.method == RESOURCE:
             return {}
-        recorded = from_json(attempt.state.spec.arguments)
+        recorded = recorded_arguments(attempt)
         return self._by_parameter_name(self._checker.fn_metadata.validate_arguments(recorded))
 
     async def resume(self, run: Run, arguments: dict[str, Any]) -> Any:
@@ -251,16 +254,12 @@ class Function(Component):
         return copy.deepcopy(self._defaults) | dict(arguments)
 
     def check(self, arguments: Mapping[str, Any], limits: Limits) -> tuple[Stored, dict[str, Any]]:
-        """For a task that is started on the board, where the SDK has not checked its arguments."""
-        complete = self.with_defaults(arguments)
-        stored = to_json(complete, f"The input of {self.name!r}", limits)
-        if self.tool is None:
-            return Stored(stored), complete
-        try:
-            checked = self.tool.fn_metadata.validate_arguments(complete)
-        except ValidationError as error:
-            raise InvalidInput(f"The arguments of {self.name!r} are wrong: {error}") from None
-        return Stored(stored, secrets_in(checked, stored)), checked
+        return super().check(self.with_defaults(arguments), limits)
+
+    def checked(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        return (
+            arguments if self.tool is None else self.tool.fn_metadata.validate_arguments(arguments)
+        )
 
 
 def _resource_contents(uri: str, item: Any) -> JsonObject:

@@ -54,7 +54,7 @@ from ..._protocol.middleware import TaskMiddleware
 from ..._protocol.resumed import register
 from ..._protocol.runs import Inputs, Run, calling_attempt, current_run
 from ..._protocol.tasks import Tasks
-from ..._protocol.wire import EXTENSION, JsonObject, dump
+from ..._protocol.wire import EXTENSION, JsonObject
 from ..lifespans import Lifespans
 from . import children
 from .fallback import fallback_tools
@@ -73,6 +73,11 @@ class TaskOptions:
     ttl: float | None = attrs.field(default=None, converter=optional_seconds)
     key: str | None = None
     meta: Mapping[str, Any] | None = None
+
+
+def _outlives(config: TaskConfig) -> bool:
+    """Whether its tasks are meant to run with no request behind them."""
+    return bool(config.resume or config.retries or config.queue or config.on_cancel == "unwind")
 
 
 class _Methods(Extension):
@@ -133,8 +138,10 @@ class TaskServer(MCPServer[LifespanContextT]):
         subscriptions: SubscriptionBus | Literal[False] | None = None,
         middleware: Sequence[ServerMiddleware[Any]] | None = None,
     ) -> None:
-        self.board = board if isinstance(board, Board) else Board(board)
-        self._tasks = Tasks(self.board, fallback_after=optional_seconds(fallback_after))
+        self._tasks = Tasks.of(board)
+        self._tasks.sees_stdin = True
+        self._tasks.fallback_after = optional_seconds(fallback_after)
+        self.board: Board = self._tasks.board
         self._functions: dict[tuple[str, str], Function] = {}
         self._templates: dict[str, UriTemplate] = {}
         self._warned = False
@@ -142,7 +149,6 @@ class TaskServer(MCPServer[LifespanContextT]):
         entering = None if lifespan is None else functools.partial(lifespan, self)
         self._lifespans = Lifespans(self.board, entering)
         self._others = list(extensions or ())
-        self._outermost = TaskMiddleware(self._tasks, self._find, self._lifespans.hold)
         # The bus is made here because a resumed tool's `Context` needs it too.
         self._bus = subscriptions or InMemorySubscriptionBus()
         if request_state_security is None:
@@ -173,11 +179,16 @@ class TaskServer(MCPServer[LifespanContextT]):
             request_state_security=request_state_security,
             cache_hints=cache_hints,
             subscriptions=False if subscriptions is False else self._bus,
-            middleware=[self._outermost, *(middleware or ())],
+            middleware=middleware,
         )
+        methods = TOOL, PROMPT, RESOURCE
+        TaskMiddleware(self._tasks, self._find, self._lifespans.hold, methods).install(
+            self.middleware
+        )
+        self._own_layers = len(self.middleware) - len(middleware or ())
         identity = ("name", "title", "description", "version", "website_url", "icons")
         info = types.Implementation(**{field: getattr(self, field) for field in identity})
-        self._tasks.stamp = {types.SERVER_INFO_META_KEY: dump(info)}
+        self._tasks.identify(info)
         if fallback_after is not None:
             for tool in fallback_tools(self._tasks):
                 self.add_tool(tool, structured_output=False)
@@ -273,8 +284,7 @@ class TaskServer(MCPServer[LifespanContextT]):
             security=security,
         )
         decorator: Callable[[F], F] = self._decorator(RESOURCE, uri, task, sdk)
-        if task:
-            self._templates[uri] = UriTemplate.parse(uri)
+        self._templates[uri] = UriTemplate.parse(uri)
         return decorator
 
     def remove_tool(self, name: str) -> None:
@@ -326,7 +336,11 @@ class TaskServer(MCPServer[LifespanContextT]):
             self._tasks.unregister(function.handler_name)
 
     async def _find(self, request: Request, method: str, name: str) -> Function | None:
-        return self._function(method, name)
+        function = self._function(method, name)
+        if function is None or function.name == name:
+            return function
+        is_static = any(str(each.uri) == name for each in await super().list_resources())
+        return None if is_static else function  # the SDK tries templates last
 
     def _function(self, method: str, name: str) -> Function | None:
         if method == RESOURCE and (method, name) not in self._functions:
@@ -461,21 +475,21 @@ class TaskServer(MCPServer[LifespanContextT]):
 
     @contextlib.asynccontextmanager
     async def _lifespan(self, _: object) -> AsyncIterator[Any]:
-        resumable = [
-            o.name for o in self._functions.values() if o.config.resume or o.config.retries
-        ]
+        resumable = [each.name for each in self._functions.values() if _outlives(each.config)]
         if resumable and self._has_user_layers() and not self._warned:
             self._warned = True
             logger.warning(
-                "After a restart, %s will run with no request, so through none of this server's"
-                " middleware or interceptors. Do not rely on those to redact their results.",
+                "After a restart or from a queue, %s will run with no request, so through none of"
+                " this server's middleware or interceptors. Do not rely on those to redact their"
+                " results.",
                 ", ".join(map(repr, resumable)),
             )
-        async with self._lifespans.enter() as state:
+        tasks = self._tasks
+        async with tasks.serving(self._lifespans.enter(), lambda: tasks.input_closed) as state:
             yield state
 
     def _has_user_layers(self) -> bool:
-        return self.middleware[-1] is not self._outermost or any(
+        return len(self.middleware) > self._own_layers or any(
             type(each).intercept_tool_call is not Extension.intercept_tool_call
             or each.middleware_layers()
             for each in self._others

@@ -93,7 +93,8 @@ def _relayed_stdin(before_end: Callable[[], None]) -> Iterator[Callable[[], None
     if not is_real:
         yield before_end
         return
-    source, (outlet, inlet) = os.dup(0), os.pipe()
+    # Two copies, since Windows locks a descriptor while it is read, and `dup2` would wait for that.
+    source, original, (outlet, inlet) = os.dup(0), os.dup(0), os.pipe()
     os.dup2(outlet, 0)
     os.close(outlet)
     mutex, open_ends = threading.Lock(), [inlet]
@@ -123,4 +124,5 @@ def _relayed_stdin(before_end: Callable[[], None]) -> Iterator[Callable[[], None
         yield close
     finally:
         close()
-        os.dup2(source, 0)
+        os.dup2(original, 0)
+        os.close(original)
