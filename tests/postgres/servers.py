@@ -36,7 +36,7 @@ class _Server:
 
     def __init__(self):
         self.port = free_port()
-        self.folder = Path(tempfile.mkdtemp(prefix="callboard-"))
+        self.folder = Path(tempfile.mkdtemp(prefix="callboard-", dir="/var/tmp"))  # on a disk
         self.process = None
         if UNPRIVILEGED:
             shutil.chown(self.folder, UNPRIVILEGED["user"])
@@ -61,8 +61,8 @@ class _Server:
         place = f"127.0.0.1:{port or self.port}/postgres"
         return f"postgresql://postgres:{self.password}@{place}?{query}".rstrip("?")
 
-    def connect(self):
-        return psycopg.connect(self.url(), autocommit=True)
+    def connect(self, port=None):
+        return psycopg.connect(self.url(port), autocommit=True)
 
     def query(self, sql, *parameters):
         with self.connect() as connection:
@@ -133,7 +133,7 @@ class PgBouncer(_Server):
             f"[databases]\npostgres = host=127.0.0.1 port={self.postgres.port}\n"
             f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {self.port}\nunix_socket_dir =\n"
             "auth_type = plain\nauth_file = users\npool_mode = transaction\n"
-            "default_pool_size = 3\nserver_round_robin = 1\n"
+            "default_pool_size = 3\nserver_round_robin = 1\nserver_login_retry = 0.2\n"
         )
 
     def command(self):
