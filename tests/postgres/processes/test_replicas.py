@@ -82,7 +82,7 @@ def test_start_whose_reply_was_lost_runs_and_is_found_by_its_key(join, postgres)
             replica.call("start", **start)
         id = replica.call("start", **start)["id"]
         assert replica.end(id)["result"] == [7]
-        assert [task["id"] for task in replica.call("list")["tasks"]] == [id]
+        assert [task["id"] for task in replica.call("list")] == [id]
 
 
 def test_database_that_is_killed_for_longer_than_a_lease_interrupts_no_task(join, journal, fragile):
@@ -117,4 +117,4 @@ def test_replica_whose_clock_is_minutes_off_keeps_the_databases_time(join, error
     assert abs(datetime.fromisoformat(task["updated_at"]).timestamp() - time.time()) < 30
     for id in long_naps:
         assert (right.get(id)["status"], right.kinds(id).count("started")) == ("working", 1)
-    assert [task["id"] for task in right.call("list")["tasks"]] == [*long_naps, task["id"]]
+    assert [task["id"] for task in right.call("list")] == [*long_naps, task["id"]]

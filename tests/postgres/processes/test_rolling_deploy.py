@@ -9,13 +9,13 @@ import pytest
 
 from tests.postgres.proxy import Proxy
 from tests.processes.mcp_peers import OverHttp
-from tests.processes.process import Gone, Process, eventually, free_port, listening
+from tests.processes.process import Gone, Process, Refused, eventually, free_port, listening
 
 pytestmark = pytest.mark.postgres
 
 
 class Client(OverHttp):
-    """It has a new connection for each request, and sends again one that a replica dropped."""
+    """It has a new connection for each request, and sends again one that a replica let go."""
 
     running = True
 
@@ -28,10 +28,13 @@ class Client(OverHttp):
                 return super().call(method, **params)
             except Gone:
                 continue
+            except Refused as error:
+                if "Try again shortly" not in str(error):
+                    raise
         raise Gone
 
 
-def test_replicas_replaced_in_turn_under_load_fail_no_task(
+def test_replacing_each_replica_under_load_fails_no_task(
     url, log, own, journal, postgres, schema
 ):
     def launch(port):

@@ -1,0 +1,1 @@
+"""Callboard's replicas beside DBOS, on one PostgreSQL server."""
