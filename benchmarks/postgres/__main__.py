@@ -95,9 +95,7 @@ def main() -> None:
     with Postgres(max_connections=200) as server, Proxy(server.port, delay=DELAY) as slow:
         [(version,)] = server.query("SHOW server_version")
         cores = len(os.sched_getaffinity(0))
-        print(
-            f"PostgreSQL {version.split()[0]} with fsync on, on {cores} cores.\n\n{HEADINGS}"
-        )
+        print(f"PostgreSQL {version.split()[0]} with fsync on, on {cores} cores.\n\n{HEADINGS}")
         verdicts = [
             measure(server, port, options.seconds, not options.without_dbos)
             for port in (server.port, slow.port)

@@ -1,4 +1,4 @@
-"""The SQLite log: its schema, appends, queries and locks. No event loop.
+"""The log, in a SQLite file or on PostgreSQL. No event loop.
 
 This package is internal to Callboard: import from `callboard` instead.
 """

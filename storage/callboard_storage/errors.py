@@ -12,6 +12,10 @@ class LogError(CallboardError):
     """The log cannot be opened, read or written. The message names the file and the cause."""
 
 
+class NoLog(LogError):
+    """No board has written to this place yet."""
+
+
 class LogDamaged(LogError):
     """Part of the log is unreadable, so trying again will not help."""
 

@@ -1,9 +1,13 @@
 """Choosing a store by where its log is."""
 
 import importlib
+import os
 import re
 from collections.abc import Callable
 
+import attrs
+
+from .browsing.browser import Browser
 from .errors import LogError
 from .sqlite.store import SQLiteStore
 from .store import Store, Waits
@@ -27,6 +31,30 @@ def name_of(location: object) -> str:
         return Address.of(str(location)).name
     except LogError:
         return "postgresql://..."
+
+
+@attrs.frozen(repr=False)
+class Url:
+    """Stands wherever a log's path does. It prints without its password, which `fspath` gives."""
+
+    _text: str
+
+    def __fspath__(self) -> str:
+        return self._text
+
+    @property
+    def name(self) -> str:
+        return name_of(self._text)
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+def open_browser(url: Url) -> Browser:
+    need_driver()
+    from .postgres.browser import PostgresBrowser
+
+    return PostgresBrowser(os.fspath(url))
 
 
 def need_driver() -> None:

@@ -179,7 +179,7 @@ def test_prune_removes_only_what_is_past_its_ttl(log, server):
 
 
 def test_prune_by_age_counts_from_a_tasks_end(night, monkeypatch):
-    monkeypatch.setattr("callboard_storage.sqlite.maintenance.BATCH", 3)
+    monkeypatch.setattr("callboard_storage.browsing.listing.BATCH", 3)
     assert data("prune", night, "--older-than", "4h")["tasks"] == 4
     left = ["reindex", "restore", "health_check", "health_check", "deploy"]
     assert [task["name"] for task in data("list", night)] == left

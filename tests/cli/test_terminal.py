@@ -146,7 +146,7 @@ def test_an_error_is_one_line_and_a_failing_status(night, ids, arguments, code, 
 
 
 def test_even_a_fault_of_callboards_own_is_one_line(night, monkeypatch):
-    monkeypatch.setattr("callboard_storage.sqlite.browsing.newest", lambda *_: json.loads("\n"))
+    monkeypatch.setattr("callboard_storage.browsing.listing.newest", lambda *_: json.loads("\n"))
     code, _, error = attempt("list", night)
     assert (code, error.count("\n")) == (1, 1)
     assert error.startswith("Error: Callboard met an unexpected JSONDecodeError")

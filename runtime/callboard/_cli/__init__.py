@@ -2,6 +2,7 @@
 
 import builtins  # once imported, the module of the `list` command takes that name here
 import importlib
+import re
 import sys
 from typing import Any, NoReturn
 
@@ -13,8 +14,10 @@ from .terminal import safe
 
 COMMANDS = (
     *("list", "show", "replay", "rerun", "tail", "stats", "export", "verify"),
-    *("answer", "cancel", "prune", "ui", "demo"),
+    *("answer", "cancel", "prune", "copy", "ui", "demo"),
 )
+
+_URL_PASSWORD = re.compile(r"(?<=://)[^\s:/@]*:\S*@|(?<=password=)[^\s&]+")
 
 
 class Commands(click.Group):
@@ -54,6 +57,7 @@ def _fail(error: Exception) -> NoReturn:
     message = error.format_message() if isinstance(error, click.ClickException) else str(error)
     if isinstance(error, click.UsageError) and error.ctx is not None:
         message += f" See `{error.ctx.command_path} --help`."
+    message = _URL_PASSWORD.sub("", message)  # a URL in the wrong place is quoted like any word
     click.echo(f"Error: {safe(message)}", err=True)
     raise click.exceptions.Exit(getattr(error, "exit_code", 1))
 
@@ -63,7 +67,7 @@ def _fail(error: Exception) -> NoReturn:
 def main() -> None:
     """Look into a Callboard log, and act on its tasks.
 
-    LOG is a board's SQLite file, in use or not. Commands that only read also take a file from
-    `callboard export`. TASK is an id or a unique prefix of one. Where it is optional, it is
-    not needed for a LOG that holds a single task.
+    LOG is a board's SQLite file or postgresql:// URL, in use or not. Commands that only read also
+    take a file from `callboard export`. TASK is an id or a unique prefix of one. Where it is
+    optional, it is not needed for a LOG that holds a single task.
     """

@@ -1,6 +1,7 @@
 """The arguments and options that several commands share."""
 
 import math
+import os
 import re
 import time
 from collections.abc import Callable
@@ -10,6 +11,7 @@ from typing import Any, TypeVar
 import click
 
 from callboard_statemachine.state import Status
+from callboard_storage.opening import Url, is_url
 
 from .._core.values import storable
 from .._debug.sources import Filter
@@ -41,7 +43,17 @@ def count(least: int) -> Callable[[str | int], int]:
     return convert
 
 
-log_argument = click.argument("log", type=click.Path(path_type=Path, readable=False))
+class Location(click.Path):
+    """A log's path or URL."""
+
+    def __init__(self) -> None:
+        super().__init__(path_type=Path, readable=False)
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        return Url(os.fspath(value)) if is_url(value) else super().convert(value, param, ctx)
+
+
+log_argument = click.argument("log", type=Location())
 task_argument = click.argument("task", required=False)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")
 by_option = click.option(

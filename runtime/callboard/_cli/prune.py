@@ -1,12 +1,10 @@
 """`callboard prune`"""
 
-import time
 from pathlib import Path
 
 import click
 
-from callboard_storage.sqlite import maintenance
-from callboard_storage.sqlite.log import Log
+from callboard_storage.browsing.listing import prunable
 
 from .._debug.sources import open_log
 from .parameters import duration, json_option, log_argument
@@ -28,13 +26,11 @@ def prune(log: Path, older_than: float | None, dry_run: bool, as_json: bool) -> 
     A running board does this by itself. Live tasks, and their children, always stay. The file does
     not shrink: new tasks reuse the space.
     """
-    now = time.time()
-    with open_log(log) as source:  # which refuses a missing file, where `Log` would create it
-        count = sum(map(len, maintenance.prunable(source.reader, now, older_than)))
-    if count and not dry_run:
-        with Log(log, migrate=False) as writable:
-            batches = maintenance.prunable(writable.reader, now, older_than)
-            count = sum(maintenance.remove(writable, batch) for batch in batches)
+    with open_log(log) as source:
+        now = source.now()
+        count = sum(map(len, prunable(source.reader, now, older_than)))
+        if count and not dry_run:
+            count = source.reader.remove(prunable(source.reader, now, older_than))
     if as_json:
         say_json({"tasks": count, "dry_run": dry_run})
     else:

@@ -51,9 +51,7 @@ def tail(log: Path, task: str | None, last: int, as_json: bool) -> None:
 
 
 def _all(source: Source, last: int) -> Iterator[Record]:
-    position = source.position(back=last)
-    while True:
-        records, position = source.events_after(position)
+    for records in source.follow(back=last):
         yield from records
         if not records:
             if source.is_export:

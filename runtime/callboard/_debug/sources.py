@@ -1,7 +1,6 @@
 """Where tasks are read from: a log, or a file that `callboard export` wrote."""
 
 import os
-import time
 import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,11 +11,12 @@ import attrs
 from callboard_statemachine.events import Record
 from callboard_statemachine.fold import fold
 from callboard_statemachine.state import State
-from callboard_storage.errors import LogDamaged, LogError, damaged
-from callboard_storage.sqlite import browsing, locks, totals
-from callboard_storage.sqlite.browsing import Filter as Filter
-from callboard_storage.sqlite.browsing import Listed as Listed
-from callboard_storage.sqlite.reader import Reader
+from callboard_storage.browsing import listing, totals
+from callboard_storage.browsing.browser import Browser
+from callboard_storage.browsing.listing import Filter as Filter
+from callboard_storage.browsing.listing import Listed as Listed
+from callboard_storage.errors import LogDamaged, LogError, NoLog, damaged
+from callboard_storage.opening import Url, is_url, open_browser
 from callboard_storage.sqlite.readonly import NotSQLite, ReadOnlyReader, reader_of
 
 from .._core.errors import InvalidInput, UnknownTask
@@ -25,7 +25,6 @@ from .exports import read_export
 from .failures import Failure, failure_of
 from .summaries import Summary, summary_of
 
-PAGE = 500
 _ALL = 2**62
 
 
@@ -41,8 +40,8 @@ class Source:
     Only `records` gives events as they are stored. All else has secrets masked.
     """
 
-    path: Path
-    reader: Reader
+    path: Path | Url
+    reader: Browser
     is_export: bool
 
     def __enter__(self) -> Self:
@@ -59,7 +58,7 @@ class Source:
         text = (prefix or "").strip().lower().encode(errors="replace").decode()
         if prefix is not None and not text:  # an unset shell variable must not pick a task
             raise InvalidInput("The task's id is empty. Give an id, or the start of one.")
-        match browsing.starting_with(self.reader, text, 2):
+        match listing.starting_with(self.reader, text, 2):
             case [task]:
                 return task
             case [] if text:
@@ -94,7 +93,7 @@ class Source:
 
     def listed(self, which: Filter, before: str | None, limit: int) -> list[Listed]:
         """The same page from the index alone, which reads no event."""
-        return browsing.newest(self.reader, which, before, limit)
+        return listing.newest(self.reader, which, before, limit)
 
     def summary(self, task: Listed) -> Summary:
         try:
@@ -126,11 +125,11 @@ class Source:
 
     def names(self) -> list[str]:
         """The handlers that have tasks here."""
-        return browsing.names(self.reader)
+        return listing.names(self.reader)
 
     def counts(self, which: Filter | None = None) -> dict[str, int]:
         """How many tasks have each status. A status that none has is left out."""
-        return browsing.counts(self.reader, which or Filter())
+        return listing.counts(self.reader, which or Filter())
 
     def children(self, task: str, limit: int = 1000) -> list[Summary]:
         """The newest `limit` tasks that this one started, oldest first. -1 means all."""
@@ -138,7 +137,7 @@ class Source:
 
     def lifetimes(self, which: Filter) -> Iterator[tuple[str, str, str, float, bool]]:
         """Each task's id, name, status, seconds from first to last event, and whether it asked."""
-        return browsing.lifetimes(self.reader, which)
+        return listing.lifetimes(self.reader, which)
 
     def failure_counts(self, since: float) -> dict[str, int]:
         """How many tasks of each handler have failed since then."""
@@ -159,9 +158,8 @@ class Source:
     def holdings(self) -> list[totals.Holding]:
         """The live tasks, counted by holder. A board that is open and idle has a count of 0."""
         held = {each.holder: each for each in totals.holdings(self.reader)}
-        for path in locks.folder_of(Path(os.path.realpath(self.path))).glob("*.holder"):
-            if path.stem not in held and self.holder_is_alive(path.stem):
-                held[path.stem] = totals.Holding(path.stem, 0, 0, None)
+        for holder in sorted((self._living_holders() or set()) - held.keys()):
+            held[holder] = totals.Holding(holder, 0, 0, None)
         return list(held.values())
 
     def queue_shares(self) -> list[totals.QueueShare]:
@@ -172,29 +170,25 @@ class Source:
 
     def now(self) -> float:
         """The time. An export says nothing of the time since its last event."""
-        return totals.last_change(self.reader) if self.is_export else time.time()
+        return totals.last_change(self.reader) if self.is_export else self.reader.now()
 
-    def position(self, back: int = 0) -> int:
-        """Where the log ends, or ended `back` events ago. It moves with every new event."""
-        return browsing.position(self.reader, back)
-
-    def events_after(self, position: int, limit: int = PAGE) -> tuple[list[Record], int]:
-        """The next events of all tasks, and the position to go on from. It does not wait."""
-        records, position = browsing.appended(self.reader, position, limit)
-        return [without_secrets(record) for record in records], position
+    def follow(self, back: int) -> Iterator[list[Record]]:
+        """The last `back` events of all tasks, then each later one. Empty lists mean: not yet."""
+        return ([*map(without_secrets, records)] for records in self.reader.follow(back))
 
     def holder_is_alive(self, holder: str) -> bool | None:
         """Whether the holder still runs, or None for an export or a copy, which cannot tell."""
-        log = Path(os.path.realpath(self.path))
-        if self.is_export or not locks.folder_of(log).is_dir():
-            return None
-        return locks.is_alive(log, holder)
+        living = self._living_holders()
+        return None if living is None else holder in living
+
+    def _living_holders(self) -> set[str] | None:
+        return None if self.is_export else self.reader.living_holders()
 
     def _fold(self, task: str, records: list[Record]) -> State:
         try:
             return fold(task, records)
         except ValueError as error:
-            raise damaged(self.path, error, task) from error
+            raise damaged(str(self.path), error, task) from error
 
     def _unknown(self, task: str | None) -> UnknownTask:
         return UnknownTask(f"{self.path} has no task {task!r}. It may have expired.")
@@ -206,9 +200,13 @@ def _folded(name: str) -> str:
 
 def open_source(path: str | os.PathLike[str]) -> Source:
     """Open a log or an export. Raises `LogError` if it is neither, and never creates a file."""
+    if is_url(text := os.fspath(path)):
+        return Source(url := Url(text), open_browser(url), is_export=False)
     path = Path(path)
+    if not os.path.exists(path):
+        raise NoLog(f"{path} does not exist.")
     if not os.path.isfile(path):
-        raise LogError(f"{path} {'is not a file' if os.path.exists(path) else 'does not exist'}.")
+        raise LogError(f"{path} is not a file.")
     # SQLite gets the first look: a plain open() of a log would drop this process's locks on it.
     try:
         return Source(path, ReadOnlyReader(path), is_export=False)

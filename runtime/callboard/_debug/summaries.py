@@ -7,7 +7,7 @@ import msgspec
 
 from callboard_statemachine import events as e
 from callboard_statemachine.state import State, Status
-from callboard_storage.sqlite.browsing import Listed
+from callboard_storage.browsing.listing import Listed
 
 from .failures import Failure, failure_of
 from .timeline import describe, question_text

@@ -10,9 +10,10 @@ from callboard_statemachine.events import Record
 from callboard_statemachine.fold import evolve
 from callboard_statemachine.state import State
 from callboard_statemachine.table import decide
+from callboard_storage.browsing import totals
+from callboard_storage.browsing.browser import Stored
 from callboard_storage.errors import LogDamaged, LogError
-from callboard_storage.sqlite import audit, maintenance
-from callboard_storage.sqlite.schema import index_row, queued_row
+from callboard_storage.rows import INDEX_COLUMNS, index_row, queued_row
 
 from .sources import Source
 
@@ -41,25 +42,25 @@ class Report:
 def size(source: Source) -> int | None:
     """How many events there are to check, if the log is sound enough to say."""
     try:
-        return audit.count_events(source.reader)
+        return totals.count_events(source.reader)
     except LogError:
         return None
 
 
 def verify(source: Source, advance: Callable[[int], object] = lambda events: None) -> Report:
     """Check everything, a page at a time. Of each task, only the first fault is reported."""
-    report, missing = Report(), audit.missing_parts(source.reader)
+    report, missing = Report(), source.reader.missing_parts()
     if "events" in missing:
         return Report(problems=[Problem("the table of events is missing")])
     report.problems += [Problem(f"{name} is missing", repairable=True) for name in missing]
     try:
-        for stored in audit.stored_tasks(source.reader):
+        for stored in source.reader.stored_tasks():
             report.tasks += 1
             report.events += len(stored.records)
             if problem := _check(stored):
                 report.problems.append(problem)
             advance(len(stored.records))
-        faults = audit.structural_faults(source.reader)
+        faults = source.reader.structural_faults()
     except LogDamaged as error:
         faults = [str(error.__cause__ or error)]
     report.problems += [Problem(f"SQLite: {f}", repairable=" index " in f) for f in faults]
@@ -70,11 +71,11 @@ def repair(source: Source, problems: Sequence[Problem]) -> None:
     """Rebuild what `verify` found wrong with the indexes. Events are never touched."""
     repairable = [problem for problem in problems if problem.repairable]
     if any(problem.task is None for problem in repairable):
-        maintenance.restore_schema(source.path)
-    maintenance.rebuild_index(source.path, [each.task for each in repairable if each.task])
+        source.reader.restore_schema()
+    source.reader.rebuild_index([each.task for each in repairable if each.task])
 
 
-def _check(stored: audit.Stored) -> Problem | None:
+def _check(stored: Stored) -> Problem | None:
     state = follow_table(stored.task, stored.records)
     if isinstance(state, Problem):
         return state
@@ -85,9 +86,7 @@ def _check(stored: audit.Stored) -> Problem | None:
         return Problem("the index has it, but it has no events", stored.task, repairable=True)
     if stored.index_row is None:
         return Problem("the index lacks it", stored.task, repairable=True)
-    for column, found, due in zip(
-        audit.INDEX_COLUMNS, stored.index_row, index_row(state), strict=True
-    ):
+    for column, found, due in zip(INDEX_COLUMNS, stored.index_row, index_row(state), strict=True):
         if found != due:
             message = f"the index has {column} {found!r}, and the events say {due!r}"
             return Problem(message, stored.task, repairable=True)

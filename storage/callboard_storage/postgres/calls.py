@@ -32,10 +32,18 @@ def _replace(json: bytes, escapes: dict[bytes, bytes]) -> bytes:
     return re.sub(pattern, lambda match: escapes.get(match[0], match[0]), json)
 
 
+def to_text(meant: str) -> str:
+    return meant.replace("\1", "\1\2").replace("\0", "\1\1")
+
+
+def from_text(text: str) -> str:
+    return text.replace("\1\1", "\0").replace("\1\2", "\1")
+
+
 def stored(value: object) -> bytes | None:
     """A string as text, and anything else as JSON."""
     if isinstance(value, str):
-        return value.encode().replace(b"\1", b"\1\2").replace(b"\0", b"\1\1")
+        return to_text(value).encode()
     return None if value is None else _replace(encode(value), _STORED)
 
 

@@ -21,6 +21,11 @@ SET enable_seqscan = off SET enable_bitmapscan = off SET enable_hashjoin = off
 SET enable_mergejoin = off SET jit = off SET extra_float_digits = 1"""
 
 
+def script(name: str) -> str:
+    text = (resources.files(__package__) / "sql" / f"{name}.sql").read_text("utf-8")
+    return text.replace(":planned", _PLANNED)
+
+
 def secret_of(address: Address, connection: psycopg.Connection[Any]) -> bytes | None:
     """The log's secret, or None if the schema holds no log."""
     try:
@@ -75,11 +80,10 @@ def _create(schema: str, connection: psycopg.Connection[Any]) -> None:
     name = sql.Identifier(schema).as_string(connection)
     # Even with IF NOT EXISTS, creating a schema takes a right that its owner may lack.
     exists = connection.execute("SELECT FROM pg_namespace WHERE nspname = %s", [schema]).rowcount
-    folder = resources.files(__package__) / "sql"
     statements = [
         "" if exists else f"CREATE SCHEMA {name}",
         f"SET LOCAL search_path = {name}, pg_temp",
-        *((folder / f"{each}.sql").read_text().replace(":planned", _PLANNED) for each in SCRIPTS),
+        *map(script, SCRIPTS),
         f"INSERT INTO callboard VALUES ({FORMAT}, decode('{os.urandom(32).hex()}', 'hex'))",
     ]
     connection.execute(";\n".join(statements).encode())

@@ -9,14 +9,13 @@ import msgspec
 
 from callboard_statemachine.state import State
 
-from ..errors import LogError, damaged
-from ..sqlite.audit import INDEX_COLUMNS
-from ..sqlite.rows import record_of, row_of
-from ..sqlite.schema import index_row, key_text, queued_row
+from ..errors import LogDamaged, LogError
+from ..rows import key_text, queued_row, row_of, sound_record
 from ..store import Append, Cursor, InLine, Key, Load, Loaded, Selection, Waits, Work
 from . import schema
 from .address import Address
 from .connection import Connection
+from .keys import first_key, task_row
 from .lease import Lease
 
 SCAN_PATIENCE = 60.0
@@ -93,7 +92,7 @@ class PostgresStore:
         moves = [cursor._asdict() for cursor in sorted(cursors)]
         changes = sorted(map(_change, appends), key=_lock_order)
         events = [
-            (*row[:5], row[5].decode(), row[6])  # type: ignore[attr-defined]
+            (*row[:5], row[5].decode(), row[6])
             for each in appends
             for row in map(row_of, each.records)
         ]
@@ -159,13 +158,14 @@ class PostgresStore:
             if event is not None and isinstance(records, list):
                 seq, at, by, data, checksum = event
                 try:
-                    records.append(record_of(task, seq, at, by.encode(), data.encode(), checksum))
-                except ValueError as error:
-                    loaded[task] = damaged(self.name, f"event {seq} is unreadable ({error})", task)
+                    columns = at, by.encode(), data.encode(), checksum
+                    records.append(sound_record(self.name, task, seq, *columns))
+                except LogDamaged as error:
+                    loaded[task] = error
         return loaded
 
     async def find(self, key: Key) -> str | None:
-        chain = dict(await self._reader.call(tuple[str, str], "find", _first_key(key)))
+        chain = dict(await self._reader.call(tuple[str, str], "find", first_key(key)))
         if key.replaces is not None or key.key is None:
             return next((id for id, text in chain.items() if text == key_text(key)), None)
         replaced = {id for text in chain.values() for id in msgspec.json.decode(text)[4:]}
@@ -238,19 +238,11 @@ class PostgresStore:
         return self._lease.retain()
 
 
-def _first_key(key: Key) -> str:
-    """What the tasks that replace each other share. With no start key, each stands alone."""
-    return key_text(key if key.key is None else key._replace(replaces=None))
-
-
 def _change(append: Append) -> dict[str, object]:
     """A task's row in `tasks`, and what else the function `append` needs to know of it."""
     state, spec = append.state, append.state.spec
-    change = dict(zip(INDEX_COLUMNS, index_row(state), strict=True))
+    change = task_row(state)
     change["after"] = append.records[0].seq - 1
-    if change["key"] is not None:
-        key = Key(spec.owner, spec.name, spec.parent, spec.key, spec.replaces)
-        change |= {"first_key": _first_key(key), "start_key": spec.key}
     if append.under is not None:
         change["under"] = append.under
     if spec.queue is not None:

@@ -2,38 +2,13 @@
 
 import itertools
 from collections.abc import Iterator
-from typing import Any, NamedTuple
 
-from callboard_statemachine.events import Record
-
+from ..browsing.browser import Stored
+from ..rows import INDEX_COLUMNS
 from . import schema
-from .reader import Reader
-from .rows import COLUMNS, EVENTS, record_of
+from .reader import COLUMNS, EVENTS, Reader
 
 PAGE = 5000
-INDEX_COLUMNS = (
-    *("id", "name", "owner", "parent", "key", "created_at", "updated_at"),
-    *("seq", "status", "holder", "cancelling", "due_at", "expires_at"),
-)
-
-
-class Stored(NamedTuple):
-    """All that the log has under one id. If an event is unreadable, `records` stops before it."""
-
-    task: str
-    records: list[Record]
-    unreadable: tuple[int, str] | None  # its number, and why
-    index_row: tuple[object, ...] | None
-    queued_row: tuple[object, ...] | None
-
-
-def count_events(reader: Reader) -> int:
-    return int(reader.rows("SELECT count(*) FROM events")[0][0])
-
-
-def structural_faults(reader: Reader) -> list[str]:
-    """What SQLite finds wrong with the file's pages and its own indexes."""
-    return [line for (line,) in reader.rows("PRAGMA integrity_check(10)") if line != "ok"]
 
 
 def missing_parts(reader: Reader) -> dict[str, str]:
@@ -78,20 +53,7 @@ def _between(reader: Reader, after: str, last: str | None) -> Iterator[Stored]:
     rows = reader.rows(" UNION ALL ".join(parts), [after, last] * len(parts))
     for task, group in itertools.groupby(sorted(rows, key=lambda row: row[1]), lambda row: row[1]):
         own = list(group)
-        records, unreadable = _decoded(task, [row[2:8] for row in own if row[0] == "events"])
+        history = [row[2:8] for row in own if row[0] == "events"]
         index_row = next((row[1:] for row in own if row[0] == "tasks"), None)
         queued_row = next((row[1:7] for row in own if row[0] == "queued"), None)
-        yield Stored(task, records, unreadable, index_row, queued_row)
-
-
-def _decoded(task: str, rows: list[Any]) -> tuple[list[Record], tuple[int, str] | None]:
-    records: list[Record] = []
-    for *columns, kind in sorted(rows, key=lambda row: (isinstance(row[0], int), row[0])):
-        try:
-            record = record_of(task, *columns)
-            if (due := record.event.kind()) != kind.decode():
-                raise ValueError(f"its kind is {kind.decode()!r} and its data says {due!r}")
-            records.append(record)
-        except ValueError as error:
-            return records, (len(records) + 1, str(error))
-    return records, None
+        yield Stored.of(task, history, index_row, queued_row)

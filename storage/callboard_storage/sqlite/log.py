@@ -17,10 +17,10 @@ import msgspec
 from callboard_statemachine.state import State
 
 from ..errors import LogError, explain, is_busy
+from ..rows import index_row, key_of, queued_row, row_of
 from ..store import Append, Cursor
 from . import locks, schema
 from .reader import Reader, json_list
-from .rows import row_of
 from .volume import Volume
 
 T = TypeVar("T")
@@ -303,9 +303,9 @@ class Log:
         return self._writer.execute(sql, cursor._asdict()).rowcount > 0
 
     def _index(self, states: list[State]) -> None:
-        self._insert(_UPSERT_TASKS, [schema.index_row(state) for state in states])
+        self._insert(_UPSERT_TASKS, [index_row(state) for state in states])
         if queued := [state for state in states if state.spec.queue is not None]:
-            self._insert(_UPSERT_QUEUED, list(filter(None, map(schema.queued_row, queued))))
+            self._insert(_UPSERT_QUEUED, list(filter(None, map(queued_row, queued))))
             if ended := [state.id for state in queued if not state.live]:
                 self._writer.execute(
                     f"DELETE FROM queued WHERE task {_IN_LIST}", [json_list(ended)]
@@ -322,7 +322,7 @@ class Log:
         return msgspec.json.decode(heads, type=dict[str, int | None])
 
     def _taken(self, state: State, in_batch: set[str]) -> bool:
-        key = schema.key_of(state)
+        key = key_of(state)
         if key is None:
             return False
         if key in in_batch:

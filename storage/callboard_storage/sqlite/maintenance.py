@@ -18,20 +18,6 @@ BATCH = 200  # tasks to a transaction
 PAUSE = 0.005  # between transactions: the write lock has no queue, so others need a gap to take it
 
 
-def prunable(reader: Reader, now: float, older_than: float | None) -> Iterator[list[str]]:
-    """Finished tasks with no live parent that are past their ttl, or else ended that long ago."""
-    column, moment = ("expires_at", now) if older_than is None else ("updated_at", now - older_than)
-    sql = (
-        f"SELECT id FROM tasks AS child WHERE id > ? AND +expires_at IS NOT NULL AND +{column} <= ?"
-        " AND NOT EXISTS (SELECT 1 FROM tasks WHERE id = child.parent AND expires_at IS NULL)"
-        " ORDER BY id LIMIT ?"
-    )
-    after = ""
-    while batch := [task for (task,) in reader.rows(sql, [after, moment, BATCH])]:
-        yield batch
-        after = batch[-1]
-
-
 def remove(log: Log, tasks: Sequence[str]) -> int:
     """Remove those of `tasks` that have ended, and return how many they were."""
     deadline = time.monotonic() + locks.PATIENCE

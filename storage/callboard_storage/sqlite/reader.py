@@ -14,11 +14,17 @@ from callboard_statemachine.fold import evolve
 from callboard_statemachine.state import State
 
 from ..errors import LogDamaged, damaged, explain
+from ..rows import WAITING, key_text, sound_record
 from ..store import Key, Load
-from .rows import COLUMNS, EVENTS, record_of
-from .schema import START_KEY, WAITING, key_text
+from .schema import START_KEY
 
 PRUNE_BYTES = 2**20  # deleting a value reads all of it, so a batch is bounded in size too
+
+# Text is fetched as bytes, or one row of bad UTF-8 would fail the whole query.
+COLUMNS = "seq, at, CAST(by AS BLOB), CAST(data AS BLOB)"
+
+# The table with its `checksum`. Format 1 has no such column, and then the join supplies a NULL.
+EVENTS = "events NATURAL LEFT JOIN (SELECT NULL AS checksum)"
 
 _IN_LIST = "IN (SELECT value FROM json_each(?))"
 
@@ -58,13 +64,8 @@ class Reader:
             f"SELECT {COLUMNS}, checksum FROM {self.events}"
             " WHERE task = ? AND seq > ? ORDER BY seq LIMIT ?"
         )
-        records = []
-        for seq, *columns in self.rows(sql, (task, after, -1 if limit is None else limit), task):
-            try:
-                records.append(record_of(task, seq, *columns))
-            except ValueError as error:
-                raise damaged(self.path, f"event {seq} is unreadable ({error})", task) from error
-        return records
+        rows = self.rows(sql, (task, after, -1 if limit is None else limit), task)
+        return [sound_record(self.path, task, *row) for row in rows]
 
     def since(self, task: str, seq: int, limit: int | None = None) -> list[Record] | None:
         """Like `records`, but None if there is no such task."""

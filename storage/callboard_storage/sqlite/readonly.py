@@ -13,17 +13,17 @@ from callboard_statemachine.events import Record
 from callboard_statemachine.fold import evolve
 from callboard_statemachine.state import State
 
-from ..errors import LogError, explain
+from ..errors import LogError, NoLog, explain
+from ..rows import row_of
 from . import schema
-from .reader import Reader
-from .rows import row_of
+from .browser import SQLiteBrowser
 
 
 class NotSQLite(LogError):
     """The file is no database at all, so it is safe to open it as any other file."""
 
 
-class ReadOnlyReader(Reader):
+class ReadOnlyReader(SQLiteBrowser):
     """Reads a live log, a closed one, or a copy that cannot be written.
 
     Even to read, SQLite makes two files beside a log that no one has open, and fails if it cannot.
@@ -92,11 +92,11 @@ class ReadOnlyReader(Reader):
             if alone:
                 self._connection.execute("PRAGMA locking_mode = EXCLUSIVE")
             if schema.format_of(self._connection, self.path) == 0:
-                raise LogError(f"{self.path} is empty: no board or export has written to it.")
+                raise NoLog(f"{self.path} is empty: no board or export has written to it.")
             undo.pop_all()
 
 
-def reader_of(path: Path, tasks: Mapping[str, Sequence[Record]]) -> Reader:
+def reader_of(path: Path, tasks: Mapping[str, Sequence[Record]]) -> SQLiteBrowser:
     """A log in memory that holds these events, each task's in order. `path` is for messages."""
     connection = sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False)
     for statement in itertools.chain(*schema.FORMATS.values()):
@@ -112,4 +112,4 @@ def reader_of(path: Path, tasks: Mapping[str, Sequence[Record]]) -> Reader:
             for record in records:
                 state = evolve(state, record)
         schema.reindex(connection, state)
-    return Reader(path, connection)
+    return SQLiteBrowser(path, connection)

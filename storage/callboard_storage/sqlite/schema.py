@@ -9,11 +9,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from callboard_statemachine.events import encode
 from callboard_statemachine.state import State
 
 from ..errors import LogError, damaged, not_a_log
-from ..store import Key
+from ..rows import index_row, queued_row
 
 if TYPE_CHECKING:
     from sqlite_utils import Database
@@ -21,7 +20,6 @@ if TYPE_CHECKING:
 APPLICATION_ID = int.from_bytes(b"CALB")
 FORMAT = 2
 
-WAITING = ""  # the holder of a task that waits its turn or its time, which keeps it out of scans
 START_KEY = "json_remove(key, '$[4]', '$[2]', '$[1]', '$[0]')"  # a list of the bare key
 
 
@@ -154,46 +152,6 @@ _FORMAT_2 = (
 )
 
 FORMATS = {1: _FORMAT_1, 2: _FORMAT_2}  # what each adds to the one before
-
-
-def key_text(key: Key) -> str:
-    """A key as the index holds it. Tasks that replace each other differ only in a fifth item."""
-    return encode(key[:4] if key.replaces is None else key[:]).decode()
-
-
-def key_of(state: State) -> str | None:
-    spec = state.spec
-    if spec.key is None and spec.replaces is None:
-        return None
-    return key_text(Key(spec.owner, spec.name, spec.parent, spec.key, spec.replaces))
-
-
-def queued_row(state: State) -> tuple[object, ...] | None:
-    """The task's row in `queued`, which it has while it waits its turn or counts in its queue."""
-    spec = state.spec
-    if spec.queue is None or not state.live or state.waiting == "time":
-        return None
-    return state.id, spec.queue, spec.name, spec.priority, spec.group, int(state.admitted)
-
-
-def index_row(state: State) -> tuple[object, ...]:
-    """The task's row in `tasks`, which holds nothing that its events do not."""
-    spec = state.spec
-    return (
-        state.id,
-        spec.name,
-        spec.owner,
-        state.parent,
-        key_of(state),
-        state.created_at,
-        state.updated_at,
-        state.seq,
-        str(state.status),
-        WAITING if state.waiting and state.live else state.holder,
-        int(state.cancelling),
-        state.due_at,
-        state.expires_at,
-    )
 
 
 def reindex(connection: sqlite3.Connection, state: State) -> None:

@@ -34,9 +34,7 @@ class Client(OverHttp):
         raise Gone
 
 
-def test_replacing_each_replica_under_load_fails_no_task(
-    url, log, own, journal, postgres, schema
-):
+def test_replacing_each_replica_under_load_fails_no_task(url, log, own, journal, postgres, schema):
     def launch(port):
         module = "tests.postgres.processes.mcp_replica"
         return own(Process("-m", module, log, port, env={"TASKS_URL": url}))

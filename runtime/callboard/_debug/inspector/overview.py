@@ -7,7 +7,7 @@ from collections.abc import Collection
 
 import attrs
 
-from callboard_storage.sqlite.totals import Holding
+from callboard_storage.browsing.totals import Holding
 
 from ..failures import Failure
 from ..latency import Percentiles, percentiles

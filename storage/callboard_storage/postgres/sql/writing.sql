@@ -122,3 +122,31 @@ BEGIN
         ) counted WHERE before < room
     )));
 END $$;
+
+-- For the commands
+
+CREATE FUNCTION remove_ended(ids jsonb) RETURNS json :planned AS $$
+BEGIN
+    RETURN to_json(remove('', texts(ids)));
+END $$;
+
+-- Makes a task's rows anew, unless its newest event is no longer the one that they were made from.
+CREATE FUNCTION reindex(of_task text, newest integer, indexed jsonb, in_queue jsonb)
+RETURNS json :planned AS $$
+BEGIN
+    PERFORM FROM tasks WHERE id = of_task FOR UPDATE;
+    IF coalesce((SELECT max(seq) FROM events WHERE task = of_task), 0) <> newest THEN
+        RETURN 'false';
+    END IF;
+    DELETE FROM tasks WHERE id = of_task;
+    DELETE FROM queued WHERE task = of_task;
+    -- Another row can have this key only by mistake, and is rebuilt in turn.
+    DELETE FROM tasks WHERE key IS NOT NULL AND short(first_key) = short(indexed ->> 'first_key')
+        AND key = indexed ->> 'key';
+    INSERT INTO tasks SELECT * FROM jsonb_populate_record(NULL::tasks, indexed)
+    WHERE indexed IS NOT NULL;
+    INSERT INTO queued SELECT of_task, in_queue ->> 1, in_queue ->> 2, (in_queue -> 3)::bigint,
+        in_queue ->> 4, (in_queue -> 5)::integer
+    WHERE in_queue IS NOT NULL;
+    RETURN 'true';
+END $$;

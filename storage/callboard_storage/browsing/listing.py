@@ -1,23 +1,19 @@
-"""An operator's queries: finding tasks, listing them, and following what is appended.
-
-The SQL is what PostgreSQL accepts too.
-"""
+"""An operator's queries about tasks: finding them, and listing them."""
 
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 import attrs
 
-from callboard_statemachine.events import Record
 from callboard_statemachine.state import Status
 
-from ..errors import damaged
-from .reader import Reader
-from .rows import COLUMNS, EVENTS, record_of
-from .schema import WAITING
+from ..rows import WAITING
+from .browser import Browser
 
 # The holder of a live task, or a word for why it has none.
 HOLDER = f"CASE holder WHEN '{WAITING}' THEN 'waiting' ELSE coalesce(holder, 'none') END"
+
+BATCH = 200  # tasks to remove in one transaction
 
 _AFTER_ANY_TEXT = "\U0010ffff"
 
@@ -52,13 +48,8 @@ class Listed(NamedTuple):
     seq: int
 
 
-def has_table(reader: Reader, name: str) -> bool:
-    """A log of format 1 lacks the tables of queues and cursors. Only this query is SQLite's own."""
-    return bool(reader.rows("SELECT 1 FROM sqlite_master WHERE name = ?", [name]))
-
-
-def _where(reader: Reader, which: Filter, before: str | None = None) -> tuple[str, list[object]]:
-    if which.queue is not None and not has_table(reader, "queued"):
+def _where(reader: Browser, which: Filter, before: str | None = None) -> tuple[str, list[object]]:
+    if which.queue is not None and not reader.has_table("queued"):
         return "FALSE", []
     conditions = {
         "name = ?": which.name,
@@ -80,14 +71,14 @@ def _where(reader: Reader, which: Filter, before: str | None = None) -> tuple[st
     return " AND ".join(given) or "TRUE", [value for values in given.values() for value in values]
 
 
-def newest(reader: Reader, which: Filter, before: str | None, limit: int) -> list[Listed]:
+def newest(reader: Browser, which: Filter, before: str | None, limit: int) -> list[Listed]:
     """Up to `limit` tasks that are older than the task `before`, newest first."""
     where, values = _where(reader, which, before)
     sql = f"SELECT {', '.join(Listed._fields)} FROM tasks WHERE {where} ORDER BY id DESC LIMIT ?"
     return [Listed(*row) for row in reader.rows(sql, [*values, limit])]
 
 
-def counts(reader: Reader, which: Filter) -> dict[str, int]:
+def counts(reader: Browser, which: Filter) -> dict[str, int]:
     """How many tasks have each status."""
     where, values = _where(reader, which)
     each = ", ".join(f"count(*) FILTER (WHERE status = '{status}')" for status in Status)
@@ -95,7 +86,7 @@ def counts(reader: Reader, which: Filter) -> dict[str, int]:
     return {str(status): count for status, count in zip(Status, row, strict=True) if count}
 
 
-def lifetimes(reader: Reader, which: Filter) -> Iterator[tuple[str, str, str, float, bool]]:
+def lifetimes(reader: Browser, which: Filter) -> Iterator[tuple[str, str, str, float, bool]]:
     """Each task's id, name, status, seconds from first to last event, and whether it asked."""
     before = None
     while True:
@@ -112,30 +103,25 @@ def lifetimes(reader: Reader, which: Filter) -> Iterator[tuple[str, str, str, fl
         before = rows[-1][0]
 
 
-def names(reader: Reader) -> list[str]:
+def names(reader: Browser) -> list[str]:
     return sorted(name for (name,) in reader.rows("SELECT DISTINCT name FROM tasks"))
 
 
-def starting_with(reader: Reader, prefix: str, limit: int) -> list[str]:
+def starting_with(reader: Browser, prefix: str, limit: int) -> list[str]:
     """Ids with this prefix. They come from the events, so a damaged index hides none."""
     sql = "SELECT DISTINCT task FROM events WHERE task >= ? AND task < ? ORDER BY task LIMIT ?"
     return [task for (task,) in reader.rows(sql, [prefix, prefix + _AFTER_ANY_TEXT, limit])]
 
 
-def position(reader: Reader, back: int = 0) -> int:
-    """The position that has `back` events after it."""
-    sql = "SELECT position FROM events ORDER BY position DESC LIMIT 1 OFFSET ?"
-    return next((found for (found,) in reader.rows(sql, [back])), 0)
-
-
-def appended(reader: Reader, after: int, limit: int) -> tuple[list[Record], int]:
-    """Up to `limit` events past a position, in the order of their commits, and the new position."""
-    sql = f"SELECT position, task, {COLUMNS}, checksum FROM {EVENTS} WHERE position > ?"
-    rows = reader.rows(f"{sql} ORDER BY 1 LIMIT ?", [after, limit])
-    records = []
-    for _, task, seq, *columns in rows:
-        try:
-            records.append(record_of(task, seq, *columns))
-        except ValueError as error:
-            raise damaged(reader.path, f"event {seq} is unreadable ({error})", task) from error
-    return records, rows[-1][0] if rows else after
+def prunable(reader: Browser, now: float, older_than: float | None) -> Iterator[list[str]]:
+    """Finished tasks with no live parent that are past their ttl, or else ended that long ago."""
+    column, moment = ("expires_at", now) if older_than is None else ("updated_at", now - older_than)
+    sql = (
+        f"SELECT id FROM tasks AS child WHERE id > ? AND +expires_at IS NOT NULL AND +{column} <= ?"
+        " AND NOT EXISTS (SELECT 1 FROM tasks WHERE id = child.parent AND expires_at IS NULL)"
+        " ORDER BY id LIMIT ?"
+    )
+    after = ""
+    while batch := [task for (task,) in reader.rows(sql, [after, moment, BATCH])]:
+        yield batch
+        after = batch[-1]

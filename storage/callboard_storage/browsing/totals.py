@@ -1,13 +1,13 @@
 """An operator's queries about the whole log: what failed, what waits, and who holds it.
 
-Each is bounded by an index or by a number of tasks. The SQL is what PostgreSQL accepts too.
+Each is bounded by an index or by a number of tasks.
 """
 
 from typing import NamedTuple
 
-from .browsing import HOLDER, Listed, has_table
-from .reader import Reader
-from .schema import WAITING
+from ..rows import WAITING
+from .browser import Browser
+from .listing import HOLDER, Listed
 
 _LISTED = ", ".join(Listed._fields)
 _FAILED_SINCE = "FROM tasks WHERE status = 'failed' AND updated_at >= ?"
@@ -43,11 +43,11 @@ class QueueShare(NamedTuple):
     since: float | None
 
 
-def failure_counts(reader: Reader, since: float) -> dict[str, int]:
+def failure_counts(reader: Browser, since: float) -> dict[str, int]:
     return dict(reader.rows(f"SELECT name, count(*) {_FAILED_SINCE} GROUP BY name", [since]))
 
 
-def latest_failures(reader: Reader, since: float, each: int) -> list[Listed]:
+def latest_failures(reader: Browser, since: float, each: int) -> list[Listed]:
     """So many for each handler, or one that fails all the time would hide the others."""
     place = "row_number() OVER (PARTITION BY name ORDER BY updated_at DESC)"
     sql = (
@@ -58,7 +58,7 @@ def latest_failures(reader: Reader, since: float, each: int) -> list[Listed]:
     return [Listed(*row) for row in reader.rows(sql, [since, each])]
 
 
-def endings(reader: Reader, since: float, among: int) -> Endings:
+def endings(reader: Browser, since: float, among: int) -> Endings:
     sql = "SELECT id, created_at FROM tasks ORDER BY id DESC LIMIT 1 OFFSET ?"
     [(left_out, whole_from)] = reader.rows(sql, [among]) or [("", None)]
     sql = (
@@ -68,7 +68,7 @@ def endings(reader: Reader, since: float, among: int) -> Endings:
     return Endings(reader.rows(sql, [left_out, since]), whole_from)
 
 
-def asking(reader: Reader, limit: int) -> list[Listed]:
+def asking(reader: Browser, limit: int) -> list[Listed]:
     """Those whose latest question is oldest, and those whose first is, as it may be open still."""
     oldest = (
         "SELECT id FROM (SELECT id FROM asking ORDER BY coalesce(("
@@ -84,7 +84,7 @@ def asking(reader: Reader, limit: int) -> list[Listed]:
     return [Listed(*row) for row in reader.rows(sql, [limit, 5 * limit])]
 
 
-def holdings(reader: Reader) -> list[Holding]:
+def holdings(reader: Browser) -> list[Holding]:
     sql = (
         f"SELECT {HOLDER}, count(*) FILTER (WHERE status = 'working'),"
         " count(*) FILTER (WHERE status = 'input_required'), max(updated_at)"
@@ -93,23 +93,27 @@ def holdings(reader: Reader) -> list[Holding]:
     return [Holding(*row) for row in reader.rows(sql)]
 
 
-def queue_shares(reader: Reader) -> list[QueueShare]:
+def queue_shares(reader: Browser) -> list[QueueShare]:
     sql = (
         "SELECT queue, queued.name, count(*) FILTER (WHERE holder = ?),"
         " sum(CAST(admitted AS INTEGER)), min(updated_at) FILTER (WHERE holder = ?)"
         " FROM queued JOIN tasks ON id = task GROUP BY queue, queued.name"
     )
-    rows = reader.rows(sql, [WAITING, WAITING]) if has_table(reader, "queued") else []
+    rows = reader.rows(sql, [WAITING, WAITING]) if reader.has_table("queued") else []
     return [QueueShare(*row) for row in rows]
 
 
-def cursors(reader: Reader, prefix: str) -> dict[str, str]:
+def cursors(reader: Browser, prefix: str) -> dict[str, str]:
     """The values of the cursors whose names have this prefix, by the rest of the name."""
     sql = "SELECT name, value FROM cursors WHERE substr(name, 1, ?) = ?"
-    rows = reader.rows(sql, [len(prefix), prefix]) if has_table(reader, "cursors") else []
+    rows = reader.rows(sql, [len(prefix), prefix]) if reader.has_table("cursors") else []
     return {name.removeprefix(prefix): value for name, value in rows}
 
 
-def last_change(reader: Reader) -> float:
+def last_change(reader: Browser) -> float:
     [(at,)] = reader.rows("SELECT coalesce(max(updated_at), 0) FROM tasks")
     return float(at)
+
+
+def count_events(reader: Browser) -> int:
+    return int(reader.rows("SELECT count(*) FROM events")[0][0])

@@ -1,0 +1,200 @@
+"""A log on PostgreSQL as a `Browser`."""
+
+import collections
+import contextlib
+import itertools
+import re
+import threading
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, TypeVar
+
+import psycopg
+from psycopg import sql
+
+from callboard_statemachine.events import Record
+from callboard_statemachine.fold import fold
+
+from ..browsing.browser import Stored
+from ..errors import NoLog, damaged
+from ..rows import INDEX_COLUMNS, queued_row, sound_record
+from . import calls, schema
+from .address import Address
+from .keys import lookups, task_row
+
+T = TypeVar("T")
+
+PAGE = 500
+
+_EVENT = "task, seq, at, convert_to(by, 'UTF8'), convert_to(data, 'UTF8'), checksum"
+_NOW = "SELECT pg_current_snapshot()::text"
+_PART = re.compile(r"^CREATE (?:UNIQUE )?(?:TABLE|INDEX|TRIGGER) (\w+).*?;$", re.M | re.S)
+
+
+class PostgresBrowser:
+    """It needs only the right to read, until it is asked to write. A standby will do."""
+
+    def __init__(self, url: str) -> None:
+        self._address = Address.of(url)
+        self._mutex = threading.Lock()
+        self._connection = self._address.connect(to_write=False)
+        with contextlib.ExitStack() as undo:
+            undo.callback(self.close)
+            if schema.secret_of(self._address, self._connection) is None:
+                raise NoLog(f"{self._address.name} does not exist: no board has opened it.")
+            undo.pop_all()
+
+    def close(self) -> None:
+        with self._mutex:
+            self._connection.close()
+
+    @contextlib.contextmanager
+    def _connected(self) -> Iterator[psycopg.Connection[Any]]:
+        with self._mutex:
+            try:
+                if self._connection.broken:
+                    self._connection = self._address.connect(to_write=False)
+                yield self._connection
+            except psycopg.Error as error:
+                raise self._address.explain(error) from None
+
+    def _together(self, statements: Sequence[str], parameters: Sequence[object] = ()) -> Any:
+        """The rows of each statement, as of one moment."""
+        values = [calls.to_text(each) if isinstance(each, str) else each for each in parameters]
+        with self._connected() as connection:
+            path = sql.Identifier(self._address.schema).as_string(connection)
+            settings = [
+                "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ",
+                f"SET LOCAL search_path = {path}, pg_temp".replace("%", "%%"),
+                "SET LOCAL extra_float_digits = 1",
+            ]
+            marked = [each.replace("%", "%%").replace("?", "%s") for each in statements]
+            cursor = psycopg.ClientCursor(connection)
+            cursor.execute(";".join([*settings, *marked]).encode(), values)
+            results = []
+            while cursor.nextset():
+                if cursor.description is not None:
+                    results.append(list(map(_meant, cursor.fetchall())))
+            return results
+
+    def _call(self, row: type[T], function: str, *arguments: object) -> list[T]:
+        with self._connected() as connection:
+            return calls.run(self._address, connection, calls.call(function, *arguments), row)
+
+    def rows(self, sql: str, parameters: Sequence[object] = ()) -> Any:
+        return self._together([sql], parameters)[0]
+
+    def has_table(self, name: str) -> bool:
+        return bool(self.rows("SELECT to_regclass(?) IS NOT NULL", [name])[0][0])
+
+    def records(self, task: str, after: int = 0) -> list[Record]:
+        sql = f"SELECT {_EVENT} FROM events WHERE task = ? AND seq > ? ORDER BY seq"
+        return [self._record(row) for row in self.rows(sql, [task, after])]
+
+    def _record(self, row: Sequence[Any]) -> Record:
+        return sound_record(self._address.name, *_as_written(row))
+
+    def follow(self, back: int) -> Iterator[list[Record]]:
+        """It goes by position, and finds in `commits` what became visible behind it."""
+        start = "SELECT position FROM events ORDER BY position DESC LIMIT 1 OFFSET ?"
+        [(saw,)], found = self._together([_NOW, start], [back])
+        [(position,)] = found or [(0,)]
+        events = f"SELECT position, {_EVENT} FROM events"
+        late = (
+            f"SELECT found.* FROM commits_since(?::pg_snapshot), LATERAL ({events}"
+            " WHERE position >= lower(positions) AND position < upper(positions) AND position <= ?"
+            " AND task = ANY (tasks) OFFSET 0) found ORDER BY 1"
+        )
+        later = f"{events} WHERE position > ? ORDER BY 1 LIMIT ?"
+        while True:
+            values = saw, position, position, PAGE
+            [(saw,)], *pages = self._together([_NOW, late, later], values)
+            rows = list(itertools.chain(*pages))
+            yield [self._record(row[1:]) for row in rows]
+            position = max([position, *(row[0] for row in rows)])
+
+    def now(self) -> float:
+        return float(self.rows("SELECT extract(epoch FROM clock_timestamp())")[0][0])
+
+    def living_holders(self) -> set[str]:
+        sql = "SELECT id FROM holders WHERE renewed_at + lease > clock_timestamp()"
+        return {id for (id,) in self.rows(sql)}
+
+    # Checking
+
+    def stored_tasks(self) -> Iterator[Stored]:
+        tables = {
+            "events": ("task", f"{_EVENT}, convert_to(kind, 'UTF8')"),
+            "tasks": ("id", f"{', '.join(INDEX_COLUMNS)}, first_key, start_key"),
+            "queued": ("task", "*"),
+        }
+        there = {table: parts for table, parts in tables.items() if self.has_table(table)}
+        end = "SELECT task FROM events WHERE task > ? ORDER BY task LIMIT 1 OFFSET ?"
+        last: str | None = ""
+        while (after := last) is not None:
+            [(last,)] = self.rows(end, [after, PAGE]) or [(None,)]
+            statements = [
+                f"SELECT {columns} FROM {table} WHERE {id} > ? AND (?::text IS NULL OR {id} <= ?)"
+                for table, (id, columns) in there.items()
+            ]
+            pages = self._together(statements, [after, last, last] * len(there))
+            yield from _by_task(**dict(zip(there, pages, strict=True)))
+
+    def missing_parts(self) -> dict[str, str]:
+        found = self.rows(
+            "SELECT unnest(ARRAY[relname, tgname]) FROM pg_class"
+            " LEFT JOIN pg_trigger ON tgrelid = pg_class.oid"
+            " WHERE relnamespace = quote_ident(current_schema)::regnamespace"
+        )
+        parts = _PART.finditer(schema.script("tables"))
+        return {part[1]: part[0] for part in parts if (part[1],) not in found}
+
+    def structural_faults(self) -> list[str]:
+        return []  # checking pages takes an extension and a superuser
+
+    # Writing
+
+    def restore_schema(self) -> None:
+        self._together(list(self.missing_parts().values()))
+
+    def rebuild_index(self, tasks: Sequence[str]) -> None:
+        for task in tasks:
+            done = False
+            while not done:  # or else a board has appended meanwhile
+                try:
+                    state = fold(task, self.records(task))
+                except ValueError as error:
+                    raise damaged(self._address.name, error, task) from error
+                rows = (task_row(state), queued_row(state)) if state.seq else (None, None)
+                [done] = self._call(bool, "reindex", task, state.seq, *rows)
+
+    def remove(self, batches: Iterable[Sequence[str]]) -> int:
+        return sum(self._call(int, "remove_ended", list(batch))[0] for batch in batches)
+
+
+def _meant(row: Sequence[object]) -> tuple[object, ...]:
+    return tuple(calls.from_text(each) if isinstance(each, str) else each for each in row)
+
+
+def _as_written(row: Sequence[Any]) -> tuple[Any, ...]:
+    """An event's row, whose `by` was fetched as the bytes that stand for it."""
+    return *row[:3], calls.from_text(row[3].decode()).encode(), *row[4:]
+
+
+def _by_task(
+    events: Sequence[Any], tasks: Sequence[Any] = (), queued: Sequence[Any] = ()
+) -> Iterator[Stored]:
+    histories = collections.defaultdict(list)
+    for row in events:
+        histories[row[0]].append(_as_written(row)[1:])
+    indexed, in_queue = {row[0]: _index_row(row) for row in tasks}, {row[0]: row for row in queued}
+    for task in sorted({*histories, *indexed, *in_queue}):
+        yield Stored.of(task, histories[task], indexed.get(task), in_queue.get(task))
+
+
+def _index_row(row: Sequence[Any]) -> tuple[object, ...]:
+    """The columns that SQLite has too. A `key` counts as wrong if what it is looked up by is."""
+    columns = dict(zip(INDEX_COLUMNS, row, strict=False))
+    with contextlib.suppress(ValueError):  # then it is no key at all
+        if (found := tuple(row[len(columns) :])) != lookups(columns["key"]):
+            columns["key"] = found
+    return tuple(columns.values())

@@ -1,0 +1,31 @@
+"""The two columns that only this store has. An index holds hashes, so it cannot match in part."""
+
+import msgspec
+
+from callboard_statemachine.state import State
+
+from ..rows import INDEX_COLUMNS, index_row, key_text
+from ..store import Key
+
+
+def first_key(key: Key) -> str:
+    """What the tasks that replace each other share. With no start key, each stands alone."""
+    return key_text(key if key.key is None else key._replace(replaces=None))
+
+
+def lookups(text: object) -> tuple[str | None, str | None]:
+    """The `first_key` and `start_key` that go with a `key`. Raises `ValueError` if it is none."""
+    if not isinstance(text, str):
+        return None, None
+    try:
+        key = msgspec.json.decode(text, type=Key)
+    except msgspec.DecodeError as error:
+        raise ValueError(error) from error
+    return first_key(key), key.key
+
+
+def task_row(state: State) -> dict[str, object]:
+    row = dict(zip(INDEX_COLUMNS, index_row(state), strict=True))
+    if row["key"] is not None:
+        row["first_key"], row["start_key"] = lookups(row["key"])
+    return row

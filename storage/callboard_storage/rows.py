@@ -1,0 +1,99 @@
+"""The rows that both stores keep for an event and for a task, and from a row back to its event."""
+
+import struct
+import zlib
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from callboard_statemachine.events import Record, decode, encode
+from callboard_statemachine.state import State
+
+from .errors import damaged
+from .store import Key
+
+WAITING = ""  # the holder of a task that waits its turn or its time, which keeps it out of scans
+INDEX_COLUMNS = (
+    *("id", "name", "owner", "parent", "key", "created_at", "updated_at"),
+    *("seq", "status", "holder", "cancelling", "due_at", "expires_at"),
+)
+
+_pack = struct.Struct(">qd").pack
+_YEAR_9999 = 253_370_764_800
+
+
+def checksum_of(task: str, seq: int, at: float, by: bytes, data: bytes) -> int:
+    return zlib.crc32(data, zlib.crc32(b"%b%b%b" % (task.encode(), _pack(seq, at), by)))
+
+
+def row_of(record: Record) -> tuple[str, int, float, str, str, bytes, int]:
+    """The columns from `task` to `checksum`."""
+    task, seq, at, by, data = record.task, record.seq, record.at, record.by, encode(record.event)
+    checksum = checksum_of(task, seq, at, by.encode(), data)
+    return task, seq, at, by, record.event.kind(), data, checksum
+
+
+def record_of(
+    task: str, seq: int, at: float, by: bytes, data: bytes, checksum: int | None = None
+) -> Record:
+    """Raises `ValueError` if these are no event."""
+    if not isinstance(seq, int):
+        raise ValueError(f"{seq!r} is not an event's number")
+    if not (isinstance(at, float) and 0 <= at < _YEAR_9999):
+        raise ValueError(f"{at!r} is not a time")
+    if checksum is not None and checksum != checksum_of(task, seq, at, by, data):
+        raise ValueError("its checksum does not match")
+    data.decode()  # msgspec does not look at the text inside users' values
+    try:
+        return Record(task, seq, at, by.decode(), decode(data))
+    except msgspec.DecodeError as error:  # which older releases do not derive from ValueError
+        raise ValueError(error) from error
+
+
+def sound_record(log: Path | str, task: str, seq: int, *columns: Any) -> Record:
+    """Like `record_of`, but it raises `LogDamaged`."""
+    try:
+        return record_of(task, seq, *columns)
+    except ValueError as error:
+        raise damaged(log, f"event {seq} is unreadable ({error})", task) from error
+
+
+def key_text(key: Key) -> str:
+    """A key as the index holds it. Tasks that replace each other differ only in a fifth item."""
+    return encode(key[:4] if key.replaces is None else key[:]).decode()
+
+
+def key_of(state: State) -> str | None:
+    spec = state.spec
+    if spec.key is None and spec.replaces is None:
+        return None
+    return key_text(Key(spec.owner, spec.name, spec.parent, spec.key, spec.replaces))
+
+
+def queued_row(state: State) -> tuple[object, ...] | None:
+    """The task's row in `queued`, which it has while it waits its turn or counts in its queue."""
+    spec = state.spec
+    if spec.queue is None or not state.live or state.waiting == "time":
+        return None
+    return state.id, spec.queue, spec.name, spec.priority, spec.group, int(state.admitted)
+
+
+def index_row(state: State) -> tuple[object, ...]:
+    """The task's row in `tasks`, which holds nothing that its events do not."""
+    spec = state.spec
+    return (
+        state.id,
+        spec.name,
+        spec.owner,
+        state.parent,
+        key_of(state),
+        state.created_at,
+        state.updated_at,
+        state.seq,
+        str(state.status),
+        WAITING if state.waiting and state.live else state.holder,
+        int(state.cancelling),
+        state.due_at,
+        state.expires_at,
+    )
