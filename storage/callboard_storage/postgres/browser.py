@@ -15,7 +15,7 @@ from callboard_statemachine.events import Record
 from callboard_statemachine.fold import fold
 
 from ..browsing.browser import Stored
-from ..errors import NoLog, damaged
+from ..errors import LogError, NoLog, damaged
 from ..rows import INDEX_COLUMNS, queued_row, sound_record
 from . import calls, schema
 from .address import Address
@@ -81,7 +81,12 @@ class PostgresBrowser:
             return calls.run(self._address, connection, calls.call(function, *arguments), row)
 
     def rows(self, sql: str, parameters: Sequence[object] = ()) -> Any:
-        return self._together([sql], parameters)[0]
+        try:
+            return self._together([sql], parameters)[0]
+        except LogError:
+            if not self._connection.broken:
+                raise
+        return self._together([sql], parameters)[0]  # over a new connection
 
     def has_table(self, name: str) -> bool:
         return bool(self.rows("SELECT to_regclass(?) IS NOT NULL", [name])[0][0])
