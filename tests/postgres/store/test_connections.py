@@ -7,7 +7,7 @@ from callboard_statemachine.events import Json, encode
 from callboard_storage.errors import LogDamaged, LogError
 from callboard_storage.store import Cursor, Key, Selection
 from tests.core.rig import until
-from tests.storage.writing import completed, created
+from tests.storage.writing import NOW, append_finished, completed, created
 
 pytestmark = pytest.mark.postgres
 
@@ -169,3 +169,8 @@ async def test_board_uses_four_connections_and_leaves_none(open_store, postgres,
     assert connections() == 4
     await store.close()
     await until(lambda: connections() == 0)
+
+
+async def test_batch_of_large_tasks_is_pruned_a_few_at_a_time(store):
+    await append_finished(store, "abcdef", arguments=Json(encode("x" * 2**19)))
+    assert [await store.prune(NOW + 10, 600) for _ in range(4)] == [2, 2, 2, 0]

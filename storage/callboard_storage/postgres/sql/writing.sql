@@ -109,18 +109,25 @@ BEGIN
     RETURN cardinality(ended);
 END $$;
 
--- Anyone may remove what has expired, at any time, so this needs no lease.
+-- Anyone may remove what has expired, at any time, so this needs no lease. A batch is bounded in
+-- events and in bytes, since the board's commits wait behind it.
 CREATE FUNCTION prune(me text, moment float8, room integer) RETURNS json :planned AS $$
+DECLARE
+    expired record;
+    batch text[] := '{}';
+    bytes bigint := 0;
 BEGIN
-    RETURN to_json(remove(me, ARRAY(
-        SELECT id FROM (
-            SELECT id, sum(seq) OVER (ROWS UNBOUNDED PRECEDING) - seq AS before FROM (
-                SELECT id, seq FROM tasks child WHERE expires_at <= moment
-                AND (SELECT expires_at IS NULL FROM tasks WHERE id = child.parent) IS NOT TRUE
-                ORDER BY expires_at LIMIT room / 3 + 1 FOR UPDATE SKIP LOCKED
-            ) expired
-        ) counted WHERE before < room
-    )));
+    FOR expired IN
+        SELECT id, seq FROM tasks child WHERE expires_at <= moment
+        AND (SELECT expires_at IS NULL FROM tasks WHERE id = child.parent) IS NOT TRUE
+        ORDER BY expires_at LIMIT room / 3 + 1 FOR UPDATE SKIP LOCKED
+    LOOP
+        batch := batch || expired.id;
+        room := room - expired.seq;
+        bytes := bytes + (SELECT sum(octet_length(data)) FROM events WHERE task = expired.id);
+        EXIT WHEN room <= 0 OR bytes >= 2 ^ 20;
+    END LOOP;
+    RETURN to_json(remove(me, batch));
 END $$;
 
 -- For the commands
