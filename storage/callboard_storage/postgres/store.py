@@ -9,20 +9,19 @@ import msgspec
 
 from callboard_statemachine.state import State
 
-from ..errors import LogDamaged, LogError
-from ..rows import key_text, queued_row, row_of, sound_record
+from ..errors import LogError
+from ..rows import index_row, key_text, queued_row, row_of
 from ..store import Append, Cursor, InLine, Key, Load, Loaded, Selection, Waits, Work
 from . import schema
 from .address import Address
 from .connection import Connection
 from .keys import first_key, task_row
 from .lease import Lease
+from .loading import Loader
 
 SCAN_PATIENCE = 60.0
 ALIVE_FOR = 0.25  # how long a yes is believed, unless a hint says that someone has died
 HINT_EVERY = 0.005  # at most, since each makes every other board look
-
-_Event = tuple[int, float, str, str, int | None]
 
 
 class PostgresStore:
@@ -43,6 +42,7 @@ class PostgresStore:
         # For what may be slow, or may wait: scans, hints to the others, and the loop's renewals.
         self._aside = Connection(address, waits, patience=SCAN_PATIENCE)
         self._lease = Lease(address, waits, hint, self._aside)
+        self._loader = Loader(self.name, self._reader, waits, self._start_afresh)
         self._closed = False
         self._epoch = 0
         self._seen: tuple[str | None, int | None] = None, None
@@ -89,15 +89,8 @@ class PostgresStore:
 
     async def append(self, appends: Sequence[Append], cursors: Sequence[Cursor] = ()) -> set[str]:
         holder = self.holder
-        moves = [cursor._asdict() for cursor in sorted(cursors)]
-        changes = sorted(map(_change, appends), key=_lock_order)
-        events = [
-            (*row[:5], row[5].decode(), row[6])
-            for each in appends
-            for row in map(row_of, each.records)
-        ]
         reply = await self._writer.call(
-            set[str], "append", holder, self._epoch, moves, changes, events
+            set[str], "append", holder, self._epoch, *_arguments(appends, cursors)
         )
         if not reply:
             raise LogError(
@@ -106,7 +99,7 @@ class PostgresStore:
             )
         if any(_concerns_others(each.state, holder) for each in appends):
             self._hint_others()
-        return reply[0]
+        return {*(each.state.id for each in appends), *(each.name for each in cursors)} - reply[0]
 
     async def settle(self) -> None:
         holder = self.holder
@@ -144,25 +137,12 @@ class PostgresStore:
     # Reading
 
     async def load(self, after: Mapping[str, int], limit: int | None = None) -> dict[str, Loaded]:
-        after, holder = dict(after), self.holder
-        rows = await self._reader.call(tuple[str, int, _Event | None], "load", after, limit)
-        loaded: dict[str, Loaded] = dict.fromkeys(after)
-        for task, newest, event in rows:
-            if newest < after[task]:
-                # A failover has lost commits. Dying makes the board drop all that it believed.
-                await self._writer.call(object, "give_up_lease", holder)
-                await self._lease.replace(holder)
-                continue
-            if (records := loaded[task]) is None:
-                records = loaded[task] = []
-            if event is not None and isinstance(records, list):
-                seq, at, by, data, checksum = event
-                try:
-                    columns = at, by.encode(), data.encode(), checksum
-                    records.append(sound_record(self.name, task, seq, *columns))
-                except LogDamaged as error:
-                    loaded[task] = error
-        return loaded
+        return await self._loader.load(after, limit)
+
+    async def _start_afresh(self) -> None:
+        """A failover has lost commits. Dying makes the board drop all that it believed."""
+        await self._writer.call(object, "give_up_lease", holder := self.holder)
+        await self._lease.replace(holder)
 
     async def find(self, key: Key) -> str | None:
         chain = dict(await self._reader.call(tuple[str, str], "find", first_key(key)))
@@ -238,22 +218,23 @@ class PostgresStore:
         return self._lease.retain()
 
 
-def _change(append: Append) -> dict[str, object]:
-    """A task's row in `tasks`, and what else the function `append` needs to know of it."""
-    state, spec = append.state, append.state.spec
-    change = task_row(state)
-    change["after"] = append.records[0].seq - 1
-    if append.under is not None:
-        change["under"] = append.under
-    if spec.queue is not None:
-        change["queued"] = queued_row(state) or []
-    return change
-
-
-def _lock_order(change: dict[str, object]) -> tuple[bool, object, object]:
-    if change["after"]:
-        return True, "", change["id"]
-    return False, change["key"] or "", "" if change["key"] else change["id"]
+def _arguments(appends: Sequence[Append], cursors: Sequence[Cursor]) -> tuple[object, ...]:
+    """What the function `append` takes after the holder and its epoch."""
+    new, changed, queued = [], dict[str, object](), dict[str, object]()
+    for records, state, _ in appends:
+        if after := records[0].seq - 1:
+            row = index_row(state)
+            changed[state.id] = after, row[3], *row[6:]
+        else:
+            new.append(task_row(state))
+        if state.spec.queue is not None:
+            queued[state.id] = queued_row(state)
+    new.sort(key=lambda row: (str(row["key"] or ""), "" if row["key"] else str(row["id"])))
+    under = {each.state.id: each.under for each in appends if each.under is not None}
+    events = [
+        (*row[:5], row[5].decode(), row[6]) for each in appends for row in map(row_of, each.records)
+    ]
+    return sorted(cursors), under, new, changed, queued, events
 
 
 def _concerns_others(state: State, holder: str) -> bool:

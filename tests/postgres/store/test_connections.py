@@ -78,12 +78,12 @@ async def test_server_that_stops_answering_is_given_up(open_store, proxy):
 
 
 async def test_reads_share_a_query_and_one_that_fails_spares_the_rest(store):
-    await store.append([created("a")])
+    await store.append([created("a"), created("b")])
     found = []
 
     async def read(limit):
         try:
-            found.append(len((await store.load({"a": 0}, limit))["a"]))
+            found.append(len((await store.work(NOW, ["job"], limit)).unheld))
         except LogError:
             found.append(-1)
 
@@ -174,3 +174,15 @@ async def test_board_uses_four_connections_and_leaves_none(open_store, postgres,
 async def test_batch_of_large_tasks_is_pruned_a_few_at_a_time(store):
     await append_finished(store, "abcdef", arguments=Json(encode("x" * 2**19)))
     assert [await store.prune(NOW + 10, 600) for _ in range(4)] == [2, 2, 2, 0]
+
+
+async def test_loads_that_share_a_statement_each_get_what_they_asked_for(store):
+    await store.append([append := created("a")])
+
+    async def load(after, limit):
+        loaded = await store.load({"unknown": 0, "a": after}, limit)
+        assert loaded == {"unknown": None, "a": append.records[after:][:limit]}
+
+    async with trio.open_nursery() as nursery:
+        for after, limit in [(0, None), (0, 1), (1, 1), (2, 1)] * 50:
+            nursery.start_soon(load, after, limit)

@@ -15,14 +15,11 @@ INSERT INTO events (task, seq, at, by, kind, data)
     SELECT 'long', n, 1, '', '', '' FROM generate_series(1, 20000) n;
 INSERT INTO commits SELECT '3', n, '{}' FROM generate_series(1, 20000) n;
 """
-CHANGE = (
-    '[{"id":"w9","name":"job","updated_at":1,"seq":2,"status":"working","cancelling":0,"after":1,'
-    '"queued":[]}]'
-)
+CHANGE = """'{"w9":[1,null,1,2,"working",null,0,null,null]}', '{"w9":null}'"""
 CALLS = [
-    f"""append('me', 0, '[]', '{CHANGE}', '[["w9",2,1,"","","",0]]')""",
+    f"""append('me', 0, '[]', '{{}}', '[]', {CHANGE}, '[["w9",2,1,"","","",0]]')""",
     "prune('me', 1000000002, 100)",
-    """load('{"t9":0,"long":19999,"unknown":0}', 1000)""",
+    """load('[["t9",0,9],["long",19999,9],["unknown",0,null]]')""",
     "find('k9')",
     "page('t5', 5, true, NULL, NULL, NULL, NULL, NULL)",
     "page('', 5, false, 'ann', NULL, NULL, NULL, NULL)",

@@ -69,20 +69,24 @@ def test_role_that_may_only_read_can_browse(copied, postgres, schema):
 
 
 def test_browser_comes_back_after_its_connection_broke(copied, postgres, schema):
-    with Proxy(postgres.port) as proxy:
-        with open_source(postgres.url(proxy.port, schema=schema)) as source:
-            before = source.counts()
-            proxy.cut()
-            assert source.counts() == before
+    with (
+        Proxy(postgres.port) as proxy,
+        open_source(postgres.url(proxy.port, schema=schema)) as source,
+    ):
+        before = source.counts()
+        proxy.cut()
+        assert source.counts() == before
 
 
 def test_following_misses_no_commit_that_was_overtaken(url, postgres, schema):
     def append(connection, id):
         rows = [(*row[:5], row[5].decode(), row[6]) for row in map(row_of, created(id).records)]
-        task = dict.fromkeys(["created_at", "updated_at", "seq", "cancelling", "after"], 0)
+        task = dict.fromkeys(["created_at", "updated_at", "seq", "cancelling"], 0)
         task |= {"id": id, "name": "job", "status": "working"}
         arguments = [encode(each).decode() for each in ([task], rows)]
-        connection.execute(f"SELECT {schema}.append('me', 0, '[]', %s, %s)", arguments)
+        connection.execute(
+            f"SELECT {schema}.append('me', 0, '[]', '{{}}', %s, '{{}}', '{{}}', %s)", arguments
+        )
 
     with Server(url):
         postgres.query(f"SELECT {schema}.take_lease('me', 60)")

@@ -5,17 +5,17 @@ BEGIN
     RETURN ARRAY(SELECT jsonb_array_elements_text(list));
 END $$;
 
--- For each task that exists: its id and newest number, with each event after the number given,
--- or with none.
-CREATE FUNCTION load(after jsonb, most integer) RETURNS SETOF json :planned STABLE AS $$
+-- It is asked for [task, after, limit]. For each task that exists it returns its place in `asked`
+-- and its newest number, with each event after the number given, or with none.
+CREATE FUNCTION load(asked jsonb) RETURNS SETOF json :planned STABLE AS $$
 BEGIN
-    RETURN QUERY SELECT json_build_array(asked.key, head.seq, later.event)
-    FROM jsonb_each(after) asked
-    CROSS JOIN LATERAL (SELECT seq FROM events WHERE task = asked.key ORDER BY seq DESC LIMIT 1) head
+    RETURN QUERY SELECT json_build_array(place - 1, head.seq, later.event)
+    FROM jsonb_array_elements(asked) WITH ORDINALITY AS each (one, place)
+    CROSS JOIN LATERAL (SELECT seq FROM events WHERE task = one ->> 0 ORDER BY seq DESC LIMIT 1) head
     LEFT JOIN LATERAL (
         SELECT json_build_array(seq, at, by, data, checksum) AS event FROM events
-        WHERE task = asked.key AND seq > asked.value::bigint AND head.seq > asked.value::bigint
-        ORDER BY seq LIMIT most
+        WHERE task = one ->> 0 AND seq > (one -> 1)::bigint AND head.seq > (one -> 1)::bigint
+        ORDER BY seq LIMIT (one ->> 2)::bigint
     ) later ON true;
 END $$;
 

@@ -15,80 +15,83 @@ BEGIN
     RETURNING to_json(epoch);
 END $$;
 
--- Returns the losers. Two groups cannot deadlock, since each comes sorted: cursors by name, then
--- new tasks by key, then the others by id.
-CREATE FUNCTION append(me text, sent_in bigint, moves jsonb, changes jsonb, records jsonb)
-RETURNS SETOF json :planned AS $$
+-- Returns the winners. Two groups cannot deadlock, since both lock in one order: cursors by name,
+-- then new tasks by key, as the caller sorted them, and then the others by id, as the index has them.
+CREATE FUNCTION append(
+    me text,
+    sent_in bigint,
+    moves jsonb,  -- [name, version, value] for each cursor
+    under jsonb,  -- by task: the cursor that must move
+    new jsonb,  -- rows of `tasks`
+    changed jsonb,  -- by task: [the seq that it must have, and then the columns that may change]
+    in_queues jsonb,  -- by task: its row of `queued`, or null
+    records jsonb  -- rows of `events`
+) RETURNS SETOF json :planned AS $$
 DECLARE
-    c record;
-    losers text[] := '{}';
+    move jsonb;
     moved text[] := '{}';
-    winners text[] := '{}';
+    barred text[] := '{}';
+    won text[] COLLATE "C" := '{}';
 BEGIN
     IF NOT may_write(me, sent_in) THEN
         RETURN;
     END IF;
 
-    FOR c IN SELECT * FROM jsonb_to_recordset(moves) AS (name text, version bigint, value text) LOOP
-        IF c.version = 1 THEN
-            INSERT INTO cursors (name, version, value) VALUES (c.name, 1, c.value)
+    FOR place IN 0..jsonb_array_length(moves) - 1 LOOP
+        move := moves -> place;
+        IF move -> 1 = '1' THEN
+            INSERT INTO cursors (name, version, value) VALUES (move ->> 0, 1, move ->> 2)
             ON CONFLICT DO NOTHING;
         ELSE
-            UPDATE cursors SET version = c.version, value = c.value
-            WHERE id = short(c.name) AND version = c.version - 1;
+            UPDATE cursors SET version = version + 1, value = move ->> 2
+            WHERE id = short(move ->> 0) AND version = (move -> 1)::bigint - 1;
         END IF;
         IF FOUND THEN
-            moved := moved || c.name;
-        ELSE
-            losers := losers || c.name;
+            moved := moved || (move ->> 0);
         END IF;
     END LOOP;
+    IF under <> '{}' THEN
+        barred := ARRAY(SELECT key FROM jsonb_each_text(under) WHERE value <> ALL (moved));
+    END IF;
 
-    FOR c IN SELECT * FROM jsonb_to_recordset(changes) AS (
-        id text, name text, owner text, parent text, key text, created_at float8, updated_at float8,
-        seq integer, status text, holder text, cancelling integer, due_at float8, expires_at float8,
-        first_key text, start_key text, after integer, under text, queued jsonb
-    ) LOOP
-        IF c.under IS NOT NULL AND c.under <> ALL (moved) THEN
-            FOUND := false;
-        ELSIF c.after = 0 THEN
-            INSERT INTO tasks VALUES (
-                c.id, c.name, c.owner, c.parent, c.key, c.created_at, c.updated_at, c.seq, c.status,
-                c.holder, c.cancelling, c.due_at, c.expires_at, c.first_key, c.start_key
-            ) ON CONFLICT DO NOTHING;
-        ELSE
+    IF new <> '[]' THEN
+        WITH added AS (
+            INSERT INTO tasks SELECT * FROM jsonb_populate_recordset(NULL::tasks, new)
+            WHERE id <> ALL (barred) ON CONFLICT DO NOTHING RETURNING id
+        ) SELECT won || array_agg(id) INTO won FROM added;
+    END IF;
+    IF changed <> '{}' THEN
+        WITH updated AS (
             UPDATE tasks SET
-                parent = c.parent, updated_at = c.updated_at, seq = c.seq, status = c.status,
-                holder = c.holder, cancelling = c.cancelling, due_at = c.due_at,
-                expires_at = c.expires_at
-            WHERE id = c.id AND seq = c.after;
-        END IF;
-        IF NOT FOUND THEN
-            losers := losers || c.id;
-            CONTINUE;
-        END IF;
-        winners := winners || c.id;
-        IF c.queued = '[]' THEN
-            DELETE FROM queued WHERE task = c.id;
-        ELSIF c.queued IS NOT NULL THEN
-            INSERT INTO queued VALUES (
-                c.id, c.queued ->> 1, c.name, (c.queued -> 3)::bigint, c.queued ->> 4,
-                (c.queued -> 5)::integer
-            ) ON CONFLICT (task) DO UPDATE SET admitted = excluded.admitted
-            WHERE queued.admitted <> excluded.admitted;
-        END IF;
-    END LOOP;
+                (parent, updated_at, seq, status, holder, cancelling, due_at, expires_at) = (
+                    SELECT c ->> 1, (c ->> 2)::float8, (c -> 3)::integer, c ->> 4, c ->> 5,
+                        (c -> 6)::integer, (c ->> 7)::float8, (c ->> 8)::float8
+                    FROM (SELECT changed -> id AS c OFFSET 0) own
+                )
+            WHERE id = ANY (ARRAY(SELECT jsonb_object_keys(changed - barred)))
+            AND seq = (changed -> id -> 0)::integer RETURNING id
+        ) SELECT won || array_agg(id) INTO won FROM updated;
+    END IF;
+
+    IF in_queues <> '{}' THEN
+        DELETE FROM queued WHERE task = ANY (won) AND in_queues -> task = 'null';
+        INSERT INTO queued
+        SELECT key, q ->> 1, q ->> 2, (q -> 3)::bigint, q ->> 4, (q -> 5)::integer
+        FROM jsonb_each(in_queues) AS each (key, q) WHERE key = ANY (won) AND q <> 'null'
+        ON CONFLICT (task) DO UPDATE SET admitted = excluded.admitted
+        WHERE queued.admitted <> excluded.admitted;
+    END IF;
 
     WITH added AS (
         INSERT INTO events (task, seq, at, by, kind, data, checksum)
         SELECT e ->> 0, (e -> 1)::integer, (e -> 2)::float8, e ->> 3, e ->> 4, e ->> 5,
             (e -> 6)::bigint
-        FROM jsonb_array_elements(records) e WHERE e ->> 0 <> ALL (losers)
+        FROM jsonb_array_elements(records) e WHERE e ->> 0 = ANY (won)
         RETURNING position
     )
     INSERT INTO commits (holder, tasks, positions)
-    SELECT me, winners, int8range(min(position), max(position), '[]') FROM added HAVING count(*) > 0;
-    RETURN NEXT to_json(losers);
+    SELECT me, won, int8range(min(position), max(position), '[]') FROM added HAVING count(*) > 0;
+    RETURN NEXT to_json(moved || won);
 END $$;
 
 -- Returns how many of these tasks it removed. The events have the last word on whether one has
