@@ -12,7 +12,7 @@ test: $(READY)
 
 # Starts throwaway servers on loopback. Needs PostgreSQL 14+ and PgBouncer to be installed.
 test-postgres: $(READY)
-	$(BIN)/pytest -q -n auto --dist worksteal -m 'postgres and not soak'
+	$(BIN)/pytest -q -n auto --dist worksteal --on-postgres -m 'postgres and not soak'
 
 lint: $(READY)
 	$(BIN)/ruff check .

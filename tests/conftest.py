@@ -1,7 +1,9 @@
 import jsonschema  # noqa: F401 - or whichever test answers first would wait for this import
 import pytest
 
-pytest_plugins = ["tests.backstop", "tests.postgres.fixtures"]
+from callboard_storage.opening import Url
+
+pytest_plugins = ["tests.backstop", "tests.postgres.both_stores", "tests.postgres.fixtures"]
 
 
 @pytest.fixture(params=["asyncio", "trio"])
@@ -11,6 +13,8 @@ def anyio_backend(request):
 
 
 @pytest.fixture
-def log(tmp_path):
-    """The path of a log that does not exist yet."""
+def log(request, tmp_path):
+    """The path or URL of a log that does not exist yet."""
+    if request.node.get_closest_marker("shared"):
+        return Url(request.getfixturevalue("url"))
     return tmp_path / "tasks.db"

@@ -33,9 +33,13 @@ class Ran(NamedTuple):
         return [" ".join(line.split()) for line in self.out.splitlines()]
 
 
+def _word(argument):
+    return os.fspath(argument) if isinstance(argument, os.PathLike) else str(argument)
+
+
 def attempt(*arguments, input=None, color=False):
     result = CliRunner().invoke(
-        main, [*map(str, arguments)], input=input, color=color, catch_exceptions=False
+        main, [*map(_word, arguments)], input=input, color=color, catch_exceptions=False
     )
     return Ran(result.exit_code, result.stdout, result.stderr)
 
@@ -65,7 +69,7 @@ def error_of(*arguments, **options):
 @contextlib.contextmanager
 def started(*arguments, **options):
     pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
-    command = [*PROGRAM, *map(str, arguments)]
+    command = [*PROGRAM, *map(_word, arguments)]
     with subprocess.Popen(command, text=True, **pipes | options) as process:
         try:
             yield process

@@ -14,7 +14,12 @@ import pytest
 from callboard._cli import COMMANDS
 from tests.cli.running import callboard, data, error_of
 
-AFTER_THE_LOG = {"rerun": ["--app", "a:b"], "answer": ["6", "{}"], "cancel": ["6"]}
+AFTER_THE_LOG = {
+    "copy": ["never-made.db"],
+    "rerun": ["--app", "a:b"],
+    "answer": ["6", "{}"],
+    "cancel": ["6"],
+}
 ON_A_LOG = [command for command in COMMANDS if command != "demo"]
 
 # Root may write anywhere, so the child gives that up once it has imported all that it needs.

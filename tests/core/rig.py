@@ -1,8 +1,9 @@
-"""Real boards on real files, with a clock that can be set and a disk that can be held or broken."""
+"""Real boards on real logs, with a clock that can be set and a disk that can be held or broken."""
 
 import asyncio
 import contextlib
 import functools
+import importlib
 import inspect
 import itertools
 import sqlite3
@@ -14,6 +15,7 @@ import attrs
 
 from callboard import Board, BoardClosed, LogError, TaskConfig, TaskContext
 from callboard._core.board import parts_of, setup_of
+from callboard_storage.opening import is_url
 from callboard_storage.sqlite.log import Log
 from callboard_storage.sqlite.store import SQLiteStore
 
@@ -38,22 +40,34 @@ class Disk:
         finally:
             self._free.set()
 
+    def before_commit(self, log):
+        self.holding = not self._free.is_set()
+        self._free.wait()
+        self.holding = False
+        if self.failures:
+            self.failures -= 1
+            self.failed += 1
+            raise LogError(f"{log} cannot be used: disk I/O error.")
+
     def open_log(self, path):
         disk = self
 
         class ControlledLog(Log):
             def commit(self):
-                disk.holding = not disk._free.is_set()
-                disk._free.wait()
-                disk.holding = False
-                if disk.failures:
-                    disk.failures -= 1
-                    disk.failed += 1
-                    self.abort()
-                    raise LogError(f"{self.path} cannot be used: disk I/O error.")
+                disk.before_commit(self.path)
                 super().commit()
 
         return ControlledLog(path)
+
+    def opener(self, log):
+        if is_url(log):
+            return on_postgres().opener(lambda: self.before_commit(log))
+        return functools.partial(SQLiteStore.open, open_log=self.open_log, hints=True)
+
+
+def on_postgres():
+    """Imported late, since the driver takes a while to."""
+    return importlib.import_module("tests.postgres.logs")
 
 
 class Rig:
@@ -73,8 +87,7 @@ class Rig:
         """A board that is not open yet."""
         board = Board(self.log, **{"shutdown_grace": 0, **options})
         setup = setup_of(board)
-        opener = functools.partial(SQLiteStore.open, open_log=self.disk.open_log, hints=True)
-        setup.world = attrs.evolve(setup.world, now=self.now, open_store=opener)
+        setup.world = attrs.evolve(setup.world, now=self.now, open_store=self.disk.opener(self.log))
         for handler in handlers:
             board.task(config=config)(handler)
         self._boards.append(board)
@@ -90,8 +103,11 @@ class Rig:
     def crash(self):
         """Give later boards the log as a crash would leave it now.
 
-        They get a copy, beside which no holder has a lock, so every holder is dead to them.
+        They get a copy, in which no holder has a lock or a lease, so every holder is dead to them.
         """
+        if is_url(self.log):
+            self.log = on_postgres().copy(self.log, f"_{next(self._copies)}")
+            return
         copy = self.log.with_name(f"crash-{next(self._copies)}.db")
         with connect(self.log) as source, connect(copy) as target:
             source.backup(target)
@@ -104,6 +120,8 @@ def connect(log):
 
 
 def query(log, sql, *parameters):
+    if is_url(log):
+        return on_postgres().query(log, sql, parameters)
     with connect(log) as connection:
         return connection.execute(sql, parameters).fetchall()
 

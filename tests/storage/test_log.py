@@ -5,8 +5,8 @@ import pytest
 from callboard_statemachine import commands as c
 from callboard_statemachine.state import State
 from callboard_storage.errors import LogError
-from callboard_storage.sqlite.log import Busy
 from callboard_storage.rows import index_row
+from callboard_storage.sqlite.log import Busy
 from callboard_storage.store import Key
 from tests.core.rig import connect, count_events, query
 from tests.storage.writing import completed, created, kinds, remove, then, write, write_finished

@@ -1,6 +1,7 @@
 """Loading events. What callers ask for at about the same time goes in one statement."""
 
 from collections.abc import Awaitable, Callable, Mapping
+from typing import NamedTuple
 
 import attrs
 
@@ -13,7 +14,12 @@ from .connection import Connection
 TASKS_AT_ONCE = 128  # which bounds how long one reply holds up the loop
 
 _Event = tuple[int, float, str, str, int | None]
-_Row = tuple[int, int, _Event | None]
+
+
+class _Row(NamedTuple):
+    place: int
+    newest: int
+    event: _Event | None
 
 
 @attrs.define

@@ -29,7 +29,11 @@ def frozen(monkeypatch):
 def test_commands_print_the_same(mess, copied, frozen, request, through):
     (log, ids), url = mess, request.getfixturevalue(through)
     commands = [
-        *(["list"], ["list", "--owner", "サポート"], ["list", "--status", "failed", "--name", "PING_vendor"]),
+        *(
+            ["list"],
+            ["list", "--owner", "サポート"],
+            ["list", "--status", "failed", "--name", "PING_vendor"],
+        ),
         *(["list", "--owner", "", "--newer-than", "30d"], ["stats"], ["verify"]),
         ["prune", "--dry-run", "--older-than", "1h"],
         *([name, id[:20]] for name in ("show", "replay") for id in ids.values()),

@@ -18,8 +18,9 @@ def test_there_and_back_gives_the_same_rows(mess, log, url, monkeypatch):
     query(first, "INSERT INTO cursors VALUES ('schedule:nightly', 1, 'a tick')")
     callboard("copy", first, url)
     sizes = data("verify", first)
-    assert f"verified it: {sizes['tasks']} tasks, {sizes['events']} events." in (
-        callboard("copy", url, log).lines[0]
+    assert (
+        f"verified it: {sizes['tasks']} tasks, {sizes['events']} events."
+        in (callboard("copy", url, log).lines[0])
     )
     events = "SELECT task, seq, at, by, kind, data, checksum FROM events ORDER BY 1, 2"
     for sql in (events, *(f"SELECT * FROM {table}" for table in ("tasks", "queued", "cursors"))):
