@@ -9,9 +9,11 @@ runnable or a deadline is due.
 import asyncio
 import contextlib
 import contextvars
+import os
 import signal
 import sys
 import threading
+import time
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -22,6 +24,24 @@ from callboard_storage.store import Waiter
 from .hosts import AsyncFn, Host, Job, TrioHost, Wakeup
 
 _thread = threading.local()  # a thread holds one guest run, however many boards are open
+_inherited: list[Host] = []  # kept, so that a forked child never finalises its parent's tasks
+
+
+class _Clock(trio.abc.Clock):
+    """A guest run ends if its clock raises, before any task gets another turn."""
+
+    stopped = False
+
+    def start_clock(self) -> None:
+        pass
+
+    def current_time(self) -> float:
+        if self.stopped:
+            raise RuntimeError("This run belongs to the parent process.")
+        return time.perf_counter()
+
+    def deadline_to_sleep_time(self, deadline: float) -> float:
+        return deadline - self.current_time()
 
 
 class _Waiter:
@@ -88,7 +108,9 @@ class AsyncioHost(Host):
         self._users = 0
         self._ended: _Waiter | None = None  # None while there is no guest run
         self._ending = False
-        self._tick: Callable[[], object] | None = None  # the tick that trio has asked for
+        self._clock = _Clock()
+        self._tick: Callable[[], object] = lambda: None  # the last that trio has asked for
+        self._granted = True
         self._timer: asyncio.TimerHandle | None = None
         self._context = contextvars.Context()
 
@@ -124,6 +146,7 @@ class AsyncioHost(Host):
             run_sync_soon_threadsafe=self._loop.call_soon_threadsafe,
             run_sync_soon_not_threadsafe=self._tick_wanted,
             done_callback=self._guest_ended,
+            clock=self._clock,
             host_uses_signal_set_wakeup_fd=True,
         )
         self._ended = _Waiter(self)
@@ -134,8 +157,18 @@ class AsyncioHost(Host):
         while not self._ending:
             await trio.lowlevel.cancel_shielded_checkpoint()
 
+    def disown(self) -> None:
+        """In a forked child: end its copy of the guest run, so that the thread may run trio."""
+        if self._ended is not None:
+            _inherited.append(self)
+            self._clock.stopped = True
+            self._tick()
+
     def _guest_ended(self, outcome: Any) -> None:
+        if self._clock.stopped:
+            return
         ended, self._ended, self._ending = self._ended, None, False
+        self._tick = lambda: None  # the last one holds the whole run
         if self._timer is not None:
             self._timer.cancel()
             self._timer = None
@@ -144,7 +177,7 @@ class AsyncioHost(Host):
         outcome.unwrap()
 
     def _tick_wanted(self, tick: Callable[[], object]) -> None:
-        self._tick = tick
+        self._tick, self._granted = tick, False
         if self._ended is None or self._ending:
             return self.nudge()
         guest = trio.lowlevel.current_statistics()
@@ -162,9 +195,9 @@ class AsyncioHost(Host):
         self.nudge()
 
     def nudge(self) -> None:
-        if self._tick is not None:
-            tick, self._tick = self._tick, None
-            self._loop.call_soon(tick, context=self._context)
+        if not self._granted:
+            self._granted = True
+            self._loop.call_soon(self._tick, context=self._context)
 
     def waiter(self) -> Waiter:
         return _Waiter(self)
@@ -248,3 +281,13 @@ class AsyncioHost(Host):
 def current_host() -> Host:
     """The host for the loop that is running this code."""
     return TrioHost() if trio.lowlevel.in_trio_task() else AsyncioHost.of_running_loop()
+
+
+def _forget_in_child() -> None:
+    host: AsyncioHost | None = vars(_thread).pop("host", None)
+    if host is not None and not trio.lowlevel.in_trio_task():  # one tick cannot run in another
+        host.disown()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_in_child)
