@@ -74,13 +74,15 @@ class Router:
         self._orders = collections.OrderedDict()
         self._writes: collections.deque[Callable[[], Awaitable[None]]] = collections.deque()
         self._held: dict[str, list[Order]] = {}  # they failed, or came behind one that did
-        self._in_doubt: set[str] = set()
+        self._in_doubt: dict[str, Append] = {}
         self._retry_at = math.inf
         self._patient = True
         self._closing = False
         self.failing = False  # the last write failed, and may yet be in the log
         self.commits = self.events = 0
         self.commit_seconds = 0.0
+        self.on_commit: list[Callable[[float], None]] = []  # given how long it took
+        self.on_append: list[Callable[[Append], None]] = []  # only for this board's own events
 
     def submit(self, order: Order) -> None:
         if self._closing:
@@ -271,19 +273,24 @@ class Router:
         try:
             losers = await self._write(lambda: self._store.append(appends, list(cursors.values())))
         except Exception as error:
-            self._in_doubt.update(group)
+            self._in_doubt |= {append.state.id: append for append in appends}
             self._retry_at = -math.inf  # at once, since the commit may have happened
             for decided in group.values():
                 self._fail([order for order, _ in decided], error, pause=False)
             return
         for append in appends:
             if append.state.id not in losers:
-                self.events += len(append.records)
+                self._appended(append)
                 self._states.publish(append.state, append.records)
                 for order, decision in group[append.state.id]:
                     _reply(order, decision)
         if lost := {task: [o for o, _ in group[task]] for task in group if task in losers}:
             await self._decide_again(lost)
+
+    def _appended(self, append: Append) -> None:
+        self.events += len(append.records)
+        for listener in self.on_append:
+            tell(listener, append)
 
     async def _decide_again(self, lost: dict[str, list[Order]]) -> None:
         again: dict[str, list[Order]] = {}
@@ -311,7 +318,9 @@ class Router:
             logger.warning("%s can be written again.", self._store.name)
         self.failing = False
         self.commits += 1
-        self.commit_seconds += time.perf_counter() - began
+        self.commit_seconds += (took := time.perf_counter() - began)
+        for listener in self.on_commit:
+            tell(listener, took)
         return result
 
     # When the log fails
@@ -336,6 +345,9 @@ class Router:
                 if self.failing:
                     await self._write(self._store.settle)
                 for state in await self._states.read_sound(sorted(self._in_doubt), Complaints()):
+                    ours = (append := self._in_doubt[state.id]).state
+                    if (state.seq, state.updated_at) == (ours.seq, ours.updated_at):
+                        self._appended(append)
                     self._states.publish(state, ())
                 self._in_doubt.clear()
         except Exception as error:
