@@ -98,6 +98,7 @@ class Attempt:
         self.journal: Journal | None = None
         self.before_outcome: Callable[[], None] | None = None
         self.outcome: c.Command | None = None  # set when the handler has stopped
+        self.unexpected: BaseException | None = None  # what it raised, until that is logged
         self.fault: TaskFailed | None = None  # fails the task, even if the handler catches it
         self.told: Literal["stop", "shutdown"] | None = None
         self.interrupted = False
@@ -179,6 +180,7 @@ class Attempt:
             self.services.permits.leave_line(self._permit)
             self.tell(self.told or why, interrupt=True)
         else:
+            self._log_unexpected()
             if self._permit.held:
                 self.services.permits.release(self._permit)
             if self.journal is not None:
@@ -213,6 +215,7 @@ class Attempt:
         self._job = self.context = self.before_outcome = None
         if self._let_holder_go is not None:
             self._let_holder_go()
+            self._log_unexpected()
         # A suspect is at work, as far as the log knows, until its outcome is there.
         self.services.permits.release(self._permit, keep=() if self.over else self._probation)
         self._wake_actor()
@@ -244,13 +247,23 @@ class Attempt:
             text = "needs more of the exception of %s than the log has, so that runs again."
             telemetry.log(logging.WARNING, self.state, text, call)
             return c.Suspend(self.number, {}, memo=self.state.memo, forgets=(call,))
-        outcome = outcomes.raised(error, self.state, self.number, self.limits, services.on_error)
+        outcome = outcomes.raised(error, self.state, self.number, self.limits, self._on_error)
         if journal is None:
             return outcome
         forgets, cleanup = journal.review(cause)
         if isinstance(outcome, c.Stop):
             return replace(outcome, cleanup=cleanup)
         return replace(outcome, forgets=forgets, cleanup=cleanup)
+
+    def _on_error(self, error: BaseException, state: State | None) -> TaskFailed | None:
+        self.unexpected = error
+        return self.services.on_error(error, state)
+
+    def _log_unexpected(self) -> None:
+        """Unless it failed the task, and so was logged with that commit."""
+        error, self.unexpected = self.unexpected, None
+        if error is not None:
+            telemetry.log(logging.ERROR, self.state, "raised an unexpected exception.", error=error)
 
     # For the handler: its commands
 

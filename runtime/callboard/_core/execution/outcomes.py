@@ -110,7 +110,6 @@ def raised(
             case TaskFailed():
                 return c.Fail(attempt, _error(error, limits), trace)
         may_retry = not final and state.seq - state.unasked < limits.events_per_task
-        telemetry.log(logging.ERROR, state, "raised an unexpected exception.", error=error)
         if replacement := on_error(error, state):
             return c.Fail(attempt, _error(replacement, limits), trace, may_retry)
         shown = NULL if reply is None else to_json(reply, "The result", limits)
