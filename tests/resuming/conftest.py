@@ -1,0 +1,1 @@
+from tests.core.conftest import board, pytest_pyfunc_call, rig  # noqa: F401
