@@ -35,7 +35,7 @@ def program(seed):
             return kind, rng.uniform(0.01, 0.3), tree(depth - 1, True), tree(depth - 1, timed)
         return kind, tree(depth - 1, timed), tree(depth - 1, timed)
 
-    return "both", ("try", tree(3, False), leaf(False)), ("try", tree(2, False), leaf(False))
+    return "both", *(("try", tree(depth, False), ("step", next(names), 0.1)) for depth in (3, 2))
 
 
 def leaves(tree):

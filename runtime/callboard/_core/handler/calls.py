@@ -18,6 +18,7 @@ from ..router import Outcome
 from ..values import lacking_from
 from .order import Order
 
+MARGIN = 1.0  # for a wait that was given up before, on top of half as long again
 LONGEST_LEAD = 3600.0  # how long before a call a timeout of the handler's own may have begun
 
 
@@ -96,7 +97,11 @@ class Call:
     @property
     def awaits_giving_up(self) -> float | None:
         gave_up = self._giving_up
-        return None if gave_up is None or self._cancelled else gave_up.waited * 1.5 + 1
+        return None if gave_up is None or self._cancelled else gave_up.waited * 1.5 + MARGIN
+
+    @property
+    def _unwound(self) -> bool:
+        return self.ending is not None and isinstance(self.ending.event, e.Unwound)
 
     def hand_over(self) -> None:
         self._turn.set()
@@ -193,7 +198,7 @@ class Call:
         await self._await_turn(park=parks and not self.ended, left_off=left_off)
         if not self.ended:
             await attempt.raise_stop()
-        if self.ending is not None and isinstance(self.ending.event, e.Unwound):
+        if self._unwound:
             calls.unwound(self)
             raise TaskCancelled
         if self.ending is not None and not isinstance(self.ending.event, e.StepFailed):
@@ -219,6 +224,8 @@ class Call:
             order = calls.order
             if attempt.told is not None or not attempt.counts:
                 raise
+            if self._unwound and self._turn.is_set():  # by a sibling that met the cancel first
+                return
             if self._giving_up is not None:
                 self._cancelled = True
                 order.stir()
@@ -245,7 +252,7 @@ class Calls:
         self._counts: dict[str, int] = {}
         self._began = attempt.host.monotonic()
         self._first_branch: int | None = None
-        self._made = 0
+        self.made = 0
         self._progress = 0  # the newest call that got anywhere
         self._setbacks: dict[str, tuple[BaseException, int, bool]] = {}
         self._cleanups: list[tuple[BaseException, str]] = []
@@ -283,7 +290,7 @@ class Calls:
     def make(self, *names: str, stops: bool = True, recorded: bool = True) -> Call:
         call = Call(self, names, self.identify(), stops)
         call.recorded = recorded
-        call.number = self._made = self._made + 1
+        call.number = self.made = self.made + 1
         if recorded:
             previous.set(call.name)
         for name in names:
@@ -339,7 +346,7 @@ class Calls:
                     continue
                 call.missing -= 1
                 if isinstance(record.event, e.Unwound):
-                    call.end(state.cut_short[name])
+                    call.end(state.cut_short[name], news=False)  # so that all go at once
                 elif not (call.missing or call.hit) and name in state.ended:
                     call.end(state.ended[name])
             if isinstance(record.event, e.Sent | e.Received | e.GaveUp) and self._listening:
@@ -414,10 +421,10 @@ class Calls:
 
     def progressed(self, call: Call | None = None) -> None:
         """Something is on record that may depend on the setbacks before this call, or so far."""
-        self._progress = max(self._progress, self._made + 1 if call is None else call.number)
+        self._progress = max(self._progress, self.made + 1 if call is None else call.number)
 
     def set_back(self, call: Call, error: BaseException, *, repeatable: bool = False) -> None:
-        self._setbacks[call.name] = error, self._made, repeatable
+        self._setbacks[call.name] = error, self.made, repeatable
 
     def review(self, error: BaseException) -> tuple[tuple[str, ...], str | None]:
         state, held = self.attempt.state, {id(each) for each in held_by(error)}

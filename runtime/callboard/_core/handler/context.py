@@ -10,7 +10,14 @@ from callboard_statemachine.events import Json, StatusSet
 from callboard_storage.errors import CallboardError
 
 from ..config import Duration, optional_seconds, seconds
-from ..errors import InvalidInput, LimitExceeded, ShuttingDown, as_failure
+from ..errors import (
+    InvalidInput,
+    LimitExceeded,
+    ShuttingDown,
+    TaskCancelled,
+    TaskFailed,
+    as_failure,
+)
 from ..execution.attempt import Attempt, current
 from ..values import (
     Rejected,
@@ -44,12 +51,15 @@ def _yields_before_refusing(call: Call) -> Call:
 
     @functools.wraps(call)
     async def yielding(self: "TaskContext", /, *args: Any, **kwargs: Any) -> Any:
+        made = self._calls.made
         try:
             if self._attempt.fault is not None:
                 raise copy.copy(self._attempt.fault)  # its own traceback would grow at each raise
             return await call(self, *args, **kwargs)
-        except (CallboardError, ShuttingDown):
-            await self._attempt.host.checkpoint()
+        except (CallboardError, ShuttingDown) as error:
+            # A call's outcome has had its wait, and a cancellation must not take its place now.
+            if self._calls.made == made or not isinstance(error, TaskFailed | TaskCancelled):
+                await self._attempt.host.checkpoint()
             raise
 
     return cast(Call, yielding)
@@ -300,7 +310,7 @@ class TaskContext:
         if key is None:
             self._use("key")
             self._default_keys = self._default_keys or DefaultKeys(self._calls, self._used)
-            key, where = self._default_keys.take(checked)
+            key, where = await self._default_keys.take(checked)
         return key, (await self._pending({key: checked}, message, timeout, where).wait())[key]
 
     @property

@@ -11,6 +11,7 @@ from callboard_statemachine.events import Json
 from ..errors import InvalidInput, Unanswered, failure
 from ..values import Refused, canonical, from_json, refusal_in, spellings
 from .calls import Call, Calls, previous
+from .order import QUIET_TURNS
 
 _DEFAULT_KEY = re.compile(r"q\d+")
 
@@ -40,9 +41,12 @@ class DefaultKeys:
                 for likeness in (request, question.after), request, None:
                     self._recorded.setdefault(likeness, collections.deque()).append(key)
 
-    def take(self, request: Json) -> tuple[str, Whereabouts]:
+    async def take(self, request: Json) -> tuple[str, Whereabouts]:
         calls, state = self._calls, self._calls.attempt.state
         asks, after = canonical(request), previous.get()
+        if not self._unused((asks, after)) and self._unused(None):
+            for _ in range(QUIET_TURNS):  # the branch that asked it before may be about to
+                await calls.attempt.host.checkpoint()
         twin = twin_on_record = False
         if (sibling := self._latest.get((asks, after))) is not None:
             its_key, twin_on_record, same_turn = sibling
@@ -52,7 +56,8 @@ class DefaultKeys:
             alike = self._unused(asks) or self._unused(None)
         elif not alike:
             alike = self._unused((asks, None))  # release 1.0 did not note where
-            twin = twin_on_record = twin or len(alike) > 1
+            if len(alike) > 1:
+                twin = twin_on_record = True
         if (twin and twin_on_record) or any(state.questions[key].twin for key in alike):
             message = (
                 "Two branches of the handler ask the same question, and a resumed run cannot tell"

@@ -51,7 +51,8 @@ class Policy:
             raise InvalidInput("A step with once=True never runs twice, so it takes no retries.")
         if isinstance(retry_on, list | set):
             retry_on = tuple(retry_on)
-        if not (_are_classes(retry_on) or (callable(retry_on) and not is_async(retry_on))):
+        is_predicate = callable(retry_on) and not (isinstance(retry_on, type) or is_async(retry_on))
+        if not (is_predicate or _are_classes(retry_on)):
             raise InvalidInput(f"retry_on is exception classes or a predicate, not {retry_on!r}.")
         return cls(once, retries, retry_on, optional_seconds(timeout))
 
@@ -159,8 +160,8 @@ class Step:
         attempt, name = self._attempt, self.name
         if self._policy.retries:
             attempt.check_format()
-        if attempt.step_threads and (thread_done := attempt.step_threads.get(name)):
-            await thread_done.wait()
+        if attempt.step_threads and name in attempt.step_threads:
+            await attempt.step_threads[name].wait()
         await attempt.host.checkpoint()  # an interrupted handler starts no new work
         await self._calls.caught_up()
         if attempt.told == "shutdown":
