@@ -252,6 +252,7 @@ class Sent(Fact, frozen=True):
     name: str
     value: Json
     key: str | None = None
+    types: Json = NULL  # where it holds secrets
 
 
 class Received(Fact, frozen=True):
