@@ -48,6 +48,7 @@ from ._core.config import seconds
 from ._core.errors import misfit
 from ._core.protocol import go_first
 from .mcp._protocol.callers import Request
+from .mcp._protocol.channel import Channel
 from .mcp._protocol.components import TOOL, Component
 from .mcp._protocol.methods import Binding, bindings
 from .mcp._protocol.middleware import TaskMiddleware
@@ -169,7 +170,7 @@ class TasksExtension(ServerExtension):
         if known is not None:
             self._tasks.unregister(known.handler_name)
         new = self._tools[tool.name, tool.version] = _Tool(self.server, tool)
-        register(self._tasks, new)
+        register(self._tasks, new, new.resume)
         return new
 
     async def _tool(self, name: str, meta: Any) -> _Tool | None:
@@ -256,7 +257,7 @@ class _Tool(Component):
         layers = self._server.middleware
         return any(not isinstance(each, DereferenceRefsMiddleware) for each in layers)
 
-    def inner_request(self, run: Run, request: Request) -> Request:
+    def inner_request(self, channel: Channel, request: Request) -> Request:
         return request  # FastMCP keeps a session's state on its connection
 
     def checked(self, arguments: JsonObject) -> dict[str, Any]:

@@ -162,3 +162,34 @@ async def test_resumed_resource_has_the_cache_hints_that_2026_requires(server):
         result = await send(client, "resources/read", uri="notes://today", **again)
     assert (result["ttlMs"], result["cacheScope"]) == (0, "private")
     assert result["contents"][0]["text"] == "a"
+
+
+async def test_retry_gets_fresh_arguments_beside_what_its_resolver_gave_once(server):
+    resolved = []
+
+    def pool() -> list[str]:
+        resolved.append("pool")
+        return resolved
+
+    @server.tool(task=TaskConfig(retries=1))
+    async def upload(
+        files: list[str], db: Annotated[list[str], Resolve(pool)], ctx: Context, task: TaskContext
+    ) -> list[str]:
+        if task.attempt == 1:
+            raise ConnectionError(files.pop())
+        return files + db
+
+    async with connect(server) as client:
+        result = await client.call_tool("upload", {"files": ["a", "b"]})
+    assert result.structured_content == {"result": ["a", "b", "pool"]}
+
+
+async def test_string_of_three_megabytes_is_returned_and_stored_in_its_usual_shape(server):
+    @server.tool(task=True)
+    async def export() -> str:
+        return "x" * 3_000_000
+
+    async with connect(server) as client:
+        assert len((await client.call_tool("export")).content[0].text) == 3_000_000
+        stored = (await only_task(server.board)).result
+    assert stored["structuredContent"]["result"] == stored["content"][0]["text"]

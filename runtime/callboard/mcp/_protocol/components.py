@@ -1,11 +1,8 @@
 """What an adapter says of each tool, prompt or resource that runs as a task."""
 
-from __future__ import annotations
-
-import abc
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from mcp import MCPError
 from pydantic import ValidationError
@@ -14,15 +11,13 @@ from ..._core.config import Limits, TaskConfig
 from ..._core.errors import InvalidInput, TaskCancelled, TaskFailed
 from ..._core.values import Stored, from_json, secrets_in, to_json
 from .callers import Request
-
-if TYPE_CHECKING:
-    from .runs import Run
+from .channel import Channel
 
 TOOL, PROMPT, RESOURCE = "tools/call", "prompts/get", "resources/read"
 _PREFIX = {TOOL: "", PROMPT: "prompt:", RESOURCE: "resource:"}
 
 
-class Component(abc.ABC):
+class Component:
     """`name` is the tool's or the prompt's name, or the resource's URI template.
 
     The adapter lets the server's own code take a request as far as the function. There it calls
@@ -38,10 +33,6 @@ class Component(abc.ABC):
         self.handler_name = _PREFIX[method] + name
         self.config = config
 
-    @abc.abstractmethod
-    async def resume(self, run: Run, arguments: dict[str, Any]) -> Any:
-        """Take recorded arguments to the function with no request, and return the MCP result."""
-
     @property
     def wrapped(self) -> bool:
         """Whether revisions before 2026-07-28 get its structured output inside `result`."""
@@ -49,7 +40,7 @@ class Component(abc.ABC):
 
     @property
     def has_middleware(self) -> bool:
-        """Whether the application has put layers around it, which `resume` goes without."""
+        """Whether the application has put layers around it, which a resumed run goes without."""
         return False
 
     def check(self, arguments: Mapping[str, Any], limits: Limits) -> tuple[Stored, dict[str, Any]]:
@@ -67,9 +58,9 @@ class Component(abc.ABC):
         """JSON values as the function gets them. Raises pydantic's `ValidationError`."""
         return arguments
 
-    def inner_request(self, run: Run, request: Request) -> Request:
+    def inner_request(self, channel: Channel, request: Request) -> Request:
         """The request as the server's middleware and the function get it."""
-        return replace(request, session=run.channel.session())
+        return replace(request, session=channel.session())
 
     def cause(self, error: BaseException) -> BaseException:
         """What the function raised, if the server has wrapped it in `error`."""

@@ -136,7 +136,7 @@ class TaskMiddleware:
             run = self._run(request, component, asked if as_task else None)
             run.channel.as_task = as_task
             try:
-                inner = component.inner_request(run, request)
+                inner = component.inner_request(run.channel, request)
                 started = await run.begin(functools.partial(call_next, inner))
                 if not isinstance(started, State):
                     # A denial, bad arguments, a resolver's questions, or a cache's result.

@@ -1,6 +1,7 @@
 """A task with no request behind it: it was resumed, or started by another process or the board."""
 
 import logging
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 import msgspec
@@ -18,12 +19,15 @@ from .runs import Attempt, Call, Run
 from .tasks import Tasks
 from .wire import REVISION_2026, Origin, origin_of
 
+# Takes recorded arguments to the function with no request, and returns the MCP result.
+Resume = Callable[[Run, dict[str, Any]], Awaitable[Any]]
 
-def register(tasks: Tasks, component: Component) -> None:
+
+def register(tasks: Tasks, component: Component, resume: Resume) -> None:
     """Give the board a handler, with which any process can run the component's tasks."""
 
     async def body(attempt: Attempt) -> object:
-        return await ResumedRun(tasks, component, attempt).body()
+        return await ResumedRun(tasks, component, attempt).body(resume)
 
     name, config = component.handler_name, component.config
     tasks.register(
@@ -72,14 +76,14 @@ class ResumedRun(Run):
         self._returned = True
         return value
 
-    async def body(self) -> object:
+    async def body(self, resume: Resume) -> object:
         if (result := self.origin.result) is not None:
             return Result(result, meta=result.get("_meta"))
         auth_context_var.set(None)  # the board may have been opened by some caller's connection
         state = self._attempt.state
         if state.spec.origin != NULL and self.component.has_middleware:
             log(logging.WARNING, state, "runs with no middleware or interceptors.")
-        await self._run_chain(lambda: self.component.resume(self, from_json(state.spec.arguments)))
+        await self._run_chain(lambda: resume(self, from_json(state.spec.arguments)))
         if self._round is not None:
             return self._round
         if not self.entered and isinstance(self._output, InputRequiredResult):

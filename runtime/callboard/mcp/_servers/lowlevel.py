@@ -65,7 +65,7 @@ def add_tasks(
         for name, config in tools.items()
     }
     for tool in served.values():
-        register(tasks, tool)
+        register(tasks, tool, tool.resume)
 
     async def find(request: Request, method: str, name: str) -> Component | None:
         return served.get(name)

@@ -47,10 +47,18 @@ async def start(
         None if declared is None else dump(declared),
         function.wrapped,
     )
-    server, tasks = function.server, function.server._tasks
     # The context may be another server's, so the tool gets one with this server's lifespan state.
-    lifespan, release = await server._lifespans.lease()
-    run = LiveRun(tasks, function, origin, None, release, owner=owner, accepts=accepts, **options)
+    lifespan, release = await function.parts.lifespans.lease()
+    run = LiveRun(
+        function.parts.tasks,
+        function,
+        origin,
+        None,
+        release,
+        owner=owner,
+        accepts=accepts,
+        **options,
+    )
     try:
         started = await run.begin(
             functools.partial(function.call_directly, run, lifespan, arguments)
@@ -72,7 +80,7 @@ async def run_to_the_end(
     function: Function, arguments: JsonObject, context: Context[Any, Any] | None
 ) -> CallToolResult:
     """A plain call of a tool that needs a `TaskContext`: it gets a task, and the call waits."""
-    tasks = function.server._tasks
+    tasks = function.parts.tasks
     task = await start(function, arguments, context, {})
 
     async def wait() -> JsonObject:

@@ -1,7 +1,5 @@
 """A tool, prompt or resource with `task=`, and the function that the SDK gets in its place."""
 
-from __future__ import annotations
-
 import base64
 import contextlib
 import contextvars
@@ -12,12 +10,12 @@ import operator
 import types
 import typing
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import anyio.to_thread
 import attrs
 from mcp import MCPError
-from mcp.server.mcpserver import Context
+from mcp.server.mcpserver import Context, MCPServer
 from mcp.server.mcpserver.exceptions import (
     ResourceError,
     ResourceNotFoundError,
@@ -26,11 +24,13 @@ from mcp.server.mcpserver.exceptions import (
     UnexpectedToolError,
 )
 from mcp.server.mcpserver.tools import Tool
+from mcp.server.subscriptions import SubscriptionBus
 from mcp.types import (
     INTERNAL_ERROR,
     INVALID_PARAMS,
     CallToolResult,
     InputRequiredResult,
+    InputResponseRequestParams,
     TextContent,
 )
 from pydantic import TypeAdapter
@@ -39,14 +39,33 @@ from ...._core.config import Limits, TaskConfig
 from ...._core.errors import InvalidInput, misfit
 from ...._core.protocol import InputRequired, Result, TaskContext, context_of
 from ...._core.values import Stored, from_json, is_async, mentions, to_json
+from ..._protocol.callers import Request
 from ..._protocol.components import PROMPT, RESOURCE, TOOL, Component
 from ..._protocol.runs import Attempt, Call, Inputs, Run, calling_attempt, recorded_arguments
+from ..._protocol.tasks import Tasks
 from ..._protocol.waiting import resumed_task
 from ..._protocol.wire import JsonObject
+from ..lifespans import Lifespans
 from .threads import in_worker
 
-if TYPE_CHECKING:
-    from .server import TaskServer
+
+@attrs.frozen
+class ServerParts:
+    """What a function uses of its server."""
+
+    server: MCPServer[Any]
+    tasks: Tasks
+    lifespans: Lifespans
+    bus: SubscriptionBus
+    has_middleware: Callable[[], bool]
+
+    def context(self, request: Request, inputs: Inputs) -> Context[Any, Any]:
+        return Context(
+            request_context=request,
+            mcp_server=self.server,
+            input_params=InputResponseRequestParams.model_validate(inputs.params()),
+            subscriptions=self.bus,
+        )
 
 
 @attrs.frozen
@@ -72,14 +91,14 @@ def takes_task_context(fn: Callable[..., Any]) -> bool:
 class Function(Component):
     def __init__(
         self,
-        server: TaskServer[Any],
+        parts: ServerParts,
         method: str,
         name: str,
         fn: Callable[..., Any],
         config: TaskConfig,
     ) -> None:
         super().__init__(method, name, config)
-        self.server = server
+        self.parts = parts
         self.fn = fn
         self.threaded = not is_async(fn)
         signature = inspect.signature(fn, eval_str=True)
@@ -134,7 +153,7 @@ class Function(Component):
             given |= dict.fromkeys(self.task_parameters, context_of(attempt))
             used = True
             if context is not None and inputs is not first:
-                later = self.server._context(context.request_context, inputs)
+                later = self.parts.context(context.request_context, inputs)
                 given |= dict.fromkeys(self.context_parameters, later)
             if self.threaded:
                 return without_meta(await in_worker(attempt, functools.partial(self.fn, **given)))
@@ -151,7 +170,7 @@ class Function(Component):
         return self._by_parameter_name(self._checker.fn_metadata.validate_arguments(recorded))
 
     async def resume(self, run: Run, arguments: dict[str, Any]) -> Any:
-        lifespan, release = await self.server._lifespans.lease()
+        lifespan, release = await self.parts.lifespans.lease()
         try:
             return await self.call_directly(run, lifespan, arguments)
         except (ToolError, ValueError) as error:
@@ -166,8 +185,8 @@ class Function(Component):
 
         A tool's error from before its function was reached is raised, rather than made a result.
         """
-        server = self.server
-        context = server._context(run.request_from_log(lifespan), run.inputs)
+        server = self.parts.server
+        context = self.parts.context(run.request_from_log(lifespan), run.inputs)
         if self.method == TOOL:
             try:
                 return await server.call_tool(self.name, dict(arguments), context)
@@ -194,7 +213,7 @@ class Function(Component):
 
     @property
     def has_middleware(self) -> bool:
-        return self.server._has_user_layers()
+        return self.parts.has_middleware()
 
     async def _inline(self, arguments: dict[str, Any]) -> Any:
         """A call that is no task of its own. Within a task, it is part of that task."""

@@ -52,13 +52,13 @@ from ..._protocol.components import PROMPT, RESOURCE, TOOL
 from ..._protocol.methods import bindings
 from ..._protocol.middleware import TaskMiddleware
 from ..._protocol.resumed import register
-from ..._protocol.runs import Inputs, Run, calling_attempt, current_run
+from ..._protocol.runs import Run, calling_attempt, current_run
 from ..._protocol.tasks import Tasks
 from ..._protocol.wire import EXTENSION, JsonObject
 from ..lifespans import Lifespans
 from . import children
 from .fallback import fallback_tools
-from .functions import Function, Sent, result_meta, sent, takes_task_context
+from .functions import Function, Sent, ServerParts, result_meta, sent, takes_task_context
 from .sealing import SharedSeal
 from .stdio import closing_on_signals
 
@@ -150,7 +150,8 @@ class TaskServer(MCPServer[LifespanContextT]):
         self._lifespans = Lifespans(self.board, entering)
         self._others = list(extensions or ())
         # The bus is made here because a resumed tool's `Context` needs it too.
-        self._bus = subscriptions or InMemorySubscriptionBus()
+        bus = subscriptions or InMemorySubscriptionBus()
+        self._parts = ServerParts(self, self._tasks, self._lifespans, bus, self._has_user_layers)
         if request_state_security is None:
             seal = SharedSeal(self._tasks)
             request_state_security = RequestStateSecurity(codec=seal, audience=name or "mcp-server")
@@ -178,7 +179,7 @@ class TaskServer(MCPServer[LifespanContextT]):
             resource_security=resource_security,
             request_state_security=request_state_security,
             cache_hints=cache_hints,
-            subscriptions=False if subscriptions is False else self._bus,
+            subscriptions=False if subscriptions is False else bus,
             middleware=middleware,
         )
         methods = TOOL, PROMPT, RESOURCE
@@ -319,11 +320,11 @@ class TaskServer(MCPServer[LifespanContextT]):
                 raise InvalidInput(f"{name!r} takes a TaskContext, so add task=True to it.")
             yield None
             return
-        function = Function(self, method, name, fn, TaskConfig() if task is True else task)
+        function = Function(self._parts, method, name, fn, TaskConfig() if task is True else task)
         if (method, name) in self._functions:  # the SDK keeps the first, and warns
             yield function
             return
-        register(self._tasks, function)
+        register(self._tasks, function, function.resume)
         self._functions[method, name] = function
         try:
             yield function
@@ -462,14 +463,6 @@ class TaskServer(MCPServer[LifespanContextT]):
             items = [replace(item, meta={**(item.meta or {}), **meta}) for item in result]
             return cast(T, items)
         return result
-
-    def _context(self, request: Request, inputs: Inputs) -> Context[Any, Any]:
-        return Context(
-            request_context=request,
-            mcp_server=self,
-            input_params=types.InputResponseRequestParams.model_validate(inputs.params()),
-            subscriptions=self._bus,
-        )
 
     # Running
 
