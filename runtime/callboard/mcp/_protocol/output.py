@@ -25,7 +25,7 @@ from .wire import JsonObject
 PAGE_SIZE = 2**20  # characters, past which a read leaves the rest for the next one
 
 _URI = re.compile(r"callboard://tasks/([^/?]+)/output(?:\?(.*))?")
-_QUERY = re.compile(r"after=([0-9]{1,18})")
+_QUERY = re.compile(r"after=([0-9]{1,18})(?:&seq=([0-9]{1,18}))?")
 _SUBSCRIBE, _UNSUBSCRIBE = "resources/subscribe", "resources/unsubscribe"
 
 
@@ -98,15 +98,16 @@ class Resources:
 
     async def _read(self, request: Request, state: State, uri: re.Match[str]) -> JsonObject:
         if (query := _QUERY.fullmatch(uri[2] or "after=0")) is None:
-            raise MCPError(INVALID_PARAMS, "The only query is ?after=N, with a chunk's position.")
-        after, chunks, size = int(query[1]), [], 0
-        async for chunk in self._tasks.output(state, after):
+            raise MCPError(INVALID_PARAMS, "Read the URI in `next`, or ?after= a chunk's position.")
+        after, seq, chunks, size = int(query[1]), int(query[2] or 0), [], 0
+        async for chunk in self._tasks.output(state, after, seq):
             chunks.append(json.dumps(dataclasses.asdict(chunk), ensure_ascii=False))
             after, size = chunk.position, size + len(chunks[-1])
             if size > PAGE_SIZE:
                 break
-        more = state.live or after < state.output.count
-        later = f"{wire.output_uri(state.id)}?after={after}" if more else None
+        later: str | None = f"{wire.output_uri(state.id)}?after={after}"
+        if after >= state.output.count:  # the next read need not go through these events again
+            later = f"{later}&seq={state.seq}" if state.live else None
         text = f'{{"chunks": [{", ".join(chunks)}], "next": {json.dumps(later)}}}'
         result = {"contents": [{"uri": uri[0], "mimeType": "application/json", "text": text}]}
         return wire.in_revision(result, request.protocol_version, self._tasks.stamp)

@@ -244,9 +244,9 @@ class Tasks:
                     state = await watch.next() if tasks.ends_soon(task) else state
         return state
 
-    def output(self, state: State, after: int) -> AsyncIterator[Chunk]:
-        """What a task that the caller has read had emitted by then, past a position."""
-        return self._open.output(state, after)
+    def output(self, state: State, after: int, seq: int) -> AsyncIterator[Chunk]:
+        """What a task had emitted by `state`, past the position `after` and the event `seq`."""
+        return self._open.output(state, after, seq)
 
     async def page(self, request: Request, after: str | None, limit: int) -> list[State]:
         return await self._open.page(Selection(self.owner(request)), after, limit, _is_visible)
