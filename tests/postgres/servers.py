@@ -117,6 +117,19 @@ class Postgres(_Server):
         self.process.wait()
 
 
+class Standby(Postgres):
+    """It follows `primary` asynchronously."""
+
+    def __init__(self, primary):
+        super().__init__()
+        self.primary, self.password = primary, primary.password
+
+    def prepare(self):
+        options = "-D data --write-recovery-conf --checkpoint=fast --no-sync -d"
+        command = [installed("pg_basebackup"), *options.split(), self.primary.url()]
+        subprocess.run(command, cwd=self.folder, check=True, **UNPRIVILEGED)
+
+
 class PgBouncer(_Server):
     """In transaction mode, with fewer connections to the server than a board has to it."""
 

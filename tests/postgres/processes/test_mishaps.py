@@ -105,7 +105,14 @@ def suffer(fleet, log, mishaps, seed):
             return False
 
     server = fleet.replicas[0]
-    eventually(all_ended)
+    try:
+        eventually(all_ended)
+    except AssertionError as error:
+        stuck = "SELECT task || data FROM @events JOIN @tasks ON id = task WHERE expires_at IS NULL"
+        error.add_note(
+            "\n".join([f"seed {seed}", *fleet.column(f"{stuck} ORDER BY task, position")])
+        )
+        raise
     tasks = {id: clients.attend(server, id) for id in fleet.column("SELECT id FROM @tasks")}
     histories = {id: server.call("history", id=id) for id in tasks}
     notes = collections.defaultdict(list)
