@@ -205,7 +205,10 @@ class Store(Protocol):
 
     @property
     def leased(self) -> bool:
-        """Whether it is certain that nobody can declare this holder dead just now."""
+        """Whether it is certain that nobody can declare this holder dead just now.
+
+        `hint` is called between any two readings that differ.
+        """
 
     async def is_alive(self, holder: str) -> bool:
         """In doubt the answer is yes. After a no, that holder commits nothing more."""

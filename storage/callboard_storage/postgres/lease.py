@@ -43,13 +43,21 @@ class Lease:
         self._users = 1
         self._released = threading.Event()
         self._until = 0.0
+        self._held = True
         self._offset = time.time() - time.monotonic()
         self._pause = address.lease / RENEWALS
         self._stop: socket.socket | None = None
 
     @property
     def held(self) -> bool:
-        return time.monotonic() < self._until
+        self._review()
+        return self._held
+
+    def _review(self) -> None:
+        """On the loop. A task that saw a lapse, however brief, must hear of its end."""
+        if self._held != (held := time.monotonic() < self._until):
+            self._held = held
+            self._hint()
 
     def now(self) -> float:
         return time.monotonic() + self._offset
@@ -112,10 +120,9 @@ class Lease:
             if not self._users:
                 self._released.set()
 
-    def _note(self, holder: str, sent: float, renewal: list[Renewal]) -> bool:
-        """Take in a reply, which is empty if the holder is dead. True if that changes `held`."""
+    def _note(self, holder: str, sent: float, renewal: list[Renewal]) -> None:
+        """Take in a reply, which is empty if the holder is dead."""
         with self._mutex:
-            before = self.held
             if holder == self.holder and not renewal:
                 self._until = 0
             elif holder == self.holder:
@@ -125,13 +132,12 @@ class Lease:
                 # The server read its clock between our sending and now. Move ours no further
                 # than that demands, so that a slow reply cannot disturb it.
                 self._offset = min(max(self._offset, now - time.monotonic()), now - sent)
-            return self.held != before
 
     async def _renew(self) -> None:
         holder, sent = self.holder, time.monotonic()
         renewal = await self._on_loop.call(Renewal, "renew", holder)
-        if self._note(holder, sent, renewal):
-            self._hint()
+        self._note(holder, sent, renewal)
+        self._review()
         if not renewal:
             await self.replace(holder)
 
@@ -151,8 +157,8 @@ class Lease:
             pause = self._pause / RENEWALS
             with contextlib.suppress(LogError):
                 holder, sent = self.holder, time.monotonic()
-                if self._note(holder, sent, run("renew", holder)):
-                    self._waits.call_from_thread(self._hint)
+                self._note(holder, sent, run("renew", holder))
+                self._waits.call_from_thread(self._review)
                 pause = self._pause
         for _ in range(2):  # the first may only find that the connection had broken
             with contextlib.suppress(LogError):

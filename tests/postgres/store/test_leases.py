@@ -99,3 +99,13 @@ async def test_board_that_finds_commits_lost_starts_afresh(store, other, postgre
     assert await store.load({"a": 3}) == {"a": None}
     assert store.holder != old
     assert not await other.is_alive(old)
+
+
+async def test_lapse_that_anyone_saw_is_hinted_and_so_is_its_end(open_store, proxy):
+    hinted = []
+    store = await open_store(proxy, lambda: hinted.append(store.leased), lease=LEASE)
+    mend = cut_off(proxy)
+    await until(lambda: not store.leased)
+    mend()
+    await until(lambda: len(hinted) > 1)
+    assert hinted == [False, True]
