@@ -167,5 +167,6 @@ def test_thread_that_never_stops_does_not_keep_the_event_loop_from_ending(
 
     anyio.run(main, backend=anyio_backend)
     assert not left.is_set()
-    assert not caplog.records
+    failures = [each for each in caplog.messages if "its process shut down" in each]
+    assert len(caplog.messages) == len(failures) == (why == "shutdown")
     leave.set()

@@ -30,7 +30,8 @@ def test_signal_with_tasks_working_and_parked_exits_and_logs_what_became_of_each
 
     code = first.wait()
     if number == signal.SIGTERM:
-        assert (code, first.stderr) == (-signal.SIGTERM, "")
+        failed = [line.split()[1] for line in first.stderr.splitlines()]
+        assert (code, sorted(failed)) == (-signal.SIGTERM, [fragile_parked, fragile_working])
     else:
         assert "KeyboardInterrupt" in first.stderr
     for id in (parked, fragile_parked, working, fragile_working):

@@ -3,13 +3,15 @@
 import functools
 import logging
 import os
+import traceback
 from collections.abc import Awaitable, Callable
 from typing import Self, TypeAlias
 
 import attrs
 
+from callboard_statemachine.events import Failed
 from callboard_statemachine.state import State
-from callboard_storage.store import Cursor, Store, Waiter
+from callboard_storage.store import Append, Cursor, Store, Waiter
 
 from . import telemetry
 from .config import Limits
@@ -22,11 +24,13 @@ from .errors import TaskFailed
 from .execution.actor import Handler
 from .execution.actors import Actors
 from .execution.attempt import Services
+from .execution.outcomes import GENERIC
 from .execution.permits import Permits
 from .execution.shutdown import Shutdown
 from .loops import signals
 from .loops.deadlines import Deadlines
 from .loops.hosts import Host
+from .metrics import Metrics
 from .router import Router
 from .snapshots import Statistics, Task, task_of
 from .states import States
@@ -97,7 +101,9 @@ class OpenBoard:
         self._loops: list[Waiter] = []
         self._closing = False
         self._closed = host.waiter()
-        states.on_change.append(_log_end)
+        self.metrics = metrics = Metrics(store, host, actors)
+        router.on_commit.append(metrics.committed)
+        router.on_append += [metrics.appended, functools.partial(_log_end, actors)]
         shutdown.on_stage.append(self._give_up_writing)
 
     @classmethod
@@ -121,7 +127,8 @@ class OpenBoard:
             await host.close()
             raise
         opened.append(board := cls(setup, host, store))
-        for loop in board.router, board.states, board.recovery, board.queues, board.deadlines:
+        parts = board.router, board.states, board.recovery, board.queues, board.metrics
+        for loop in *parts, board.deadlines:
             board._loops.append(_spawn(host, loop.run))
         host.spawn(board.schedules.run, board.actors.context.copy())
         if setup.run and setup.world.handle_signals:
@@ -187,7 +194,7 @@ class OpenBoard:
         try:
             self.shutdown.begin()
             await self.host.outwait(self.shutdown.drained)
-            for part in self.recovery, self.queues, self.router:
+            for part in self.recovery, self.queues, self.metrics, self.router:
                 part.close()
             await self.host.outwait(self._loops[0])  # the router reads as long as it writes
             self.states.close()
@@ -224,6 +231,16 @@ async def _on_trio(host: Host, fn: Callable[[], Awaitable[None]]) -> None:
     await host.outwait(_spawn(host, fn))
 
 
-def _log_end(state: State) -> None:
-    if state.end is not None:
+def _log_end(actors: Actors, append: Append) -> None:
+    """Only the process that commits a task's end logs it."""
+    state = append.state
+    if isinstance(state.end, Failed):
+        actor, unexpected = actors.get(state.id), None
+        if actor is not None and (attempt := actor.attempt) is not None:
+            unexpected, attempt.unexpected = attempt.unexpected, None
+        cause = state.end.error.message
+        if unexpected is not None and state.end.error == GENERIC:
+            cause = "".join(traceback.format_exception_only(unexpected)).strip()
+        telemetry.log_failure(state, cause, unexpected)
+    elif state.end is not None:
         telemetry.log(logging.DEBUG, state, "is %s.", state.phase)

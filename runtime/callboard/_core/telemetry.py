@@ -8,13 +8,20 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from typing import Any
 
+from callboard_statemachine.events import Error
 from callboard_statemachine.state import State
 from callboard_storage.errors import CallboardError
 
 from .errors import Crash, TaskCancelled, sole_cause
-from .values import storable
+from .values import from_json, storable
 
 logger = logging.getLogger("callboard")
+
+LONGEST_CAUSE = 500
+REASONS = (
+    *("ambiguous", "cancelled", "changed", "crashed", "deadlock", "declined", "internal"),
+    *("interrupted", "invalid", "limit", "step_interrupted", "timeout", "unanswered"),
+)
 
 _NO_SPAN = contextlib.nullcontext()
 
@@ -32,6 +39,21 @@ def log(
         if error is not None:  # as the log has it, so that any handler can write it
             record.exc_text = storable("".join(traceback.format_exception(error)).rstrip())
         logger.handle(record)
+
+
+def reason_of(error: Error) -> str | None:
+    """Its `data.reason` if that is one of Callboard's own, of which there are few."""
+    match from_json(error.data):
+        case {"reason": str(reason)} if reason in REASONS:
+            return reason
+    return None
+
+
+def log_failure(state: State, cause: str, unexpected: BaseException | None) -> None:
+    """The cause is a user's text, and must not forge a line or steer a terminal."""
+    line = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in cause[:LONGEST_CAUSE])
+    level = logging.WARNING if unexpected is None else logging.ERROR
+    log(level, state, "failed: %s", line + "…" * (len(cause) > LONGEST_CAUSE), error=unexpected)
 
 
 class Complaints:
