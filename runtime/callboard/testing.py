@@ -3,11 +3,11 @@
 import contextlib
 import itertools
 import os
-from typing import Self
+from typing import Any, Self
 
 import attrs
 
-from callboard_storage.store import Selection
+from callboard_storage.store import Selection, Store
 
 from ._core.board import parts_of, setup_of, users_of
 from ._core.config import Duration, seconds
@@ -95,7 +95,16 @@ class Sandbox:
         histories = [each for each in loaded.values() if isinstance(each, list)]
         setup.path = self._folder / f"after-crash-{next(self._crashes)}.db"
         # They are used up, since later restarts find them in the file.
-        opener = planted(lambda _: [histories.pop() for _ in histories[:]], parts.store.secret)
+        plant = planted(lambda _: [histories.pop() for _ in histories[:]], parts.store.secret)
+        queues = {each.config.queue.name for each in setup.handlers.values() if each.config.queue}
+        names = [f"queue:{name}" for name in queues] + [f"schedule:{n}" for n in setup.schedules]
+        cursors = [await parts.store.cursor(name) for name in names]
+
+        async def opener(*arguments: Any, **options: Any) -> Store:
+            store = await plant(*arguments, **options)
+            await store.append([], [each._replace(version=1) for each in cursors if each.version])
+            return store
+
         setup.world = attrs.evolve(setup.world, open_store=opener)
 
 

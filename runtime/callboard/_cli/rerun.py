@@ -3,8 +3,6 @@
 import contextlib
 import functools
 import logging
-import os
-import pkgutil
 import sys
 import traceback
 from pathlib import Path
@@ -13,15 +11,15 @@ from types import FrameType, TracebackType
 import anyio
 import click
 
-from .._core.board import Board
 from .._core.values import storable
 from .._debug.rerun import runner
 from .._debug.rerun.runner import Report
 from .._debug.rerun.script import script_of
-from .._debug.rerun.tracebacks import location, origin, users_frame, users_traceback
+from .._debug.rerun.tracebacks import origin, users_frame, users_traceback
 from .._debug.rerun.trail import Visit
 from .._debug.scratch import board_of
 from .._debug.sources import open_source
+from .apps import load_app
 from .parameters import json_option, log_argument, task_argument
 from .terminal import FAINT, is_interactive, safe, say, say_block, say_json
 
@@ -55,7 +53,7 @@ def rerun(
     visits: list[Visit] = []
     # With --json, nothing that the app prints may end up among it.
     with contextlib.redirect_stdout(sys.stderr if as_json else sys.stdout):
-        board = _load(app)
+        board = board_of(load_app(app, "--app"))
         handler = runner.handler_for(board, script)
         if not (yes or handler.config.resume or handler.config.retries):
             _confirm(handler.name)
@@ -76,22 +74,6 @@ def rerun(
         _debug(report.error)
     if not report.passed:
         raise click.exceptions.Exit(1)
-
-
-def _load(app: str) -> Board:
-    module, _, name = app.partition(":")
-    if not all(part.isidentifier() for part in [*module.split("."), *name.split(".")]):
-        example = f"{app!r} is not MODULE:OBJECT, such as server:board for `board` in server.py."
-        raise click.BadParameter(example, param_hint="'--app'")
-    sys.path.insert(0, os.getcwd())
-    try:
-        found = pkgutil.resolve_name(app)
-    except (Exception, SystemExit) as error:
-        where = location(error) or "<"
-        at = "" if where.startswith("<") or pkgutil.__file__ in where else f" ({where})"
-        problem = f"{app} cannot be loaded: {type(error).__name__}: {error}{at}"
-        raise click.ClickException(problem) from error
-    return board_of(found)
 
 
 def _confirm(name: str) -> None:

@@ -167,7 +167,8 @@ class Limits:
         live_tasks: Unfinished tasks that the board holds.
         live_tasks_per_owner: The same for one owner. Anonymous callers count as one.
         running_handlers: Handlers at work at once. Others queue.
-        threads: Threads for sync handlers. Sync steps and each generation of children get as many.
+        threads: Threads for sync handlers. Sync steps, each generation of children and each queue
+            get as many.
         subscriptions: Watches and waits at once, those of MCP clients included.
         waiting_tasks: Tasks in the log that wait their turn or their time.
         unread_messages: Messages that one task has not yet received.

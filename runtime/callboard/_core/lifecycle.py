@@ -97,7 +97,7 @@ class OpenBoard:
             *(handlers, limits, host, shutdown, now),
         )
         declared = setup.schedules if setup.run else {}
-        self.schedules = Schedules(store, states, router, deadlines, host, declared, self._tick)
+        self.schedules = Schedules(store, read, router, deadlines, host, declared, self._tick)
         self._loops: list[Waiter] = []
         self._closing = False
         self._closed = host.waiter()

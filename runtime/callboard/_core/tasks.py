@@ -164,7 +164,7 @@ class Tasks:
         attempt = self.caller
         if attempt is None or not attempt.counts or calls_of(attempt).current_step is not None:
             if state.live:  # or it needs no subscription
-                with self.watch([state]) as watch:
+                with self._queues.awaiting(attempt, state), self.watch([state]) as watch:
                     while (state := await watch.next()).live:
                         pass
             return state

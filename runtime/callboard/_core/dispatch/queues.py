@@ -6,15 +6,20 @@ strength of one count. A task's end only lowers the count, so a stale count errs
 
 import collections
 import contextlib
+import functools
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Awaitable, Mapping
+from contextlib import AbstractContextManager
+from typing import NamedTuple
 
+import attrs
 import msgspec
 import trio
+from msgspec.structs import replace
 
 from callboard_statemachine import commands as c
 from callboard_statemachine.state import State
-from callboard_storage.store import Cursor, Store
+from callboard_storage.store import Cursor, InLine, Store
 
 from ..config import Queue
 from ..errors import BoardClosed, failure
@@ -23,26 +28,44 @@ from ..execution.actors import Actors
 from ..execution.attempt import Attempt
 from ..loops.deadlines import Deadlines
 from ..loops.hosts import Host, Wakeup
-from ..router import Lost, Order, Router
+from ..router import RETRY_AFTER, Lost, Order, Router
 from ..states import States
 from ..telemetry import Complaints
+from . import deadlocks
 
 LOOK_EVERY = 1.0
-ADMITTED_AT_ONCE = 64
+FEWEST_AT_ONCE, MOST_AT_ONCE = 4, 64  # tasks that are read from a line
 COURTESY = 0.15  # how long room is left for a process that has none of the queue's tasks
-RATE_STEPS = 100  # starts this close together, as a share of the period, are counted as one entry
+RATE_STEPS = 100  # starts this close together, as a share of the period, are counted together
+
+DECLARED = "queues:declared"  # a cursor: for each handler, every queue that any code has given it
 
 
-class Line(msgspec.Struct, omit_defaults=True):
+class Starts(NamedTuple):
+    first: float
+    last: float
+    tasks: int
+
+
+class Shared(msgspec.Struct, frozen=True, omit_defaults=True):
     """The value of a queue's cursor."""
 
     after: str = ""  # the group that had the last turn
-    starts: list[tuple[float, float, int]] = []  # for the rate: from when, to when, how many
-    idle: list[str] = []  # holders that found the queue full, and have none of its tasks
-    stuck: dict[str, str] = {}  # admitted tasks that wait for one in this line
+    starts: tuple[Starts, ...] = ()  # within the rate's period
+    idle: tuple[str, ...] = ()  # holders that found the queue full, and have none of its tasks
+    joins: dict[str, str] = {}  # admitted tasks that wait for another of this queue
 
-    def cursor_after(self, cursor: Cursor) -> Cursor:
-        return Cursor(cursor.name, cursor.version + 1, msgspec.json.encode(self).decode())
+
+@attrs.define
+class Line:
+    """A queue as this board serves it."""
+
+    queue: Queue
+    handlers: list[str] = attrs.Factory(list)
+    at_once: int = MOST_AT_ONCE  # follows how many it has had room for
+    again_at: float = math.inf  # on the wall clock
+    deferred: tuple[int, float] = (0, 0.0)  # at which version of the cursor, and until when
+    damaged: set[str] = attrs.Factory(set)
 
 
 class Queues:
@@ -64,20 +87,18 @@ class Queues:
         self._handlers = handlers
         self._complaints = Complaints()
         self._wakeup = Wakeup(host)
+        self._joins = deadlocks.Joins()
+        self._lines: dict[str, Line] = {}  # the one that has waited longest for a turn is first
+        self._surveyed: set[str] = set()  # handlers
+        self._survey_at = -math.inf
         self._to_look_at: set[str] = set()
-        self._again_at: dict[str, float] = {}  # on the wall clock
-        self._deferred: dict[str, tuple[str, float]] = {}
         self._closed = False
-        self._parents: dict[Attempt, list[str]] = {}  # and what they wait for in their own queue
-        self.busy = False
+        self.busy = True
         states.on_change.append(self._changed)
         actors.on_room.append(self.hint)
 
     def hint(self) -> None:
-        if declared := self._declared():
-            self._to_look_at.update(declared)
-            self.busy = True
-            self._wakeup.set()
+        self._look_at(*self._lines)
 
     def close(self) -> None:
         self._closed = True
@@ -85,175 +106,233 @@ class Queues:
 
     @property
     def next_due(self) -> float:
-        return min(self._again_at.values(), default=math.inf)
+        return min((line.again_at for line in self._lines.values()), default=math.inf)
 
-    @contextlib.contextmanager
-    def awaiting(self, attempt: Attempt, child: State) -> Iterator[None]:
+    def awaiting(self, attempt: Attempt | None, child: State) -> AbstractContextManager[None]:
         """While a handler waits for a task, which may need the very room that the handler takes."""
-        queue = attempt.state.spec.queue
-        if queue is None or queue != child.spec.queue or not child.waiting:
-            yield
-            return
-        self._parents.setdefault(attempt, []).append(child.id)
-        try:
-            yield
-        finally:
-            self._parents[attempt].remove(child.id)
-            if not self._parents[attempt]:
-                del self._parents[attempt]
+        if attempt is None or not attempt.counts or not child.live:
+            return contextlib.nullcontext()
+        self._look_at(*filter(None, [attempt.state.spec.queue, child.spec.queue]))
+        return self._joins.during(attempt.state, child)
 
     def _changed(self, state: State) -> None:
-        if state.spec.queue is not None and (state.waiting == "turn" or state.waits or state.end):
-            self._to_look_at.add(state.spec.queue)
+        if state.spec.queue is not None and (state.waiting == "turn" or state.end):
+            if state.spec.name not in self._surveyed and state.spec.name in self._handlers:
+                self._survey_at = -math.inf
+            self._look_at(state.spec.queue)
+
+    def _look_at(self, *queues: str) -> None:
+        if queues:
+            self._to_look_at.update(queues)
             self.busy = True
             self._wakeup.set()
 
-    def _declared(self) -> dict[str, Queue]:
-        return {q.name: q for handler in self._handlers.values() if (q := handler.config.queue)}
-
     async def run(self) -> None:
-        look_at = -math.inf
         while not self._closed:
-            declared, now = self._declared(), self._deadlines.now()
-            if trio.current_time() >= look_at:
-                look_at = trio.current_time() + LOOK_EVERY
-                self._to_look_at.update(declared)
-            self._to_look_at.update(name for name, at in self._again_at.items() if at <= now)
-            names, self._to_look_at = sorted(self._to_look_at), set()
-            for name in names:
-                self._again_at.pop(name, None)
-                try:
-                    if name in declared and await self._admit(declared[name]):
-                        self._to_look_at.add(name)
-                except Lost:
-                    self._to_look_at.add(name)
-                except Exception as error:
-                    if not (self._closed or isinstance(error, BoardClosed)):
-                        self._complaints.make(error)
+            if trio.current_time() >= self._survey_at:
+                self._survey_at, self.busy = trio.current_time() + LOOK_EVERY, True
+                await self._trying(self._survey())
+                self._to_look_at.update(self._lines)
+            now, wanted, self._to_look_at = self._deadlines.now(), self._to_look_at, set()
+            for name, line in list(self._lines.items()):
+                if name in wanted or line.again_at <= now:
+                    line.again_at, self.busy = math.inf, True
+                    await self._trying(self._serve(line))
             self.busy = bool(self._to_look_at)
             if self.busy:
                 await trio.lowlevel.checkpoint()
             else:
                 due = trio.current_time() + self.next_due - self._deadlines.now()
-                await self._wakeup.wait(min(look_at, due))
+                await self._wakeup.wait(min(self._survey_at, due))
 
-    async def _admit(self, queue: Queue) -> bool:
-        """Start as many as there is room for. True if there may be more to do at once."""
-        store, actors = self._store, self._actors
-        names = [
-            n
-            for n, h in self._handlers.items()
-            if h.config.queue and h.config.queue.name == queue.name
-        ]
-        if not any(map(actors.can_run, names)) or not store.leased:
-            return False
+    async def _trying(self, work: Awaitable[None]) -> None:
+        try:
+            await work
+        except Exception as error:
+            if not (self._closed or isinstance(error, BoardClosed)):
+                self._complaints.make(error)
+                await trio.sleep(RETRY_AFTER)  # the room that it gave back has woken this loop
+
+    # Which line each handler's tasks are taken from
+
+    async def _survey(self) -> None:
+        """Tasks that other code put in another queue go first, under the limits of this code."""
+        own = {name: handler.config.queue for name, handler in self._handlers.items()}
+        self._surveyed = set(own)
+        declared = await self._declare(own) if own else {}
+        queues = {queue.name: queue for queue in own.values() if queue is not None}
+        serving: dict[str, list[str]] = {}
+        for handler, queue in own.items() if self._actors.runs else ():
+            for other in declared.get(handler, ()):
+                is_other = queue is None or queue.name != other
+                if is_other and await self._store.in_line(other, [handler], "", (), 1):
+                    renamed = attrs.evolve(queue or Queue(other), name=other)
+                    queue = queues.setdefault(other, renamed)
+                    break
+            if queue is not None:
+                serving.setdefault(queue.name, []).append(handler)
+        self._lines = {name: line for name, line in self._lines.items() if name in serving}
+        for name, handlers in serving.items():
+            line = self._lines.setdefault(name, Line(queues[name]))
+            line.queue, line.handlers = queues[name], handlers
+
+    async def _declare(self, own: Mapping[str, Queue | None]) -> dict[str, list[str]]:
+        while True:
+            cursor = await self._store.cursor(DECLARED)
+            declared = msgspec.json.decode(cursor.value or "{}", type=dict[str, list[str]])
+            new = {
+                handler: [*declared.get(handler, ()), queue.name]
+                for handler, queue in own.items()
+                if queue is not None and queue.name not in declared.get(handler, ())
+            }
+            if not new:
+                return declared
+            await self._write(moved(cursor, declared | new))
+
+    async def _write(self, cursor: Cursor) -> bool:
+        return not await self._router.between_groups(lambda: self._store.append([], [cursor]))
+
+    # Admitting
+
+    async def _serve(self, line: Line) -> None:
+        store, queue = self._store, line.queue
+        if not any(map(self._actors.can_run, line.handlers)) or not store.leased:
+            return
         cursor = await store.cursor(f"queue:{queue.name}")  # first, so that counts are no older
-        line = msgspec.json.decode(cursor.value or "{}", type=Line)
+        shared = msgspec.json.decode(cursor.value or "{}", type=Shared)
         limited = queue.concurrency is not None or queue.per_group is not None
         admitted = collections.Counter(await store.admitted(queue.name) if limited else {})
-        full = [group for group, n in admitted.items() if n >= (queue.per_group or math.inf)]
-        room = min(ADMITTED_AT_ONCE, (queue.concurrency or math.inf) - admitted.total())
-        room = min(room, self._room_by_rate(queue, line))
-        free = [name for name in names if actors.has_room_for(name)]
-        waiting = await store.in_line(queue.name, free, line.after, full, max(int(room), 1))
+        starts, room = self._room_by_rate(line, shared.starts)
+        room = min(room, line.at_once, (queue.concurrency or math.inf) - admitted.total())
+        waiting = await self._next_in(line, shared.after, admitted, max(int(room), 1))
         if room <= 0 or not waiting:
-            await self._wait_for_room(queue, cursor, line, is_wanted=bool(waiting))
-            return False
-        if self._defers(queue, line):
-            return False
+            await self._wait(line, cursor, shared, starts, is_wanted=bool(waiting))
+        elif not self._defers(line, cursor, shared):
+            # If others were left this room and did not take it, they have gone or are busy.
+            others = shared.idle if store.holder in shared.idle else ()
+            idle = tuple(holder for holder in others if holder != store.holder)
+            await self._admit(line, cursor, replace(shared, starts=starts, idle=idle), waiting)
 
-        def move(now: float) -> Cursor:
-            moved = msgspec.structs.replace(line, starts=_counted(queue, line, now, len(orders)))
-            return moved.cursor_after(cursor)
+    async def _next_in(
+        self, line: Line, after: str, admitted: collections.Counter[str], room: int
+    ) -> list[str]:
+        """The tasks whose turn it is, among those that this board could start."""
+        per_group, chosen = line.queue.per_group or math.inf, list[InLine]()
+        free = [name for name in line.handlers if self._actors.has_room_for(name)]
+        full = [group for group, count in admitted.items() if count >= per_group]
+        limit = room + len(line.damaged)
+        for each in await self._store.in_line(line.queue.name, free, after, full, limit):
+            if each.task not in line.damaged and admitted[each.group] < per_group:
+                admitted[each.group] += 1
+                chosen.append(each)
+        return [each.task for each in chosen[:room]]
 
-        orders: list[Order] = []
-        for state in await self._states.read_sound([w.task for w in waiting], self._complaints):
-            group, fits = state.spec.group, state.live and state.waiting == "turn"
-            fits = fits and admitted[group] < (queue.per_group or math.inf)
-            if fits and actors.get(state.id) is None and actors.has_room_for(state.spec.name):
+    async def _admit(self, line: Line, cursor: Cursor, shared: Shared, tasks: list[str]) -> None:
+        actors, name, admit = self._actors, line.queue.name, c.Admit(self._store.holder)
+
+        def move(group: str, now: float) -> Cursor:
+            """Called for each task that gets into the commit, which keeps the last move."""
+            nonlocal shared
+            shared = replace(shared, after=group, starts=_one_more(line.queue, shared.starts, now))
+            return moved(cursor, shared)
+
+        orders, states = [], await self._states.read_sound(tasks, self._complaints)
+        line.damaged.update(set(tasks) - {state.id for state in states})
+        for state in states:
+            waits = state.live and state.waiting == "turn" and actors.get(state.id) is None
+            if waits and actors.has_room_for(state.spec.name):
                 _, committed = actors.reserve(state, state.spec, None)
-                orders.append(
-                    Order(state.id, c.Admit(store.holder), "board", committed, None, move)
-                )
-                admitted[group] += 1
-                line.after = group
-        line.idle = [holder for holder in line.idle if holder != store.holder]
+                moves = functools.partial(move, state.spec.group)
+                orders.append(Order(state.id, admit, "board", committed, None, moves))
+        line.at_once = min(max(2 * len(orders), FEWEST_AT_ONCE), MOST_AT_ONCE)
         for outcome in await self._router.send_all(orders):
-            if isinstance(outcome, Exception):
+            if isinstance(outcome, Exception) and not isinstance(outcome, Lost):
                 raise outcome
-        return bool(orders)
+        if orders:
+            self._lines[name] = self._lines.pop(name)
+        if orders or len(states) < len(tasks):
+            self._to_look_at.add(name)
 
-    def _room_by_rate(self, queue: Queue, line: Line) -> float:
-        if queue.rate is None:
-            return math.inf
-        (starts, period), now = queue.rate, self._deadlines.now()
-        line.starts = [entry for entry in line.starts if entry[1] + period >= now]
-        room = starts - sum(count for _, _, count in line.starts)
-        if room <= 0:
-            self._again_at[queue.name] = line.starts[0][1] + period + 0.001
-        return room
+    def _room_by_rate(
+        self, line: Line, starts: tuple[Starts, ...]
+    ) -> tuple[tuple[Starts, ...], float]:
+        """The starts that still count, and how many more there may be."""
+        if line.queue.rate is None:
+            return (), math.inf
+        (most, period), now = line.queue.rate, self._deadlines.now()
+        starts = tuple(
+            # Or a clock that is set back would stop the queue for as long.
+            Starts(now, now, each.tasks) if each.last > now + LOOK_EVERY else each
+            for each in starts
+            if each.last + period >= now
+        )
+        if (room := most - sum(each.tasks for each in starts)) <= 0:
+            line.again_at = min(each.last for each in starts) + period + 0.001
+        return starts, room
 
-    def _defers(self, queue: Queue, line: Line) -> bool:
+    def _defers(self, line: Line, cursor: Cursor, shared: Shared) -> bool:
         """Whoever ends a task hears of the room first, and would otherwise get all the work."""
-        if not line.idle or self._store.holder in line.idle:
+        if not shared.idle or self._store.holder in shared.idle:
             return False
-        now, (whom, since) = self._deadlines.now(), self._deferred.get(queue.name, ("", 0.0))
-        if whom != line.idle[0]:
-            whom, since = self._deferred[queue.name] = line.idle[0], now
-        if 0 <= now - since < COURTESY:
-            self._again_at[queue.name] = since + COURTESY
-            return True
-        del self._deferred[queue.name]
-        line.idle = []  # they have gone, or have no room
-        return False
+        now = self._deadlines.now()
+        if line.deferred[0] != cursor.version:
+            line.deferred = cursor.version, now + COURTESY
+        if defers := now < line.deferred[1] <= now + COURTESY:
+            line.again_at = line.deferred[1]
+        return defers
 
-    async def _wait_for_room(
-        self, queue: Queue, cursor: Cursor, line: Line, *, is_wanted: bool
+    # With nothing to admit
+
+    async def _wait(
+        self,
+        line: Line,
+        cursor: Cursor,
+        shared: Shared,
+        starts: tuple[Starts, ...],
+        *,
+        is_wanted: bool,
     ) -> None:
-        idle, stuck = line.idle, await self._stuck(queue, line)
-        is_wanted &= queue.name not in self._again_at  # a rate makes room for all at one moment
-        if is_wanted and self._store.holder not in idle and not self._actors.queued[queue.name]:
-            idle = [*idle, self._store.holder]
-        if (idle, stuck) != (line.idle, line.stuck):
-            moved = msgspec.structs.replace(line, idle=idle, stuck=stuck).cursor_after(cursor)
-            if await self._router.between_groups(lambda: self._store.append([], [moved])):
-                raise Lost
+        """Tell the other processes what they cannot see in the log."""
+        name, holder = line.queue.name, self._store.holder
+        newer = replace(shared, joins=await self._end_deadlock(line.queue, shared.joins))
+        if not set(starts) <= set(shared.starts):
+            newer = replace(newer, starts=starts)
+        is_wanted &= line.again_at == math.inf  # a rate makes room for all at one moment
+        if is_wanted and holder not in shared.idle and not self._actors.queued[name]:
+            newer = replace(newer, idle=(*shared.idle, holder))
+        if newer != shared and not await self._write(moved(cursor, newer)):
+            self._to_look_at.add(name)
 
-    async def _stuck(self, queue: Queue, line: Line) -> dict[str, str]:
-        """Fail a parent here if it and others like it fill all the room that its child needs."""
-        here = {a.state.id: a for a in self._parents if a.state.spec.queue == queue.name}
-        pairs = {p: child for p, child in line.stuck.items() if self._actors.get(p) is None}
-        pairs |= {parent: self._parents[attempt][-1] for parent, attempt in here.items()}
-        if not pairs:
+    async def _end_deadlock(self, queue: Queue, known: Mapping[str, str]) -> dict[str, str]:
+        """Fail a parent here that takes room which its child needs. Returns who waits for whom."""
+        least = min(queue.concurrency or math.inf, queue.per_group or math.inf)
+        if least == math.inf:
             return {}
-        read = await self._states.read_sound({*pairs, *pairs.values()}, self._complaints)
-        states = {state.id: state for state in read if state.live}
-        stuck = {
-            parent: child
-            for parent, child in pairs.items()
-            if child in states and parent in states and states[child].waiting == "turn"
-            if any(call.startswith(f"task:{child}#") for call in states[parent].waits)
-        }
-        groups = collections.Counter(states[parent].spec.group for parent in stuck)
-        for parent in sorted(stuck.keys() & here.keys(), reverse=True):
-            group = states[stuck[parent]].spec.group
-            fills_group = groups[group] >= (queue.per_group or math.inf)
-            if len(stuck) >= (queue.concurrency or math.inf) or (
-                fills_group and group == states[parent].spec.group
-            ):
-                message = (
-                    f"The task waits for {stuck.pop(parent)}, which can never start: parents"
-                    f" that wait fill the queue {queue.name!r}. Give the children another queue."
-                )
-                here[parent].fail(failure("deadlock", message))
-                here[parent].tell("stop", interrupt=True)
-                break
-        return stuck
+        joins = {parent: child for parent, child in known.items() if not self._actors.get(parent)}
+        joins |= self._joins.within(queue.name)
+        if len(joins) < least:
+            return joins
+        states = await self._states.read_sound(sorted({*joins, *joins.values()}), self._complaints)
+        live = {state.id: state for state in states if state.live and state.stop_by is None}
+        joins = {parent: child for parent, child in joins.items() if live.keys() >= {parent, child}}
+        actor = self._actors.get(deadlocks.victim(queue, joins, live) or "")
+        if actor is not None and actor.attempt is not None and actor.attempt.fault is None:
+            message = (
+                f"The task waits for {joins[actor.state.id]}, which can never start: parents that"
+                f" wait fill the queue {queue.name!r}. Give the children another queue."
+            )
+            actor.attempt.fail(failure("deadlock", message))
+            actor.attempt.tell("stop", interrupt=True)
+        return joins
 
 
-def _counted(queue: Queue, line: Line, now: float, count: int) -> list[tuple[float, float, int]]:
+def moved(cursor: Cursor, value: object) -> Cursor:
+    return Cursor(cursor.name, cursor.version + 1, msgspec.json.encode(value).decode())
+
+
+def _one_more(queue: Queue, starts: tuple[Starts, ...], now: float) -> tuple[Starts, ...]:
     if queue.rate is None:
-        return []
-    if line.starts and now - (last := line.starts[-1])[0] < queue.rate[1] / RATE_STEPS:
-        return [*line.starts[:-1], (last[0], max(now, last[1]), last[2] + count)]
-    return [*line.starts, (now, now, count)]
+        return ()
+    if starts and now - (newest := starts[-1]).first < queue.rate[1] / RATE_STEPS:
+        return *starts[:-1], Starts(newest.first, max(now, newest.last), newest.tasks + 1)
+    return *starts, Starts(now, now, 1)

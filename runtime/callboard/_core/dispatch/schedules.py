@@ -7,30 +7,34 @@ import contextlib
 import math
 import zoneinfo
 from collections.abc import Awaitable, Callable, Mapping
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any
 
 import attrs
 import msgspec
 from cronsim import CronSim, CronSimError
 
+from callboard_statemachine.state import State
 from callboard_storage.store import Cursor, Store
 
 from ..errors import BoardClosed, InvalidInput
 from ..loops.deadlines import Deadlines
 from ..loops.hosts import Host
 from ..router import Lost, Router
-from ..states import States
 from ..telemetry import Complaints, logger
+from .queues import moved
 
-LOOK_EVERY = 1.0
+RETRY_AFTER = 1.0
+SOME_TIME = 1e9  # from which to look for a first tick
 
 _NICKNAMES = {
     "@hourly": "0 * * * *",
     "@daily": "0 0 * * *",
+    "@midnight": "0 0 * * *",
     "@weekly": "0 0 * * 0",
     "@monthly": "0 0 1 * *",
     "@yearly": "0 0 1 1 *",
+    "@annually": "0 0 1 1 *",
 }
 
 
@@ -50,17 +54,26 @@ class Schedule:
         if not isinstance(cron, str):
             raise InvalidInput(f"A cron expression is text, such as '0 2 * * *', not {cron!r}.")
         cron = _NICKNAMES.get(cron.strip().lower(), " ".join(cron.split()))
-        schedule = cls(name, handler, arguments, cron, _zone(timezone))
+        schedule = cls(name, handler, dict(arguments), cron, _zone(timezone))
         try:
-            if schedule.tick_after(0) == math.inf:
+            if len(cron.split()) not in (5, 6):
+                raise CronSimError("It needs five fields, or six with the seconds first")
+            if schedule.tick_after(SOME_TIME) == math.inf:
                 raise CronSimError("No date fits it")
         except CronSimError as error:
             raise InvalidInput(f"{cron!r} is no usable cron expression: {error}.") from None
         return schedule
 
     def tick_after(self, moment: float) -> float:
-        ticks = (tick.timestamp() for tick in CronSim(self.cron, self._local(moment)))
-        return next((tick for tick in ticks if tick > moment), math.inf)
+        """The seconds are found apart, since cronsim follows a clock change only in five fields."""
+        *_, seconds, minute, hour, day, month, weekday = "0", *self.cron.split()
+        since = datetime.fromtimestamp(moment - 60, self.zone)
+        for start in CronSim(f"{minute} {hour} {day} {month} {weekday}", since):
+            after = datetime.fromtimestamp(max(moment, start.timestamp() - 1), UTC)
+            tick = next(CronSim(f"{seconds} * * * * *", after)).timestamp()
+            if tick < start.timestamp() + 60:
+                return tick
+        return math.inf
 
     def latest_tick(self, first: float, now: float) -> float:
         """The last of the ticks from `first` up to `now`, without counting through them all."""
@@ -71,9 +84,6 @@ class Schedule:
         while (later := self.tick_after(tick)) <= now:
             tick = later
         return tick
-
-    def _local(self, moment: float) -> datetime:
-        return datetime.fromtimestamp(moment, self.zone)
 
 
 def _zone(name: str) -> zoneinfo.ZoneInfo:
@@ -108,7 +118,7 @@ class Schedules:
     def __init__(
         self,
         store: Store,
-        states: States,
+        read: Callable[[str], Awaitable[State]],
         router: Router,
         deadlines: Deadlines,
         host: Host,
@@ -116,7 +126,7 @@ class Schedules:
         start: Start,
     ) -> None:
         self._store = store
-        self._states = states
+        self._read = read  # it takes over from a dead holder first
         self._router = router
         self._deadlines = deadlines
         self._host = host
@@ -136,52 +146,47 @@ class Schedules:
         self._closed = True
         self._woken.set()
 
-    @property
-    def next_due(self) -> float:
-        return min(self._next.values(), default=math.inf)
-
     async def run(self) -> None:
         while not self._closed:
             self._woken, self.busy = self._host.waiter(), True
+            wake_at = math.inf
             for schedule in list(self._declared.values()):
                 try:
                     while self._next.get(schedule.name, 0) <= self._deadlines.now():
                         await self._look(schedule)
+                    wake_at = min(wake_at, self._next[schedule.name])
                 except Exception as error:
+                    wake_at = min(wake_at, self._deadlines.now() + RETRY_AFTER)
                     if not (self._closed or isinstance(error, BoardClosed)):
                         self._complaints.make(error)
-            now, self.busy = self._deadlines.now(), self._woken.is_set()
-            at = self.next_due if now < self.next_due else now + LOOK_EVERY
-            failed = len(self._next) < len(self._declared)
-            timer = self._deadlines.at(now + LOOK_EVERY if failed else at, self._woken.set)
+            self.busy = self._woken.is_set()
+            timer = self._deadlines.at(wake_at, self.look_soon)
             await self._woken.wait()
             self._deadlines.cancel(timer)
 
     async def _look(self, schedule: Schedule) -> None:
+        """Make at most one write. Whether or not another process came first, look again."""
         cursor, now = await self._store.cursor(f"schedule:{schedule.name}"), self._deadlines.now()
         ours = schedule.handler, schedule.cron, schedule.zone.key
-        before = msgspec.json.decode(cursor.value or "null", type=Ticks | None)
+        ticks = msgspec.json.decode(cursor.value or "null", type=Ticks | None)
 
-        def moved(since: float, last: float | None, task: str | None) -> Cursor:
-            ticks = Ticks(*ours, since, schedule.tick_after(since), last, task)
-            return Cursor(cursor.name, cursor.version + 1, msgspec.json.encode(ticks).decode())
+        def up_to(since: float, last: float | None, task: str | None) -> Cursor:
+            return moved(cursor, Ticks(*ours, since, schedule.tick_after(since), last, task))
 
-        if before is None:
-            return await self._write(moved(now, None, None))
-        if (
-            schedule.name not in self._next
-            and (before.handler, before.cron, before.timezone) != ours
-        ):
-            return await self._write(moved(max(now, before.since), before.last, before.task))
-        self._next[schedule.name] = tick = schedule.tick_after(before.since)
+        if ticks is None:
+            return await self._write(up_to(now, None, None))
+        if schedule.name not in self._next and (ticks.handler, ticks.cron, ticks.timezone) != ours:
+            # A changed schedule begins at its next tick, as a new one does.
+            return await self._write(up_to(max(now, ticks.since), ticks.last, ticks.task))
+        self._next[schedule.name] = tick = schedule.tick_after(ticks.since)
         if tick > now:
             return None
         tick = schedule.latest_tick(tick, now)
-        if before.task is not None and (await self._states.read(before.task)).live:
+        if ticks.task is not None and (await self._read(ticks.task)).live:
             logger.info("The schedule %r skips a tick, as its last task is live.", schedule.name)
-            return await self._write(moved(tick, before.last, before.task))
+            return await self._write(up_to(tick, ticks.last, ticks.task))
         with contextlib.suppress(Lost):
-            await self._start(schedule, lambda task: moved(tick, tick, task))
+            await self._start(schedule, lambda task: up_to(tick, tick, task))
         return None
 
     async def _write(self, cursor: Cursor) -> None:

@@ -73,7 +73,8 @@ class Actors:
         if handler.config.max_running is not None:
             pools += (Pool(("kind", handler.name), handler.config.max_running),)
         if handler.threaded:  # counted apart, or waiting parents could starve their children
-            pools += (Pool(("threads", generation), limits.threads),)
+            apart = generation if handler.config.queue is None else handler.config.queue.name
+            pools += (Pool(("threads", apart), limits.threads),)
         return pools
 
     def reserve(self, state: State, spec: Created, launch: Launch | None) -> tuple[bool, Reply]:
