@@ -11,12 +11,21 @@ import json
 
 import trio
 
-from callboard import BoardClosed, LogError, UnknownTask
+from callboard import BoardClosed, InvalidInput, LogError, UnknownTask
 
 from .plans import Call, pick
-from .referee import COMMIT_FIRST, ENDS_ONCE, OWNED, RIGHT_ANSWER
+from .rules import (
+    COMMIT_FIRST,
+    DELIVERED_ONCE,
+    ENDS_ONCE,
+    OWNED,
+    RIGHT_ANSWER,
+    RUNS_ONCE,
+    STREAMED_ONCE,
+)
 
-REACTIONS = {"answer": 4, "get": 2, "watch": 1, "cancel": 1}
+REACTIONS = {"answer": 4, "get": 2, "watch": 1, "cancel": 1, "send": 2, "stream": 0.5}
+UNDONE = ("failed", "cancelled")
 
 
 class Clients:
@@ -25,6 +34,8 @@ class Clients:
         self._referee, self._rng = simulation.referee, simulation.rng
         self._numbers = itertools.count()
         self._pending = []
+        self._cut_off = []  # readers of streams, and how far each had got
+        self.chunks_read = 0
 
     @property
     def waiting(self):
@@ -49,7 +60,14 @@ class Clients:
     def react(self, story):
         """Call in the very instant of a commit, when races are closest."""
         if self._simulation.stormy and self._rng.random() < self._simulation.plan.eagerness:
-            self.make(Call(0, *pick(self._rng, REACTIONS)), story)
+            may_retry = story.state.status in UNDONE and not story.state.spec.lineage
+            self.make(Call(0, *(["retry"] if may_retry else pick(self._rng, REACTIONS))), story)
+
+    def reconnect(self):
+        cut_off, self._cut_off = self._cut_off, []
+        for story, after in cut_off:
+            if not story.pruned:
+                self.make(Call(0, "stream", {"after": after}), story)
 
     async def _make(self, call, process, story):
         arguments = dict(call.arguments)
@@ -74,9 +92,9 @@ class Clients:
         finally:
             self._pending.remove((process, call))
 
-    async def start(self, board, story, name, moves, owner=None, key=None):
+    async def start(self, board, story, name, moves, **options):
         before = {task: each.state.seq for task, each in self._referee.stories.items()}
-        task = await board.start(name, {"moves": moves}, owner=owner, key=key)
+        task = await board.start(name, {"moves": moves}, **options)
         self._referee.shown(task, before.get(task.id, 0))
 
     async def get(self, board, story):
@@ -139,6 +157,54 @@ class Clients:
         ended = task.status in ("completed", "failed", "cancelled")
         heard = ended or (task.cancel_requested and grace != 0)
         self._referee.check(heard, ENDS_ONCE, f"a cancel with the grace {grace} left {task}")
+
+    async def send(self, board, story):
+        since, value = story.state.seq, next(self._numbers)
+        key = self._rng.choice([None, None, "one", "other"]) if self._simulation.stormy else None
+        try:
+            self._referee.shown(await board.send(story.id, "note", value, key=key), since)
+            acknowledged = True
+        except InvalidInput:
+            self._referee.check(story.state.end, DELIVERED_ONCE, f"{story.id} refused a message")
+            acknowledged = False
+        logged = any(int(bytes(m.value)) == value or (key and m.key == key) for m in story.messages)
+        detail = (
+            f"{story.id}: {value} is {'' if logged else 'not '}on disk, and its sender was misled"
+        )
+        self._referee.check(logged == acknowledged, DELIVERED_ONCE, detail)
+
+    async def stream(self, board, story, after=0):
+        """Read to the end: in several connections, and through another board if this one fails."""
+        ended = False
+        try:
+            while not ended:
+                async with contextlib.aclosing(board.stream(story.id, after=after)) as chunks:
+                    async for chunk in chunks:
+                        is_next = [chunk] == story.chunks[after : after + 1]
+                        self._referee.check(is_next, STREAMED_ONCE, f"{chunk} came after {after}")
+                        after = chunk.position
+                        self.chunks_read += 1
+                        if self._rng.random() < 0.2:
+                            break
+                    else:
+                        ended = True
+        finally:
+            if not ended:
+                self._cut_off.append((story, after))
+        whole = story.state.end and after == len(story.chunks)
+        self._referee.check(whole, STREAMED_ONCE, f"the stream of {story.id} ended at {after}")
+
+    async def retry(self, board, story):
+        undone = story.state.status in UNDONE
+        try:
+            task = await board.retry(story.id)
+        except InvalidInput as error:
+            excused = not undone or "on its way out" in str(error)
+            self._referee.check(excused, COMMIT_FIRST, error)
+        else:
+            self._referee.shown(task, 0)
+            right = task.retry_of == story.id and story.state.status in UNDONE
+            self._referee.check(right, RUNS_ONCE, f"a retry of {story.id} gave {task}")
 
     async def trespass(self, board, story):
         stranger = "bob" if story.state.spec.owner is None else self._rng.choice([None, "bob"])

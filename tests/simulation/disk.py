@@ -9,7 +9,8 @@ from callboard_storage.sqlite import log as log_module
 from callboard_storage.sqlite.log import Log
 
 from .host import current_process
-from .referee import CONTAINED
+from .network import send_hint
+from .rules import CONTAINED
 
 
 class Disk:
@@ -70,6 +71,9 @@ class Disk:
         if rows:
             self._position = rows[-1][0]
             self._simulation.referee.committed([row[1:] for row in rows])
+            for process in self._simulation.processes:
+                if process.open and process.alive and process is not current_process.get():
+                    send_hint(process)
         if removed:
             left = {task for (task,) in self.witness.execute("SELECT DISTINCT task FROM events")}
             self._simulation.referee.pruned_all_but(left)

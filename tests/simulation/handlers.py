@@ -1,6 +1,9 @@
 """A handler that plays a list of moves, and tells the referee all that it sees."""
 
 import contextlib
+import contextvars
+import functools
+import random
 
 import trio
 
@@ -15,7 +18,8 @@ from callboard import (
 from callboard_statemachine import events as e
 
 from .host import current_process
-from .referee import COMMIT_FIRST, RIGHT_ANSWER, RUNS_ONCE, Run
+from .referee import Run
+from .rules import COMMIT_FIRST, DELIVERED_ONCE, FAITHFUL, RIGHT_ANSWER, RUNS_ONCE, STREAMED_ONCE
 
 
 class Planned(Exception):
@@ -57,12 +61,50 @@ class Script:
     async def play(self, moves):
         for number, move in enumerate(moves):
             self.referee.note(self.task.id, f"attempt {self.run.attempt} in {self.process}: {move}")
-            if (value := await getattr(self, move)(f"{move}{number}")) is not None:
+            try:
+                value = await getattr(self, move)(name := f"{move}{number}")
+            except* TaskCancelled:
+                await self._unwind(name)
+                raise
+            if value is not None:
                 return value
         raise AssertionError(f"{moves} has no ending")
 
     def check(self, holds, rule, detail):
         self.referee.check(holds or not self.process.alive, rule, f"{self.task.id}: {detail}")
+
+    def _choice(self, name, options):
+        """The same in every attempt, as a constant in a real handler is."""
+        return random.Random(f"{self.process.simulation.plan.seed} {name}").choice(options)
+
+    def _saw(self, name, outcome):
+        """From here on, every attempt must have this outcome there."""
+        state = self.story.state
+        stopping = state.stop_by is not None and not state.spec.unwind
+        if (
+            state.live
+            and state.attempt == self.run.attempt
+            and not stopping
+            and self.process.in_service
+        ):
+            first = self.story.seen.setdefault(name, outcome)
+            self.check(first == outcome, FAITHFUL, f"{name} gave {first}, and now {outcome}")
+
+    async def _act_on(self, name, outcome):
+        """What the handler itself decided, by a timeout or a race, binds once it has an effect."""
+
+        async def effect():
+            self._saw(name, outcome)
+            return self.run.attempt
+
+        if name in self.story.seen:
+            self._saw(name, outcome)
+        await self.task.step(f"after {name}", effect)
+
+    async def _unwind(self, name):
+        if self.story.events(e.Unwound):
+            self._saw("the cancel", name)
+            await self.step("refund")
 
     # Work
 
@@ -96,6 +138,10 @@ class Script:
         steps = self.story.state.steps
         self.story.steps_run[name] += self.process.alive
         self.check(steps.get(name) is None, RUNS_ONCE, f"{name} is recorded, and ran again")
+        failed = f"step:{name}" in self.story.state.ended
+        self.check(not failed, RUNS_ONCE, f"{name} has its outcome, and ran again")
+        if (retry_at := self.story.state.tries_of(name).retry_at) and self.process.alive:
+            self.referee.not_before(retry_at, f"{name} was tried again")
         if once:
             self.check(name in steps, COMMIT_FIRST, f"{name} ran before its beginning was on disk")
             self.check(self.story.steps_run[name] == 1, RUNS_ONCE, f"{name} ran twice")
@@ -119,6 +165,144 @@ class Script:
     async def step_in_thread(self, name):
         self._recorded(name, await self.task.step(name, self._effect, name))
 
+    async def _failing(self, name, times):
+        value, failed = await self._slow_effect(name, False), self.story.state.tries_of(name).failed
+        if failed < times:
+            raise Planned(value, failed)
+        return value
+
+    async def step_fails(self, name, times=1, retries=0):
+        try:
+            value = await self.task.step(name, self._failing, name, times, retries=retries)
+        except Planned as error:
+            ending = self.story.state.ended.get(f"step:{name}")
+            self.check(
+                ending or self.story.state.stop_by or not self.process.in_service,
+                COMMIT_FIRST,
+                f"{name} failed unrecorded",
+            )
+            self._saw(name, error.args)
+        else:
+            self._recorded(name, value)
+            self._saw(name, value)
+        tries = self.story.state.tries_of(name).failed
+        self.check(tries <= retries + 1, RUNS_ONCE, f"{name} failed {tries} times")
+
+    async def step_retried(self, name):
+        await self.step_fails(name, self._choice(name, [1, 1, 2]), retries=1)
+
+    async def step_briefly(self, name):
+        try:
+            self._saw(name, await self.task.step(name, self._slow_effect, name, False, timeout=0.1))
+        except TimeoutError:
+            self._saw(name, "timeout")
+
+    # Messages
+
+    async def _receive(self, **options):
+        value = (await self.task.receive("note", int, **options)).value
+        sent = [int(bytes(each.value)) for each in self.story.messages]
+        unread = [each for each in sent if each not in self.run.received]
+        # A wait that is made anew takes what is left, even if a later one has had the oldest.
+        due = unread if self.story.forgot else unread[:1]
+        self.check(value in due, DELIVERED_ONCE, f"it got {value} of {sent}, with {unread} unread")
+        self.run.received.append(value)
+        return value
+
+    async def receive(self, name):
+        self.run.listening = True
+        try:
+            self._saw(name, await self._receive())
+        finally:
+            self.run.listening = False
+
+    async def receive_briefly(self, name):
+        try:
+            self._saw(name, await self._receive(timeout=self.rng.choice([0, 0.1, 0.5])))
+        except TimeoutError:
+            self._saw(name, "timeout")
+
+    # Output
+
+    async def emit(self, name):
+        for number in range(3):
+            await self.task.emit(f"{name}.{number}")
+            self.run.emitted.append(f"{name}.{number}")
+            if self.rng.random() < 0.3:
+                await self.work(name)
+
+    async def emit_in_step(self, name):
+        async def speak():
+            await self.task.emit("first")
+            value = await self._failing(name, self._choice(name, [0, 0, 1]))
+            await self.task.emit("second")
+            await self.task.emit(value)
+            return value
+
+        value = await self.task.step(name, speak, retries=1)
+        if any(each.name == name for each in self.story.events(e.StepRecorded)):  # not inherited
+            chunks = [each for each in self.story.chunks if each.step == name]
+            last = [each.value for each in chunks if each.attempt == chunks[-1].attempt]
+            self.check(last == ["first", "second", value], STREAMED_ONCE, f"{name} left {chunks}")
+
+    # Timeouts of the handler's own, and races
+
+    async def _give_up(self, name, wait):
+        outcome = "given up"
+        with self.host.move_on_after(self._choice(name, [0.001, 0.1, 0.5])):
+            outcome = await wait()
+        await self._act_on(name, outcome)
+
+    async def give_up_receiving(self, name):
+        await self._give_up(name, self._receive)
+
+    async def give_up_step(self, name):
+        await self._give_up(name, functools.partial(self.step, name))
+
+    async def _race(self, name, wait):
+        """Against a sleep. The first to end cancels the other."""
+        sleep = functools.partial(self.task.sleep, name, self._choice(name, [0.1, 0.5]))
+        ended, errors, first, jobs = [], [], self.host.waiter(), {}
+
+        async def branch(who, fn, stopped):
+            try:
+                ended.append((who, await fn()))
+            except self.host.Cancelled:
+                pass
+            except BaseException as error:
+                errors.append(error)
+            finally:
+                first.set()
+                stopped.set()
+
+        for who, fn in ("wait", wait), ("sleep", sleep):
+            run = functools.partial(branch, who, fn, stopped := self.host.waiter())
+            jobs[self.host.spawn(run, contextvars.copy_context())] = stopped
+        try:
+            await first.wait()
+        finally:
+            for job in jobs:
+                job.cancel()
+            for stopped in jobs.values():
+                await self.host.outwait(stopped)
+        if errors:
+            raise errors[0]
+        await self._act_on(name, ended)
+
+    async def race_message(self, name):
+        await self._race(name, self._receive)
+
+    async def race_step(self, name):
+        await self._race(name, functools.partial(self.step, name))
+
+    async def race_child(self, name):
+        child = await self._start_child(name, ["work", "finish"])
+
+        async def join():
+            await self.process.board.wait(child.id)
+
+        await self._race(name, join)
+
     # Questions. A client's answer repeats the text of the question that it was shown.
 
     def _questions(self, *keys, about=""):
@@ -127,7 +311,10 @@ class Script:
         return {
             key: {
                 "method": "elicitation/create",
-                "params": {"message": f"{self.task.id} {key}{about}", "requestedSchema": schema},
+                "params": {
+                    "message": f"{self.task.first_id} {key}{about}",
+                    "requestedSchema": schema,
+                },
             }
             for key in keys
         }
@@ -175,7 +362,7 @@ class Script:
         self._answered(questions, await pending.wait())
 
     async def give_up(self, name):
-        with trio.move_on_after(self.rng.choice([0.001, 0.1, 0.5])):
+        with self.host.move_on_after(self._choice(name, [0.001, 0.1, 0.5])):
             await self.ask(name)
         self.run.given_up.add(name)
 
@@ -189,7 +376,8 @@ class Script:
 
     async def _start_child(self, name, moves):
         child = await self.process.board.start("a", {"moves": moves}, key=name)
-        self.check(child.parent == self.task.id, COMMIT_FIRST, f"{child} is not its child")
+        parents = [self.task.id, *(self.story.state.spec.lineage or ())]
+        self.check(child.parent in parents, COMMIT_FIRST, f"{child} is not its child")
         return child
 
     async def await_child(self, name):

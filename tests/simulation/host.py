@@ -71,6 +71,9 @@ class SimulatedHost(Host):
     def is_cancelling(self):
         return True
 
+    def move_on_after(self, duration):
+        return trio.move_on_after(duration)
+
     async def checkpoint(self):
         await self.sleep(0)
 
@@ -120,7 +123,11 @@ class OneShotHost(SimulatedHost):
         self._jobs = {}
 
     def spawn(self, fn, context):
-        job = self._jobs[self._start(fn, context)] = _OneShotJob()
+        async def run():
+            with contextlib.suppress(self.Cancelled):
+                await fn()
+
+        job = self._jobs[self._start(run, context)] = _OneShotJob()
         return job
 
     def waiter(self):
@@ -128,6 +135,31 @@ class OneShotHost(SimulatedHost):
 
     def is_cancelling(self):
         return self._jobs[trio.lowlevel.current_task()].cancelled
+
+    def raise_if_cancelling(self):
+        job = self._jobs[trio.lowlevel.current_task()]
+        if job.cancelled or job.expired:
+            raise self.Cancelled
+
+    @contextlib.contextmanager
+    def move_on_after(self, duration):
+        job = self._jobs[trio.lowlevel.current_task()]
+
+        async def expire():
+            await self.sleep(duration)
+            job.expired = True
+            job.interrupt()
+
+        timer = self.spawn(expire, contextvars.Context())
+        try:
+            yield
+        except self.Cancelled:
+            if job.cancelled or not job.expired:
+                raise
+        finally:
+            timer.cancel()
+            job.pending &= job.cancelled
+            job.expired = False
 
     async def outwait(self, waiter):
         await super().outwait(waiter.event)
@@ -147,10 +179,14 @@ class OneShotHost(SimulatedHost):
 
 class _OneShotJob:
     scope = None
-    pending = cancelled = False
+    pending = cancelled = expired = False
 
     def cancel(self):
-        self.pending = self.cancelled = True
+        self.cancelled = True
+        self.interrupt()
+
+    def interrupt(self):
+        self.pending = True
         if self.scope is not None:
             self.scope.cancel()
 

@@ -4,9 +4,11 @@ import random
 
 import attrs
 
-from callboard import Limits, TaskConfig
+from callboard import Limits, Queue, TaskConfig
 
 STORM = 3.0  # faults, crashes and random calls all come before this many seconds
+EPOCH = 1_000_000.0  # when a simulation begins: 13:46:40 on 12 January
+TICKS, CRON = (1, 2, 3), "41-43 46 13 12 1 *"  # so that the schedule falls silent after the storm
 
 
 @attrs.frozen
@@ -33,15 +35,15 @@ class Call:
     through: int | None = None  # which process, in order of birth; by default any
 
 
-def start(*moves, name="a", key=None, through=None):
+def start(*moves, name="a", through=None, **options):
     """A call in the first instant that starts a task with these moves."""
-    return Call(0, "start", {"name": name, "moves": list(moves), "key": key}, through=through)
+    return Call(0, "start", {"name": name, "moves": list(moves), **options}, through=through)
 
 
 @attrs.frozen(kw_only=True)
 class Plan:
     seed: int
-    configs: dict[str, TaskConfig]
+    configs: dict[str, TaskConfig]  # with one named "tick", every process declares a schedule
     lives: list[Life]
     calls: list[Call]
     limits: Limits = attrs.Factory(Limits)
@@ -49,6 +51,8 @@ class Plan:
     storm: float = STORM
     eagerness: float = 0.0  # the chance that a commit draws a call about the same task
     delays: tuple[float, ...] = (0.0,)  # what the disk takes, before and after a commit lands
+    latencies: tuple[float, ...] = ()  # if any, the store is remote, and each way takes one
+    hints: float = 0.0  # the chance that another process hears of a commit
     write_faults: float = 0.0  # the chance that a commit fails
     read_faults: float = 0.0  # the chance that any other statement does
     outage: tuple[float, float] | None = None  # every statement fails between these times
@@ -82,10 +86,23 @@ MOVES = {
     "leave_child": 1,
     "ignore_cancels": 2,
     "raise_once": 1,
+    "receive": 3,
+    "receive_briefly": 3,
+    "give_up_receiving": 2,
+    "emit": 3,
+    "emit_in_step": 2,
+    "step_fails": 1,
+    "step_retried": 2,
+    "step_briefly": 1,
+    "give_up_step": 1,
+    "race_message": 2,
+    "race_step": 1,
+    "race_child": 1,
 }
-ENDINGS = {"finish": 8, "hang": 3, "finish_anyway": 2, "fail": 1, "exit": 0.3, "cancel": 0.5}
+ENDINGS = {"finish": 8, "hang": 3, "finish_anyway": 2, "fail": 2, "exit": 0.3, "cancel": 0.5}
 STOPS = ["crash", "crash in commit", "shutdown"] * 2 + ["crash in shutdown"]
 CALLS = {"get": 3, "watch": 2, "wait": 2, "answer": 3, "cancel": 3, "trespass": 1, "list": 0.5}
+CALLS |= {"send": 4, "stream": 3, "retry": 2}
 
 
 def pick(rng, weights, count=1):
@@ -99,14 +116,20 @@ def random_plan(seed):
     def moment(until=STORM):
         return int(rng.uniform(0, until) / grid) * grid
 
-    configs = {name: _random_config(rng) for name in ("a", "b")}
+    queue = _random_queue(rng) if rng.random() < 0.25 else None
+    names = ("a", "b", "tick") if rng.random() < 0.1 else ("a", "b")
+    configs = {name: _random_config(rng, queue) for name in names}
+    # Moves meet each other more often if each seed has only a few of them.
+    moves = pick(rng, MOVES, 4)
     calls = []
-    for _ in range(rng.randint(1, 3)):
+    for _ in range(rng.randint(1, 3) if queue is None else rng.randint(2, 4)):
         task = {
             "name": rng.choice("ab"),
-            "moves": pick(rng, MOVES, rng.randint(0, 3)) + pick(rng, ENDINGS),
+            "moves": rng.choices(moves, k=rng.randint(0, 3)) + pick(rng, ENDINGS),
             "owner": rng.choice([None, "ann"]),
             "key": rng.choice([None, f"key{len(calls)}"]),
+            "at": rng.choice([None] * 7 + [0.5]),
+            "priority": rng.choice([0, 0, 1]),
         }
         at = moment(STORM / 3)
         for _ in range(2 if task["key"] else 1):
@@ -135,6 +158,8 @@ def random_plan(seed):
         shutdown_grace=rng.choice([0, 0.2]),
         eagerness=rng.choice([0, 0.2, 0.5]),
         delays=rng.choice([(0.0,), (0.0, 0.002), (0.0, 0.0, 0.002, 0.05), (0.0, 0.0, 0.01, 0.3)]),
+        latencies=rng.choice([(), (), (0, 0.001, 0.01), (0, 0, 0, 0.002, 0.05, 0.3)]),
+        hints=rng.choice([0, 0, 0.5]),
         write_faults=rng.choice([0, 0, 0.1, 0.3]),
         read_faults=rng.choice([0, 0, 0, 0.03, 0.1]),
         outage=rng.choice([None] * 5 + [(outage, outage + 0.6)]),
@@ -144,13 +169,19 @@ def random_plan(seed):
     )
 
 
-def _random_config(rng):
+def _random_queue(rng):
+    concurrency, rate = rng.choice([None, 1, 2]), rng.choice([None, None, (1, 0.5), (2, 1.0)])
+    return Queue("line", concurrency, rate, per_group=rng.choice([None, 1]))
+
+
+def _random_config(rng, queue):
     return TaskConfig(
         timeout=rng.choice([None, None, None, 0.3, 1.5]),
         ttl=rng.choice([0, 86_400, 86_400]),
         resume=rng.random() < 0.6,
         retries=rng.choice([0, 0, 1]),
         max_running=rng.choice([None, 1]),
-        on_cancel=rng.choice(["interrupt", "notify"]),
+        on_cancel=rng.choice(["interrupt", "notify", "unwind"]),
+        queue=rng.choice([None, queue, queue, queue]),
         cancel_grace=rng.choice([0, 0.2, 86_400, 86_400]),  # a long grace hides no lost cancel
     )

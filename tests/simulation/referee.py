@@ -11,22 +11,28 @@ import traceback
 import attrs
 import trio
 
+from callboard import Chunk
 from callboard._core.snapshots import task_of
+from callboard._debug.verify import follow_table
 from callboard_statemachine import events as e
 from callboard_statemachine.fold import evolve
 from callboard_statemachine.state import State
 from callboard_statemachine.table import TABLE
 from callboard_storage.sqlite.schema import index_row
 
-TRUTH = "the log is the truth"
-COMMIT_FIRST = "commit, then tell"
-TABLE_DECIDES = "only the table decides"
-ENDS_ONCE = "a task ends once, when its handler has stopped"
-NO_LOST_WAKE_UP = "no wake-up is lost, and every task ends"
-CONTAINED = "a fault loses nothing and touches no other task"
-RUNS_ONCE = "nothing runs twice unless its author asked"
-RIGHT_ANSWER = "an answer reaches only the question it was given for"
-OWNED = "a task belongs to its owner"
+from .dispatch import Dispatch
+from .rules import (
+    COMMIT_FIRST,
+    CONTAINED,
+    DELIVERED_ONCE,
+    ENDS_ONCE,
+    OWNED,
+    RIGHT_ANSWER,
+    RUNS_ONCE,
+    STREAMED_ONCE,
+    TABLE_DECIDES,
+    TRUTH,
+)
 
 EPSILON = 1e-5
 _TRANSITIONS = {
@@ -61,9 +67,12 @@ class Run:
     attempt: int
     running: bool = True
     hanging: bool = False
+    listening: bool = False  # for a message, however long it takes
     result: object = None
     said: str | None = None  # a message that must come to show
     given_up: set = attrs.Factory(set)
+    received: list = attrs.Factory(list)
+    emitted: list = attrs.Factory(list)  # outside steps
 
     @property
     def active(self):
@@ -81,6 +90,10 @@ class Story:
         self.steps_run = collections.Counter()
         self.asked = set()
         self.answers = {}
+        self.messages = []  # every `Sent`, inherited ones too
+        self.chunks = []
+        self.seen = {}  # by move: an outcome that the handler has acted on
+        self.forgot = False
         self.pruned = False
 
     @property
@@ -98,6 +111,7 @@ class Referee:
         self.broken = None
         self.diary = []
         self.views = 0
+        self.dispatch = Dispatch(simulation, self)
 
     def note(self, *what):
         self.diary.append((trio.current_time(), *what))
@@ -128,6 +142,8 @@ class Referee:
             for record in records:
                 self.note(task, record.seq, record.by, e.encode(record.event).decode())
                 self._check_event(story, record)
+                self._check_call(story, record)
+                self.dispatch.check_event(story, record)
                 try:
                     story.states.append(evolve(story.state, record))
                 except ValueError as error:
@@ -147,11 +163,15 @@ class Referee:
         check(state.end is None, ENDS_ONCE, f"{task} has an event after its end")
         check(record.at >= state.updated_at, TRUTH, f"{task}'s time ran backward")
         match record.event:
+            case e.Created(replaces=str() as old):
+                twins = [s.id for s in self._kept() if s.state.spec.replaces == old]
+                check(not twins, RUNS_ONCE, f"{task} is a retry of {old}, as {twins} is")
             case e.Created(key=key) as spec if key is not None:
                 scope = spec.owner, spec.name, spec.parent, key
                 for other in self.stories.values():
                     its = other.state.spec
-                    same = scope == (its.owner, its.name, its.parent, its.key)
+                    same = scope == (its.owner, its.name, other.state.parent, its.key)
+                    same = same and its.replaces is None
                     check(other.pruned or not same, RUNS_ONCE, f"{task} repeats {other.id}'s key")
             case e.Claimed():
                 check(not self._lives(state.holder), RUNS_ONCE, f"{task} was taken from the living")
@@ -160,18 +180,13 @@ class Referee:
             case e.Started():
                 check(not active, RUNS_ONCE, f"{task} started while its handler still ran")
                 repeats = state.attempt - len(story.events(e.Suspended))
-                allowed = state.spec.resume or state.spec.retries or not repeats
+                allowed = (
+                    state.spec.resume or state.spec.retries or state.spec.unwind or not repeats
+                )
                 check(allowed, RUNS_ONCE, f"{task} started again")
             case e.AttemptFailed():
                 retried = len(story.events(e.AttemptFailed))
                 check(retried < state.spec.retries, RUNS_ONCE, f"{task} was retried too often")
-            case e.Asked(requests):
-                check(story.asked.isdisjoint(requests), RIGHT_ANSWER, f"{task} reused a key")
-                story.asked.update(requests)
-            case e.Answered(responses):
-                for key, response in responses.items():
-                    check(key not in story.answers, RIGHT_ANSWER, f"{task}: {key} answered twice")
-                    story.answers[key] = json.loads(bytes(response))
             case e.Withdrawn(keys, "timeout"):
                 for key in keys:
                     self.not_before(state.questions[key].deadline, f"{task} withdrew {key}")
@@ -179,12 +194,21 @@ class Referee:
                 by = json.loads(bytes(result))
                 check(by == state.attempt, ENDS_ONCE, f"{task} heard from the old attempt {by}")
             case e.TimedOut():
-                self.not_before(state.created_at + state.spec.timeout, f"{task} timed out")
+                began = state.spec.at or state.created_at
+                self.not_before(began + state.spec.timeout, f"{task} timed out")
+            case e.Abandoned() if state.spec.unwind:
+                stopped = next(each for each in story.states if each.stop_by is not None)
+                grace = state.spec.grace if state.grace is None else state.grace
+                deadline = min(state.stop_by, stopped.updated_at + grace)
+                self.not_before(deadline, f"{task} was abandoned")
             case e.Abandoned():
                 self.not_before(state.stop_by, f"{task} was abandoned")
             case e.Completed(result):
                 returned = run is not None and run.result == json.loads(bytes(result))
                 check(returned, ENDS_ONCE, f"{task} has a result that its handler did not return")
+                output = [chunk.value for chunk in story.chunks if chunk.step is None]
+                whole = not returned or output[: len(run.emitted)] == run.emitted
+                check(whole, STREAMED_ONCE, f"{task} completed with the output {output}")
             case e.Failed(error):
                 check(b"internal" not in bytes(error.data), CONTAINED, f"{task}: {error.message}")
                 check("secret" not in error.message, OWNED, f"{task} shows its exception")
@@ -197,6 +221,51 @@ class Referee:
             excused = isinstance(last, e.Abandoned) or story.events(e.TimedOut)
             check(excused or not lost, CONTAINED, f"{task} lost its result")
 
+    def _check_call(self, story, record):
+        """For what a retry can inherit, and what else the story keeps of its handler's calls."""
+        task, check = story.id, self.check
+        match event := record.event:
+            case e.Asked(requests):
+                check(story.asked.isdisjoint(requests), RIGHT_ANSWER, f"{task} reused a key")
+                story.asked.update(requests)
+            case e.Answered(responses):
+                for key, response in responses.items():
+                    check(key not in story.answers, RIGHT_ANSWER, f"{task}: {key} answered twice")
+                    story.answers[key] = json.loads(bytes(response))
+            case e.Sent(value=value, key=key):
+                again = any(m.value == value or (key and m.key == key) for m in story.messages)
+                check(not again, DELIVERED_ONCE, f"{task} got {event} again")
+                story.messages.append(event)
+            case e.Received(deadline=deadline, missed=True):
+                self.not_before(deadline, f"{task} missed a message")
+            case e.Emitted(first, values, attempt, step):
+                check(first == len(story.chunks) + 1, STREAMED_ONCE, f"{task} emitted at {first}")
+                for position, value in enumerate(map(json.loads, map(bytes, values)), first):
+                    source = (None,) if step is None else (step, attempt)
+                    earlier = [
+                        c.value
+                        for c in story.chunks
+                        if (c.step, c.attempt)[: len(source)] == source
+                    ]
+                    check(value not in earlier, STREAMED_ONCE, f"{task} emitted {value} again")
+                    story.chunks.append(Chunk(position, value, step, attempt))
+            case e.AttemptFailed() | e.Suspended() if event.forgets:
+                story.seen.clear()
+                story.forgot = True
+            case e.Inherited(events):
+                for earlier in events:
+                    self._check_call(story, earlier)
+                old = self.stories[story.state.spec.replaces]
+                steps = {
+                    each.event.name for each in events if isinstance(each.event, e.StepRecorded)
+                }
+                done = {name for name, result in old.state.steps.items() if result is not None}
+                check(steps == done, RUNS_ONCE, f"{task} inherited {steps} of {done}")
+                check(story.messages == old.messages, DELIVERED_ONCE, f"{task} lost messages")
+
+    def _kept(self):
+        return [story for _, story in sorted(self.stories.items()) if not story.pruned]
+
     def _lives(self, holder):
         living = [each.holder for each in self._simulation.processes if each.in_service]
         return holder is not None and holder in living
@@ -208,7 +277,7 @@ class Referee:
                 story.pruned = True
                 if self.check(story.state.end, TRUTH, f"{story.id} was pruned alive"):
                     self.not_before(story.state.expires_at, f"{story.id} was pruned")
-                parent = self.stories.get(story.state.spec.parent)
+                parent = self.stories.get(story.state.parent)
                 self.check(not (parent and parent.state.live), TRUTH, f"{story.id}'s parent lives")
 
     # What clients are shown
@@ -228,7 +297,7 @@ class Referee:
     # What is left at the end
 
     def audit(self, connection):
-        kept = [story for _, story in sorted(self.stories.items()) if not story.pruned]
+        kept = self._kept()
         events = connection.execute("SELECT task, seq, data FROM events ORDER BY task, seq")
         found = [(task, seq, e.decode(data)) for task, seq, data in events]
         written = [(r.task, r.seq, r.event) for story in kept for r in story.records]
@@ -236,3 +305,8 @@ class Referee:
         index = connection.execute("SELECT * FROM tasks ORDER BY id").fetchall()
         folded = [index_row(story.state) for story in kept]
         self.check(index == folded, TRUTH, f"the index says {index}, and the events {folded}")
+        queued = connection.execute("SELECT * FROM queued").fetchall()
+        self.check(not queued, TRUTH, f"all tasks have ended, and the queues have {queued}")
+        for story in self.stories.values():
+            followed = follow_table(story.id, story.records)
+            self.check(isinstance(followed, State), TABLE_DECIDES, followed)

@@ -30,10 +30,11 @@ from .clients import Clients
 from .disk import Disk
 from .handlers import Planned, play
 from .host import OneShotHost, SimulatedHost, current_process
-from .plans import Call
-from .referee import CONTAINED, NO_LOST_WAKE_UP, Referee
+from .network import RemoteStore
+from .plans import CRON, EPOCH, Call
+from .referee import Referee
+from .rules import CONTAINED, NO_LOST_WAKE_UP
 
-EPOCH = 1_000_000.0
 CALM = 60.0  # far longer than any task of a plan needs
 
 
@@ -45,7 +46,7 @@ class Process:
         self.name = f"p{len(simulation.processes)}"
         self.alive = True
         self.open = self.closing = self.dies_in_commit = False
-        self.log = self.holder = None
+        self.log = self.holder = self.hint = None
         self.host = (OneShotHost if life.cancels_once else SimulatedHost)(self)
         self._stop, self.gone = trio.Event(), trio.Event()
         plan = simulation.plan
@@ -56,7 +57,7 @@ class Process:
             shutdown_grace=plan.shutdown_grace,
         )
         setup_of(self.board).world = World(
-            open_store=functools.partial(SQLiteStore.open, open_log=self._open_log),
+            open_store=self._open_store,
             now=simulation.now,
             new_id=simulation.new_id,
             host=lambda: self.host,
@@ -65,6 +66,8 @@ class Process:
         for handler in simulation.handlers:
             if handler.name != life.lacks:
                 add_handler(self.board, handler)
+        if "tick" in plan.configs:
+            self.board.schedule("tick", CRON, {"moves": ["work", "finish"]})
         self.host.spawn(self._live, contextvars.Context())
 
     def __str__(self):
@@ -81,6 +84,11 @@ class Process:
     def report(self, error):
         if self.alive:
             self.simulation.referee.caught(error)
+
+    async def _open_store(self, location, waits, hint, *, migrate):
+        self.hint = hint
+        store = await SQLiteStore.open(location, waits, hint, open_log=self._open_log)
+        return RemoteStore(store, self) if self.simulation.plan.latencies else store
 
     def _open_log(self, path):
         self.log = self.simulation.disk.open_log(self)
@@ -139,6 +147,7 @@ class Simulation:
         self.disk = Disk(self, path)
         self.handlers = [function_handler(name, play, each) for name, each in plan.configs.items()]
         self.processes = []
+        self.late_replies = 0
         self._ids = itertools.count(1)
         self._clock_offset = EPOCH
 
@@ -205,7 +214,9 @@ class Simulation:
         while True:
             await trio.sleep(0.5)
             live = [story for story in stories.values() if story.state.live]
+            self.clients.reconnect()
             idle = not (live or self.clients.waiting or self.disk.locked)
+            idle = idle and not self.referee.dispatch.ticks_to_come
             if idle and not any(each.holds_tasks for each in self.processes):
                 return
             stuck = [(each.id, each.state.phase.value) for each in live], self.clients.waiting
@@ -216,12 +227,14 @@ class Simulation:
     def _help(self, story):
         state = story.state
         run = story.runs[-1] if story.runs and story.runs[-1].active else None
-        parent = self.referee.stories.get(state.spec.parent)
+        parent = self.referee.stories.get(state.parent)
         given_up = run.given_up if run and run.process.in_service else ()
         if keys := [key for key in state.open if key.partition("~")[0] not in given_up]:
             self.clients.make(Call(0, "answer", {"keys": keys}), story)
+        elif run and run.listening and not state.unread:
+            self.clients.make(Call(0, "send"), story)
         elif run and run.hanging and not state.open and state.stop_by is None:
-            cancel_is_due = parent and parent.state.cancelling
+            cancel_is_due = parent and parent.state.cancelling and not state.spec.spared
             if run.said in (None, state.message) and not cancel_is_due:
                 self.clients.make(Call(0, "cancel", {"grace": None}), story)
 
@@ -236,6 +249,9 @@ class Simulation:
                 "statements": len(self.disk.statements),
                 "statements failed": self.disk.faults,
                 "views checked": self.referee.views,
+                "late replies": self.late_replies,
+                "ticks": len(self.referee.dispatch.ticks),
+                "chunks read": self.clients.chunks_read,
                 "pruned": sum(story.pruned for story in stories),
             }
         )

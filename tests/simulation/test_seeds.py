@@ -3,7 +3,7 @@ from typing import get_args
 
 import pytest
 
-from callboard_statemachine.events import Format1
+from callboard_statemachine.events import Event
 
 from .campaign import how_to_repeat, run_seeds, run_seeds_on_all_cores
 from .plans import random_plan
@@ -14,8 +14,15 @@ def check(totals, failures):
         shown = [f"{why}\n  {how_to_repeat(seed)}" for seed, why in list(failures.items())[:10]]
         pytest.fail("\n".join([f"{len(failures)} seeds broke a rule.", *shown]), pytrace=False)
     # A simulation in which little happens would pass for the wrong reason.
-    expected = [kind.kind() for kind in get_args(Format1)]
-    expected += ["statements failed", "views checked", "pruned"]
+    expected = [kind.kind() for kind in get_args(Event)]
+    expected += [
+        "statements failed",
+        "views checked",
+        "pruned",
+        "late replies",
+        "ticks",
+        "chunks read",
+    ]
     assert not [name for name in expected if not totals[name]]
 
 
