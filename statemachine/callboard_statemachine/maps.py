@@ -28,7 +28,9 @@ class Map(Mapping[K, V]):
         return len(self._entries)
 
     def __iter__(self) -> Iterator[K]:
-        return (key for key, _ in sorted(self._entries.items(), key=lambda item: item[1][0]))
+        if len(self._entries) < 2:
+            return iter(self._entries)
+        return iter(sorted(self._entries, key=self._entries.__getitem__))  # no two share a place
 
     def __repr__(self) -> str:
         return repr(dict(self))

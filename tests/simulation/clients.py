@@ -59,9 +59,15 @@ class Clients:
 
     def react(self, story):
         """Call in the very instant of a commit, when races are closest."""
-        if self._simulation.stormy and self._rng.random() < self._simulation.plan.eagerness:
-            may_retry = story.state.status in UNDONE and not story.state.spec.lineage
-            self.make(Call(0, *(["retry"] if may_retry else pick(self._rng, REACTIONS))), story)
+        plan, state = self._simulation.plan, story.state
+        if (
+            state.status in UNDONE
+            and len(state.spec.lineage or ()) < plan.retries
+            and not state.parent
+        ):
+            self.make(Call(0, "retry"), story)
+        if self._simulation.stormy and self._rng.random() < plan.eagerness:
+            self.make(Call(0, *pick(self._rng, REACTIONS)), story)
 
     def reconnect(self):
         cut_off, self._cut_off = self._cut_off, []

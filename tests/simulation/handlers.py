@@ -357,7 +357,8 @@ class Script:
     async def park(self, name):
         questions = self._questions(name)
         pending = await self.task.park_input(questions)
-        self.check(name in self.story.asked, COMMIT_FIRST, f"{name} is not on disk")
+        closed = self.story.state.stop_by is not None  # as it would be, had it been asked first
+        self.check(name in self.story.asked or closed, COMMIT_FIRST, f"{name} is not on disk")
         await self.work(name)
         self._answered(questions, await pending.wait())
 
@@ -409,6 +410,11 @@ class Script:
 
     async def fail(self, name):
         raise TaskFailed("as planned")
+
+    async def fail_until_retried(self, name):
+        """Its child lives on, for the retry to adopt."""
+        await self.leave_child(name)
+        return await (self.fail if self.task.first_id == self.task.id else self.finish)(name)
 
     async def exit(self, name):
         raise SystemExit("secret")

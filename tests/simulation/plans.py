@@ -50,6 +50,7 @@ class Plan:
     shutdown_grace: float = 0.2
     storm: float = STORM
     eagerness: float = 0.0  # the chance that a commit draws a call about the same task
+    retries: int = 0  # how often in a row a task that fails or is cancelled is retried at once
     delays: tuple[float, ...] = (0.0,)  # what the disk takes, before and after a commit lands
     latencies: tuple[float, ...] = ()  # if any, the store is remote, and each way takes one
     hints: float = 0.0  # the chance that another process hears of a commit
@@ -83,9 +84,9 @@ MOVES = {
     "step_in_thread": 1,
     "sleep": 2,
     "await_child": 1,
-    "leave_child": 1,
+    "leave_child": 2,
     "ignore_cancels": 2,
-    "raise_once": 1,
+    "raise_once": 2,
     "receive": 3,
     "receive_briefly": 3,
     "give_up_receiving": 2,
@@ -99,7 +100,8 @@ MOVES = {
     "race_step": 1,
     "race_child": 1,
 }
-ENDINGS = {"finish": 8, "hang": 3, "finish_anyway": 2, "fail": 2, "exit": 0.3, "cancel": 0.5}
+ENDINGS = {"finish": 8, "hang": 3, "finish_anyway": 2, "fail": 1, "exit": 0.3, "cancel": 0.5}
+ENDINGS |= {"fail_until_retried": 2}
 STOPS = ["crash", "crash in commit", "shutdown"] * 2 + ["crash in shutdown"]
 CALLS = {"get": 3, "watch": 2, "wait": 2, "answer": 3, "cancel": 3, "trespass": 1, "list": 0.5}
 CALLS |= {"send": 4, "stream": 3, "retry": 2}
@@ -157,6 +159,7 @@ def random_plan(seed):
         limits=Limits(running_handlers=rng.choice([1, 2, 100]), threads=rng.choice([1, 100])),
         shutdown_grace=rng.choice([0, 0.2]),
         eagerness=rng.choice([0, 0.2, 0.5]),
+        retries=rng.choice([0, 1]),
         delays=rng.choice([(0.0,), (0.0, 0.002), (0.0, 0.0, 0.002, 0.05), (0.0, 0.0, 0.01, 0.3)]),
         latencies=rng.choice([(), (), (0, 0.001, 0.01), (0, 0, 0, 0.002, 0.05, 0.3)]),
         hints=rng.choice([0, 0, 0.5]),
@@ -179,7 +182,7 @@ def _random_config(rng, queue):
         timeout=rng.choice([None, None, None, 0.3, 1.5]),
         ttl=rng.choice([0, 86_400, 86_400]),
         resume=rng.random() < 0.6,
-        retries=rng.choice([0, 0, 1]),
+        retries=rng.choice([0, 1]),
         max_running=rng.choice([None, 1]),
         on_cancel=rng.choice(["interrupt", "notify", "unwind"]),
         queue=rng.choice([None, queue, queue, queue]),

@@ -6,6 +6,7 @@ knows the one true order, and holds against it all that clients and handlers are
 
 import collections
 import json
+import math
 import traceback
 
 import attrs
@@ -198,7 +199,7 @@ class Referee:
                 self.not_before(began + state.spec.timeout, f"{task} timed out")
             case e.Abandoned() if state.spec.unwind:
                 stopped = next(each for each in story.states if each.stop_by is not None)
-                grace = state.spec.grace if state.grace is None else state.grace
+                grace = min(state.spec.grace, math.inf if state.grace is None else state.grace)
                 deadline = min(state.stop_by, stopped.updated_at + grace)
                 self.not_before(deadline, f"{task} was abandoned")
             case e.Abandoned():

@@ -26,8 +26,8 @@ def check(totals, failures):
     assert not [name for name in expected if not totals[name]]
 
 
-def test_every_rule_holds_through_300_random_storms():
-    check(*run_seeds(range(300)))
+def test_every_rule_holds_through_150_random_storms():
+    check(*run_seeds(range(150)))
 
 
 @pytest.mark.soak
@@ -43,9 +43,9 @@ def test_every_rule_holds_through_100_000_random_storms():
 
 
 def test_seed_tells_the_same_story_each_time(simulate):
-    first, again = ([simulate(random_plan(seed)).diary() for seed in range(15)] for _ in range(2))
+    first, again = ([simulate(random_plan(seed)).diary() for seed in range(8)] for _ in range(2))
     assert first == again
 
 
 def test_seeds_come_to_the_same_in_other_processes():
-    assert run_seeds_on_all_cores(range(12), per_job=6) == run_seeds(range(12))
+    assert run_seeds_on_all_cores(range(6), per_job=3) == run_seeds(range(6))

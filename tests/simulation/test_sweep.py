@@ -1,16 +1,20 @@
-"""Fail the first SQL statement of one scenario, then the second, and so on to the last."""
+"""Fail the first SQL statement of a scenario, then the second, and so on to the last.
 
+`make soak` fails every one of them, and `make test` a sample.
+"""
+
+import collections
 from typing import get_args
 
 import attrs
 import pytest
 
-from callboard import TaskConfig
-from callboard_statemachine.events import Format1
+from callboard import Queue, TaskConfig
+from callboard_statemachine.events import Event
 
 from .plans import Call, Life, Plan, start
 
-SCENARIO = Plan(
+CRASH = Plan(
     seed=0,
     configs={
         "a": TaskConfig(retries=1),
@@ -26,16 +30,37 @@ SCENARIO = Plan(
     ],
     listen_every=1.0,
 )
+RETRY = Plan(
+    seed=0,
+    configs={
+        "a": TaskConfig(),
+        "b": TaskConfig(on_cancel="unwind", queue=Queue("line", concurrency=1)),
+    },
+    lives=[Life()],
+    calls=[
+        start("step_fails", "emit_in_step", "fail_until_retried"),
+        start("await_child", "race_message", "receive", "hang", name="b", at=0.1),
+        Call(0.1, "stream"),
+        Call(0.1, "send", {"of": "b"}),
+        Call(1.9, "cancel", {"of": "b", "grace": None}),
+    ],
+    retries=1,
+    listen_every=1.0,
+)
 
 
-def test_scenario_writes_every_kind_of_event_and_prunes(simulate):
-    simulation = simulate(SCENARIO)
-    simulation.check()
-    totals = simulation.totals()
-    assert not [kind.kind() for kind in get_args(Format1) if not totals[kind.kind()]]
+def test_scenarios_write_every_kind_of_event_and_prune(simulate):
+    totals = collections.Counter()
+    for scenario in CRASH, RETRY:
+        simulation = simulate(scenario)
+        simulation.check()
+        totals += simulation.totals()
+    assert not [kind.kind() for kind in get_args(Event) if not totals[kind.kind()]]
     assert totals["pruned"]
 
 
+@pytest.mark.parametrize("stride", [17, pytest.param(1, marks=pytest.mark.soak)])
+@pytest.mark.parametrize("scenario", [CRASH, RETRY], ids=["crash", "retry"])
 @pytest.mark.parametrize(
     ("only", "fault"),
     [
@@ -44,12 +69,12 @@ def test_scenario_writes_every_kind_of_event_and_prunes(simulate):
         pytest.param("COMMIT", {"landing": 1}, id="after the commit has landed"),
     ],
 )
-def test_every_rule_holds_whichever_statement_fails(simulate, only, fault):
-    statements = simulate(SCENARIO).disk.statements
+def test_every_rule_holds_whichever_statement_fails(simulate, only, fault, scenario, stride):
+    statements = simulate(scenario).disk.statements
     chosen = [(n, sql) for n, sql in enumerate(statements, 1) if sql.startswith(only)]
     assert chosen
-    for number, sql in chosen:
-        simulation = simulate(attrs.evolve(SCENARIO, fail_statement=number, **fault))
+    for number, sql in chosen[:: min(stride, 3) if only else stride]:
+        simulation = simulate(attrs.evolve(scenario, fail_statement=number, **fault))
         simulation.check(f"Statement {number} was made to fail: {sql}")
         assert simulation.disk.statements[number - 1] == sql
         assert simulation.disk.faults

@@ -6,7 +6,9 @@ event, count as one.
 """
 
 import collections
+import functools
 import itertools
+import math
 
 from msgspec.structs import replace
 
@@ -131,15 +133,21 @@ def _from_attempt(attempt, asked, keys, work):
 
 
 def _commands(state, keys, work, theme, now):
-    asked = tuple(state.questions)
-    yield from _CREATE_FOR.get(theme, _CREATE)[: 1 if state.seq else None]
-    yield from _of_theme(theme, state, now)
-    yield from _FROM_OUTSIDE
-    for part in _subsets(asked):
-        yield c.Answer({key: e.Json(e.encode(f"to {key}")) for key in (*part, "never asked")})
-    yield from _from_attempt(state.attempt, asked, keys, work)
-    stale = _from_attempt(state.attempt - 1, asked, keys, work)
-    yield from {type(command): command for command in stale}.values()
+    return [
+        *_CREATE_FOR.get(theme, _CREATE)[: 1 if state.seq else None],
+        *_of_theme(theme, state, now),
+        *_in_any_theme(state.attempt, tuple(state.questions), keys, work),
+    ]
+
+
+@functools.cache
+def _in_any_theme(attempt, asked, keys, work):
+    answers = [
+        c.Answer({key: e.Json(e.encode(f"to {key}")) for key in (*part, "never asked")})
+        for part in _subsets(asked)
+    ]
+    stale = {type(command): command for command in _from_attempt(attempt - 1, asked, keys, work)}
+    return [*_FROM_OUTSIDE, *answers, *_from_attempt(attempt, asked, keys, work), *stale.values()]
 
 
 def _essence(state, now):
@@ -178,9 +186,12 @@ def _essence(state, now):
 
 
 class Exploration:
-    """Calls `check(state, command, now, decision)` for every move, and keeps the map."""
+    """Calls `check(state, command, now, decision)` for every move, and keeps the map.
 
-    def __init__(self, check, *, questions, work, theme=None):
+    With `nearest`, it stops after that many states, and so cannot tell of dead ends.
+    """
+
+    def __init__(self, check, *, questions, work, theme=None, nearest=math.inf):
         self.rows, self.tried, self.moves = set(), set(), 0
         self.states = {_essence(State("t"), 0.0): State("t")}
         self._ways_in = collections.defaultdict(set)
@@ -189,7 +200,7 @@ class Exploration:
         def reach(origin, state, now):
             essence = _essence(state, now)
             self._ways_in[essence].add(origin)
-            if essence not in self.states:
+            if essence not in self.states and len(self.states) < nearest:
                 self.states[essence] = state
                 frontier.append((state, now))
 

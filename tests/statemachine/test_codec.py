@@ -1,5 +1,6 @@
 """Events come back as they went in, with any JSON value and any text, also through a real log."""
 
+import functools
 import json
 from typing import get_args
 
@@ -36,6 +37,14 @@ def stored(value):
     return to_json(value, "The value", Limits())
 
 
+encoded_values = values.map(stored)
+
+
+@functools.cache  # a strategy takes far longer to make than to draw from
+def events_of(cls):
+    return instances_of(inspect.type_info(cls))
+
+
 def instances_of(kind):
     """Made from the declared types, so that a new event or field is covered as it is added."""
     match kind:
@@ -51,7 +60,7 @@ def instances_of(kind):
         case inspect.LiteralType(values=choices):
             return st.sampled_from(choices)
     return {
-        inspect.RawType: values.map(stored),
+        inspect.RawType: encoded_values,
         inspect.StrType: texts,
         inspect.FloatType: numbers,
         inspect.IntType: st.integers(),
@@ -69,7 +78,7 @@ def same(one, other):
 @settings(seeded, max_examples=20)
 @given(st.data())
 def test_event_decodes_to_itself_and_is_json_to_any_reader(kind, data):
-    event = data.draw(instances_of(inspect.type_info(kind)))
+    event = data.draw(events_of(kind))
     encoded = e.encode(event)
     assert e.decode(encoded) == event
     shown = event_of(e.Record("t", 1, 0.0, "test", event))
@@ -111,6 +120,6 @@ def test_message_with_lone_surrogates_is_stored_with_escapes_and_the_rest_unchan
 @settings(seeded, max_examples=50)
 @given(st.data())
 def test_event_that_was_cut_short_is_refused(data):
-    encoded = e.encode(data.draw(instances_of(inspect.type_info(e.Event))))
+    encoded = e.encode(data.draw(events_of(data.draw(st.sampled_from(get_args(e.Event))))))
     with pytest.raises(msgspec.DecodeError):
         e.decode(encoded[: data.draw(st.integers(0, len(encoded) - 1))])

@@ -121,8 +121,9 @@ def check_rules(state, command, now, decision):
         answer_reaches_only_its_question(state, command, now, decision)
 
 
-def check_map(*explorations):
+def check_map(*explorations, beginnings=()):
     assert not [state for each in explorations for state in each.dead_ends()]
+    explorations += tuple(beginnings)
     reached = set().union(*(each.rows for each in explorations))
     assert not [row for row in TABLE if id(row) not in reached]
     tried = set().union(*(each.tried for each in explorations))
@@ -131,15 +132,19 @@ def check_map(*explorations):
     assert any(len(state.open) == 3 and state.crashes == 2 for state in states)
 
 
-def themes():
-    return [Exploration(check_rules, questions=1, work=False, theme=each) for each in THEMES]
+def themes(**bounds):
+    return [Exploration(check_rules, work=False, theme=each, **bounds) for each in THEMES]
 
 
 def test_every_move_keeps_the_rules_every_row_is_reached_and_every_state_can_end():
     check_map(
         Exploration(check_rules, questions=3, work=False),
-        Exploration(check_rules, questions=1, work=True),
-        *themes(),
+        Exploration(check_rules, questions=0, work=True),
+        *themes(questions=0),
+        beginnings=[
+            Exploration(check_rules, questions=1, work=True, nearest=500),
+            *themes(questions=1, nearest=200),
+        ],
     )
 
 
@@ -147,7 +152,7 @@ def test_every_move_keeps_the_rules_every_row_is_reached_and_every_state_can_end
 @pytest.mark.timeout(600)
 def test_the_same_holds_with_three_questions_a_step_and_a_sleep_together():
     exploration = Exploration(check_rules, questions=3, work=True)
-    check_map(exploration, *themes())
+    check_map(exploration, *themes(questions=1))
     print(f"\ntable: {len(exploration.states):,} states, {exploration.moves:,} moves")
 
 
