@@ -39,10 +39,10 @@ RETRY = Plan(
     lives=[Life()],
     calls=[
         start("step_fails", "emit_in_step", "fail_until_retried"),
-        start("await_child", "race_message", "receive", "hang", name="b", at=0.1),
+        start("await_child", "sleep", "receive", "receive", "hang", name="b", at=0.1),
         Call(0.1, "stream"),
-        Call(0.1, "send", {"of": "b"}),
-        Call(1.9, "cancel", {"of": "b", "grace": None}),
+        Call(2.0, "send", {"of": "b"}),
+        Call(2.5, "cancel", {"of": "b", "grace": None}),
     ],
     retries=1,
     listen_every=1.0,
