@@ -1,4 +1,8 @@
+import itertools
+import sys
+
 from callboard._debug.inspector.chart import MOST_LANES, chart_of
+from callboard._debug.spans import spans
 from callboard._debug.timeline import timeline
 from callboard_statemachine import events as e
 
@@ -28,3 +32,65 @@ def test_each_of_many_steps_that_ran_at_once_is_shown_with_its_event():
     entries = entries_of(*(e.StepRecorded(f"step {n}", e.NULL, began_at=2) for n in range(3, 60)))
     for at in range(3, 60):
         assert f"step {at}" in [bar.label for bar in chart_of(entries, at, end=60).lanes]
+
+
+def bars(*events):
+    return [(s.kind, s.label, s.start, s.end, s.outcome) for s in spans(entries_of(*events))][1:]
+
+
+def test_each_try_of_a_step_and_each_backoff_has_a_bar():
+    assert bars(
+        e.StepFailed("card", e.NULL, began_at=2.5, retry_at=3.5),
+        e.StepRecorded("card", e.NULL, began_at=3.5),
+    ) == [
+        ("step", "card", 2.5, 3, "failed"),
+        ("backoff", "card", 3, 3.5, None),
+        ("step", "card", 3.5, 4, None),
+    ]
+
+
+def test_a_wait_ends_where_it_was_given_up_or_unwound():
+    assert bars(
+        e.SleepBegun("nap", until=1000),
+        e.Waiting("message:paid#1", "Waiting."),
+        e.GaveUp("sleep:nap", 2, 2),
+        e.CancelRequested(1000),
+        e.Unwound(("message:paid#1",)),
+        e.Cancelled(),
+    ) == [
+        ("sleep", "nap", 3, 5, "given up"),
+        ("message", "paid", 4, 7, "cancelled"),
+        ("unwind", "after the stop", 7, 8, None),
+    ]
+
+
+def test_a_delayed_start_and_the_wait_for_a_turn_have_bars():
+    created = e.Created("job", e.NULL, None, 1, 1, at=2, queue="kiln")
+    events = created, e.FellDue(), e.Admitted("holder"), e.Started(1)
+    found = spans(timeline([e.Record("task", n, n, "test", x) for n, x in enumerate(events, 1)]))
+    assert [(s.kind, s.start, s.end) for s in found] == [
+        ("delay", 1, 2),
+        ("queue", 2, 3),
+        ("attempt", 4, None),
+    ]
+
+
+def test_the_work_of_finding_bars_grows_with_the_events_and_no_faster():
+    def lines_run(count):
+        asked = (e.Asked({f"q{n}": e.NULL}) for n in range(count))
+        begun = (e.StepBegun(f"s{n}") for n in range(count))
+        entries, lines = entries_of(*asked, *begun, e.Cancelled()), itertools.count()
+
+        def trace(*_):
+            next(lines)
+            return trace
+
+        before = sys.gettrace()
+        sys.settrace(trace)
+        try:
+            spans(entries)
+        finally:
+            sys.settrace(before)
+        return next(lines)
+
+    assert lines_run(400) < 4.2 * lines_run(100)

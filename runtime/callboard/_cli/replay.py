@@ -103,7 +103,7 @@ def _say_moment(records: Sequence[Record], seq: int, as_json: bool) -> None:
         return
     say(f"After event {seq} of {len(records)}, ", kind_cell(entry.record), ":")
     say()
-    say_state(state, entry.record.at)
+    say_state(state, records, entry.record.at)
     say()
     say("A client would have seen:")
     say()

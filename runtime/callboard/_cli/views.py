@@ -1,7 +1,8 @@
 """A task and its events, as several commands show them: to a person, and as JSON."""
 
 import dataclasses
-from collections.abc import Iterator
+import itertools
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import msgspec
@@ -12,14 +13,27 @@ from callboard_statemachine.state import State
 
 from .._core.snapshots import event_of, task_of
 from .._core.values import from_json
-from .._debug.timeline import duration, from_the_handler, question_text
+from .._debug.timeline import (
+    call_text,
+    clip,
+    duration,
+    exception_text,
+    from_the_handler,
+    inheritance,
+    question_text,
+)
+from .._debug.traffic import last_output, messages
 from .terminal import FAINT, Cell, local_time, say_block, say_table, status_cell
 
+MESSAGES_SHOWN = 20
+OUTPUT_SHOWN = 5
+
 _EVENT_COLOURS = {
-    **dict.fromkeys((e.Asked, e.Answered, e.Withdrawn), "yellow"),
-    **dict.fromkeys((e.StepBegun, e.StepRecorded, e.SleepBegun), "cyan"),
+    **dict.fromkeys((e.Asked, e.Answered, e.Withdrawn, e.Sent, e.Received, e.Waiting), "yellow"),
+    **dict.fromkeys((e.StepBegun, e.StepRecorded, e.SleepBegun, e.Woke, e.Joined), "cyan"),
     **dict.fromkeys((e.AttemptFailed, e.Interrupted, e.TimedOut, e.Abandoned, e.Failed), "red"),
-    **dict.fromkeys((e.CancelRequested, e.Cancelled), "magenta"),
+    **dict.fromkeys((e.CancelRequested, e.Cancelled, e.Unwound, e.GaveUp), "magenta"),
+    e.StepFailed: "red",
     e.Completed: "green",
 }
 
@@ -46,14 +60,20 @@ def state_json(state: State) -> dict[str, Any]:
         "events": state.seq,
         "attempt": state.attempt,
         "steps": {name: result for name, result in state.steps.items() if result is not None},
+        "failed_steps": {failed.name: exception_text(failed) for failed in _failures(state)},
+        "waits": {call: waiting.message for call, waiting in state.waits.items()},
+        "unread": {name: len(box.letters) for name, box in state.inbox.items() if box.letters},
+        "output": state.output.count,
         "answers": {k: q.response for k, q in state.questions.items() if q.closed == "answered"},
         "traceback": state.end.traceback if isinstance(state.end, e.Failed) else None,
     }
 
 
-def say_state(state: State, now: float, *more: tuple[str, Cell]) -> None:
+def say_state(state: State, records: Sequence[Record], now: float, *more: tuple[str, Cell]) -> None:
     """Print all that is known of a task at the time `now`, with `more` rows."""
-    rows = [*_facts(state, now), *more]
+    records = records[: state.seq]
+    facts = _facts(state, now), _calls(state, records, now), _traffic(state, records), _end(state)
+    rows = [*itertools.chain(*facts), *more]
     say_table([[(label, FAINT), value] for label, value in rows])
     if isinstance(state.end, e.Failed) and state.end.traceback:
         say_block(f"\n{from_the_handler(state.end.traceback)}", colour="red")
@@ -70,35 +90,83 @@ def _facts(state: State, now: float) -> Iterator[tuple[str, Cell]]:
     yield "handler", spec.name
     yield "arguments", _text(spec.arguments)
     yield "status", status_cell(status)
+    unwinding = state.stop_by is not None and state.unwinds
     if state.live:
-        yield "phase", f"{phase}, with a cancel requested" if state.cancel_requested else phase
-    optional = {"message": state.message, "owner": spec.owner, "parent": spec.parent}
+        stop = "a cancel" if state.cancel_requested else "its timeout"
+        if unwinding:
+            yield "phase", f"{phase}, unwinding after {stop}"
+        else:
+            yield "phase", f"{phase}, with a cancel requested" if state.cancel_requested else phase
+    optional = {"message": state.message, "owner": spec.owner, "parent": state.parent}
+    optional |= {"retry of" if spec.lineage else "replaces": spec.replaces, "queue": spec.queue}
     optional |= {"key": spec.key, "meta": None if spec.meta == NULL else _text(spec.meta)}
     yield from ((label, text) for label, text in optional.items() if text is not None)
     yield "created", local_time(state.created_at)
     age = duration(state.updated_at - state.created_at)
     yield "updated" if state.live else "ended", f"{local_time(state.updated_at)}, after {age}"
-    if state.due_at is not None:
-        yield "timeout" if state.stop_by is None else "must stop", _due(state.due_at, now)
+    if state.due_at is not None and not (unwinding and spec.timeout is None):
+        due = "must stop" if state.stop_by else "starts" if state.waiting == "time" else "timeout"
+        yield due, _due(state.due_at, now)
     if state.expires_at is not None:
         yield "expires", _due(state.expires_at, now)
     yield "attempts", str(state.attempt)
+
+
+def _calls(state: State, records: Sequence[Record], now: float) -> Iterator[tuple[str, Cell]]:
+    newest_failures = {}
+    for event in (record.event for record in records):
+        if isinstance(event, e.Inherited):
+            yield "inherited", inheritance(event)
+        elif isinstance(event, e.StepFailed):
+            newest_failures[event.name] = event
     for name, result in state.steps.items():
-        yield (
-            "step",
-            f"{name} (begun, no result)" if result is None else f"{name} = {_text(result)}",
-        )
-    for name, until in state.sleeps.items():
+        if result is not None:
+            yield "step", f"{name} = {_text(result)}"
+        elif f"step:{name}" not in state.ended:
+            yield "step", f"{name} (begun, no result)"
+    for name, tries in state.tries.items():
+        if tries.failed and f"step:{name}" not in state.ended:
+            raised = clip(exception_text(newest_failures[name]), 500)
+            due = tries.retry_at if state.live and f"step:{name}" not in state.cut_short else None
+            again = "" if due is None else f"; next try {_due(due, now)}"
+            yield "step", (f"{name} raised {raised} (try {tries.failed}{again})", "yellow")
+        elif tries.under_way and name not in state.steps:
+            yield "step", f"{name} (begun, no result)"
+    for failed in _failures(state):
+        yield "step", (f"{failed.name} raised {clip(exception_text(failed), 500)}", "red")
+    for name, until in state.asleep.items():
         if state.live and until > now:
             yield "sleep", f"{name} ends {_due(until, now)}"
+    for call, waiting in state.waits.items() if state.live else ():
+        yield "waits for", (f"{call_text(call)}{_deadline(waiting.deadline, now)}", "yellow")
+    for call, ending in state.cut_short.items():
+        yield "gave up" if isinstance(ending.event, e.GaveUp) else "unwound", call_text(call)
     for key, question in state.questions.items():
         asked = f"{key}: {question_text(question.request)}"
         if question.closed is None:
-            due = "" if question.deadline is None else f", deadline {_due(question.deadline, now)}"
-            yield "question", (f"{asked} (open{due})", "yellow")
+            yield "question", (f"{asked} (open{_deadline(question.deadline, now)})", "yellow")
         else:
             how = _text(question.response) if question.closed == "answered" else question.closed
             yield "question", f"{asked} -> {how}"
+
+
+def _failures(state: State) -> Iterator[e.StepFailed]:
+    return (end.event for end in state.ended.values() if isinstance(end.event, e.StepFailed))
+
+
+def _traffic(state: State, records: Sequence[Record]) -> Iterator[tuple[str, Cell]]:
+    if len(sent := messages(state, records)) > MESSAGES_SHOWN:
+        yield "messages", f"{len(sent):,}, {state.unread:,} unread; `replay` has all"
+    for each in sent[-MESSAGES_SHOWN:]:
+        yield "unread" if each.unread else "received", f"{each.name} = {each.text}, from {each.by}"
+    for chunk in last_output(state, records, OUTPUT_SHOWN):
+        source = (
+            "" if chunk.step is None else f", from {chunk.step}" + " (replaced)" * chunk.replaced
+        )
+        yield "output", f"{chunk.position} of {state.output.count}: {chunk.text}{source}"
+
+
+def _end(state: State) -> Iterator[tuple[str, Cell]]:
     match state.end:
         case e.Completed(result):
             yield "result", _text(result)
@@ -109,6 +177,10 @@ def _facts(state: State, now: float) -> Iterator[tuple[str, Cell]]:
 
 def _text(value: Json) -> str:
     return msgspec.json.format(msgspec.json.encode(from_json(value)), indent=0).decode()
+
+
+def _deadline(moment: float | None, now: float) -> str:
+    return "" if moment is None else f", deadline {_due(moment, now)}"
 
 
 def _due(moment: float, now: float) -> str:

@@ -1,8 +1,8 @@
-"""A task's events as a story: what each one changed, and where the time went."""
+"""A task's events as a story: what each one says, and what it changed."""
 
+import collections
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Literal, TypeAlias
+from collections.abc import Iterable, Iterator, Sequence
 
 import attrs
 import msgspec
@@ -10,11 +10,11 @@ import msgspec
 from callboard_statemachine import events as e
 from callboard_statemachine.events import Json, Record
 from callboard_statemachine.fold import evolve
-from callboard_statemachine.state import HANDLED, Phase, State
+from callboard_statemachine.state import State
 from callboard_storage.errors import LogDamaged
 from callboard_storage.sqlite.locks import pid_of
 
-SpanKind: TypeAlias = Literal["queued", "attempt", "step", "question", "sleep"]
+NAMED = 5  # how many of a list of names are spelled out
 
 # The frames of the machinery that open a traceback, if another frame follows them.
 _MACHINERY = "callboard/_core|callboard/mcp|mcp/server/mcpserver|-packages/outcome"
@@ -40,7 +40,22 @@ class Entry:
 
     @property
     def description(self) -> str:
-        return describe(self.record)
+        """What `describe` says, with what only the task's state can add."""
+        said = describe(self.record)
+        match event := self.record.event:
+            case e.Created():
+                return "; ".join([said, *_terms(event, self.record.at)])
+            case e.StepFailed(name) | e.StepRecorded(name):
+                failed = self.before.tries_of(name).failed
+                return f"{said} (try {failed + 1})" if failed else said
+            case e.Received(call) if letter := self.after.ended[call].letter:
+                return f"{said} = {preview(letter.value)}, from {letter.by}"
+            case e.Admitted():
+                return f"{said}, in the queue {self.after.spec.queue!r}"
+            case e.CancelRequested(deadline) | e.TimedOut(deadline):
+                unwinds = self.after.unwinds and deadline > self.record.at
+                return "the handler is to unwind" if unwinds else said
+        return said
 
     @property
     def traceback(self) -> str | None:
@@ -48,17 +63,6 @@ class Entry:
         if isinstance(event, e.Failed | e.AttemptFailed) and event.traceback:
             return from_the_handler(event.traceback)
         return None
-
-
-@attrs.frozen
-class Span:
-    """A stretch of a task's life. `seq` is the event that tells of it; no `end` means not yet."""
-
-    kind: SpanKind
-    label: str
-    start: float
-    end: float | None
-    seq: int
 
 
 def timeline(records: Sequence[Record]) -> list[Entry]:
@@ -78,51 +82,13 @@ def unfold(records: Iterable[Record]) -> Iterator[Entry]:
         yield Entry(record, before, state)
 
 
-def spans(entries: Sequence[Entry]) -> list[Span]:
-    """The task's attempts, steps and waits, in the order in which they began."""
-    done: list[Span] = []
-    under_way: dict[tuple[SpanKind, str], Span] = {}
-    for entry in entries:
-        record, after = entry.record, entry.after
-        current = _under_way(entry, under_way)
-        for key in [key for key in under_way if key not in current]:
-            done.append(attrs.evolve(under_way.pop(key), end=record.at))
-        for key in current:
-            under_way.setdefault(key, Span(*key, record.at, None, record.seq))
-        match record.event:
-            case e.StepRecorded(name, _, began_at) if name not in entry.before.steps:
-                done.append(Span("step", name, began_at, record.at, record.seq))
-            case e.SleepBegun(name, until):
-                done.append(Span("sleep", name, record.at, until, record.seq))
-        if not after.live:  # a sleep is cut short by the task's end
-            done = [attrs.evolve(s, end=min(s.end or record.at, record.at)) for s in done]
-    return sorted([*done, *under_way.values()], key=lambda span: (span.start, span.seq))
-
-
-def _under_way(
-    entry: Entry, so_far: Mapping[tuple[SpanKind, str], Span]
-) -> list[tuple[SpanKind, str]]:
-    state = entry.after
-    keys: list[tuple[SpanKind, str]] = [("question", key) for key in state.open]
-    if state.phase is Phase.QUEUED:
-        keys.append(("queued", "queued"))
-    elif state.phase in HANDLED:
-        keys.append(("attempt", f"attempt {state.attempt}"))
-        keys += [key for key in so_far if key[0] == "step" and state.steps[key[1]] is None]
-        if isinstance(entry.record.event, e.StepBegun):
-            keys.append(("step", entry.record.event.name))
-    return keys
-
-
 def describe(record: Record) -> str:
     """What an event says beyond its kind, in a line. It holds users' text, not yet escaped."""
     match event := record.event:
         case e.Created():
             return f"{event.name} {preview(event.arguments)}"
-        case e.Claimed(None):
-            return "no process has its handler"
-        case e.Claimed(str(holder)):
-            return f"by {holder_name(holder)}"
+        case e.Claimed(holder):
+            return "no process has its handler" if holder is None else f"by {holder_name(holder)}"
         case e.Started(attempt):
             return f"attempt {attempt}"
         case e.StatusSet(message, progress, total):
@@ -144,12 +110,14 @@ def describe(record: Record) -> str:
             return "waiting where it left off"
         case e.Suspended():
             return "the handler returned, to be called again"
-        case e.AttemptFailed(traceback, not_before):
-            return (
-                f"{_last_line(traceback) or 'raised'}; retry in {duration(not_before - record.at)}"
-            )
+        case e.AttemptFailed(traceback, not_before, forgets):
+            retry = f"retry in {duration(not_before - record.at)}"
+            anew = f", with {_listed(map(call_text, forgets))} anew" if forgets else ""
+            return f"{_last_line(traceback) or 'raised'}; {retry}{anew}"
         case e.Interrupted(cause):
             return f"its process {'died' if cause == 'crash' else 'shut down'}"
+        case e.CancelRequested(grace=float()):
+            return "the handler is to unwind"
         case e.CancelRequested(deadline) | e.TimedOut(deadline):
             return f"{duration(deadline - record.at)} to stop"
         case e.Abandoned():
@@ -160,7 +128,93 @@ def describe(record: Record) -> str:
             return _last_line(traceback) or clip(error.message)
         case e.Cancelled(message):
             return clip(message or "")
-    return ""
+        case e.StepFailed(name, _, began_at, retry_at):
+            retry = "" if retry_at is None else f"; retry in {duration(retry_at - record.at)}"
+            raised = clip(exception_text(event).removeprefix("callboard._core.errors."))
+            return f"{name} raised {raised} after {duration(record.at - began_at)}{retry}"
+        case e.Woke(names):
+            return f"{_listed(names)} ended"
+        case e.Joined(call):
+            return f"{call_text(call)} has ended"
+        case e.Waiting(call, message, deadline):
+            if message is None:
+                return f"nothing more holds up {call_text(call)}"
+            limit = "" if deadline is None else f" At most {duration(deadline - record.at)}."
+            return clip(message) + limit
+        case e.GaveUp(call):
+            return f"the handler stopped waiting for {call_text(call)}"
+        case e.Unwound(calls):
+            return f"TaskCancelled is raised in {_listed(map(call_text, calls))}"
+        case e.Sent(name, value, key):
+            return f"{name} = {preview(value)}" + ("" if key is None else f" (key {clip(key)})")
+        case e.Received(name=name, missed=missed):
+            return f"{name} did not come in time" if missed else name
+        case e.Emitted(first, values, _, step):
+            last = f" to {first + len(values) - 1}" if len(values) > 1 else ""
+            source = "" if step is None else f" from {step}"
+            return f"output {first}{last}{source}: {clip(', '.join(map(preview, values[:40])))}"
+        case e.FellDue():
+            return "its time to start has come"
+        case e.Admitted(holder):
+            return f"its turn has come, on {holder_name(holder)}"
+        case e.Adopted(parent):
+            return f"by {_short_id(parent)}, a retry of its parent"
+        case e.Inherited():
+            return inheritance(event)
+
+
+def _terms(spec: e.Created, now: float) -> Iterator[str]:
+    if spec.lineage:
+        yield f"a retry of {_short_id(next(reversed(spec.lineage)))}"
+    if spec.at is not None:
+        yield f"starts in {duration(spec.at - now)}"
+    if spec.queue is not None:
+        yield f"waits its turn in the queue {spec.queue!r}"
+
+
+def inheritance(inherited: e.Inherited) -> str:
+    """What a retry begins with."""
+    names = collections.defaultdict[str, list[str]](list)
+    for each in inherited.events:
+        match each.event:
+            case e.StepRecorded(name):
+                names["steps"].append(name)
+            case e.SleepBegun(name):
+                names["sleeps"].append(name)
+            case e.Answered(responses):
+                names["answers"].extend(responses)
+            case e.Sent(name):
+                names["messages"].append(name)
+    return "; ".join(f"{kind}: {_listed(each)}" for kind, each in names.items()) or "no result"
+
+
+def call_text(call: str) -> str:
+    """A call as the log names it, such as `message:paid#1`, in words."""
+    kind, _, name = call.partition(":")
+    stem, _, number = name.rpartition("#")
+    if kind == "task":
+        return f"the task {_short_id(stem)}"
+    if kind == "message":
+        return f"the message {stem!r}" + f" (number {number})" * (number != "1")
+    return f"the {kind} {name!r}"
+
+
+def exception_text(failed: e.StepFailed) -> str:
+    """The class and the message of a step's exception."""
+    match msgspec.json.decode(failed.error):
+        case {"type": str(kind), "message": str(message)}:
+            return f"{kind}: {message}" if message else kind
+    return preview(failed.error)
+
+
+def _short_id(task: str) -> str:
+    return task[:13]
+
+
+def _listed(names: Iterable[str]) -> str:
+    first = [*names]
+    more = f" and {len(first) - NAMED:,} more" if len(first) > NAMED else ""
+    return ", ".join(map(clip, first[:NAMED])) + more
 
 
 def duration(seconds: float) -> str:
@@ -236,8 +290,9 @@ def _answer_text(response: Json) -> str:
 def _last_line(traceback: str | None) -> str:
     """The exception itself: the first line after the last frame."""
     lines = (traceback or "").splitlines()
-    frames = [n for n, line in enumerate(lines) if line.startswith('  File "')] or [0]
-    found = (line for line in lines[frames[-1] :] if line and not line.startswith(" "))
+    frames = [n for n, line in enumerate(lines) if line.startswith('  File "')]
+    start = frames[-1] if frames else int(bool(lines) and lines[0].startswith("Traceback ("))
+    found = (line for line in lines[start:] if line and not line.startswith(" "))
     return clip(next(found, "").removeprefix("callboard._core.errors."))
 
 

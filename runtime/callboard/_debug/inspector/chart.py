@@ -8,7 +8,8 @@ import attrs
 
 from callboard_statemachine.state import LIVE
 
-from ..timeline import Entry, spans
+from ..spans import spans
+from ..timeline import Entry
 from .axis import Axis, axis_over
 
 MOST_LANES = 16
@@ -24,6 +25,7 @@ class Bar:
     under_way: bool
     x: float
     width: float
+    outcome: str | None = None
 
 
 @attrs.frozen
@@ -38,7 +40,7 @@ class Chart:
 
 def chart_of(entries: Sequence[Entry], at: int, end: float) -> Chart:
     """The chart up to the time `end`, for a reader who is at event number `at`."""
-    stretches = [span for span in spans(entries) if span.kind != "queued"]
+    stretches = spans(entries)
     cursor = entries[at - 1].record.at
     by_time = bisect.bisect_left(stretches, cursor, key=lambda span: span.start)
     here = next((n for n, span in enumerate(stretches) if span.seq == at), by_time)
@@ -68,5 +70,7 @@ def chart_of(entries: Sequence[Entry], at: int, end: float) -> Chart:
     # One bar to a place is all that can be seen, so the strip's size has a bound.
     phases = list({(each.kind, round(each.x / THINNEST)): each for each in phases}.values())
 
-    lanes = [bar(span.kind, span.label, span.seq, span.start, span.end) for span in shown]
+    lanes = [
+        attrs.evolve(bar(s.kind, s.label, s.seq, s.start, s.end), outcome=s.outcome) for s in shown
+    ]
     return Chart(axis, phases, lanes, left_out=len(stretches) - len(lanes))

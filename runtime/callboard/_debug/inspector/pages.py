@@ -10,6 +10,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
+from callboard_statemachine.events import Inherited
 from callboard_statemachine.fold import fold
 from callboard_statemachine.state import State, Status
 from callboard_storage.errors import LogDamaged
@@ -19,8 +20,10 @@ from ..._core.snapshots import event_of, task_of
 from ..exports import lines_of
 from ..failures import failure_of
 from ..sources import Filter, Source, short_id
+from ..successors import successor
 from ..summaries import Summary, open_questions
-from ..timeline import timeline
+from ..timeline import inheritance, timeline
+from ..traffic import last_output, messages
 from . import diagram, plots
 from .chart import chart_of
 from .listing import FILTERS, filter_of, page_of
@@ -30,6 +33,7 @@ from .reuse import Reuse
 
 EVENTS_PER_PAGE = 200
 CHILDREN_SHOWN = 8
+TRAFFIC_SHOWN = 12
 WINDOWS = {"1h": 3600, "24h": 86400, "7d": 7 * 86400, "30d": 30 * 86400}
 
 _MOST_URGENT_FIRST = ("failed", "input_required", "working", "cancelled", "completed")
@@ -104,7 +108,15 @@ class Pages:
             end=end,
             now=self.source.now(),
             alive=self.source.holder_is_alive(task.holder) if task.live and task.holder else None,
-            parent=self._parent(task.parent),
+            parent=self._relative(task.parent),
+            earlier=self._relative(task.spec.replaces),
+            later=self._relative(successor(self.source, task)),
+            inherited=next(
+                (inheritance(r.event) for r in records[:2] if isinstance(r.event, Inherited)), None
+            ),
+            messages=messages(state, records),
+            output=last_output(state, records, TRAFFIC_SHOWN),
+            traffic_shown=TRAFFIC_SHOWN,
             children=children,
             child_counts=child_counts,
             gone=self._gone(children),
@@ -153,7 +165,7 @@ class Pages:
         holders = {task.holder for task in tasks if task.holder}
         return {holder for holder in holders if self.source.holder_is_alive(holder) is False}
 
-    def _parent(self, id: str | None) -> State | None:
+    def _relative(self, id: str | None) -> State | None:
         try:
             return None if id is None else self.source.state(id)
         except (UnknownTask, LogDamaged):

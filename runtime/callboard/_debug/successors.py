@@ -1,0 +1,25 @@
+"""Finding the task that took the place of one that failed or was cancelled."""
+
+import msgspec
+
+from callboard_statemachine.state import State, Status
+from callboard_storage.rows import key_text
+from callboard_storage.store import Key
+
+from .sources import Source
+
+
+def successor(source: Source, state: State) -> str | None:
+    """The id of its retry, or of the task that its start key has started since."""
+    if state.status not in (Status.FAILED, Status.CANCELLED):
+        return None
+    spec = state.spec
+    key = key_text(Key(spec.owner, spec.name, spec.parent, spec.key, replaces=state.id))
+    rows = source.reader.rows("SELECT id FROM tasks WHERE key = ?", [key])
+    return next((str(id) for (id,) in rows), None)
+
+
+def succeeded(source: Source) -> set[str]:
+    """The ids of all tasks that have one."""
+    rows = source.reader.rows("SELECT key FROM tasks WHERE key IS NOT NULL")
+    return {id for (key,) in rows for id in msgspec.json.decode(key)[4:]}
