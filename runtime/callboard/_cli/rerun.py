@@ -45,7 +45,7 @@ def rerun(
 ) -> None:
     """Run today's handler against a task's record.
 
-    Recorded steps, answers and sleeps come from the record, and no log is written. Code outside
+    Steps, answers, messages and sleeps come from the record, and no log is written. Code outside
     steps does run. The exit status is 0 if the handler matches the record or gets past its failure.
     """
     with open_source(log) as source:
@@ -55,9 +55,10 @@ def rerun(
     with contextlib.redirect_stdout(sys.stderr if as_json else sys.stdout):
         board = board_of(load_app(app, "--app"))
         handler = runner.handler_for(board, script)
-        if not (yes or handler.config.resume or handler.config.retries):
+        config = handler.config
+        if not (yes or config.resume or config.retries or config.on_cancel == "unwind"):
             _confirm(handler.name)
-        on_visit = visits.append if as_json else _say_visit
+        on_visit = visits.append if as_json else functools.partial(_say_visit, run_steps)
         run = functools.partial(runner.rerun, board, script, run_steps=run_steps, on_visit=on_visit)
         logger = logging.getLogger("callboard")
         logger.addFilter(_is_news)
@@ -91,11 +92,12 @@ def _is_news(record: logging.LogRecord) -> bool:
     return not hasattr(record, "task_id")
 
 
-def _say_visit(visit: Visit) -> None:
+def _say_visit(run_steps: bool, visit: Visit) -> None:
     if visit.mark is not None:
         note = f"event {visit.mark.seq}", FAINT
     else:
-        note = f"not on record{'; --run-steps runs it' if visit.held else ''}", "yellow"
+        held = visit.kind == "step" and not run_steps
+        note = f"not on record{'; --run-steps runs it' * held}", "yellow"
     say(f"{visit.kind:<9} {visit.name}  ", note)
 
 

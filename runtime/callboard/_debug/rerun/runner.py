@@ -18,6 +18,7 @@ from ..._core.board import Board, parts_of, setup_of
 from ..._core.errors import Crash, InvalidInput, ShuttingDown, sole_cause
 from ..._core.execution.actor import Handler
 from ..._core.execution.attempt import Attempt, current
+from ..._core.handler import calls
 from ..._core.lifecycle import OpenBoard
 from ..._core.router import Order
 from ..._core.snapshots import Task, task_of
@@ -25,7 +26,7 @@ from ..._core.world import new_task_id
 from ..scratch import Clock, cut_off, planted, redirected
 from .script import Call, Script
 from .tracebacks import location
-from .trail import Trail, TrailedContext, Visit
+from .trail import Trail, TrailedCalls, TrailedContext, Visit
 from .verdict import Run, Verdict, judge
 
 # In real seconds. One branch of a handler may be stuck while another goes on, and code outside
@@ -65,7 +66,7 @@ async def rerun(
 ) -> Report:
     """Make the script's calls, up to the first that does not match. The board must be closed."""
     handler_for(board, script)
-    for call in script.calls():
+    for call in script.calls(run_steps):
         report = await _Rerun(board, script, Trail(call, run_steps, on_visit)).make()
         if report.verdict != "matches":
             break
@@ -83,6 +84,7 @@ class _Rerun:
         self._task = script.state.id
         self._handler = handler_for(board, script)
         self._attempt: Attempt | None = None
+        self._calls: TrailedCalls | None = None
         self._error: BaseException | None = None
         self._at_child: State | None = None  # the state in which it was about to start a task
 
@@ -106,14 +108,12 @@ class _Rerun:
                 finally:
                     self._trail.closed = True
                     cut_off(self._board)
-        verdict, summary = judge(run)
+        (verdict, summary), end = judge(run), run.state.end
         return Report(
             verdict=verdict,
             summary=summary,
             task=task_of(run.state),
-            error=run.error
-            if isinstance(run.state.end, e.Failed) and run.state.end.traceback
-            else None,
+            error=run.error if isinstance(end, e.Failed) and end.traceback else None,
             where=None if self._error is None else location(self._error),
         )
 
@@ -133,6 +133,7 @@ class _Rerun:
         if (attempt.state.id, attempt.number) != (self._task, self._call.attempt):
             await attempt.raise_stop()
         self._attempt = attempt
+        attempt.journal = self._calls = TrailedCalls(attempt, self._trail)
         attempt.context = TrailedContext(attempt, self._trail)
         try:
             return await self._handler.body(attempt)
@@ -142,7 +143,8 @@ class _Rerun:
 
     async def _follow(self, parts: OpenBoard) -> Run:
         """Watch the handler until it ends, or waits for something that the record cannot give."""
-        call, trail, stop = self._call, self._trail, self._call.stop
+        call, trail = self._call, self._trail
+        stop = None if call.unwinds else call.stop
         progress, since = None, time.monotonic()
         while True:
             state = await parts.tasks.read(self._task, ...)
@@ -155,12 +157,13 @@ class _Rerun:
             if progress != (latest := (state.seq, len(trail.visits), self._running, waits)):
                 progress, since = latest, time.monotonic()
             silence = time.monotonic() - since
+            interrupted = state.stop_by is not None and not call.unwinds
             if stop is not None and self._is_due(stop, waits, silence):
                 cancel = isinstance(stop.event, e.CancelRequested)
                 command = c.Cancel() if cancel else c.Expire()
                 await parts.router.send(Order(self._task, command, stop.by))
                 stop = None
-            elif waits and state.stop_by is None and silence > self._patience():
+            elif waits and not interrupted and silence > self._patience():
                 return self._run(state, ended=False)
             await anyio.sleep(LOOK_EVERY)
 
@@ -179,15 +182,15 @@ class _Rerun:
         """Whether the handler has come to where the recorded cancel or timeout reached it."""
         if self._attempt is None or (self._running and not waits):
             return False
-        if any(mark.seq < stop.seq for mark in self._trail.missed()):
+        if self._giving_up() or any(mark.seq < stop.seq for mark in self._trail.missed()):
             return silence > LONGEST_OWN_TIMEOUT  # it may be that nothing else will end it
         return silence > (LOOK_EVERY if waits else LINGER)
 
+    def _giving_up(self) -> calls.Call | None:
+        return None if self._calls is None else self._calls.giving_up()
+
     def _patience(self) -> float:
-        waited = self._call.gave_up_after
-        if waited is not None and waited <= LONGEST_OWN_TIMEOUT:
-            return waited + 2 * LINGER
-        return LINGER
+        return LONGEST_OWN_TIMEOUT if self._giving_up() else LINGER
 
     def _run(self, state: State, ended: bool) -> Run:
         error = self._error if ended else None
@@ -199,4 +202,5 @@ class _Rerun:
             ended=ended,
             error=error,
             started_child=self._at_child is not None,
+            giving_up=None if ended or not (call := self._giving_up()) else call.name,
         )

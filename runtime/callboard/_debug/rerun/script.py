@@ -5,9 +5,8 @@ make more attempts, but the last one replays the others. So a rerun repeats each
 attempt, on a log that holds all that this attempt found or went on to record.
 """
 
-import re
 from collections.abc import Iterator, Sequence
-from typing import Literal, TypeAlias
+from typing import TypeAlias
 
 import attrs
 from msgspec.structs import replace
@@ -19,30 +18,19 @@ from callboard_statemachine.state import State
 
 from ..._core.config import LONGEST
 from ..sources import Source
-from ..timeline import timeline
+from ..successors import successor
+from ..timeline import exception_text, timeline
+from .marks import Mark, Place, marks_of
+from .tracebacks import ends_with
 
 GRACE = 2.0  # for a handler that ignores the recorded cancel
 
-Kind: TypeAlias = Literal["step", "question", "sleep"]
-Place: TypeAlias = tuple[Kind, str]
 Ending: TypeAlias = e.Completed | e.Failed | e.Cancelled | e.AttemptFailed | e.Suspended
 
+_STOP = e.CancelRequested | e.TimedOut
 _OVER = Ending | e.Interrupted | e.Abandoned
-_FRESH_KEY = re.compile(r"~\d+$")  # what a question gets when a later attempt asks it again
-
-
-@attrs.frozen
-class Mark:
-    """A step, question or sleep on record."""
-
-    kind: Kind
-    name: str
-    seq: int
-    attempt: int
-    began_at: float
-
-    def __str__(self) -> str:
-        return f"the {self.kind} {self.name!r} (event {self.seq})"
+# It takes the place of an event that is left out, since the order of outcomes is by their numbers.
+_BLANK = e.Claimed(None)
 
 
 @attrs.frozen(kw_only=True)
@@ -55,9 +43,10 @@ class Call:
     known: dict[Place, Mark]  # from this round and the earlier ones
     expected: dict[Place, Mark]  # from this round
     answered: frozenset[str]  # before the attempt began
-    gave_up_after: float | None  # how long the handler waited before it withdrew a question
     stop: Record | None  # the cancel or timeout that reached the attempt
+    unwinds: bool  # then that is in the history, and otherwise it is to be sent again
     ending: Record | None  # None if it was cut off, or still runs
+    fatal_step: Mark | None  # the step whose exception ended it
     returned_questions: dict[str, e.Json]
 
 
@@ -67,23 +56,25 @@ class Script:
     records: list[Record]
     children: list[list[Record]]
 
-    def calls(self) -> Iterator[Call]:
+    def calls(self, run_steps: bool) -> Iterator[Call]:
+        """With `run_steps`, a step whose exception ended a call is left to run again."""
         begin = 0
         for end, record in enumerate(self.records, 1):
             if isinstance(record.event, e.Suspended):
-                yield _call(self.records[:begin], self.records[begin:end])
+                yield _call(self.records[:begin], self.records[begin:end], run_steps)
                 begin = end
         before, rest = self.records[:begin], self.records[begin:]
         was_due = self.state.live and not self.state.open
         if not begin or was_due or any(isinstance(r.event, e.Started) for r in rest):
-            yield _call(before, rest)
+            yield _call(before, rest, run_steps)
 
     def children_in(self, call: Call, holder: str) -> Iterator[list[Record]]:
         """The children as the call saw them. A live one stays with `holder`, and never runs."""
         for records in self.children:
-            if call.stop is not None:
+            if call.stop is not None and not call.unwinds:
                 records = [record for record in records if record.at < call.stop.at]
             if records:
+                records = _undisturbed(records, GRACE)
                 live = fold(records[0].task, records).live
                 yield _extended(records, e.Claimed(holder)) if live else records
 
@@ -91,21 +82,30 @@ class Script:
 def script_of(source: Source, task: str) -> Script:
     """Raises `LogDamaged` if the events of the task or of a child do not fold."""
     records = source.records(task)
-    children = [source.records(child.id) for child in source.children(task, limit=2**31)]
+    state = timeline(records)[-1].after
+    # A retry finds the children of the tasks before it, and takes the live ones away from them.
+    parents, later = [*(state.spec.lineage or ()), task], state
+    while (retry := successor(source, later)) is not None:
+        parents.append(retry)
+        later = source.state(retry)
+    listed = [child for parent in parents for child in source.children(parent, limit=-1)]
+    children = [source.records(child.id) for child in listed]
     for each in children:
         timeline(each)
-    return Script(timeline(records)[-1].after, records, children)
+    return Script(state, records, children)
 
 
-def _call(before: list[Record], round: list[Record]) -> Call:
+def _call(before: list[Record], round: list[Record], run_steps: bool) -> Call:
     starts = [n for n, record in enumerate(round) if isinstance(record.event, e.Started)]
     start = starts[-1] if starts else len(round)
-    found = before + [r for r in round[:start] if not _ends_the_task(r.event)]
-    own = round[start + 1 :]
+    unwinds = bool(starts) and _spec(before or round).unwind
+    left_out = e.Failed | e.Cancelled if unwinds else e.Failed | e.Cancelled | _STOP
+    found = before + [_blank(r) if isinstance(r.event, left_out) else r for r in round[:start]]
+    own = round[start:]
     state = fold(found[0].task, found)
 
     length = next((n for n, r in enumerate(own) if isinstance(r.event, _OVER)), len(own))
-    stops = [r for r in own[:length] if isinstance(r.event, e.CancelRequested | e.TimedOut)]
+    stops = [r for r in own[:length] if isinstance(r.event, _STOP)]
     ending = next((r for r in own[length : length + 1] if isinstance(r.event, Ending)), None)
     returned: dict[str, e.Json] = {}
     match own[-2:]:  # questions that the handler returns are committed with its suspension
@@ -113,72 +113,109 @@ def _call(before: list[Record], round: list[Record]) -> Call:
             if at == last.at:
                 returned, own = asked, own[:-2]
 
-    spec = replace(state.spec, timeout=None, ttl=LONGEST, grace=GRACE, retries=0, trace=None)
-    history = _extended(
-        [replace(found[0], event=spec), *found[1:]],
-        *(record.event for record in own if _is_replayed(record.event)),
-        e.Suspended(state.memo),  # which clears a backoff
-        e.Interrupted("shutdown"),
-        e.Claimed(None),
-    )
-    marks = list(_marks([*before, *round[: start + 1], *own]))
+    kept = {record.seq for record in stops if unwinds}
+    records = found + [r if r.seq in kept else replace(r, event=_replayed(r)) for r in own]
+    known, optional = marks_of(found + own[:1] + records[len(found) + 1 :])
+    fatal = _fatal_step(records, ending, known)
+    if fatal is not None and run_steps:
+        records = _without(fatal, records)
+        known = {place: mark for place, mark in known.items() if mark is not fatal}
+        optional.update(place for place, mark in known.items() if mark.seq > fatal.seq)
+    abandoned = any(isinstance(record.event, e.Abandoned) for record in own)
+    records = _undisturbed(records, LONGEST if unwinds and not abandoned else GRACE)
     return Call(
         attempt=state.attempt + 1,
-        history=history,
-        now=(stops[:1] or round or before)[-1].at,
-        known={(m.kind, m.name): m for m in marks},
-        expected={(m.kind, m.name): m for m in marks if m.seq > len(before)},
+        history=_extended(records, *_unsaid(own), e.Interrupted("shutdown"), e.Claimed(None)),
+        now=(stops[0] if stops and not unwinds else (round or before)[-1]).at,
+        known=known,
+        expected={p: m for p, m in known.items() if m.seq > len(before) and p not in optional},
         answered=frozenset(k for k, q in state.questions.items() if q.closed == "answered"),
-        gave_up_after=max(_waits_given_up([*round[: start + 1], *own[:length]]), default=None),
         stop=stops[0] if stops else None,
+        unwinds=unwinds,
         ending=ending,
+        fatal_step=None if run_steps else fatal,
         returned_questions=returned,
     )
 
 
-def _ends_the_task(event: e.Event) -> bool:
-    return isinstance(event, e.CancelRequested | e.TimedOut | e.Failed | e.Cancelled)
+def _spec(records: Sequence[Record]) -> e.Created:
+    spec = records[0].event
+    assert isinstance(spec, e.Created)
+    return spec
 
 
-def _is_replayed(event: e.Event) -> bool:
-    if isinstance(event, e.Withdrawn):
-        return event.reason == "timeout"  # to give up is the handler's doing, so it must again
-    return isinstance(event, e.StepRecorded | e.Asked | e.Answered | e.SleepBegun)
+def _blank(record: Record) -> Record:
+    return replace(record, event=_BLANK)
+
+
+def _replayed(record: Record) -> e.Event:
+    """One of the attempt's own events, as if the attempt before it had recorded that."""
+    match event := record.event:
+        case e.Started(attempt):
+            return e.Started(attempt - 1)
+        case e.StepBegun(name):  # it was not in doubt to the attempt that began it
+            return e.StepBegun(name, once=False)
+    return _BLANK if isinstance(event, _OVER | _STOP) else event
+
+
+def _undisturbed(records: Sequence[Record], grace: float) -> list[Record]:
+    """With nothing for the board to see to: no timeout, expiry, queue, retry or backoff."""
+    spec = replace(
+        _spec(records),
+        timeout=None,
+        ttl=LONGEST,
+        grace=grace,
+        retries=0,
+        trace=None,
+        at=None,
+        queue=None,
+    )
+
+    def event_of(record: Record) -> e.Event:
+        match event := record.event:
+            case e.Created():
+                return spec
+            case e.CancelRequested() | e.TimedOut():
+                return type(event)(record.at + LONGEST)
+            case e.StepFailed(retry_at=float()):
+                return replace(event, retry_at=record.at)
+        return event
+
+    return [replace(record, event=event_of(record)) for record in records]
+
+
+def _fatal_step(
+    records: Sequence[Record], ending: Record | None, known: dict[Place, Mark]
+) -> Mark | None:
+    if trace := ending and getattr(ending.event, "traceback", None):
+        for record in reversed(records):
+            if isinstance(failed := record.event, e.StepFailed):
+                mark = known.get(("step", failed.name))
+                if mark and mark.seq == record.seq and ends_with(trace, exception_text(failed)):
+                    return mark
+    return None
+
+
+def _without(step: Mark, records: Sequence[Record]) -> list[Record]:
+    """Less a step's failed tries, and the waits that were given up once it had failed."""
+
+    def goes(event: e.Event) -> bool:
+        if isinstance(event, e.GaveUp):
+            return event.after >= step.seq
+        return isinstance(event, e.StepFailed) and event.name == step.name
+
+    return [_blank(record) if goes(record.event) else record for record in records]
+
+
+def _unsaid(own: Sequence[Record]) -> Iterator[e.GaveUp]:
+    """Release 1.0 recorded only that a question was withdrawn, and not the wait for it."""
+    said = {record.event.call for record in own if isinstance(record.event, e.GaveUp)}
+    for record in own:
+        match record.event:
+            case e.Withdrawn([key, *_], "given_up") if f"question:{key}" not in said:
+                yield e.GaveUp(f"question:{key}", record.at - own[0].at, record.seq)
 
 
 def _extended(records: list[Record], *events: e.Event) -> list[Record]:
     last = records[-1]
     return records + [replace(last, seq=last.seq + n, event=ev) for n, ev in enumerate(events, 1)]
-
-
-def _marks(records: Sequence[Record]) -> Iterator[Mark]:
-    attempt, keys = 0, set[str]()
-    for record in records:
-        match record.event:
-            case e.Started(number):
-                attempt = number
-            case e.StepRecorded(name, began_at=began_at):
-                yield Mark("step", name, record.seq, attempt, began_at)
-            case e.SleepBegun(name):
-                yield Mark("sleep", name, record.seq, attempt, record.at)
-            case e.Asked(requests):
-                for key in requests:
-                    first = _FRESH_KEY.sub("", key)
-                    name = first if first in keys else key
-                    yield Mark("question", name, record.seq, attempt, record.at)
-                keys.update(requests)
-
-
-def _waits_given_up(records: Sequence[Record]) -> list[float]:
-    """For each question that the last attempt gave up on, how long it had waited."""
-    waits: list[float] = []
-    since, asked = 0.0, dict[str, float]()
-    for record in records:
-        match record.event:
-            case e.Started():
-                waits, since, asked = [], record.at, {}
-            case e.Asked(requests):
-                asked.update(dict.fromkeys(requests, record.at))
-            case e.Withdrawn(keys, "given_up"):
-                waits += [record.at - asked.get(key, since) for key in keys]
-    return waits

@@ -13,14 +13,15 @@ _LIBRARIES = [sysconfig.get_path(name) for name in ("stdlib", "purelib", "platli
 
 _GROUP_MARGIN = re.compile(r"^ +[|+][ -]?", re.MULTILINE)
 _FRAME = re.compile(r'^  File ".*", line \d+.*\n(?: .*\n)*', re.MULTILINE)
-_STEP_FRAME = re.compile(r'handler[/\\](?:context|blocking)\.py", line \d+, in step$', re.MULTILINE)
+_STEP_FRAME = re.compile(r'_core\S+(?:context|blocking)\.py", line \d+, in step$', re.MULTILINE)
 # The module of a class depends on how the program was started, and an address on luck.
 _INCIDENTAL = re.compile(r"^[\w.<>]+\.(?=\w+(?::|$))|0x[0-9a-fA-F]{6,}")
 
 
 def headline(trace: str) -> str:
     """The line of a traceback that names the exception. Of a group, that of its last member."""
-    return _FRAME.split(_GROUP_MARGIN.sub("", trace))[-1].partition("\n")[0]
+    last = _FRAME.split(_GROUP_MARGIN.sub("", trace))[-1]
+    return last.removeprefix("Traceback (most recent call last):\n").partition("\n")[0]
 
 
 def headline_of(error: BaseException) -> str:
@@ -32,7 +33,14 @@ def is_same(error: BaseException, trace: str) -> bool:
     return _INCIDENTAL.sub("", headline_of(error)) == _INCIDENTAL.sub("", headline(trace))
 
 
+def ends_with(trace: str, exception: str) -> bool:
+    """The same for `Class: message`, of which the log may have kept only the start."""
+    start = _INCIDENTAL.sub("", exception.partition("\n")[0])[:200]
+    return _INCIDENTAL.sub("", headline(trace))[:200].rstrip(": ") == start.rstrip(": ")
+
+
 def came_from_a_step(trace: str) -> bool:
+    """For a record by release 1.0, which has no event for that."""
     return _STEP_FRAME.search(trace) is not None
 
 

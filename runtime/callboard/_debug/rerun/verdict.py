@@ -10,9 +10,10 @@ from callboard_statemachine.state import Phase, State
 
 from ..._core.errors import TaskCancelled, TaskFailed, UnknownTask
 from ..._core.execution.outcomes import GENERIC
-from ..._core.values import from_json
-from ..timeline import duration, preview, question_text, result_text
-from .script import Call, Mark
+from ..._core.values import from_json, lacking_from
+from ..timeline import call_text, preview, question_text, result_text
+from .marks import Mark
+from .script import Call
 from .tracebacks import came_from_a_step, headline, headline_of, is_same
 from .trail import Trail, Visit
 
@@ -36,6 +37,7 @@ class Run:
     ended: bool  # otherwise it was halted, waiting for what the record cannot give
     error: BaseException | None
     started_child: bool
+    giving_up: str | None  # the call at which it was halted, if the record has that given up
 
 
 def judge(run: Run) -> Finding:
@@ -44,19 +46,22 @@ def judge(run: Run) -> Finding:
         return "stops", f"The handler starts a task that is not on record. {_CHILDREN}"
     if finding := _judge_error(run):
         return finding
+    if run.giving_up is not None:
+        return "stops", (
+            f"The rerun stops at {call_text(run.giving_up)}, which on record the handler gave up."
+            " If that was by a timer of its own, a rerun cannot move it."
+        )
     if departure := _out_of_order(run) or (missed and _instead_of(run, missed[0])):
-        return _unless_it_gave_up(run) or _departs(departure)
+        return _departs(departure)
     if (trace := _recorded_exception(call)) is not None:
         return _judge_against_exception(run, trace)
     outran_the_stop = call.stop is not None and run.state.stop_by is None
     if call.ending is None or (outran_the_stop and not _ends_alike(run)):
         return "matches", f"The handler matches the record as far as that goes. {_next(run)}"
-    if finding := _unless_it_gave_up(run):
-        return finding
     if isinstance(failed := call.ending.event, e.Failed) and not (call.stop or _fails(run)):
         return _judge_against_exception(run, failed.traceback or failed.error.message)
-    if call.stop is None and (extra := _additions(run)):
-        return _departs(f"it comes to {extra[0]}, which is not on record{_hint(extra[0])}")
+    if (call.stop is None or call.unwinds) and (extra := _additions(run)):
+        return _departs(f"it comes to {extra[0]}, which is not on record")
     if not _ends_alike(run):
         recorded = _ending(call.ending.event, call.returned_questions)
         if recorded == _doing(run):  # they differ in what a preview leaves out
@@ -76,12 +81,18 @@ def _sentence(text: str) -> str:
 def _judge_error(run: Run) -> Finding | None:
     """An exception outweighs the rest, as it cuts the handler short of all that it would do."""
     error, end = run.error, run.state.end
+    if error is not None and end is None and lacking_from(error) and not _ends_alike(run):
+        return "stops", (
+            f"The handler needs more of a step's exception than the log has: {headline_of(error)}"
+        )
     if error is None or not isinstance(end, e.Failed) or isinstance(error, TaskCancelled):
         return None
     if end.traceback is None or (isinstance(error, TaskFailed) and not _is_ours(end.error)):
         return None
     trace = _recorded_exception(run.trail.call)
     if trace is not None and is_same(error, trace):
+        if (step := run.trail.call.fatal_step) is not None:
+            return _stops_at(f"at {step}, whose exception the handler lets through", trace)
         return "reproduces", f"The handler raises the recorded exception: {headline_of(error)}"
     if isinstance(error, UnknownTask):
         return "stops", f"The handler looks for a task that is not on record. {_CHILDREN}"
@@ -92,18 +103,18 @@ def _judge_error(run: Run) -> Finding | None:
 
 
 def _judge_against_exception(run: Run, trace: str) -> Finding:
-    if finding := _unless_it_gave_up(run):
-        return finding
-    held = [visit for visit in run.trail.unrecorded() if visit.held]
-    if held and came_from_a_step(trace):
-        return "stops", (
-            f"The rerun stops before {held[0]}, which is not on record. The recorded exception came"
-            f" from inside a step, so only running steps can show whether it recurs:"
-            f" {headline(trace)}"
-        )
+    if (held := run.trail.held) and run.trail.call.fatal_step is None and came_from_a_step(trace):
+        return _stops_at(f"before {held[0]}, which is not on record", trace)
     return (
         "gets_past",
         f"The handler gets past the recorded failure ({headline(trace)}). {_next(run)}",
+    )
+
+
+def _stops_at(where: str, trace: str) -> Finding:
+    return "stops", (
+        f"The rerun stops {where}. The recorded exception came from inside a step, so only running"
+        f" steps can show whether it recurs: {headline(trace)}"
     )
 
 
@@ -133,28 +144,14 @@ def _is_ours(error: e.Error) -> bool:
     return _reason(error) in ("changed", "invalid", "limit")
 
 
-def _unless_it_gave_up(run: Run) -> Finding | None:
-    waited = run.trail.call.gave_up_after
-    if waited is None or run.ended or not run.state.open:
-        return None
-    key = next(iter(run.state.open))
-    return "stops", (
-        f"The rerun stops at the question {key!r}. On record the handler gave up on a"
-        f" question after {duration(waited)}, by a timer of its own, which a rerun cannot move."
-    )
-
-
 def _additions(run: Run) -> list[Visit]:
-    """What is new. A step that ran and raised is not: it would have left no record then, either."""
+    """What is new. A step that the handler outran is not: it would have left no record then."""
+    state, held = run.state, [] if run.ended else run.trail.held
     return [
         visit
         for visit in run.trail.unrecorded()
-        if visit.kind != "step" or visit.held or run.state.steps.get(visit.name) is not None
+        if visit.kind != "step" or visit in held or state.steps.get(visit.name) is not None
     ]
-
-
-def _hint(visit: Visit) -> str:
-    return " (nor is a step that raised; running steps tells the two apart)" if visit.held else ""
 
 
 def _out_of_order(run: Run) -> str | None:
@@ -173,10 +170,7 @@ def _out_of_order(run: Run) -> str | None:
 
 def _instead_of(run: Run, mark: Mark) -> str:
     if extra := _additions(run):
-        return (
-            f"it comes to {extra[0]}, which is not on record{_hint(extra[0])}, where the record"
-            f" has {mark}"
-        )
+        return f"it comes to {extra[0]}, which is not on record, where the record has {mark}"
     return f"it {_doing(run)}, and never comes to {mark}"
 
 
@@ -231,12 +225,15 @@ def _doing(run: Run) -> str:
         return _ending(state.end, {})
     if state.phase in (Phase.SUSPENDED, Phase.QUEUED):
         return _ending(e.Suspended(), _returned_questions(run))
-    if held := [visit for visit in run.trail.unrecorded() if visit.held]:
-        return f"comes to {held[0]}, which is not on record and was not run"
+    if held := run.trail.held:
+        how = "is not on record" if held[0].mark is None else "is no longer given up"
+        return f"comes to {held[0]}, which {how} and was not run"
     if state.open:
         key = next(iter(state.open))
         return f"waits for an answer to {key!r} ({question_text(state.questions[key].request)})"
-    if sleeps := [name for name, until in state.sleeps.items() if until > state.updated_at]:
+    if messages := [call for call in state.waits if call.startswith("message:")]:
+        return f"waits for {call_text(messages[0])}"
+    if sleeps := [name for name, until in state.asleep.items() if until > state.updated_at]:
         return f"waits for the sleep {sleeps[-1]!r}"
     return "waits for another task"
 
