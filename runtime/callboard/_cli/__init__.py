@@ -14,7 +14,7 @@ from .terminal import safe
 
 COMMANDS = (
     *("list", "show", "replay", "rerun", "tail", "stats", "export", "verify"),
-    *("answer", "cancel", "prune", "copy", "worker", "ui", "demo"),
+    *("answer", "send", "cancel", "retry", "prune", "copy", "worker", "ui", "demo"),
 )
 
 _URL_PASSWORD = re.compile(r"(?<=://)[^\s:/@]*:\S*@|(?<=password=)[^\s&]+")

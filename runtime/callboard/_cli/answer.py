@@ -1,12 +1,9 @@
 """`callboard answer`"""
 
-import json
-import sys
 from pathlib import Path
 from typing import Any
 
 import click
-import trio
 
 from callboard_statemachine.state import State
 
@@ -14,6 +11,7 @@ from .._core.board import Board
 from .._core.errors import InvalidInput
 from .._core.snapshots import Task
 from .._debug.sources import open_log, short_id
+from .acting import given_json, on_board
 from .parameters import by_option, json_option, log_argument
 from .prompts import fill_in
 from .terminal import is_interactive, say, say_json
@@ -29,10 +27,12 @@ def answer(log: Path, task: str, responses: str | None, by: str | None, as_json:
     """Answer a task's questions, whether or not a server is running.
 
     It asks them at the terminal. A script gives RESPONSES instead, or - to read them from standard
-    input: a JSON object from each question's key, which `show` prints, to its response.
+    input: a JSON object from each question's key, which `show` prints, to its answer: a plain
+    value, a form's fields, or a whole response.
 
     \b
-    {"KEY": {"action": "accept", "content": {"value": true}}}
+    {"KEY": true}
+    {"KEY": {"city": "Oslo", "nights": 2}}
     {"KEY": {"action": "decline"}}
     """
     with open_log(log) as source:
@@ -42,11 +42,10 @@ def answer(log: Path, task: str, responses: str | None, by: str | None, as_json:
         raise InvalidInput(f"{name} has no open question: it is {state.status}.")
     given = _ask(state) if responses is None else _parse(responses, state)
 
-    async def send() -> tuple[list[str], Task]:
-        async with Board(log, run=False) as board:
-            return await board.answer(state.id, given, by=by), await board.get(state.id)
+    async def send(board: Board) -> tuple[list[str], Task]:
+        return await board.answer(state.id, given, by=by), await board.get(state.id)
 
-    accepted, after = trio.run(send)
+    accepted, after = on_board(log, send)
     ignored = [key for key in given if key not in accepted]
     if not accepted:
         why = after.error.message if after.error else "The question closed in the meantime."
@@ -68,11 +67,7 @@ def _ask(state: State) -> dict[str, Any]:
 
 
 def _parse(responses: str, state: State) -> dict[str, Any]:
-    try:
-        # From bytes, `json` also reads the UTF-16 and the byte order marks of Windows.
-        given = json.loads(sys.stdin.buffer.read() if responses == "-" else responses)
-    except (ValueError, RecursionError) as error:
-        raise InvalidInput(f"RESPONSES is not JSON: {error}.") from None
+    given = given_json(responses, "RESPONSES")
     if not isinstance(given, dict) or given.keys().isdisjoint(state.open):
         raise InvalidInput(
             "RESPONSES must be an object from a question's key to its response."

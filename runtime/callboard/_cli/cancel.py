@@ -4,13 +4,13 @@ import dataclasses
 from pathlib import Path
 
 import click
-import trio
 
 from callboard_statemachine.state import Status
 
 from .._core.board import Board
 from .._core.snapshots import Task, task_of
 from .._debug.sources import open_log, short_id
+from .acting import on_board
 from .parameters import by_option, duration, json_option, log_argument
 from .terminal import say, say_json, status_cell
 
@@ -30,16 +30,17 @@ def cancel(log: Path, task: str, grace: float | None, by: str | None, as_json: b
     with open_log(log) as source:
         before = source.state(source.resolve(task))
 
-    async def send() -> Task:
-        async with Board(log, run=False) as board:
-            return await board.cancel(before.id, grace=grace, by=by)
+    async def send(board: Board) -> Task:
+        return await board.cancel(before.id, grace=grace, by=by)
 
-    after = trio.run(send) if before.live else task_of(before)
+    after = on_board(log, send) if before.live else task_of(before)
     name = f"Task {short_id(after.id)}"
     if as_json:
         say_json(dataclasses.asdict(after))
     elif not before.live:
         say(f"{name} had already ended: it is ", status_cell(after.status), ".")
+    elif after.status is Status.WORKING and before.unwinds:
+        say(f"{name} was asked to stop. It ends when a server has run its handler to unwind.")
     elif after.status is Status.WORKING:
         say(f"{name} was asked to stop. It ends when its handler has, or its grace is over.")
     else:
