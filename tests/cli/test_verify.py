@@ -6,8 +6,9 @@ import sqlite3
 import pytest
 
 from callboard._debug.sources import open_source
-from callboard._debug.verify import verify
+from callboard._debug.verify import _decided_together, verify
 from tests.cli.running import at_a_terminal, attempt, callboard, data, error_of
+from tests.statemachine.exploration import THEMES, Exploration
 
 
 def query(log, sql):
@@ -152,3 +153,13 @@ def test_it_reads_a_page_at_a_time_and_misses_nothing_between_pages(night, monke
 
 def test_a_terminal_gets_a_progress_bar(night):
     assert re.search(r"Verifying .*100%(?s:.*)sound", at_a_terminal("verify", night).out)
+
+
+@pytest.mark.soak
+@pytest.mark.parametrize("theme", THEMES)
+def test_whatever_the_table_writes_is_sound(theme):
+    def check(state, command, now, decision):
+        if records := decision.records:
+            assert _decided_together(state, records) == len(records)
+
+    assert Exploration(check, questions=0, work=theme == "unwinding", theme=theme).moves
