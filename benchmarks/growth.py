@@ -45,7 +45,7 @@ async def many_steps(size: int, task: TaskContext) -> None:
 def board_of(log: Path, *handlers: Callable, run: bool = True, **config) -> Board:
     board = Board(log, run=run, shutdown_grace=0)
     for handler in handlers:
-        board.task(config=TaskConfig(**config))(handler)
+        board.task(config=TaskConfig(resume=True, **config))(handler)
     return board
 
 
@@ -91,7 +91,7 @@ async def steps_read_elsewhere(log: Path, size: int, measured: Measured) -> None
 
 @load(300)
 async def steps_replayed(log: Path, size: int, measured: Measured) -> None:
-    async with board_of(log, many_steps, resume=True) as board:
+    async with board_of(log, many_steps) as board:
         id = await until_asked(board, "many_steps", size=size)
     with measured():
         async with board:
