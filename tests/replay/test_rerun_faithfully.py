@@ -8,12 +8,15 @@ from pathlib import Path
 import anyio
 import pytest
 from mcp import Client
+from msgspec.structs import replace
 
 from callboard import Board, Queue, TaskCancelled, TaskConfig, TaskContext, TaskFailed
+from callboard._debug.exports import lines_of
 from callboard._debug.sources import open_source
 from callboard._debug.verify import verify
 from callboard.mcp import TasksClient, TaskServer
 from callboard.testing import Sandbox, rerun
+from callboard_statemachine.events import needs_format_2
 from tests.format.shop import open_shop
 from tests.format.workshop import add_workshop
 from tests.replay.recording import answer, export, report_on
@@ -302,6 +305,56 @@ async def test_a_step_that_ended_the_task_runs_again_only_if_asked(shop):
     assert (await report_on(shop.board, shop.record)).verdict == "stops"
     assert shop.ran == []
     assert (await rerun(shop.board, shop.record, run_steps=True)).result == 1
+
+
+async def test_a_long_timeout_of_the_handlers_own_stops_the_rerun(shop, monkeypatch):
+    @shop.job()
+    async def job(task: TaskContext):
+        with anyio.move_on_after(patience):
+            await task.receive("paid", bool)
+
+    patience = 0.05
+    await shop.run()
+    patience = HOUR
+    monkeypatch.setattr("callboard._debug.rerun.runner.LONGEST_OWN_TIMEOUT", 0.1)
+    with pytest.raises(AssertionError, match="stops at the message 'paid', which on record"):
+        await rerun(shop.board, shop.record)
+
+
+async def test_a_question_given_up_under_release_1_0(shop):
+    @shop.job()
+    async def job(task: TaskContext):
+        with anyio.move_on_after(0.3):
+            return await task.ask("Quick?", int)
+        return await task.step("default", shop.works)
+
+    await shop.run()
+    with open_source(shop.record) as source:
+        kept = [r for r in source.records(shop.task.id) if not needs_format_2(r.event)]
+    renumbered = [replace(record, seq=seq) for seq, record in enumerate(kept, 1)]
+    shop.record.write_text("\n".join(lines_of(renumbered)))
+    await shop.assert_matches(1)
+
+
+async def test_an_exception_that_the_log_has_too_little_of_stops_the_rerun(shop):
+    class Refusal(Exception):
+        pass
+
+    async def refuse():
+        error = Refusal()
+        error.headers = {"retry-after": 5}
+        raise error
+
+    @shop.job()
+    async def job(task: TaskContext):
+        try:
+            await task.step("call", refuse)
+        except Exception as error:
+            return error.headers
+
+    await shop.run()
+    with pytest.raises(AssertionError, match="needs more of a step's exception than the log has"):
+        await rerun(shop.board, shop.record)
 
 
 async def test_a_step_that_is_no_longer_given_up_is_not_run(shop):
