@@ -18,9 +18,11 @@ AFTER_THE_LOG = {
     "copy": ["never-made.db"],
     "rerun": ["--app", "a:b"],
     "answer": ["6", "{}"],
+    "send": ["6", "paid", "1"],
+    "retry": ["6"],
     "cancel": ["6"],
 }
-ON_A_LOG = [command for command in COMMANDS if command != "demo"]
+ON_A_LOG = [command for command in COMMANDS if command not in ("demo", "worker")]
 
 # Root may write anywhere, so the child gives that up once it has imported all that it needs.
 AS_A_USER = """
