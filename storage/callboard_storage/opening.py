@@ -72,7 +72,9 @@ async def open_store(
 ) -> Store:
     """The `Opener` that a board uses unless it is given another."""
     if not is_url(location):
-        return await SQLiteStore.open(location, waits, hint, migrate=migrate, hints=True)
+        return await SQLiteStore.open(
+            location, waits, hint, migrate=migrate, hints=True, may_block=True
+        )
     await waits.in_thread(need_driver)  # the import would hold up the loop
     from .postgres.store import PostgresStore
 

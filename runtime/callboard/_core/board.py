@@ -300,7 +300,7 @@ class Board:
         """Wait until the task has ended, or has a status in `until`."""
         tasks, statuses = tasks_of(self), _statuses(until)
         with tasks:
-            state = await tasks.read(id, owner)
+            state = await (tasks.read if statuses else tasks.read_to_join)(id, owner)
             if not statuses:
                 state = await tasks.join(state)
             elif state.live and state.status not in statuses:
@@ -325,7 +325,7 @@ class Board:
         """
         tasks = tasks_of(self)
         with tasks:
-            state = await tasks.read(task.id if isinstance(task, Task) else task, owner)
+            state = await tasks.read_to_join(task.id if isinstance(task, Task) else task, owner)
             state = await tasks.join(state)
         return _result(state, tasks.handlers.get(state.spec.name), tasks.caller is not None)
 

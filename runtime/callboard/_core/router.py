@@ -94,10 +94,21 @@ class Router:
 
     async def send(self, order: Order) -> Decision:
         """Submit a command and wait for its commit. It is carried out even if this is cancelled."""
-        [outcome] = await self.send_all([order])
-        if isinstance(outcome, Exception):
-            raise outcome
-        return outcome
+        replied, also = self._host.waiter(), order.reply
+        outcomes: list[Outcome] = []
+
+        def reply(outcome: Outcome) -> None:
+            outcomes.append(outcome)
+            replied.set()
+            if also is not None:
+                also(outcome)
+
+        order.reply = reply
+        self.submit(order)
+        await replied.wait()
+        if isinstance(outcomes[0], Exception):
+            raise outcomes.pop()
+        return outcomes[0]
 
     async def send_all(self, orders: Sequence[Order]) -> list[Outcome]:
         replied, outcomes = self._host.waiter(), dict[int, Outcome]()
@@ -172,6 +183,10 @@ class Router:
         room -= len(queues)
         taken = {}
         for task, queue in queues:
+            if len(queue) == 1:
+                if self._may_go(queue[0]):
+                    taken[task] = [queue[0]]
+                continue
             more = min(len(queue) - 1, room)
             room -= more
             if orders := [o for _ in range(1 + more) if self._may_go(o := queue.popleft())]:

@@ -55,7 +55,7 @@ class States:
 
     async def read(self, task: str) -> State:
         """The task's newest committed state, whoever committed it. Blank if there is none."""
-        state = (await self.read_many([task]))[task]
+        state = (await self.read_many((task,)))[task]
         if isinstance(state, LogDamaged):
             raise state
         return state

@@ -105,6 +105,13 @@ class Tasks:
         """Like `find`, but first take the task over if its holder has died."""
         return await self.tended(await self.find(task, owner))
 
+    async def read_to_join(self, task: str, owner: Owner) -> State:
+        """A task that runs here is followed anyway, so a wait for its end need not read it."""
+        actor = self._actors.get(task) if type(task) is str else None
+        if actor is not None and actor.holds and (owner is ... or owner == actor.spec.owner):
+            return actor.state
+        return await self.read(task, owner)
+
     async def tended(self, state: State) -> State:
         foreign = self._recovery.may_need_tending(state) and not self._router.failing
         if foreign and not (state := (await self._recovery.tend([state])).get(state.id, state)).seq:

@@ -25,6 +25,7 @@ from .volume import Volume
 
 T = TypeVar("T")
 
+CHECKPOINT_PAGES = 1000  # SQLite's default
 WAL_SIZE_LIMIT = 8 * 2**20  # what the WAL shrinks back to after a long reader made it grow
 
 _INSERT_EVENTS = (
@@ -234,6 +235,10 @@ class Log:
         if self._staged.start == self._seen + 1:
             self._seen = self._staged.stop - 1
         self._finish()
+
+    def allow_checkpoints(self, allowed: bool) -> None:
+        """Whether a commit may go on to copy the WAL into the file, which takes far longer."""
+        self._writer.execute(f"PRAGMA wal_autocheckpoint = {CHECKPOINT_PAGES * allowed}").fetchall()
 
     def abort(self) -> None:
         """Drop what is staged, if anything is."""

@@ -9,6 +9,7 @@ from typing import Self, TypeVar
 from ..errors import LogDamaged, LogError
 from ..store import Append, Cursor, InLine, Key, Load, Loaded, Selection, Waiter, Waits, Work
 from . import locks, queues
+from .committing import Committer
 from .hints import Hints
 from .log import Busy, Log
 
@@ -21,12 +22,13 @@ SHORT_COUNT = 2000  # live tasks; more are counted on a thread
 class SQLiteStore:
     """See `Store` for what each operation promises."""
 
-    def __init__(self, log: Log, waits: Waits) -> None:
+    def __init__(self, log: Log, waits: Waits, *, may_block: bool = False) -> None:
         self.log = log
         self.name = str(log.path)
         self.holder = log.holder.id
         self.leased = True  # a holder dies only with its process
         self._waits = waits
+        self._committer = Committer(log, waits, may_block=may_block)
         self._hints: Hints | None = None
         self._closed = False
         self._scans: dict[Waiter, None] = {}
@@ -40,10 +42,12 @@ class SQLiteStore:
         *,
         migrate: bool = True,
         hints: bool = False,
+        may_block: bool = False,
         open_log: Callable[..., Log] = Log,
     ) -> Self:
         """An `Opener`. With `hints`, boards wake each other through sockets where they can.
 
+        With `may_block`, a lone caller's commits are made on the loop while the disk is quick.
         `open_log` gets the location, and `migrate` only if that is false.
         """
         opened: list[Log] = []
@@ -54,7 +58,7 @@ class SQLiteStore:
             for log in opened:  # a cancellation came while it was opening
                 log.close()
             raise
-        store = cls(opened[0], waits)
+        store = cls(opened[0], waits, may_block=may_block)
         if hints:
             with contextlib.suppress(OSError):
                 store._hints = Hints(locks.folder_of(store.log.path), store.holder, waits, hint)
@@ -90,7 +94,7 @@ class SQLiteStore:
     # Writing
 
     async def append(self, appends: Sequence[Append], cursors: Sequence[Cursor] = ()) -> set[str]:
-        losers = await self._write(lambda: self.log.stage(appends, cursors))
+        losers = await self._write(lambda: self.log.stage(appends, cursors), len(appends) == 1)
         if self._hints is not None:
             self._hints.committed(each.state for each in appends if each.state.id not in losers)
         return losers
@@ -102,11 +106,11 @@ class SQLiteStore:
         expired = self.log.reader.expired(now, events)
         return await self._write(lambda: self.log.stage_removal(expired)) if expired else 0
 
-    async def _write(self, stage: Callable[[], T]) -> T:
+    async def _write(self, stage: Callable[[], T], alone: bool = False) -> T:
         self._check_open()
         staged = await self._when_unlocked(stage)
         try:
-            await self._waits.commit(self.log.commit)
+            await self._committer.commit(alone=alone)
         except BaseException as error:
             self.log.abort()  # or a commit that never got its thread would lock out every process
             if isinstance(error, Exception) and not isinstance(error, LogError):

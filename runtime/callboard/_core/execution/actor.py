@@ -80,10 +80,12 @@ class Actor:
         self.wakeup = Wakeup(services.host)
         self._services = services
         self._holder = services.store.holder
+        self._sent: tuple[c.Command, State] | None = None  # it has one on its way at most
+        self._reply: Outcome | None = None
         self._due: Timer | None = None
         self._backoff: Timer | None = None
         self._grace: Timer | None = None
-        self._worked = 0.0  # of the grace of an attempt that unwinds
+        self._worked = self._allowed = 0.0  # of the grace of an attempt that unwinds
         self._step_threads: dict[str, Waiter] | None = None
 
     def changed(self, state: State, records: Sequence[Record]) -> None:
@@ -94,14 +96,24 @@ class Actor:
 
     @property
     def holds(self) -> bool:
-        return self.state.live and self.state.holder == self._holder == self._services.store.holder
+        state = self.state
+        return state.end is None and state.holder == self._holder == self._services.store.holder
+
+    def begin(self) -> None:
+        """Called with the commit that gave this board the task, ahead of the actor's first turn."""
+        if self.state.phase is Phase.QUEUED:
+            self.may_start()  # in the order of commits: trio starts tasks in any order
+        elif self.state.phase is Phase.RUNNING and self._services.host.in_order:
+            self._start_attempt()  # still, its starter gets its reply first
 
     async def live(self) -> None:
         try:
             try:
-                while self.holds and not self._done_for_now():
-                    if command := self._next_command():
-                        await self._send(command)
+                while self._sent or (self.holds and not self._done_for_now()):
+                    if self._sent and self._reply is not None:
+                        self._take_reply(*self._sent)
+                    elif not self._sent and (command := self._next_command()):
+                        self._submit(command)
                     else:
                         await self.wakeup.wait()
             except (BoardClosed, LogDamaged):
@@ -113,9 +125,11 @@ class Actor:
 
     def leave(self) -> None:
         self._end_attempt()
-        for timer in self._due, self._backoff:
-            self._services.deadlines.cancel(timer)
-        self._services.permits.release(self.permit)
+        if self._due or self._backoff:
+            for timer in self._due, self._backoff:
+                self._services.deadlines.cancel(timer)
+        if self.permit.held or self.permit.wanted:
+            self._services.permits.release(self.permit)
         if self.launch.close is not None:
             self.launch.close()
             self.launch = Launch(self.launch.context)  # it leads back here, which makes a cycle
@@ -188,28 +202,40 @@ class Actor:
         now = deadlines.now()
         if timer is not None:
             self._worked = self._allowed - (timer.at - now)
-        self._allowed: float = grace
+        self._allowed = grace
         self._grace = self._timer(timer, None if attempt.only_waits else now + grace - self._worked)
         return False
 
-    async def _send(self, command: c.Command) -> None:
-        replies: list[Outcome] = []
-
-        def reply(outcome: Outcome) -> None:
-            replies.append(outcome)
-            self.wakeup.set()
-
+    def _submit(self, command: c.Command) -> None:
         is_outcome = self.attempt and command is self.attempt.outcome
         by = "handler" if is_outcome and type(command) is not c.Interrupt else "board"
+        self._sent, self._reply = (command, self.state), None
+        self._services.router.submit(Order(self.state.id, command, by, self._replied, self._holder))
+
+    def _replied(self, outcome: Outcome) -> None:
+        self._reply = outcome
+        self.wakeup.set()
+
+    def _take_reply(self, command: c.Command, before: State) -> None:
+        reply, self._sent, self._reply = self._reply, None, None
+        if isinstance(reply, Exception):
+            raise reply
+        if isinstance(reply, Decision) and self.state is before:  # to send it again would spin
+            raise RuntimeError(f"{type(command).__name__} in {before.phase}: {reply.row.then}")
+
+    async def _send(self, command: c.Command) -> None:
         before = self.state
-        self._services.router.submit(Order(before.id, command, by, reply, self._holder))
-        while not replies:
+        self._submit(command)
+        while self._reply is None:
             await self.wakeup.wait()
-        match replies[0]:
-            case Exception() as error:
-                raise error
-            case Decision(row=row) if self.state is before:  # to send it again would be to spin
-                raise RuntimeError(f"{type(command).__name__} in {before.phase}: {row.then}")
+        self._take_reply(command, before)
+
+    def _attempt_changed(self, attempt: Attempt) -> None:
+        """An outcome goes to the router at once, which saves the actor a turn."""
+        if attempt is self.attempt and attempt.outcome and self._sent is None and self.holds:
+            self._submit(attempt.outcome)
+        else:
+            self.wakeup.set()
 
     async def _fail_for(self, error: Exception) -> None:
         """A fault in the machinery ends this task, and touches no other."""
@@ -234,7 +260,7 @@ class Actor:
             self.state,
             self.permit,
             self.pools,
-            self.wakeup.set,
+            self._attempt_changed,
             threaded=handler.threaded,
             prepared=launch.state,
             threads=self._step_threads,
@@ -246,7 +272,7 @@ class Actor:
         attempt, self.attempt = self.attempt, None
         if attempt is not None:
             self.permit, self._step_threads = Permit(self.permit.priority), attempt.step_threads
-            self._grace, self._worked = self._timer(self._grace, None), 0.0
+            self._grace, self._worked = self._grace and self._timer(self._grace, None), 0.0
             attempt.end("shutdown" if self.state.live and not self.holds else "stop")
 
 

@@ -109,8 +109,7 @@ class Actors:
             # It was cancelled during our commit, and may be pruned before recovery looks.
             cancel = c.Cancel(with_parent=True)
             self._services.router.submit(Order(state.id, cancel, "parent", None, state.holder))
-        if state.phase is Phase.QUEUED:
-            actor.may_start()  # now, in the order of commits: trio starts tasks in any order
+        actor.begin()
         return self._services.host.spawn_on_trio(functools.partial(self._live, actor))
 
     def _adopt(self, state: State) -> None:

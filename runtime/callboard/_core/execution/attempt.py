@@ -80,7 +80,7 @@ class Attempt:
         state: State,
         permit: Permit,
         pools: Pools,
-        wake_actor: Callable[[], None],
+        wake_actor: Callable[["Attempt"], None],
         *,
         threaded: bool,
         prepared: Any,
@@ -143,14 +143,15 @@ class Attempt:
 
     def advance(self, state: State, records: Sequence[Record]) -> None:
         self.state = state
-        if self.counts:
+        if self.outcome is None and self.counts:
             for record in records:
                 if isinstance(record.event, Asked) and record.event.deadline is not None:
                     self._time_out(list(record.event.requests), record.event.deadline)
             if self.journal is not None:
                 self.journal.changed(records)
             self.review()
-        self.wake()
+        if self._waits:
+            self.wake()
 
     def _time_out(self, keys: list[str], deadline: float) -> None:
         def withdraw() -> None:
@@ -216,9 +217,10 @@ class Attempt:
         if self._let_holder_go is not None:
             self._let_holder_go()
             self._log_unexpected()
+        suspect = self.state.crashes and not self.over
         # A suspect is at work, as far as the log knows, until its outcome is there.
-        self.services.permits.release(self._permit, keep=() if self.over else self._probation)
-        self._wake_actor()
+        self.services.permits.release(self._permit, keep=self._probation if suspect else ())
+        self._wake_actor(self)
 
     def _outcome_of(self, error: BaseException) -> c.Command:
         host, services = self.host, self.services
@@ -342,7 +344,7 @@ class Attempt:
         waiter = self.host.waiter() if waiter is None else waiter
         self._waits[waiter] = ready
         if later:
-            self._wake_actor()
+            self._wake_actor(self)
         try:
             return await (self.host.outwait(waiter) if shielded else waiter.wait())
         finally:
@@ -380,8 +382,8 @@ class Attempt:
         """Call it when the handler may have begun or ceased to work."""
         state = self.state
         if self._back_at_a_wait or state.stop_by is not None or self.services.shutdown.begun:
-            self._wake_actor()
-        if len(self._permit.held) and self._probation and (self._idle or not state.on_probation):
+            self._wake_actor(self)
+        if self._probation and (self._idle or not state.on_probation):
             self.services.permits.give_back(self._permit, self._probation)
 
     @property
@@ -400,7 +402,8 @@ class Attempt:
 
     @property
     def _probation(self) -> Pools:
-        return tuple(pool for pool in self._permit.held if pool.name == PROBATION)
+        held = self._permit.held
+        return () if held == self._pools else tuple(p for p in held if p.name == PROBATION)
 
     def _missing(self) -> Pools:
         return tuple(pool for pool in self._pools if pool not in self._permit.held)

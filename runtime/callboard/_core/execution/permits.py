@@ -48,7 +48,11 @@ class Permits:
         self.once_freed: Callable[[], None] | None = None
 
     def fits(self, pools: Pools) -> bool:
-        return all(self.used[name] + share <= capacity for name, capacity, share in pools)
+        used = self.used
+        for name, capacity, share in pools:  # noqa: SIM110 - every task passes here
+            if used[name] + share > capacity:
+                return False
+        return True
 
     def try_take(self, permit: Permit, pools: Pools) -> bool:
         """Take from the pools if they have room. This jumps no line, as no one in one fits."""
@@ -90,17 +94,19 @@ class Permits:
     def release(self, permit: Permit, keep: Pools = ()) -> None:
         """Give up everything that the permit holds or waits for, except `keep`."""
         self.leave_line(permit)
-        self.give_back(permit, tuple(pool for pool in permit.held if pool not in keep))
+        held = permit.held
+        self.give_back(permit, tuple(pool for pool in held if pool not in keep) if keep else held)
 
     def give_back(self, permit: Permit, pools: Pools) -> None:
         """Give up some of what it holds, and keep its turn in any line."""
-        permit.held = tuple(pool for pool in permit.held if pool not in pools)
+        held = permit.held
+        permit.held = () if pools is held else tuple(pool for pool in held if pool not in pools)
         for name, _, share in pools:
             self.used[name] -= share
         if (freed := self.once_freed) is not None:
             self.once_freed = None
             freed()
-        while heads := [line[0] for wanted, line in self._lines.items() if self.fits(wanted)]:
+        while self._lines and (heads := [v[0] for k, v in self._lines.items() if self.fits(k)]):
             first = min(heads)[2]
             granted = first.granted
             self.take(first, first.wanted)

@@ -100,6 +100,7 @@ class _Job:
 
 class AsyncioHost(Host):
     Cancelled = asyncio.CancelledError
+    in_order = True
 
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
         super().__init__()

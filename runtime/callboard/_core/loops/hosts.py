@@ -69,6 +69,7 @@ class Host(abc.ABC):
     """What Callboard needs from an event loop. Its waits work on trio and on the host alike."""
 
     Cancelled: type[BaseException]
+    in_order = False  # whether tasks run in the order in which they were woken
 
     def __init__(self) -> None:
         self.thread = threading.get_ident()
