@@ -6,6 +6,7 @@ import anyio
 import pytest
 
 from callboard import LogError, TaskContext, TaskFailed
+from callboard_storage.sqlite.log import Log
 from tests.core.rig import (
     HOUR,
     accept,
@@ -211,3 +212,27 @@ async def test_write_gives_up_on_a_lock_that_is_never_released(rig, board, monke
         with pytest.raises(LogError, match="has held its write lock"):
             await board.start("double")
     assert (await board.wait((await board.start("double")).id)).result == 42
+
+
+@pytest.mark.parametrize("runs_here", [True, False], ids=["held", "delayed"])
+async def test_handlers_start_waits_out_a_failed_commit_and_makes_one_task(
+    rig, board, monkeypatch, runs_here
+):
+    commit, failures = Log.commit, []
+
+    def commits_and_fails(log):
+        commit(log)
+        if failures:
+            raise failures.pop()
+
+    @board.task
+    async def child():
+        return 1
+
+    async def parent():
+        failures.append(LogError("tasks.db cannot be used: disk I/O error."))
+        return await board.result(await board.start(child, at=None if runs_here else 0.01))
+
+    monkeypatch.setattr(Log, "commit", commits_and_fails)
+    assert (await finish(board, parent)).result == 1
+    assert len(await board.list(name="child")) == 1

@@ -106,9 +106,9 @@ class Router:
         order.reply = reply
         self.submit(order)
         await replied.wait()
-        if isinstance(outcomes[0], Exception):
-            raise outcomes.pop()
-        return outcomes[0]
+        if isinstance(outcome := outcomes[0], Exception):
+            raise outcome
+        return outcome
 
     async def send_all(self, orders: Sequence[Order]) -> list[Outcome]:
         replied, outcomes = self._host.waiter(), dict[int, Outcome]()
@@ -308,18 +308,20 @@ class Router:
             tell(listener, append)
 
     async def _decide_again(self, lost: dict[str, list[Order]]) -> None:
-        again: dict[str, list[Order]] = {}
-        for task, orders in lost.items():
-            for order in orders:
-                if order.moves is not None or isinstance(order.command, Create):
+        for task, state in (await self._read(list(lost))).items():
+            again = []
+            for order in lost[task]:
+                creates = isinstance(order.command, Create)
+                if creates and isinstance(state, State) and state.seq:  # it was sent again
+                    _reply(order, decide(state, order.command, self._now(), order.by))
+                elif creates or order.moves is not None:
                     _reply(order, Lost())
                 else:
-                    again.setdefault(task, []).append(order)
-        for task, state in (await self._read(list(again))).items():
-            if isinstance(state, State):
-                self._put_back(task, again[task])
-            else:
-                self._fail(again[task], state)
+                    again.append(order)
+            if not isinstance(state, State):
+                self._fail(again, state)
+            elif again:
+                self._put_back(task, again)
 
     async def _write(self, write: Callable[[], Awaitable[T]]) -> T:
         began = time.perf_counter()

@@ -149,6 +149,7 @@ def task_of(state: State) -> Task:
             result, result_meta = from_json(end.result), from_json(end.meta)
         case events.Failed(why):
             error = TaskError(why.code, why.message, from_json(why.data))
+    questions = {k: from_json(state.questions[k].request) for k in state.open} if state.open else {}
     return Task(
         id=state.id,
         name=state.spec.name,
@@ -156,7 +157,7 @@ def task_of(state: State) -> Task:
         parent=state.parent,
         status=state.status,
         message=state.message,
-        questions={key: from_json(state.questions[key].request) for key in state.open},
+        questions=questions,
         result=result,
         result_meta=result_meta,
         error=error,

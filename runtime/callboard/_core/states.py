@@ -128,11 +128,14 @@ class States:
         if known is None:
             self._remember(state)
         elif known.seq < state.seq and state.id not in self._pruned:
-            self._tell(state, [record for record in records if record.seq > known.seq])
+            self._tell(state, records[max(len(records) - (state.seq - known.seq), 0) :])
         else:
             state = known
-        for listener in self.on_change:
-            tell(listener, state)
+        try:
+            for listener in self.on_change:
+                listener(state)
+        except Exception:
+            logger.exception("A listener of the router failed.")
 
     def _tell(self, state: State, records: Sequence[Record]) -> None:
         self._observed[state.id] = state

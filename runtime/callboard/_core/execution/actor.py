@@ -101,6 +101,7 @@ class Actor:
 
     def begin(self) -> None:
         """Called with the commit that gave this board the task, ahead of the actor's first turn."""
+        self._due = self._timer(None, self.state.due_at)  # before anyone can set the clock back
         if self.state.phase is Phase.QUEUED:
             self.may_start()  # in the order of commits: trio starts tasks in any order
         elif self.state.phase is Phase.RUNNING and self._services.host.in_order:
