@@ -242,7 +242,7 @@ class _Tool(Component):
         self._tool = tool
         self._signature: pydantic.TypeAdapter[dict[str, Any]] | None = None
         if isinstance(tool, FunctionTool):
-            self._signature = _signature_of(tool.fn)
+            self.fn, self._signature = tool.fn, _signature_of(tool.fn)
         while isinstance(tool, TransformedTool):
             tool = tool.parent_tool
         if isinstance(tool, FunctionTool):

@@ -1,6 +1,8 @@
 """A tool that goes on with no request behind it."""
 
 import contextlib
+import functools
+import gc
 from typing import Annotated
 
 import pytest
@@ -193,3 +195,24 @@ async def test_string_of_three_megabytes_is_returned_and_stored_in_its_usual_sha
         assert len((await client.call_tool("export")).content[0].text) == 3_000_000
         stored = (await only_task(server.board)).result
     assert stored["structuredContent"]["result"] == stored["content"][0]["text"]
+
+
+async def test_board_starts_a_tool_by_its_function(server):
+    @server.tool(task=True)
+    async def double(n: int) -> int:
+        return n * 2
+
+    async with server.board as board:
+        result = await board.result(await board.start(functools.partial(double, n=21)))
+    assert result["structuredContent"] == {"result": 42}
+
+
+def test_run_collects_garbage_rarely_and_only_while_it_serves(server, monkeypatch):
+    async def serve():
+        during.append(gc.get_threshold()[0])
+
+    before, during = gc.get_threshold(), []
+    monkeypatch.setattr(server, "run_stdio_async", serve)
+    server.run()
+    assert during[0] > before[0]
+    assert gc.get_threshold() == before

@@ -5,6 +5,7 @@ from .execution.attempt import Attempt, current, running_on
 from .execution.outcomes import InputRequired, Result, Round
 from .handler.calls import forget_caller
 from .handler.context import TaskContext, context_of
+from .loops.collector import collecting_rarely
 from .loops.guest import current_host
 from .loops.hosts import Host, Job
 from .loops.signals import die_of, go_first
@@ -24,6 +25,7 @@ __all__ = [
     "Task",
     "TaskContext",
     "TaskError",
+    "collecting_rarely",
     "context_of",
     "current",
     "current_host",

@@ -24,6 +24,7 @@ class Component:
     `current_run.get().enter`, and gives the server what that returns or raises.
     """
 
+    fn: Any = None  # by which the board's own calls may name it
     threaded = False
     needs_task = False  # also for a request that waits
 

@@ -31,7 +31,9 @@ def register(tasks: Tasks, component: Component, resume: Resume) -> None:
 
     name, config = component.handler_name, component.config
     tasks.register(
-        Handler(name, config, component.check, body, component.threaded, returns=_Reply())
+        Handler(
+            name, config, component.check, body, component.threaded, component.fn, returns=_Reply()
+        )
     )
 
 

@@ -17,7 +17,7 @@ from collections.abc import (
 )
 from contextlib import AbstractAsyncContextManager
 from dataclasses import replace
-from typing import Any, Literal, TypeVar, cast, overload
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, cast, overload
 
 import attrs
 from mcp import UriTemplate, types
@@ -46,7 +46,7 @@ from starlette.applications import Starlette
 from ...._core.board import Board
 from ...._core.config import Duration, TaskConfig, optional_seconds
 from ...._core.errors import InvalidInput
-from ...._core.protocol import Task, logger, task_of
+from ...._core.protocol import Task, collecting_rarely, logger, task_of
 from ..._protocol.callers import Request
 from ..._protocol.components import PROMPT, RESOURCE, TOOL
 from ..._protocol.methods import bindings
@@ -487,6 +487,13 @@ class TaskServer(MCPServer[LifespanContextT]):
             or each.middleware_layers()
             for each in self._others
         )
+
+    if not TYPE_CHECKING:  # type checkers keep the SDK's overloads
+
+        @functools.wraps(MCPServer.run)
+        def run(self, *args, **options):
+            with collecting_rarely():  # here, and only here, the process is the server's
+                super().run(*args, **options)
 
     async def run_stdio_async(self) -> None:
         """Serve over stdio until stdin closes, or SIGTERM or Ctrl-C arrives."""
