@@ -351,3 +351,25 @@ async def test_cancel_ends_a_steps_backoff_and_the_refund_has_retries_of_its_own
     await settle()
     rig.jump(200)
     assert ((await board.wait(id)).status, calls) == ("cancelled", ["ship", "refund", "refund"])
+
+
+def test_loop_that_was_started_in_an_except_block_spares_no_step(rig, anyio_backend):
+    shop = Shop("charge")
+
+    async def job(task: TaskContext):
+        await task.step("charge", shop.do, "charge")
+        await task.step("ship", shop.do, "ship")
+
+    async def main():
+        async with rig.board() as board:
+            id = await launch(board, job, on_cancel="unwind")
+            await until(lambda: shop.begun)
+            await board.cancel(id)
+            shop.slow.clear()
+            return await board.wait(id)
+
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        task = anyio.run(main, backend=anyio_backend)
+    assert (task.status, shop.done) == ("cancelled", ["charge"])

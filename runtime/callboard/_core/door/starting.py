@@ -116,7 +116,7 @@ class Starter:
         scope = Key(owner, handler.name, None if parent is None else parent.state.id, key)
         if caller is not None:
             calls.calls_of(caller).identify()
-            calls.calls_of(caller).progressed()
+            calls.calls_of(caller).setbacks.progressed()
 
         earlier = await self._with_key(request, scope, parent) if key else None
         if earlier is not None and _joins(request, earlier):

@@ -4,6 +4,7 @@ import contextvars
 import functools
 import logging
 import math
+import sys
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, Literal, NoReturn, Protocol, TypeVar
 
@@ -101,6 +102,7 @@ class Attempt:
         self.unexpected: BaseException | None = None  # what it raised, until that is logged
         self.fault: TaskFailed | None = None  # fails the task, even if the handler catches it
         self.told: Literal["stop", "shutdown"] | None = None
+        self.ambient: BaseException | None = None  # what the event loop itself is handling
         self.interrupted = False
         self.over = False  # the task has moved on, so nothing that this run does counts
         self.parked = 0  # how many waits are under way
@@ -199,6 +201,7 @@ class Attempt:
         self, body: Callable[["Attempt"], Awaitable[object]], returns: Returns | None
     ) -> None:
         current.set(self)
+        self.ambient = sys.exception()
         outcome: c.Command
         try:
             with telemetry.attempt_span(self.state):

@@ -3,8 +3,7 @@
 import contextvars
 import math
 import sys
-import weakref
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Self, cast
 
 from callboard_statemachine import commands as c
@@ -15,8 +14,9 @@ from ..errors import InvalidInput, TaskCancelled
 from ..execution.attempt import Attempt
 from ..loops.deadlines import Timer
 from ..router import Outcome
-from ..values import lacking_from
 from .order import Order
+from .setbacks import Setbacks
+from .unwinding import Unwinding
 
 MARGIN = 1.0  # for a wait that was given up before, on top of half as long again
 LONGEST_LEAD = 3600.0  # how long before a call a timeout of the handler's own may have begun
@@ -83,7 +83,7 @@ class Call:
         if gave_up and attempt.counts:
             if self._giving_up is None and self.recorded:
                 calls.give_up(self, attempt.host.monotonic() - self._began)
-            calls.set_back(self, cast(BaseException, error))
+            calls.setbacks.add(self.name, cast(BaseException, error), given_up=True)
         calls.finish(self)
 
     @property
@@ -102,6 +102,14 @@ class Call:
     @property
     def _unwound(self) -> bool:
         return self.ending is not None and isinstance(self.ending.event, e.Unwound)
+
+    @property
+    def replays_giving_up(self) -> bool:
+        return self._giving_up is not None
+
+    def progressed(self) -> None:
+        """Its beginning or its outcome is on record."""
+        self.calls.setbacks.progressed(self.number)
 
     def hand_over(self) -> None:
         self._turn.set()
@@ -202,7 +210,7 @@ class Call:
             calls.unwound(self)
             raise TaskCancelled
         if self.ending is not None and not isinstance(self.ending.event, e.StepFailed):
-            calls.progressed(self)
+            self.progressed()
         return self.ending
 
     async def _parked(self) -> None:
@@ -246,21 +254,16 @@ class Calls:
     def __init__(self, attempt: Attempt) -> None:
         self.attempt = attempt
         self.order = Order(attempt, self._raise_cancel)
+        self.setbacks = Setbacks()
         self.under_way: dict[str, Call] = {}
         self.overdue: set[object] | None = None  # branches whose cancellation has been put off
         self.unkeyed_children: dict[str, bool] = {}  # and whether a step's record may keep the id
         self._counts: dict[str, int] = {}
         self._began = attempt.host.monotonic()
         self._first_branch: int | None = None
-        self.made = 0
-        self._progress = 0  # the newest call that got anywhere
-        self._setbacks: dict[str, tuple[BaseException, int, bool]] = {}
-        self._cleanups: list[tuple[BaseException, str]] = []
         self._listening: dict[str, dict[Call, None]] = {}
         self._hit: list[Call] = []
-        self._unwinding = self._raised = False
-        # Those that were there before the cancel was first raised, and have not yet met it.
-        self._unaware = weakref.WeakSet[Any]() if attempt.state.spec.unwind else None
+        self._unwinding = Unwinding() if attempt.state.spec.unwind else None
 
     def numbered(self, name: str) -> str:
         """A name for a call that the handler may make many times."""
@@ -285,21 +288,23 @@ class Calls:
         if self.current_step is None:
             self._first_branch = self._first_branch or id(branch)
             self.order.branched |= id(branch) != self._first_branch or bool(self.under_way)
-        return Caller(branch, sys.exception() or given.handling)
+        # A loop that was started in an `except` block seems to handle that exception for ever.
+        for handling in sys.exception(), given.handling:
+            if handling is not None and handling is not self.attempt.ambient:
+                return Caller(branch, handling)
+        return Caller(branch, None)
 
     def make(self, *names: str, stops: bool = True, recorded: bool = True) -> Call:
         call = Call(self, names, self.identify(), stops)
         call.recorded = recorded
-        call.number = self.made = self.made + 1
+        call.number = self.setbacks.began(call.name, call.handling)
         if recorded:
             previous.set(call.name)
         for name in names:
             self.under_way[name] = call
             self.order.asked_for(name)
-        if self._unaware is not None and not self._raised:
-            self._unaware.add(call.branch)
-        if call.handling is not None and call.name.startswith("step:"):
-            self._cleanups.append((call.handling, call.name))
+        if self._unwinding is not None:
+            self._unwinding.note(call.branch)
         call.begin()
         return call
 
@@ -355,8 +360,8 @@ class Calls:
             self.order.drop()
             for call in list(self.under_way.values()):
                 self.release_if_told(call)
-        elif self._unaware is not None and state.stop_by is not None and not self._unwinding:
-            self._unwinding = True
+        elif self._unwinding and state.stop_by is not None and not self._unwinding.begun:
+            self._unwinding.begun = True
             for call in list(self.under_way.values()):
                 self.consider(call)
 
@@ -377,19 +382,10 @@ class Calls:
 
     def consider(self, call: Call) -> None:
         """Mark a call that has no outcome, if the task's cancel is to be raised in it."""
-        state, unaware = self.attempt.state, self._unaware
-        if unaware is None or state.stop_by is None or not call.open or call.awaits_giving_up:
+        state, unwinding = self.attempt.state, self._unwinding
+        if unwinding is None or state.stop_by is None or not call.open or call.replays_giving_up:
             return
-        kind, _, name = call.name.partition(":")
-        handling = [] if call.handling is None else list(held_by(call.handling))
-        if any(isinstance(error, TaskCancelled) for error in handling):
-            unaware.discard(call.branch)
-            spared = True
-        elif kind == "step" and (handling or call.runs or state.tries_of(name).under_way):
-            spared = True
-        else:
-            spared = self._raised and call.branch not in unaware
-        if kind == "question" or not spared:
+        if unwinding.reaches(call.name, call.branch, call.handling, call.runs, state):
             call.hit = True
             self._hit.append(call)
             self.order.stir(look=True)
@@ -402,48 +398,29 @@ class Calls:
                 self.attempt.submit(c.Unwind(self.attempt.number, calls))
 
     def unwound(self, call: Call) -> None:
-        self._raised = True
-        if self._unaware is not None:
-            self._unaware.discard(call.branch)
+        if self._unwinding is not None:
+            self._unwinding.met(call.branch)
 
     @property
     def is_unwinding(self) -> bool:
         """Whether the calling code deals with a cancel, and so is not for that cancel to stop."""
         step = self.current_step
         handling = self.identify().handling if step is None else step.handling
-        stopping = self._unaware is not None and self.attempt.state.stop_by is not None
-        return stopping and (self._raised or handling is not None)
+        if self._unwinding is None or self.attempt.state.stop_by is None:
+            return False
+        return self._unwinding.raised or handling is not None
 
     def started_unkeyed(self, child: str) -> None:
         self.unkeyed_children[child] = self.current_step is not None
 
-    # What a retry forgets
-
-    def progressed(self, call: Call | None = None) -> None:
-        """Something is on record that may depend on the setbacks before this call, or so far."""
-        self._progress = max(self._progress, self.made + 1 if call is None else call.number)
-
-    def set_back(self, call: Call, error: BaseException, *, repeatable: bool = False) -> None:
-        self._setbacks[call.name] = error, self.made, repeatable
+    # What the attempt asks at its end
 
     def review(self, error: BaseException) -> tuple[tuple[str, ...], str | None]:
-        state, held = self.attempt.state, {id(each) for each in held_by(error)}
-        blamed = [when for each, when, _ in self._setbacks.values() if id(each) in held]
-        forgets = tuple(
-            name
-            for name, (each, when, _) in self._setbacks.items()
-            if id(each) in held
-            or when >= self._progress
-            or (_is_cancellation(each, self.attempt) and when >= min(blamed, default=math.inf))
-        )
-        undone = (name for each, name in self._cleanups if id(each) in held and name in state.ended)
-        cleanup = next(undone, None)
-        return forgets or state.setbacks, cleanup and cleanup.removeprefix("step:")
+        state = self.attempt.state
+        return self.setbacks.to_forget(error, state), self.setbacks.cleanup(error, state)
 
     def lacking(self, error: BaseException) -> str | None:
-        rebuilt = lacking_from(error) if self._setbacks else None
-        found = (n for n, (each, _, again) in self._setbacks.items() if each is rebuilt and again)
-        return next(found, None)
+        return self.setbacks.lacking(error)
 
 
 def calls_of(attempt: Attempt) -> Calls:
@@ -457,18 +434,6 @@ def forget_caller() -> None:
     caller.set(None)
     inside.set(None)
     previous.set("")
-
-
-def held_by(error: BaseException) -> Iterator[BaseException]:
-    """An exception, with its causes, its contexts and the members of its groups."""
-    seen, left = {id(error)}, [error]
-    while left:
-        yield (each := left.pop())
-        members = each.exceptions if isinstance(each, BaseExceptionGroup) else ()
-        for other in (each.__cause__, each.__context__, *members):
-            if other is not None and id(other) not in seen:
-                seen.add(id(other))
-                left.append(other)
 
 
 def _is_cancellation(error: BaseException, attempt: Attempt) -> bool:

@@ -118,7 +118,7 @@ class PendingInput:
                 call.on_give_up = self._withdraw
                 if call.open:
                     await self._open()
-                    self._calls.progressed(call)
+                    call.progressed()
                 await call.wait()
                 break
         questions = {key: attempt.state.questions[logged] for key, logged in self._keys.items()}

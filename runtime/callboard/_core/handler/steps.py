@@ -114,10 +114,10 @@ class Step:
                     return self._load(Stored(result, types))
                 case e.StepFailed(error=error) if self._raised is None:
                     rebuilt = load_error(error)
-                    self._calls.set_back(call, rebuilt, repeatable=not self._policy.once)
+                    self._calls.setbacks.add(call.name, rebuilt, repeatable=not self._policy.once)
                     raise rebuilt
             assert self._raised is not None
-            self._calls.set_back(call, self._raised)
+            self._calls.setbacks.add(call.name, self._raised)
             try:
                 raise self._raised
             finally:

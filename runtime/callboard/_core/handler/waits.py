@@ -43,7 +43,7 @@ async def sleep(calls: Calls, name: str, duration: float) -> None:
             await attempt.send(c.Sleep(attempt.number, name, duration))
         if call.open:
             until = attempt.state.sleeps[name]
-            calls.progressed(call)
+            call.progressed()
 
             def wake() -> None:
                 call.record_end(c.EndSleep(attempt.number, name), until)
