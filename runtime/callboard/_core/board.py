@@ -5,35 +5,54 @@ from __future__ import annotations
 import builtins
 import contextlib
 import functools
-import itertools
 import os
-import threading
-from collections.abc import AsyncIterator, Callable, Collection, Coroutine, Iterator, Mapping
+from collections.abc import (
+    AsyncIterator,
+    Awaitable,
+    Callable,
+    Collection,
+    Mapping,
+)
 from datetime import datetime
-from typing import Any, Self, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Self, TypedDict, TypeVar, Unpack, overload
 
-import attrs
+from callboard_statemachine.state import Status
+from callboard_storage.store import Selection
 
-from callboard_statemachine.events import Cancelled, Completed, Failed
-from callboard_statemachine.state import State, Status
-from callboard_storage.opening import name_of
-from callboard_storage.store import Selection, Waiter
-
-from .config import Duration, Limits, Queue, TaskConfig, optional_seconds, seconds
+from .config import Duration, Limits, TaskConfig, optional_seconds, seconds
 from .dispatch.schedules import Schedule
-from .errors import BoardClosed, InvalidInput, TaskCancelled, TaskFailed, UnknownTask
+from .door.answers import in_envelopes
+from .door.starting import start_time
+from .errors import InvalidInput, UnknownTask
 from .execution.actor import Handler
 from .execution.outcomes import InputRequired, Result
 from .handler.function import function_handler
 from .lifecycle import ErrorPolicy, OpenBoard, Setup
-from .snapshots import Chunk, Event, Statistics, Task, event_of, task_of
+from .opening import Opening
+from .registry import check_queue, resolve
+from .snapshots import Chunk, Event, Statistics, Task, event_of, result_of, task_of
 from .tasks import Owner, Start, Tasks
-from .values import Stored, as_response, from_json, is_async, to_name
+from .values import is_async, to_name
+
+if TYPE_CHECKING:
+    from .blocking import BlockingBoard
 
 F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T")
 
 LONGEST_PAGE = 1000
+
+
+class StartOptions(TypedDict, total=False):
+    """The keywords of `Board.start`, for its overloads."""
+
+    owner: Owner
+    ttl: Duration | None
+    key: str | None
+    meta: Mapping[str, Any] | None
+    at: datetime | Duration | None
+    priority: int
+    detached: bool
 
 
 class Board:
@@ -68,14 +87,10 @@ class Board:
         if not isinstance(limits, Limits | None):
             raise InvalidInput(f"limits is a Limits, not {limits!r}.")
         self._setup = Setup(path, limits or Limits(), on_error, run, seconds(shutdown_grace))
-        self._open: OpenBoard | None = None
-        self._thread: int | None = None  # of the loop that has it open, or is opening it
-        self._claiming = threading.Lock()
-        self._users = 0
-        self._changing: Waiter | None = None  # while it is opening or closing
+        self._opening = Opening(self._setup)
 
     def __repr__(self) -> str:
-        return f"Board({name_of(os.fspath(self._setup.path))!r})"
+        return repr(self._opening)
 
     @overload
     def task(self, fn: F, /) -> F: ...
@@ -116,61 +131,32 @@ class Board:
         runs once. `name` tells apart two schedules of one handler.
         """
         setup = self._setup
-        found, arguments = _resolve(setup.handlers, handler, arguments)
+        found, arguments = resolve(setup.handlers, handler, arguments)
         found.check(arguments, setup.limits)
         name = to_name(found.name if name is None else name, "A schedule's name", setup.limits)
         if name in setup.schedules:
             raise InvalidInput(f"{self!r} has a schedule named {name!r}. Give this one a name=.")
         setup.schedules[name] = Schedule.of(name, found.name, arguments, cron, timezone)
-        if self._open is not None:
-            self._open.host.call_from_thread(self._open.schedules.look_soon)
+        if (parts := self._opening.open) is not None:
+            parts.host.call_from_thread(parts.schedules.look_soon)
 
     async def __aenter__(self) -> Self:
-        while True:
-            with self._claiming:
-                self._check_thread()
-                self._thread = threading.get_ident()
-            if self._changing is None:
-                break
-            await self._changing.wait()
-        if self._open is None:
-            with self._opening_or_closing():
-                self._open = await OpenBoard.open(self._setup)
-        self._users += 1
+        await self._opening.enter()
         return self
 
     async def __aexit__(self, *exc_info: object) -> None:
-        self._users -= 1
-        if self._users == 0 and self._open is not None:
-            host = self._open.host
-            with self._opening_or_closing():
-                try:
-                    await self._open.close()
-                finally:
-                    self._open = None
-            if not any(exc_info):
-                await host.checkpoint()  # for a cancel that the closing outlasted
+        await self._opening.leave(raising=any(exc_info))
 
-    @contextlib.contextmanager
-    def _opening_or_closing(self) -> Iterator[None]:
-        changing = None
-        try:
-            host = self._setup.world.host() if self._open is None else self._open.host
-            self._changing = changing = host.waiter()
-            yield
-        finally:
-            self._changing = None
-            if self._open is None:
-                self._thread = None
-            if changing is not None:
-                changing.set()
+    @property
+    def blocking(self) -> BlockingBoard:
+        """The calls on tasks for sync code, from any thread but that of the board's own loop.
 
-    def _check_thread(self) -> None:
-        if self._thread not in (None, threading.get_ident()):
-            raise BoardClosed(
-                f"{self!r} is open on the event loop of another thread. Use board.blocking here, or"
-                " give this thread a Board of its own on the same path."
-            )
+        They go to the loop that has the board open. If none has, it opens on a thread of its own
+        until the process exits, or until the end of `with board.blocking:`.
+        """
+        from .blocking import BlockingBoard  # which is built on this class
+
+        return BlockingBoard(self, self._opening)
 
     @overload
     async def start(
@@ -190,31 +176,17 @@ class Board:
     @overload
     async def start(
         self,
-        name: Callable[..., Coroutine[Any, Any, Result[T] | InputRequired]],
+        name: Callable[..., Awaitable[Result[T] | InputRequired]],
         arguments: Mapping[str, Any] | None = ...,
-        *,
-        owner: Owner = ...,
-        ttl: Duration | None = ...,
-        key: str | None = ...,
-        meta: Mapping[str, Any] | None = ...,
-        at: datetime | Duration | None = ...,
-        priority: int = ...,
-        detached: bool = ...,
+        **options: Unpack[StartOptions],
     ) -> Task[T]: ...
 
     @overload
     async def start(
         self,
-        name: Callable[..., Coroutine[Any, Any, T | InputRequired]],
+        name: Callable[..., Awaitable[T | InputRequired]],
         arguments: Mapping[str, Any] | None = ...,
-        *,
-        owner: Owner = ...,
-        ttl: Duration | None = ...,
-        key: str | None = ...,
-        meta: Mapping[str, Any] | None = ...,
-        at: datetime | Duration | None = ...,
-        priority: int = ...,
-        detached: bool = ...,
+        **options: Unpack[StartOptions],
     ) -> Task[T]: ...
 
     @overload
@@ -222,14 +194,7 @@ class Board:
         self,
         name: Callable[..., Result[T] | InputRequired],
         arguments: Mapping[str, Any] | None = ...,
-        *,
-        owner: Owner = ...,
-        ttl: Duration | None = ...,
-        key: str | None = ...,
-        meta: Mapping[str, Any] | None = ...,
-        at: datetime | Duration | None = ...,
-        priority: int = ...,
-        detached: bool = ...,
+        **options: Unpack[StartOptions],
     ) -> Task[T]: ...
 
     @overload
@@ -237,14 +202,7 @@ class Board:
         self,
         name: Callable[..., T | InputRequired],
         arguments: Mapping[str, Any] | None = ...,
-        *,
-        owner: Owner = ...,
-        ttl: Duration | None = ...,
-        key: str | None = ...,
-        meta: Mapping[str, Any] | None = ...,
-        at: datetime | Duration | None = ...,
-        priority: int = ...,
-        detached: bool = ...,
+        **options: Unpack[StartOptions],
     ) -> Task[T]: ...
 
     async def start(
@@ -269,7 +227,7 @@ class Board:
         first wherever tasks queue.
         """
         tasks = tasks_of(self)
-        handler, arguments = _resolve(tasks.handlers, name, arguments)
+        handler, arguments = resolve(tasks.handlers, name, arguments)
         if isinstance(priority, bool) or not isinstance(priority, int) or abs(priority) >= 2**31:
             raise InvalidInput(f"priority is a whole number within ±2**31, not {priority!r}.")
         (stored, types), checked = handler.check(arguments, tasks.limits)
@@ -282,7 +240,7 @@ class Board:
             ttl=optional_seconds(ttl),
             key=key,
             meta=meta,
-            at=None if at is None else _start_time(at, tasks.now()),
+            at=None if at is None else start_time(at, tasks.now()),
             priority=priority,
             detached=detached,
         )
@@ -327,7 +285,9 @@ class Board:
         with tasks:
             state = await tasks.read_to_join(task.id if isinstance(task, Task) else task, owner)
             state = await tasks.join(state)
-        return _result(state, tasks.handlers.get(state.spec.name), tasks.caller is not None)
+        handler = tasks.handlers.get(state.spec.name)
+        returns = None if handler is None else handler.returns
+        return result_of(state, returns, in_handler=tasks.caller is not None)
 
     async def watch(self, id: str, *, owner: Owner = ...) -> AsyncIterator[Task]:
         """Yield the task now and after each change until it ends. A slow reader skips ahead."""
@@ -366,7 +326,7 @@ class Board:
         if not isinstance(responses, Mapping):
             raise InvalidInput("Answers are a mapping from key to response.")
         with tasks:
-            return await tasks.answer(id, functools.partial(_in_envelopes, responses), owner, by)
+            return await tasks.answer(id, functools.partial(in_envelopes, responses), owner, by)
 
     async def send(
         self,
@@ -449,82 +409,6 @@ class Board:
         return parts_of(self).statistics()
 
 
-def _resolve(
-    handlers: Mapping[str, Handler],
-    given: str | Callable[..., Any],
-    arguments: Mapping[str, Any] | None,
-) -> tuple[Handler, Mapping[str, Any]]:
-    """The handler that a name, a function or a partial stands for, and all its arguments."""
-    arguments = {} if arguments is None else arguments
-    if isinstance(given, str):
-        if given in handlers:
-            return handlers[given], arguments
-        known = ", ".join(sorted(handlers)) or "none"
-        raise InvalidInput(f"There is no handler named {given!r}. This board has: {known}.")
-    if not callable(given):
-        raise InvalidInput(f"start takes a handler's name or its function, not {given!r}.")
-    bound = functools.partial(given)
-    for fn in given, bound.func:
-        match [handler for handler in handlers.values() if handler.fn == fn]:
-            case [handler] if fn is given or not isinstance(arguments, Mapping):
-                return handler, arguments
-            case [Handler(parameters=None) as handler] if not bound.args:
-                return handler, {**bound.keywords, **arguments}
-            case [Handler(parameters=parameters) as handler] if parameters is not None:
-                return handler, parameters.named(bound.args, {**bound.keywords, **arguments})
-            case [_]:
-                raise InvalidInput(f"Give the arguments of {fn!r} by name.")
-            case [_, _, *_]:
-                raise InvalidInput(f"{fn!r} is several handlers. Start one by its name.")
-    raise InvalidInput(f"{bound.func!r} is no handler of this board. Register it with @board.task.")
-
-
-def _start_time(at: datetime | Duration, now: float) -> float:
-    if not isinstance(at, datetime):
-        return now + seconds(at)
-    if at.utcoffset() is None:
-        raise InvalidInput(f"at needs a time zone, such as tzinfo=UTC; {at} has none.")
-    return now + seconds(max(at.timestamp() - now, 0))
-
-
-def _result(state: State, handler: Handler | None, in_handler: bool) -> Any:
-    match state.end:
-        case Completed(result, types=types) if handler is not None and handler.returns is not None:
-            try:
-                return handler.returns.load(Stored(result, types))
-            except ValueError as error:
-                raise InvalidInput(
-                    f"The result of task {state.id} no longer fits: {error}"
-                ) from None
-        case Completed(result):
-            return from_json(result)
-        case Failed(why):
-            raise TaskFailed(why.message, code=why.code, data=from_json(why.data))
-        case Cancelled() if in_handler:
-            raise TaskFailed(f"Task {state.id} was cancelled.", data={"reason": "cancelled"})
-        case Cancelled(message):
-            raise TaskCancelled(message)
-    raise UnknownTask
-
-
-def _in_envelopes(responses: Mapping[str, Any], state: State) -> dict[str, Any]:
-    whole = {}
-    for key, response in responses.items():
-        question = state.questions.get(key) if isinstance(key, str) and key in state.open else None
-        if question is not None and response is not None:
-            response = as_response(question.request, response)
-        # Otherwise a response that lacks its key would pass for answers to questions not open.
-        if not (isinstance(response, Mapping) or hasattr(response, "model_dump")):
-            open_now = ", ".join(map(repr, itertools.islice(state.open, 20))) or "none"
-            raise InvalidInput(
-                f"The answer to {key!r} does not fit: a plain value answers an open form with one"
-                f" field. Open now: {open_now}. In full, answers look like"
-                ' {"q1": {"action": "accept", "content": {"value": True}}}.'
-            )
-        whole[key] = response
-    return whole
-
-
 def _statuses(statuses: str | Collection[str]) -> set[Status]:
     try:
         return {Status(each) for each in ([statuses] if isinstance(statuses, str) else statuses)}
@@ -540,14 +424,11 @@ def setup_of(board: Board) -> Setup:
 
 
 def users_of(board: Board) -> int:
-    return board._users
+    return board._opening.users
 
 
 def parts_of(board: Board) -> OpenBoard:
-    if board._open is None or board._open.states.closed:
-        raise BoardClosed(f"{board!r} is not open. Use it inside `async with board:`.")
-    board._check_thread()
-    return board._open
+    return board._opening.parts
 
 
 def tasks_of(board: Board) -> Tasks:
@@ -555,22 +436,8 @@ def tasks_of(board: Board) -> Tasks:
 
 
 def add_handler(board: Board, handler: Handler) -> None:
-    setup, queue = board._setup, handler.config.queue
+    setup = board._setup
     if to_name(handler.name, "A handler's name", setup.limits) in setup.handlers:
         raise InvalidInput(f"{board!r} has a handler named {handler.name!r} already.")
-    for other in setup.handlers.values() if queue is not None else ():
-        if (
-            queue
-            and (its := other.config.queue)
-            and its.name == queue.name
-            and not _agree(its, queue)
-        ):
-            raise InvalidInput(
-                f"{handler.name!r} and {other.name!r} give the queue {queue.name!r} different"
-                " limits. Let them share one Queue."
-            )
+    check_queue(setup.handlers, handler)
     setup.handlers[handler.name] = handler
-
-
-def _agree(one: Queue, other: Queue) -> bool:
-    return attrs.evolve(one, group=None) == attrs.evolve(other, group=None)

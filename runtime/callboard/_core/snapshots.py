@@ -13,7 +13,8 @@ from callboard_statemachine import events
 from callboard_statemachine.events import NULL
 from callboard_statemachine.state import State, Status
 
-from .values import from_json, masked
+from .errors import InvalidInput, TaskCancelled, TaskFailed, UnknownTask
+from .values import Returns, Stored, from_json, masked
 
 if TYPE_CHECKING:
     from typing_extensions import TypeVar
@@ -177,6 +178,8 @@ def without_secrets(record: E) -> E:
             event = replace(event, arguments=masked(event.arguments, event.types), types=NULL)
         case events.StepRecorded() | events.Completed() if event.types != NULL:
             event = replace(event, result=masked(event.result, event.types), types=NULL)
+        case events.Sent() if event.types != NULL:
+            event = replace(event, value=masked(event.value, event.types), types=NULL)
         case events.Inherited(earlier):
             event = events.Inherited(tuple(map(without_secrets, earlier)))
         case _:
@@ -189,3 +192,24 @@ def event_of(record: events.Record) -> Event:
     return Event(
         seq=record.seq, at=moment(record.at), by=record.by, kind=data.pop("kind"), data=data
     )
+
+
+def result_of(state: State, returns: Returns | None, *, in_handler: bool) -> Any:
+    """The value of a task that has ended, or else its error raised."""
+    match state.end:
+        case events.Completed(result, types=types) if returns is not None:
+            try:
+                return returns.load(Stored(result, types))
+            except ValueError as error:
+                raise InvalidInput(
+                    f"The result of task {state.id} no longer fits: {error}"
+                ) from None
+        case events.Completed(result):
+            return from_json(result)
+        case events.Failed(why):
+            raise TaskFailed(why.message, code=why.code, data=from_json(why.data))
+        case events.Cancelled() if in_handler:
+            raise TaskFailed(f"Task {state.id} was cancelled.", data={"reason": "cancelled"})
+        case events.Cancelled(message):
+            raise TaskCancelled(message)
+    raise UnknownTask

@@ -4,8 +4,8 @@ import contextlib
 import functools
 import importlib
 import sys
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable, Mapping
-from typing import Any
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterable, Mapping
+from typing import Any, TypeVar, TypeVarTuple
 
 import attrs
 from msgspec.structs import replace
@@ -40,7 +40,10 @@ from .router import Lost, Order, Router
 from .snapshots import Chunk
 from .states import States
 from .telemetry import Complaints
-from .values import check_response, from_json, storable, to_json, to_name
+from .values import check_response, from_json, secrets_of, storable, to_json, to_name
+
+T = TypeVar("T")
+Args = TypeVarTuple("Args")
 
 EVENTS_PER_PAGE = 32  # of a stream, which holds no more than this however slow its reader
 HISTORY_PER_PAGE = 1000
@@ -123,7 +126,7 @@ class Tasks:
         found: list[e.Record] = []
         while True:
             wanted = limit or HISTORY_PER_PAGE
-            page = (await self._store.load({task: after}, wanted))[task] or []
+            page = (await self._query(self._store.load, {task: after}, wanted))[task] or []
             if isinstance(page, LogDamaged):
                 raise page
             found += page
@@ -146,11 +149,7 @@ class Tasks:
         states: list[State] = []
         while len(states) < limit:
             wanted = limit - len(states)
-            try:
-                tasks = await self._store.page(which, after, wanted)
-            except LogError:
-                self._states.check_open()
-                raise
+            tasks = await self._query(self._store.page, which, after, wanted)
             await self.host.checkpoint()  # for a cancel that the query outlasted
             for state in await self._states.read_sound(tasks, Complaints()):
                 if state.seq and state.status in (which.statuses or [state.status]) and keep(state):
@@ -159,6 +158,18 @@ class Tasks:
                 break
             after = tasks[-1]
         return states
+
+    async def _query(self, read: Callable[[*Args], Awaitable[T]], *args: *Args) -> T:
+        """Ask the store, which may have closed under a reader who took their time."""
+
+        async def once() -> T:
+            try:
+                return await read(*args)
+            except LogError:
+                self._states.check_open()
+                raise
+
+        return await patiently(self.caller, once)
 
     # Following
 
@@ -269,7 +280,8 @@ class Tasks:
         limits = self.limits
         name = to_name(name, "A message's name", limits)
         key = None if key is None else to_name(key, "The key", limits)
-        message = e.Sent(name, to_json(value, "The message", limits, to_rebuild=True), key)
+        encoded = to_json(value, "The message", limits, to_rebuild=True)
+        message = e.Sent(name, encoded, key, secrets_of(value, encoded))
         by, state = caller_name(self.caller, owner, by, limits), await self.read(task, owner)
         if key not in state.message_keys and state.live:
             if state.seq - state.unasked + state.unread >= limits.events_per_task:
@@ -315,7 +327,7 @@ class Tasks:
         old = await self.read(task, owner)
         spec, by = old.spec, caller_name(self.caller, owner, by, self.limits)
         key = Key(spec.owner, spec.name, spec.parent, spec.key, replaces=old.id)
-        while (found := await self._store.find(key)) is None:
+        while (found := await self._query(self._store.find, key)) is None:
             handler = self.handlers.get(spec.name)
             config = None if handler is None else handler.config
             new, inherits = successor(old, await self.records(task), from_step, config)

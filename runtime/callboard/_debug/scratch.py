@@ -51,7 +51,7 @@ def redirected(board: Board, clock: Clock) -> Iterator[Path]:
 
     Whatever is done to the board's setup in the meantime is undone.
     """
-    if users_of(board) or board._changing:
+    if users_of(board) or board._opening.changing:
         raise InvalidInput(f"{board!r} is open. Close it first, so that it can change its log.")
     setup = setup_of(board)
     original = attrs.asdict(setup, recurse=False)

@@ -5,6 +5,7 @@ import functools
 import inspect
 import math
 from collections.abc import Awaitable, Callable, Mapping
+from datetime import datetime
 from typing import Any
 
 from msgspec import Struct
@@ -16,7 +17,7 @@ from callboard_statemachine.state import State, Status
 from callboard_storage.store import Cursor, Key, Load, Store
 
 from .. import telemetry
-from ..config import Limits, Preparation, exceeded
+from ..config import Duration, Limits, Preparation, exceeded, seconds
 from ..errors import BoardClosed, InvalidInput
 from ..execution.actor import Body, Handler, Launch
 from ..execution.actors import Actors
@@ -299,3 +300,11 @@ async def _prepare(prepared: Any) -> Preparation:
     if not isinstance(prepared, Preparation | None):
         raise InvalidInput(f"prepare must return a Preparation or None, not {prepared!r}.")
     return prepared or Preparation()
+
+
+def start_time(at: datetime | Duration, now: float) -> float:
+    if not isinstance(at, datetime):
+        return now + seconds(at)
+    if at.utcoffset() is None:
+        raise InvalidInput(f"at needs a time zone, such as tzinfo=UTC; {at} has none.")
+    return now + seconds(max(at.timestamp() - now, 0))

@@ -13,7 +13,7 @@ import outcome
 from ..config import Duration
 from ..errors import InvalidInput, ShuttingDown
 from ..execution.attempt import Attempt
-from ..loops.hosts import Host
+from ..loops.hosts import Host, Job
 from .calls import Caller, caller
 from .questions import PendingInput
 from .steps import RetryOn
@@ -22,7 +22,7 @@ from .waits import Message
 T = TypeVar("T")
 Args = TypeVarTuple("Args")
 
-_Mailbox = queue.SimpleQueue[Any]
+Mailbox = queue.SimpleQueue[Any]
 
 
 class _Context(Protocol):
@@ -141,7 +141,7 @@ class BlockingContext:
         timeout: Duration | None = None,
     ) -> Any:
         """Run a step. A sync `fn` runs in this thread, unless it has a `timeout`."""
-        host, mailbox = self._attempt.host, _Mailbox()
+        host, mailbox = self._attempt.host, Mailbox()
 
         async def run_here(work: Callable[[], T]) -> T:
             done, context, outcomes = host.waiter(), contextvars.copy_context(), []
@@ -167,9 +167,9 @@ class BlockingContext:
         self._call(self._context.cancelled)
 
     def _call(self, fn: Callable[..., Awaitable[T]], /, *args: Any, **kwargs: Any) -> T:
-        return self._serve(_Mailbox(), functools.partial(fn, *args, **kwargs))
+        return self._serve(Mailbox(), functools.partial(fn, *args, **kwargs))
 
-    def _serve(self, mailbox: _Mailbox, fn: Callable[[], Awaitable[T]]) -> T:
+    def _serve(self, mailbox: Mailbox, fn: Callable[[], Awaitable[T]]) -> T:
         if threading.get_ident() == self._attempt.host.thread:
             raise InvalidInput("task.blocking would block the event loop. Await the task instead.")
         if self._attempt.over:
@@ -178,10 +178,10 @@ class BlockingContext:
 
 
 def call_from_thread(
-    host: Host, fn: Callable[[], Awaitable[T]], mailbox: _Mailbox | None = None
+    host: Host, fn: Callable[[], Awaitable[T]], mailbox: Mailbox | None = None
 ) -> T:
     """Run `fn` on the loop as a call of this thread's, and do what it puts in the mailbox."""
-    replies = mailbox or _Mailbox()
+    replies = mailbox or Mailbox()
     context = contextvars.copy_context()
     context.run(caller.set, Caller(threading.current_thread(), sys.exception()))
 
@@ -193,10 +193,15 @@ def call_from_thread(
         except BaseException as error:
             replies.put(outcome.Error(error))
 
-    if not host.call_from_thread(functools.partial(host.spawn, job, context)):
+    jobs: list[Job] = []
+    if not host.call_from_thread(lambda: jobs.append(host.spawn(job, context))):
         raise ShuttingDown
-    while callable(reply := replies.get()):
-        reply()
+    try:
+        while callable(reply := replies.get()):
+            reply()
+    except BaseException:  # Ctrl-C, or a signal's handler that exits
+        host.call_from_thread(lambda: jobs.pop().cancel())
+        raise
     return cast(T, reply.unwrap())
 
 

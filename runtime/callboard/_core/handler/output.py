@@ -36,6 +36,8 @@ class Output:
             if self._to_skip % BETWEEN_TURNS == 0:
                 await attempt.host.checkpoint()
             return
+        if step is not None and self._has_timed_out(step):
+            return
         if self._size + len(encoded) > limits.output_size:
             raise exceeded(limits, "output_size", "The task has emitted too much")
         source = (attempt.number, None) if step is None else self._source_of(step)
@@ -50,6 +52,11 @@ class Output:
             self.flush()
         if self._unsaved > UNSAVED_BYTES or self._count % BETWEEN_TURNS == 0:
             await attempt.until(lambda: self._unsaved <= UNSAVED_BYTES)
+
+    def _has_timed_out(self, step: Call) -> bool:
+        """Its thread runs on, and what that emits must not pass for the next try's."""
+        stopped = (self._attempt.step_threads or {}).get(step.name.removeprefix("step:"))
+        return stopped is not None and not stopped.is_set()
 
     def _source_of(self, step: Call) -> tuple[int, str]:
         """Each run of a step gets a higher `attempt` than the last, within an attempt too."""

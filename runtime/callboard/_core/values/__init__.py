@@ -17,7 +17,7 @@ from .questions import (
     spellings,
 )
 from .returns import Returns
-from .secrets import masked, secrets_in
+from .secrets import masked, secrets_in, secrets_of
 
 __all__ = [
     "Converter",
@@ -47,6 +47,7 @@ __all__ = [
     "refusal_in",
     "schema_misfit",
     "secrets_in",
+    "secrets_of",
     "spellings",
     "storable",
     "to_json",

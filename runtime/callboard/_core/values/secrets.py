@@ -51,6 +51,12 @@ def secrets_in(checked: Mapping[str, Any], sent: Json) -> Json:
     return Json(_text({"secrets": places})) if places else NULL
 
 
+def secrets_of(value: object, json: Json) -> Json:
+    """The `types` for one value that is stored as `json`."""
+    places = secret_places(value, from_json(json)) if any(map(is_secret, within(value))) else []
+    return Json(_text({"secrets": places})) if places else NULL
+
+
 def masked(json: Json, types: Json) -> Json:
     """The JSON with a mask in the place of every secret that `types` knows of."""
     places = (from_json(types) or {}).get("secrets")
