@@ -19,7 +19,7 @@ from callboard import (
     TaskContext,
     UnknownTask,
 )
-from callboard._core.board import StartOptions
+from callboard._core.door.starting import StartOptions
 from tests.core.rig import launch, logged, query, until
 from tests.processes.process import Process, eventually
 
@@ -41,6 +41,9 @@ def test_it_has_every_call_of_the_board_with_the_same_parameters(log):
     board = Board(log)
     calls = {name for name in vars(Board) if name[0] != "_"} - {"task", "schedule", "blocking"}
     assert calls == {name for name in dir(board.blocking) if name[0] != "_"}
+    for name in calls - {"start"}:
+        its, ours = (inspect.signature(getattr(each, name)) for each in (board, board.blocking))
+        assert its.parameters == ours.parameters
     keywords = list(inspect.signature(board.start).parameters)[2:]
     assert keywords == list(StartOptions.__annotations__)
 
@@ -111,6 +114,23 @@ def test_stream_does_not_outlive_its_opening(rig):
     with pytest.raises(BoardClosed):
         next(stream)
     assert is_closed(board)
+
+
+def test_every_argument_is_passed_on(log):
+    class Spy:
+        def __getattr__(self, name):
+            async def call(*args, **keywords):
+                return [*args, *keywords.items()]
+
+            return call
+
+    with Board(log).blocking as calls:
+        calls._board = Spy()
+        for name in "get", "wait", "result", "answer", "send", "cancel", "retry", "list", "history":
+            parameters = inspect.signature(call := getattr(calls, name)).parameters.values()
+            args = [each.name for each in parameters if each.kind is not each.KEYWORD_ONLY]
+            keywords = {each.name: each.name for each in parameters if each.name not in args}
+            assert set(call(*args, **keywords)) == {*args, *keywords.items()}
 
 
 async def test_calls_go_to_the_loop_that_has_the_board_open(board):

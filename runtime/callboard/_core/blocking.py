@@ -2,50 +2,57 @@
 
 from __future__ import annotations
 
+import builtins
 import contextvars
 import functools
-from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Generator, Mapping
-from typing import Any, Concatenate, ParamSpec, Self, TypeVar, Unpack, cast, overload
+from collections.abc import (
+    AsyncGenerator,
+    AsyncIterator,
+    Awaitable,
+    Callable,
+    Collection,
+    Iterator,
+    Mapping,
+)
+from typing import Any, Protocol, Self, TypeVar, Unpack, cast, overload
 
 import outcome
 
-from .board import Board, StartOptions
+from .config import Duration
+from .door.starting import StartOptions
 from .errors import BoardClosed, ShuttingDown
 from .execution.attempt import current
 from .execution.outcomes import InputRequired, Result
 from .handler.blocking import Mailbox, call_from_thread
 from .opening import Opening
-from .snapshots import Statistics, Task
+from .snapshots import Chunk, Event, Statistics, Task
 from .tasks import Owner
 
-P = ParamSpec("P")
 T = TypeVar("T")
 
 
-def _blocking(
-    method: Callable[Concatenate[Board, P], Awaitable[T]],
-) -> Callable[Concatenate[BlockingBoard, P], T]:
-    def call(self: BlockingBoard, /, *args: P.args, **kwargs: P.kwargs) -> T:
-        return self._call(lambda: method(self._board, *args, **kwargs))
+class _Board(Protocol):
+    """`Board`, which is built on this module."""
 
-    functools.update_wrapper(call, method)
-    return call
-
-
-def _iterating(
-    method: Callable[Concatenate[Board, P], AsyncIterator[T]],
-) -> Callable[Concatenate[BlockingBoard, P], Generator[T, None, None]]:
-    def call(self: BlockingBoard, /, *args: P.args, **kwargs: P.kwargs) -> Generator[T, None, None]:
-        return self._iterate(cast(AsyncGenerator[T, None], method(self._board, *args, **kwargs)))
-
-    functools.update_wrapper(call, method)
-    return call
+    async def start(self, *args: Any, **kwargs: Any) -> Task: ...
+    async def get(self, *args: Any, **kwargs: Any) -> Task: ...
+    async def wait(self, *args: Any, **kwargs: Any) -> Task: ...
+    async def result(self, *args: Any, **kwargs: Any) -> Any: ...
+    async def answer(self, *args: Any, **kwargs: Any) -> builtins.list[str]: ...
+    async def send(self, *args: Any, **kwargs: Any) -> Task: ...
+    async def cancel(self, *args: Any, **kwargs: Any) -> Task: ...
+    async def retry(self, *args: Any, **kwargs: Any) -> Task: ...
+    async def list(self, *args: Any, **kwargs: Any) -> builtins.list[Task]: ...
+    async def history(self, *args: Any, **kwargs: Any) -> builtins.list[Event]: ...
+    def watch(self, *args: Any, **kwargs: Any) -> AsyncIterator[Task]: ...
+    def stream(self, *args: Any, **kwargs: Any) -> AsyncIterator[Chunk]: ...
+    def statistics(self) -> Statistics: ...
 
 
 class BlockingBoard:
     """The calls of `Board`, blocking the caller's thread. Get it as `board.blocking`."""
 
-    def __init__(self, board: Board, opening: Opening) -> None:
+    def __init__(self, board: _Board, opening: Opening) -> None:
         self._board = board
         self._opening = opening
 
@@ -55,19 +62,6 @@ class BlockingBoard:
 
     def __exit__(self, *exc_info: object) -> None:
         self._opening.release()
-
-    get = _blocking(Board.get)
-    wait = _blocking(Board.wait)
-    watch = _iterating(Board.watch)
-    stream = _iterating(Board.stream)
-    answer = _blocking(Board.answer)
-    send = _blocking(Board.send)
-    cancel = _blocking(Board.cancel)
-    retry = _blocking(Board.retry)
-    list = _blocking(Board.list)
-    history = _blocking(Board.history)
-
-    # A decorator keeps only the first of a function's overloads, so these two are spelled out.
 
     @overload
     def start(
@@ -112,8 +106,13 @@ class BlockingBoard:
         arguments: Mapping[str, Any] | None = None,
         **options: Unpack[StartOptions],
     ) -> Task:
-        """Check the arguments, commit a new task, and return it."""
-        return self._call(lambda: self._board.start(name, arguments, **options))
+        return self._call(self._board.start, name, arguments, **options)
+
+    def get(self, id: str, *, owner: Owner = ...) -> Task:
+        return self._call(self._board.get, id, owner=owner)
+
+    def wait(self, id: str, *, until: str | Collection[str] = (), owner: Owner = ...) -> Task:
+        return self._call(self._board.wait, id, until=until, owner=owner)
 
     @overload
     def result(self, task: Task[T], *, owner: Owner = ...) -> T: ...
@@ -122,22 +121,69 @@ class BlockingBoard:
     def result(self, task: str, *, owner: Owner = ...) -> Any: ...
 
     def result(self, task: Task[Any] | str, *, owner: Owner = ...) -> Any:
-        """Wait for the task's value, as its handler's annotation has it."""
-        return self._call(lambda: self._board.result(task, owner=owner))
+        return self._call(self._board.result, task, owner=owner)
+
+    def watch(self, id: str, *, owner: Owner = ...) -> Iterator[Task]:
+        return self._iterate(self._board.watch(id, owner=owner))
+
+    def stream(self, id: str, *, after: int = 0, owner: Owner = ...) -> Iterator[Chunk]:
+        return self._iterate(self._board.stream(id, after=after, owner=owner))
+
+    def answer(
+        self, id: str, responses: Mapping[str, Any], *, by: str | None = None, owner: Owner = ...
+    ) -> builtins.list[str]:
+        return self._call(self._board.answer, id, responses, by=by, owner=owner)
+
+    def send(
+        self,
+        id: str,
+        name: str,
+        value: Any,
+        *,
+        key: str | None = None,
+        by: str | None = None,
+        owner: Owner = ...,
+    ) -> Task:
+        return self._call(self._board.send, id, name, value, key=key, by=by, owner=owner)
+
+    def cancel(
+        self, id: str, *, grace: Duration | None = None, by: str | None = None, owner: Owner = ...
+    ) -> Task:
+        return self._call(self._board.cancel, id, grace=grace, by=by, owner=owner)
+
+    def retry(
+        self, id: str, *, from_step: str | None = None, by: str | None = None, owner: Owner = ...
+    ) -> Task:
+        return self._call(self._board.retry, id, from_step=from_step, by=by, owner=owner)
+
+    def list(
+        self,
+        *,
+        status: str | Collection[str] | None = None,
+        name: str | None = None,
+        after: str | None = None,
+        limit: int = 100,
+        owner: Owner = ...,
+        key: str | None = None,
+        parent: str | None = None,
+    ) -> builtins.list[Task]:
+        which = {"status": status, "name": name, "owner": owner, "key": key, "parent": parent}
+        return self._call(self._board.list, after=after, limit=limit, **which)
+
+    def history(self, id: str, *, owner: Owner = ...) -> builtins.list[Event]:
+        return self._call(self._board.history, id, owner=owner)
 
     def statistics(self) -> Statistics:
-        """The board's load now, and its writes since it opened."""
-
         async def read() -> Statistics:
             return self._board.statistics()
 
         return self._call(read)
 
-    def _call(self, fn: Callable[[], Awaitable[T]]) -> T:
+    def _call(self, fn: Callable[..., Awaitable[T]], /, *args: Any, **kwargs: Any) -> T:
         mailbox = Mailbox()
         try:
             with self._opening.calling(lambda: mailbox.put(outcome.Error(ShuttingDown()))) as host:
-                return call_from_thread(host, fn, mailbox)
+                return call_from_thread(host, functools.partial(fn, *args, **kwargs), mailbox)
         except ShuttingDown:
             if current.get() is not None:  # it unwinds a handler
                 raise
@@ -146,8 +192,8 @@ class BlockingBoard:
     def _closed(self) -> BoardClosed:
         return BoardClosed(f"{self._board!r} has closed.")
 
-    def _iterate(self, items: AsyncGenerator[T, None]) -> Generator[T, None, None]:
-        parts = None
+    def _iterate(self, source: AsyncIterator[T]) -> Iterator[T]:
+        items, parts = cast(AsyncGenerator[T, None], source), None
 
         async def advance() -> T:
             nonlocal parts

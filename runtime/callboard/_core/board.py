@@ -14,15 +14,16 @@ from collections.abc import (
     Mapping,
 )
 from datetime import datetime
-from typing import TYPE_CHECKING, Any, Self, TypedDict, TypeVar, Unpack, overload
+from typing import Any, Self, TypeVar, Unpack, overload
 
 from callboard_statemachine.state import Status
 from callboard_storage.store import Selection
 
+from .blocking import BlockingBoard
 from .config import Duration, Limits, TaskConfig, optional_seconds, seconds
 from .dispatch.schedules import Schedule
 from .door.answers import in_envelopes
-from .door.starting import start_time
+from .door.starting import StartOptions, start_time
 from .errors import InvalidInput, UnknownTask
 from .execution.actor import Handler
 from .execution.outcomes import InputRequired, Result
@@ -34,25 +35,10 @@ from .snapshots import Chunk, Event, Statistics, Task, event_of, result_of, task
 from .tasks import Owner, Start, Tasks
 from .values import is_async, to_name
 
-if TYPE_CHECKING:
-    from .blocking import BlockingBoard
-
 F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T")
 
 LONGEST_PAGE = 1000
-
-
-class StartOptions(TypedDict, total=False):
-    """The keywords of `Board.start`, for its overloads."""
-
-    owner: Owner
-    ttl: Duration | None
-    key: str | None
-    meta: Mapping[str, Any] | None
-    at: datetime | Duration | None
-    priority: int
-    detached: bool
 
 
 class Board:
@@ -154,8 +140,6 @@ class Board:
         They go to the loop that has the board open. If none has, it opens on a thread of its own
         until the process exits, or until the end of `with board.blocking:`.
         """
-        from .blocking import BlockingBoard  # which is built on this class
-
         return BlockingBoard(self, self._opening)
 
     @overload

@@ -6,7 +6,7 @@ import inspect
 import math
 from collections.abc import Awaitable, Callable, Mapping
 from datetime import datetime
-from typing import Any
+from typing import Any, TypedDict
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -29,6 +29,18 @@ from ..values import Stored, canonical, meta_to_json, to_name
 from .callers import Owner, caller_name, holder_for, patiently
 
 EXACT_COUNT = 64  # fewer live tasks than this are counted anew at every start
+
+
+class StartOptions(TypedDict, total=False):
+    """The keywords of `Board.start`, for its overloads."""
+
+    owner: Owner
+    ttl: Duration | None
+    key: str | None
+    meta: Mapping[str, Any] | None
+    at: datetime | Duration | None
+    priority: int
+    detached: bool
 
 
 class Start(Struct, frozen=True, kw_only=True):
