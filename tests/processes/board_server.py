@@ -3,6 +3,7 @@
 Its first request, `open`, opens the board. After that, a method of the board is a method here.
 """
 
+import contextlib
 import dataclasses
 import json
 import os
@@ -32,10 +33,23 @@ def make_board(log, release=1, journal=True, **options):
     return board
 
 
+async def read_some(board, id, after, most, until):
+    """One short connection of a reader, which also ends at the value `until`."""
+    chunks = []
+    async with contextlib.aclosing(board.stream(id, after=after)) as stream:
+        async for chunk in stream:
+            chunks.append(chunk)
+            if len(chunks) == most or chunk.value == until:
+                break
+    return chunks
+
+
 async def handle(board, request):
     try:
         if request["method"] == "statistics":
             result = dataclasses.asdict(board.statistics()) | {"blocks": sys.getallocatedblocks()}
+        elif request["method"] == "stream":
+            result = await read_some(board, **request["params"])
         else:
             result = await getattr(board, request["method"])(**request["params"])
     except CallboardError as error:

@@ -12,11 +12,12 @@ import time
 import pytest
 
 from .clients import ENDS, Clients
+from .correspondents import Correspondents
 from .events import query
 from .journal import Journal
 from .process import eventually
 from .server import Server
-from .workload import NOT_RESUMABLE, QUESTIONS
+from .workload import MESSAGES, NOT_RESUMABLE, QUESTIONS
 
 
 class Cluster:
@@ -56,6 +57,7 @@ def crash(log, own, *, processes, kills, seed):
     rng = random.Random(seed)
     with contextlib.closing(Cluster(log, processes, own)) as cluster:
         clients = Clients(cluster.servers, seed)
+        correspondents = Correspondents(cluster.servers, seed)
         try:
             while kills:
                 await_replies(clients, rng.randrange(10, 120))
@@ -70,7 +72,10 @@ def crash(log, own, *, processes, kills, seed):
                     kills -= 1
                 cluster.restart(victim)
         finally:
-            clients.stop()
+            try:
+                clients.stop()
+            finally:
+                correspondents.stop()
         tasks = finish(clients, cluster.servers[0], log)
         histories = {id: cluster.servers[-1].call("history", id=id) for id in tasks}
 
@@ -79,11 +84,17 @@ def crash(log, own, *, processes, kills, seed):
     for note in Journal(log).notes():
         notes[note["task"]].append(note)
     assert notes.keys() <= tasks.keys(), "a handler ran for a task that is not in the log"
-    check_starts(clients, tasks)
+    conversations = {id: tasks[id] for chain in correspondents.chains.values() for id in chain}
+    check_starts(clients, {id: task for id, task in tasks.items() if id not in conversations})
+    for n, chain in correspondents.chains.items():
+        check_chain(n, [tasks[id] for id in chain], histories, notes)
     for id, task in tasks.items():
         try:
             check_acknowledged(clients, task, histories[id])
-            check_outcome(clients, task, histories[id])
+            if id in conversations:
+                check_output(task, histories[id], correspondents.read[id])
+            else:
+                check_outcome(clients, task, histories[id])
             check_runs(task, histories[id], notes[id])
         except AssertionError as error:
             error.add_note("\n".join(map(str, [f"seed {seed}", task, *histories[id], *notes[id]])))
@@ -164,6 +175,32 @@ def check_outcome(clients, task, history):
             assert crashes >= 3
 
 
+def check_chain(n, chain, histories, notes):
+    """Over a task and its retries, each message came once and no finished step ran again."""
+    assert chain[-1]["result"] == [n, *range(MESSAGES)]
+    assert [task["retry_of"] for task in chain] == [None] + [task["id"] for task in chain[:-1]]
+    assert {task["error"]["data"]["reason"] for task in chain[:-1]} <= {"planned", "crashed"}
+    sent, recorded = [], set()
+    for id in (task["id"] for task in chain):
+        sent += [message["value"] for message in data_of(histories[id], "sent")]
+        assert recorded.isdisjoint(note.get("step") for note in notes[id])
+        recorded |= {step["name"] for step in data_of(histories[id], "step_recorded")}
+    assert sent == list(range(MESSAGES))
+
+
+def check_output(task, history, read):
+    """A reader that kept reconnecting saw every chunk once and in order."""
+    emitted = [value for event in data_of(history, "emitted") for value in event["values"]]
+    assert [(chunk["position"], chunk["value"]) for chunk in read] == list(enumerate(emitted, 1))
+    outside = [chunk["value"] for chunk in read if chunk["step"] is None]
+    assert outside == [["said", turn] for turn in range(len(outside))]
+    assert task["status"] == "failed" or len(outside) == MESSAGES
+    for step in data_of(history, "step_recorded"):
+        its = [chunk for chunk in read if chunk["step"] == step["name"]]
+        newest = [chunk["value"] for chunk in its if chunk["attempt"] == its[-1]["attempt"]]
+        assert newest == ["one", "two", "three"]
+
+
 def check_runs(task, history, notes):
     """Compare the log with what the handlers did."""
     attempts = [note["attempt"] for note in notes]
@@ -201,6 +238,9 @@ def totals(clients, tasks, histories):
             "answers acknowledged": sum(map(len, clients.answers.values())),
             "cancels acknowledged": len(clients.cancels),
             "steps recorded": kinds["step_recorded"],
+            "messages sent": kinds["sent"],
+            "events of output": kinds["emitted"],
+            "retries": kinds["inherited"],
             "handlers cut off": kinds["interrupted"],
             "completed": kinds["completed"],
             "cancelled": kinds["cancelled"],
@@ -211,7 +251,7 @@ def totals(clients, tasks, histories):
 @pytest.mark.parametrize("processes", [1, 3])
 def test_ten_kills_under_load_lose_nothing(log, own, processes):
     found = crash(log, own, processes=processes, kills=10, seed=processes)
-    for proof_of_load in ("handlers cut off", "answers acknowledged", "steps recorded"):
+    for proof_of_load in ("handlers cut off", "answers acknowledged", "steps recorded", "retries"):
         assert found[proof_of_load] > 0
 
 

@@ -7,6 +7,7 @@ from callboard import InputRequired, TaskConfig, TaskContext, TaskFailed
 KINDS = ("plain", "plain_question", "steps", "threaded", "once", "suspending", "parent", "failing")
 NOT_RESUMABLE = {"plain", "plain_question", "suspending", "failing"}
 QUESTIONS = {"plain_question": 1, "steps": 2, "threaded": 1, "suspending": 1}
+MESSAGES = 3  # that a conversation takes. It is no kind, since it needs a client of its own
 
 FORM = {
     "method": "elicitation/create",
@@ -82,6 +83,25 @@ def add_workload(board, note):
         child = await board.start("once", {"n": n}, key="only child")
         await board.wait(child.id)
         return [n]
+
+    async def say(task, turn):
+        note(task, "step", step=f"say {turn}")
+        for word in "one", "two", "three":
+            await task.emit(word)
+            await anyio.sleep(0.01)
+        return task.attempt
+
+    @board.task(config=resume)
+    async def conversation(n: int, task: TaskContext):
+        note(task, "began")
+        got = []
+        for turn in range(MESSAGES):
+            got.append((await task.receive("number", int)).value)
+            await task.step(f"say {turn}", say, task, turn)
+            await task.emit(["said", got[-1]])
+            if turn == n % MESSAGES and task.id == task.first_id:
+                raise TaskFailed("As planned.", data={"reason": "planned"})
+        return [n, *got]
 
     @board.task()
     async def failing(n: int, task: TaskContext):
