@@ -16,5 +16,8 @@ def anyio_backend(request):
 def log(request, tmp_path):
     """The path or URL of a log that does not exist yet."""
     if request.node.get_closest_marker("shared"):
+        # For a test that passes on the URL as it prints.
+        password = request.getfixturevalue("postgres").password
+        request.getfixturevalue("monkeypatch").setenv("PGPASSWORD", password)
         return Url(request.getfixturevalue("url"))
     return tmp_path / "tasks.db"
