@@ -3,7 +3,6 @@
 import msgspec
 
 from callboard_statemachine.state import State, Status
-from callboard_storage.rows import key_text
 from callboard_storage.store import Key
 
 from .sources import Source
@@ -14,9 +13,7 @@ def successor(source: Source, state: State) -> str | None:
     if state.status not in (Status.FAILED, Status.CANCELLED):
         return None
     spec = state.spec
-    key = key_text(Key(spec.owner, spec.name, spec.parent, spec.key, replaces=state.id))
-    rows = source.reader.rows("SELECT id FROM tasks WHERE key = ?", [key])
-    return next((str(id) for (id,) in rows), None)
+    return source.reader.find(Key(spec.owner, spec.name, spec.parent, spec.key, replaces=state.id))
 
 
 def succeeded(source: Source) -> set[str]:

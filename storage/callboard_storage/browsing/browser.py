@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Protocol, Self
 from callboard_statemachine.events import Record
 
 from ..rows import record_of
+from ..store import Key
 
 
 class Stored(NamedTuple):
@@ -44,6 +45,9 @@ class Browser(Protocol):
 
     def records(self, task: str, after: int = 0) -> list[Record]:
         """A task's events after number `after`. An unknown task has none."""
+
+    def find(self, key: Key) -> str | None:
+        """As `Store.find`."""
 
     def follow(self, back: int) -> Iterator[list[Record]]:
         """The last `back` events of all tasks, then each later one. Empty lists mean: not yet."""

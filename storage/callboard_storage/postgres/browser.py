@@ -17,9 +17,10 @@ from callboard_statemachine.fold import fold
 from ..browsing.browser import Stored
 from ..errors import LogError, NoLog, damaged
 from ..rows import INDEX_COLUMNS, queued_row, sound_record
+from ..store import Key
 from . import calls, schema
 from .address import Address
-from .keys import lookups, task_row
+from .keys import chosen, first_key, lookups, task_row
 
 T = TypeVar("T")
 
@@ -97,6 +98,9 @@ class PostgresBrowser:
 
     def _record(self, row: Sequence[Any]) -> Record:
         return sound_record(self._address.name, *_as_written(row))
+
+    def find(self, key: Key) -> str | None:
+        return chosen(key, dict(self._call(tuple[str, str], "find", first_key(key))))
 
     def follow(self, back: int) -> Iterator[list[Record]]:
         """It goes by position, and finds in `commits` what became visible behind it."""

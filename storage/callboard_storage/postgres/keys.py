@@ -1,5 +1,7 @@
 """The two columns that only this store has. An index holds hashes, so it cannot match in part."""
 
+from collections.abc import Mapping
+
 import msgspec
 
 from callboard_statemachine.state import State
@@ -11,6 +13,14 @@ from ..store import Key
 def first_key(key: Key) -> str:
     """What the tasks that replace each other share. With no start key, each stands alone."""
     return key_text(key if key.key is None else key._replace(replaces=None))
+
+
+def chosen(key: Key, chain: Mapping[str, str]) -> str | None:
+    """What `find` answers, given the ids and keys of the tasks that share its `first_key`."""
+    if key.replaces is not None or key.key is None:
+        return next((id for id, text in chain.items() if text == key_text(key)), None)
+    replaced = {id for text in chain.values() for id in msgspec.json.decode(text)[4:]}
+    return max(chain.keys() - replaced, default=None)
 
 
 def lookups(text: object) -> tuple[str | None, str | None]:

@@ -5,17 +5,15 @@ import time
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Self
 
-import msgspec
-
 from callboard_statemachine.state import State
 
 from ..errors import LogError
-from ..rows import index_row, key_text, queued_row, row_of
+from ..rows import index_row, queued_row, row_of
 from ..store import Append, Cursor, InLine, Key, Load, Loaded, Selection, Waits, Work
 from . import schema
 from .address import Address
 from .connection import Connection
-from .keys import first_key, task_row
+from .keys import chosen, first_key, task_row
 from .lease import Lease
 from .loading import Loader
 
@@ -145,11 +143,7 @@ class PostgresStore:
         await self._lease.replace(holder)
 
     async def find(self, key: Key) -> str | None:
-        chain = dict(await self._reader.call(tuple[str, str], "find", first_key(key)))
-        if key.replaces is not None or key.key is None:
-            return next((id for id, text in chain.items() if text == key_text(key)), None)
-        replaced = {id for text in chain.values() for id in msgspec.json.decode(text)[4:]}
-        return max(chain.keys() - replaced, default=None)
+        return chosen(key, dict(await self._reader.call(tuple[str, str], "find", first_key(key))))
 
     async def page(self, which: Selection, after: str | None, limit: int) -> list[str]:
         owner = (True, None) if which.owner is ... else (False, which.owner)

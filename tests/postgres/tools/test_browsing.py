@@ -121,3 +121,11 @@ def test_repair_rebuilds_the_indexes(mess, copied, postgres, schema, change, mes
     assert message in attempt("verify", copied).out
     assert data("verify", copied, "--repair")["repaired"] > 0
     assert data("list", copied) == data("list", mess[0])
+
+
+def test_show_names_the_retry_of_a_cancelled_task(url):
+    with Server(url) as server:
+        task = server.start("ask")
+        server.call("cancel", task, grace=0)
+        retry = server.call("retry", task).id
+    assert retry[:13] in callboard("show", url, task).out

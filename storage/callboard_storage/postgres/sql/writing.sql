@@ -32,6 +32,7 @@ DECLARE
     moved text[] := '{}';
     barred text[] := '{}';
     won text[] COLLATE "C" := '{}';
+    winners jsonb;  -- the same, as keys: searching an array for each row would be quadratic
 BEGIN
     IF NOT may_write(me, sent_in) THEN
         RETURN;
@@ -72,12 +73,13 @@ BEGIN
             AND seq = (changed -> id -> 0)::integer RETURNING id
         ) SELECT won || array_agg(id) INTO won FROM updated;
     END IF;
+    winners := jsonb_object(won, won);
 
     IF in_queues <> '{}' THEN
         DELETE FROM queued WHERE task = ANY (won) AND in_queues -> task = 'null';
         INSERT INTO queued
         SELECT key, q ->> 1, q ->> 2, (q -> 3)::bigint, q ->> 4, (q -> 5)::integer
-        FROM jsonb_each(in_queues) AS each (key, q) WHERE key = ANY (won) AND q <> 'null'
+        FROM jsonb_each(in_queues) AS each (key, q) WHERE winners ? key AND q <> 'null'
         ON CONFLICT (task) DO UPDATE SET admitted = excluded.admitted
         WHERE queued.admitted <> excluded.admitted;
     END IF;
@@ -86,7 +88,7 @@ BEGIN
         INSERT INTO events (task, seq, at, by, kind, data, checksum)
         SELECT e ->> 0, (e -> 1)::integer, (e -> 2)::float8, e ->> 3, e ->> 4, e ->> 5,
             (e -> 6)::bigint
-        FROM jsonb_array_elements(records) e WHERE e ->> 0 = ANY (won)
+        FROM jsonb_array_elements(records) e WHERE winners ? (e ->> 0)
         RETURNING position
     )
     INSERT INTO commits (holder, tasks, positions)
