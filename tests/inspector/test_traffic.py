@@ -33,7 +33,7 @@ async def write_chat(path):
     async with board:
         old = await board.start("chat")
         await board.send(old.id, "later", 7)
-        await board.send(old.id, TEXT, {"say": TEXT}, key=TEXT, by=TEXT)
+        await board.send(old.id, TEXT, {"pin": SecretStr(SECRET), "say": TEXT}, key=TEXT, by=TEXT)
         await board.wait(old.id)
         return old.id, (await board.wait((await board.retry(old.id)).id)).id
 
