@@ -23,6 +23,7 @@ Measured = Callable[[], AbstractContextManager[object]]
 Load = Callable[[Path, int, Measured], Awaitable[None]]
 
 MOST = 15  # ten for the load, and the rest for noise, the collector and caches that no longer fit
+YES = {"action": "accept", "content": {"value": True}}
 LOADS: dict[str, tuple[Load, int]] = {}
 
 
@@ -135,7 +136,7 @@ async def questions_answered_singly(log: Path, size: int, measured: Measured) ->
             id = (await board.start(job)).id
             await board.wait(id, until="input_required")
             for n in range(size):
-                while not await board.answer(id, {f"q{n}": True}):
+                while not await board.answer(id, {f"q{n}": YES}):
                     await asyncio.sleep(0.001)  # its commit is still on its way
             await board.result(id)
 
