@@ -43,12 +43,16 @@ class Payment(BaseModel):
 # With "unwind", a cancel is raised in the handler as TaskCancelled, also after a restart.
 @board.task(config=TaskConfig(on_cancel="unwind", timeout=timedelta(days=30)))
 async def fulfil(order: str, cents: int, task: TaskContext) -> str:
-    payment = (await task.receive("paid", Payment, timeout=timedelta(days=2))).value
+    paid = None
     try:
+        paid = await task.receive("paid", Payment, timeout=timedelta(days=2))
         await task.receive("packed", bool, timeout=timedelta(days=5))
         return await task.step("ship", ship, order, retries=5, retry_on=ConnectionError)
     except (TaskCancelled, TimeoutError, ConnectionError):
-        await task.step("refund", refund, payment.charge, cents, task.first_id, retries=5)
+        with contextlib.suppress(TimeoutError):  # a payment may have come just before the cancel
+            paid = paid or await task.receive("paid", Payment, timeout=0)
+        if paid is not None:
+            await task.step("refund", refund, paid.value.charge, cents, task.first_id, retries=5)
         raise
 
 

@@ -13,6 +13,7 @@ from callboard import (
     LimitExceeded,
     Limits,
     LogError,
+    TaskCancelled,
     TaskConfig,
     TaskContext,
     UnknownTask,
@@ -216,6 +217,27 @@ async def test_cancel_ends_the_wait(board, handler):
     await logged(board, id, "waiting")
     await board.cancel(id)
     assert (await board.wait(id)).status == "cancelled"
+
+
+async def test_message_that_a_cancel_overtook_can_be_read_while_unwinding(rig):
+    got = []
+
+    async def order(task: TaskContext):
+        try:
+            got.append((await task.receive("paid", int)).value)
+        except TaskCancelled:
+            got.append((await task.receive("paid", int, timeout=0)).value)
+            raise
+
+    config = TaskConfig(on_cancel="unwind")
+    async with rig.board(order, config=config) as board:
+        id = (await board.start(order)).id
+        await logged(board, id, "waiting")
+    async with rig.board(run=False) as script:
+        await script.send(id, "paid", 7)
+        await script.cancel(id)
+    async with rig.board(order, config=config) as board:
+        assert ((await board.wait(id)).status, got) == ("cancelled", [7])
 
 
 async def test_ended_task_refuses_a_message_unless_it_has_had_its_key(rig, board):
