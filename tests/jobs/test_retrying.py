@@ -269,6 +269,30 @@ async def test_live_child_is_adopted_and_cancelled_with_its_new_parent(rig, shop
         assert (await board.wait(only.id)).status == "cancelled"
 
 
+async def test_adopted_child_that_failed_is_not_started_again_by_a_resumed_retry(rig, shop):
+    async def child(task: TaskContext):
+        await task.receive("fail", bool)
+        raise TaskFailed("As told.")
+
+    async def parent(task: TaskContext):
+        started = await board.start(child, key="child")
+        shop.do("ship")
+        await task.receive("end", bool)
+        return started.id
+
+    async with rig.board(child) as board:
+        old = await finish(board, parent, resume=True)
+        shop.broken.clear()
+        new = await board.retry(old.id)
+        await logged(board, new.id, "waiting")
+        [only] = await board.list(name="child")
+        await board.send(only.id, "fail", True)
+        await board.wait(only.id)
+    async with rig.board(child, parent, config=TaskConfig(resume=True)) as board:
+        await board.send(new.id, "end", True)
+        assert await board.result(new) == only.id
+
+
 async def test_from_step_starts_anew_the_children_that_came_after_it(rig, shop):
     async def child(what: str):
         return shop.do(what)

@@ -237,6 +237,8 @@ class Starter:
             until = min(until, cut_at)
             if (child := await self._find(key._replace(parent=earlier))) is None:
                 continue
+            if child.parent == parent.id:  # an earlier attempt adopted it
+                return child
             if child.live and not child.cancelling and child.created_at < until:
                 adopt = Order(child.id, c.Adopt(parent.id), "parent", None, parent.holder)
                 child = (await self._router.send(adopt)).state
