@@ -1,6 +1,9 @@
 """The real store, as if it were across a network: replies come late, and hints get lost."""
 
+import contextlib
 import contextvars
+
+from callboard import LogError
 
 CALLS = {
     *("append", "settle", "prune", "load", "find", "page", "count", "changes", "work", "held_by"),
@@ -9,10 +12,39 @@ CALLS = {
 
 
 class RemoteStore:
-    """Each call takes effect at some moment before its reply, so replies overtake each other."""
+    """Each call takes effect at some moment before its reply, so replies overtake each other.
+
+    An append that is cut off may land at any later write, until the store has been settled.
+    """
 
     def __init__(self, store, process):
         self._store, self._process = store, process
+        self._stragglers = []  # appends that their sender has given up for lost
+
+    async def append(self, appends, cursors=()):
+        if self._is_cut_off():
+            self._stragglers.append((appends, cursors))
+            raise LogError("The connection was lost.")
+        await self._let_a_straggler_in()
+        return await self.__getattr__("append")(appends, cursors)
+
+    async def settle(self):
+        if self._is_cut_off():
+            raise LogError("The connection was lost.")
+        await self._let_a_straggler_in()
+        await self.__getattr__("settle")()
+        self._stragglers.clear()
+
+    def _is_cut_off(self):
+        simulation = self._process.simulation
+        cut_off = simulation.stormy and simulation.rng.random() < simulation.plan.write_faults / 2
+        simulation.disk.faults += cut_off
+        return cut_off
+
+    async def _let_a_straggler_in(self):
+        if self._stragglers and self._process.simulation.rng.random() < 0.5:
+            with contextlib.suppress(LogError):
+                await self._store.append(*self._stragglers.pop())
 
     def __getattr__(self, name):
         near = getattr(self._store, name)

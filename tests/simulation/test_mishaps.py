@@ -5,7 +5,7 @@ import pytest
 from callboard import TaskConfig
 from callboard_statemachine.events import Interrupted
 
-from .plans import Call, Life, Plan, start
+from .plans import EPOCH, Call, Life, Plan, start
 
 
 @pytest.fixture
@@ -104,3 +104,21 @@ def test_shutdown_is_put_down_to_the_board_and_not_to_the_handler(simulate):
     [story] = simulation.referee.stories.values()
     assert story.events(Interrupted) == [Interrupted("shutdown")]
     assert [record.by for record in story.records[2:]] == ["board", "board"]
+
+
+def test_board_that_closes_right_after_a_cancel_cancels_the_children_first(simulate):
+    plan = Plan(
+        seed=0,
+        configs={"a": TaskConfig(resume=True)},
+        lives=[Life(stops=1, how="shutdown"), Life(1.5, 2.3, "shutdown", runs=False), Life(10)],
+        calls=[
+            start("leave_child", "receive", "finish"),
+            Call(2, "cancel", {"of": "a", "grace": 0}),
+        ],
+        latencies=(0.05,),
+    )
+    simulation = simulate(plan)
+    simulation.check()
+    _, child = simulation.referee.stories.values()
+    assert child.state.cancel_requested
+    assert child.state.updated_at < EPOCH + 10

@@ -98,7 +98,7 @@ class OpenBoard:
         )
         declared = setup.schedules if setup.run else {}
         self.schedules = Schedules(store, read, router, deadlines, host, declared, self._tick)
-        self._loops: list[Waiter] = []
+        self._loops: dict[object, Waiter] = {}
         self._closing = False
         self._closed = host.waiter()
         self.metrics = metrics = Metrics(store, host, actors)
@@ -129,7 +129,7 @@ class OpenBoard:
         opened.append(board := cls(setup, host, store))
         parts = board.router, board.states, board.recovery, board.queues, board.metrics
         for loop in *parts, board.deadlines:
-            board._loops.append(_spawn(host, loop.run))
+            board._loops[loop] = _spawn(host, loop.run)
         host.spawn(board.schedules.run, board.actors.context.copy())
         if setup.run and setup.world.handle_signals:
             signals.register(board)
@@ -194,12 +194,15 @@ class OpenBoard:
         try:
             self.shutdown.begin()
             await self.host.outwait(self.shutdown.drained)
-            for part in self.recovery, self.queues, self.metrics, self.router:
+            self.router.give_up()
+            for part in self.recovery, self.queues, self.metrics:
                 part.close()
-            await self.host.outwait(self._loops[0])  # the router reads as long as it writes
+            await self.host.outwait(self._loops[self.recovery])  # it may have children to cancel
+            self.router.close()
+            await self.host.outwait(self._loops[self.router])  # it reads as long as it writes
             self.states.close()
             self.deadlines.close()
-            for stopped in self._loops:
+            for stopped in self._loops.values():
                 await self.host.outwait(stopped)
             await _on_trio(self.host, self.store.close)
             for finish in self.shutdown.after_close:

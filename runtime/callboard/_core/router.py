@@ -75,6 +75,7 @@ class Router:
         self._writes: collections.deque[Callable[[], Awaitable[None]]] = collections.deque()
         self._held: dict[str, list[Order]] = {}  # they failed, or came behind one that did
         self._in_doubt: dict[str, Append] = {}
+        self._settled = True  # no failed append can still land
         self._retry_at = math.inf
         self._patient = True
         self._closing = False
@@ -289,6 +290,7 @@ class Router:
             losers = await self._write(lambda: self._store.append(appends, list(cursors.values())))
         except Exception as error:
             self._in_doubt |= {append.state.id: append for append in appends}
+            self._settled = False
             self._retry_at = -math.inf  # at once, since the commit may have happened
             for decided in group.values():
                 self._fail([order for order, _ in decided], error, pause=False)
@@ -359,8 +361,9 @@ class Router:
         paused, self._retry_at = self._retry_at != -math.inf, math.inf
         try:
             if self._in_doubt:
-                if self.failing:
+                if not self._settled:
                     await self._write(self._store.settle)
+                    self._settled = True
                 for state in await self._states.read_sound(sorted(self._in_doubt), Complaints()):
                     ours = (append := self._in_doubt[state.id]).state
                     if (state.seq, state.updated_at) == (ours.seq, ours.updated_at):

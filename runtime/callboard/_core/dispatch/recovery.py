@@ -16,7 +16,7 @@ from ..execution.actors import Actors
 from ..execution.shutdown import Shutdown
 from ..loops.deadlines import Deadlines
 from ..loops.hosts import Host, Wakeup
-from ..router import Order, Router
+from ..router import Order, Outcome, Router
 from ..states import States
 from ..telemetry import Complaints
 
@@ -48,6 +48,7 @@ class Recovery:
         self._watched = watched
         self._complaints = Complaints()
         self._cancelled: set[str] = set()  # parents whose children have yet to hear of it
+        self._cancels_out = 0
         self._look_at = -math.inf
         self._next_due = math.inf
         self._hinted = self._more_to_prune = self._closed = False
@@ -66,6 +67,7 @@ class Recovery:
         self._wakeup.set()
 
     def close(self) -> None:
+        """`run` returns once the cancels known here have reached all their descendants."""
         self._closed = True
         self._wakeup.set()
 
@@ -82,7 +84,7 @@ class Recovery:
             self.hint()
 
     async def run(self) -> None:
-        while not self._closed:
+        while not self._closed or self._cancelled or self._cancels_out:
             self.busy = True
             try:
                 await self._round()
@@ -90,7 +92,7 @@ class Recovery:
                 self._complain(error)
             if self._more_to_prune or self._hinted:
                 await trio.lowlevel.checkpoint()
-            else:
+            elif not self._closed or self._cancels_out:
                 self.busy = self._look_at == -math.inf
                 due = trio.current_time() + self._next_due - self._deadlines.now()
                 await self._wakeup.wait(min(self._look_at, due))
@@ -126,7 +128,14 @@ class Recovery:
         for child in await self._store.children_to_cancel(parent):
             # One that the log fails is found again at the next look, unless its parent is pruned.
             holder = None if parent is None else self._store.holder
-            self._router.submit(Order(child, c.Cancel(with_parent=True), "parent", None, holder))
+            self._cancels_out += 1
+            cancel = c.Cancel(with_parent=True)
+            self._router.submit(Order(child, cancel, "parent", self._cancel_done, holder))
+
+    def _cancel_done(self, outcome: Outcome) -> None:
+        self._cancels_out -= 1
+        if self._closed:
+            self._wakeup.set()
 
     async def _find_work(self, *, take_over: bool) -> None:
         names = self._actors.handler_names
