@@ -1,11 +1,13 @@
 """Which task is next, when, and in which process."""
 
 from datetime import UTC, datetime, timedelta
+from functools import partial
 
 import pytest
 
 from callboard import InvalidInput, Limits, Queue, TaskConfig, TaskContext
 from callboard._core.board import parts_of
+from callboard._core.dispatch import queues
 from callboard_statemachine.commands import Create
 from callboard_statemachine.state import State
 from callboard_statemachine.table import decide
@@ -41,7 +43,8 @@ async def test_ten_thousand_of_one_owner_hold_another_up_for_one_turn(anyio_back
         spec = (await parts_of(web).states.read(first)).spec
         copies = (decide(State(f"{first}{n}"), Create(spec), rig.now(), "") for n in range(9_999))
         appends = [Append(each.records, each.state) for each in copies]
-        await parts_of(web).router.between_groups(lambda: store.append(appends))
+        for n in range(0, len(appends), 500):
+            await parts_of(web).router.between_groups(partial(store.append, appends[n : n + 500]))
     async with jobs.add_to(rig.board(), ONE) as board:
         assert (await jobs.reach(1), board.statistics().held) == (["a"], 1)
         await start(board, "b", owner="b")
@@ -60,17 +63,32 @@ async def test_task_goes_to_the_process_that_has_room(rig, jobs):
             assert await theirs.reach(2) == ["b", "c"]
 
 
-async def test_process_that_ends_a_task_leaves_the_room_to_an_idle_one(rig, jobs):
+@pytest.mark.parametrize("queue", [ONE, Queue("q", per_group=1)])
+async def test_process_that_ends_a_task_leaves_the_room_to_an_idle_one(
+    rig, jobs, queue, monkeypatch
+):
+    monkeypatch.setattr(queues, "COURTESY", HOUR)
     theirs = Jobs()
-    async with jobs.add_to(rig.board(), ONE) as one:
+    async with jobs.add_to(rig.board(), queue) as one:
         await start(one, "a b c d e f g h")
         await jobs.reach(1)
-        async with theirs.add_to(rig.board(), ONE) as two:
+        async with theirs.add_to(rig.board(), queue) as two:
             await rest(two)
+            assert parts_of(two).store.holder in (await parts_of(one).store.cursor("queue:q")).value
             jobs.release("a")
             assert await theirs.reach(1, one) == ["b"]
-        jobs.release_all()  # and an idle one that has gone holds nothing up
+        jobs.release_all()
         assert "".join(await jobs.reach(7)) == "acdefgh"
+
+
+async def test_idle_process_that_has_gone_holds_nothing_up(rig, jobs):
+    async with jobs.add_to(rig.board(), ONE) as one:
+        await start(one, "a b")
+        await jobs.reach(1)
+        async with Jobs().add_to(rig.board(), ONE) as two:
+            await rest(two)
+        jobs.release("a")
+        assert await jobs.reach(2) == ["a", "b"]
 
 
 async def test_queues_take_turns_for_the_room_in_a_process(rig, jobs):

@@ -134,10 +134,15 @@ class Queues:
                 await self._trying(self._survey())
                 self._to_look_at.update(self._lines)
             now, wanted, self._to_look_at = self._deadlines.now(), self._to_look_at, set()
-            for name, line in list(self._lines.items()):
-                if name in wanted or line.again_at <= now:
-                    line.again_at, self.busy = math.inf, True
-                    await self._trying(self._serve(line))
+            lines = [
+                # Room that comes meanwhile is for the next round, which begins with the first line.
+                (line, [each for each in line.handlers if self._actors.has_room_for(each)])
+                for name, line in self._lines.items()
+                if name in wanted or line.again_at <= now
+            ]
+            for line, free in lines:
+                line.again_at, self.busy = math.inf, True
+                await self._trying(self._serve(line, free))
             self.busy = bool(self._to_look_at)
             if self.busy:
                 await trio.lowlevel.checkpoint()
@@ -194,7 +199,8 @@ class Queues:
 
     # Admitting
 
-    async def _serve(self, line: Line) -> None:
+    async def _serve(self, line: Line, free: list[str]) -> None:
+        """Admit what the limits allow, of the tasks whose handler is `free`."""
         store, queue = self._store, line.queue
         if not any(map(self._actors.can_run, line.handlers)) or not store.leased:
             return
@@ -204,9 +210,11 @@ class Queues:
         admitted = collections.Counter(await store.admitted(queue.name) if limited else {})
         starts, room = self._room_by_rate(line, shared.starts)
         room = min(room, line.at_once, (queue.concurrency or math.inf) - admitted.total())
-        waiting = await self._next_in(line, shared.after, admitted, max(int(room), 1))
+        waiting = await self._next_in(line, free, shared.after, admitted, max(int(room), 1))
         if room <= 0 or not waiting:
-            await self._wait(line, cursor, shared, starts, is_wanted=bool(waiting))
+            fills_a_group = max(admitted.values(), default=0) >= (queue.per_group or math.inf)
+            is_wanted = bool(waiting or (free and fills_a_group))
+            await self._wait(line, cursor, shared, starts, is_wanted=is_wanted)
         elif not self._defers(line, cursor, shared):
             # If others were left this room and did not take it, they have gone or are busy.
             others = shared.idle if store.holder in shared.idle else ()
@@ -214,11 +222,10 @@ class Queues:
             await self._admit(line, cursor, replace(shared, starts=starts, idle=idle), waiting)
 
     async def _next_in(
-        self, line: Line, after: str, admitted: collections.Counter[str], room: int
+        self, line: Line, free: list[str], after: str, admitted: collections.Counter[str], room: int
     ) -> list[str]:
         """The tasks whose turn it is, among those that this board could start."""
         per_group, chosen = line.queue.per_group or math.inf, list[InLine]()
-        free = [name for name in line.handlers if self._actors.has_room_for(name)]
         full = [group for group, count in admitted.items() if count >= per_group]
         limit = room + len(line.damaged)
         for each in await self._store.in_line(line.queue.name, free, after, full, limit):
