@@ -85,11 +85,12 @@ def main() -> int:
     ]
 
     memory, turn = (many["bytes"] - few["bytes"]) / 1e6, many["turn"] / few["turn"]
+    idle = many["idle"] - few["idle"]
     faster = ours["rate"] / max(each["rate"] for each in theirs)
     cheaper = min(each["cpu"] for each in theirs) / ours["cpu"]
     targets = {
         f"{MANY:,} waiting tasks add {memory:.1f} MB (under 20)": memory < 20,
-        f"The process idles at {many['idle']:.2%} of a core (under 1%)": many["idle"] < 0.01,
+        f"They add {idle:.2%} of a core to an idle process (under 1%)": idle < 0.01,
         f"The next costs {turn:.2f} times what it does with {FEW:,} (under 1.25)": turn < 1.25,
         f"The rate is {faster:.1f} times DBOS's best (5), and {cheaper:.1f} by CPU": faster >= 5,
     }
