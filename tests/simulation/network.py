@@ -22,24 +22,26 @@ class RemoteStore:
         self._stragglers = []  # appends that their sender has given up for lost
 
     async def append(self, appends, cursors=()):
-        if self._is_cut_off():
+        if self.is_cut_off():
             self._stragglers.append((appends, cursors))
-            raise LogError("The connection was lost.")
+            raise self._lost()
         await self._let_a_straggler_in()
         return await self.__getattr__("append")(appends, cursors)
 
     async def settle(self):
-        if self._is_cut_off():
-            raise LogError("The connection was lost.")
+        if self.is_cut_off():
+            raise self._lost()
         await self._let_a_straggler_in()
         await self.__getattr__("settle")()
         self._stragglers.clear()
 
-    def _is_cut_off(self):
+    def is_cut_off(self):
         simulation = self._process.simulation
-        cut_off = simulation.stormy and simulation.rng.random() < simulation.plan.write_faults / 2
-        simulation.disk.faults += cut_off
-        return cut_off
+        return simulation.stormy and simulation.rng.random() < simulation.plan.write_faults / 2
+
+    def _lost(self):
+        self._process.simulation.disk.faults += 1
+        return LogError("The connection was lost.")
 
     async def _let_a_straggler_in(self):
         if self._stragglers and self._process.simulation.rng.random() < 0.5:

@@ -1,10 +1,13 @@
 """Narrow races and faults, each set up on purpose. The referee says if a rule is broken."""
 
+import attrs
 import pytest
 
 from callboard import TaskConfig
 from callboard_statemachine.events import Interrupted
+from callboard_storage.sqlite.store import SQLiteStore
 
+from .network import RemoteStore
 from .plans import EPOCH, Call, Life, Plan, start
 
 
@@ -122,3 +125,17 @@ def test_board_that_closes_right_after_a_cancel_cancels_the_children_first(simul
     _, child = simulation.referee.stories.values()
     assert child.state.cancel_requested
     assert child.state.updated_at < EPOCH + 10
+
+
+def test_append_in_doubt_is_settled_though_a_later_one_succeeds(simulate, monkeypatch):
+    cut_off, settled, settle = iter([True, True]), [], SQLiteStore.settle  # and the first settling
+
+    async def note_and_settle(store):
+        settled.append(await settle(store))
+
+    monkeypatch.setattr(RemoteStore, "is_cut_off", lambda store: next(cut_off, False))
+    monkeypatch.setattr(SQLiteStore, "settle", note_and_settle)
+    calls = [start("finish"), attrs.evolve(start("finish"), at=0.1)]
+    plan = Plan(seed=0, configs={"a": TaskConfig()}, lives=[Life()], calls=calls, latencies=(0,))
+    simulate(plan).check()
+    assert len(settled) == 1
