@@ -141,6 +141,19 @@ async def questions_answered_singly(log: Path, size: int, measured: Measured) ->
             await board.result(id)
 
 
+@load(100)
+async def messages_sent_singly(log: Path, size: int, measured: Measured) -> None:
+    async def job(task: TaskContext) -> None:
+        await asyncio.gather(*(task.receive(f"m{n}", int) for n in range(size)))
+
+    async with board_of(log, job) as board:
+        with measured():
+            id = (await board.start(job)).id
+            for n in range(size):
+                await board.send(id, f"m{n}", n)
+            await board.result(id)
+
+
 @load(200)
 async def children_awaited(log: Path, size: int, measured: Measured) -> None:
     async def child() -> None:

@@ -354,8 +354,11 @@ class Calls:
                     call.end(state.cut_short[name], news=False)  # so that all go at once
                 elif not (call.missing or call.hit) and name in state.ended:
                     call.end(state.ended[name])
-            if isinstance(record.event, e.Sent | e.Received | e.GaveUp) and self._listening:
-                self._offer_mail()
+            match record.event:
+                case e.Sent(name=name) | e.Received(name=name):
+                    self._tell_listener(name)
+                case e.GaveUp(call=name) if name.startswith("message:"):
+                    self._tell_listener(name.removeprefix("message:").rpartition("#")[0])
         if attempt.told is not None or not attempt.counts:
             self.order.drop()
             for call in list(self.under_way.values()):
@@ -365,12 +368,12 @@ class Calls:
             for call in list(self.under_way.values()):
                 self.consider(call)
 
-    def _offer_mail(self) -> None:
-        for name, calls in self._listening.items():
-            if self.attempt.state.mailbox(name.removeprefix("message:")).oldest is not None:
-                first = next((call for call in calls if call.open), None)
-                if first is not None and first.on_message is not None:
-                    first.on_message()
+    def _tell_listener(self, name: str) -> None:
+        if self.attempt.state.mailbox(name).oldest is not None:
+            calls = self._listening.get(f"message:{name}", ())
+            first = next((call for call in calls if call.open), None)
+            if first is not None and first.on_message is not None:
+                first.on_message()
 
     def release_if_told(self, call: Call) -> None:
         attempt = self.attempt
