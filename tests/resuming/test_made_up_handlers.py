@@ -215,8 +215,8 @@ def test_that_fails_if_a_kind_of_record_is_left_out(restart_everywhere, kind, mo
 def test_that_fails_if_the_order_is_left_out(restart_everywhere, monkeypatch):
     add, turns = Order.add, itertools.count()
 
-    def as_they_come(self, entry, place, news):
-        add(self, entry, (0, next(turns)), news=news)
+    def as_they_come(self, entry, place, live):
+        add(self, entry, (0, next(turns)), live=live)
 
     monkeypatch.setattr(Order, "add", as_they_come)
     fails_somewhere(restart_everywhere)

@@ -120,9 +120,9 @@ class Call:
         match cut := attempt.state.cut_short.get(self.name):
             case Ending(event=e.GaveUp() as gave_up) if attempt.told is None:
                 self._giving_up = gave_up
-                calls.order.add(self, cut.order, news=False)
+                calls.order.add(self, cut.order, live=False)
             case Ending(event=e.Unwound()):
-                self.end(cut, news=False)
+                self.end(cut, live=False)
             case _:
                 self._look()
 
@@ -134,7 +134,7 @@ class Call:
         if self.missing:
             self.calls.consider(self)
         else:
-            self.end(max(endings, key=lambda ending: ending.order), news=False)
+            self.end(max(endings, key=lambda ending: ending.order), live=False)
 
     async def replay(self) -> None:
         """If an earlier attempt gave this call up, wait until the handler does so again."""
@@ -145,7 +145,7 @@ class Call:
             self._giving_up, self._turn = None, self.calls.attempt.host.waiter()
             self._look()
 
-    def end(self, ending: Ending | None, *, news: bool = True) -> None:
+    def end(self, ending: Ending | None, *, live: bool = True) -> None:
         attempt = self.calls.attempt
         if not (self.ended or self.done or self._giving_up):
             self.ended, self.ending = True, ending
@@ -153,7 +153,7 @@ class Call:
                 self.hand_over()
             else:
                 place = (attempt.state.seq, sys.maxsize) if ending is None else ending.order
-                self.calls.order.add(self, place, news=news)
+                self.calls.order.add(self, place, live=live)
 
     def at(self, moment: float, fn: Callable[[], None]) -> Timer:
         """Set the call's one timer."""
@@ -172,7 +172,7 @@ class Call:
             seen_before = at <= attempt.state.active_at and calls.order.behind
             if seen_before:  # so it goes ahead of what is on record, as it did
                 self.ended = True
-                calls.order.add(self, (calls.order.seen, 0), news=False)
+                calls.order.add(self, (calls.order.seen, 0), live=False)
             elif calls.order.branched or attempt.state.spec.unwind:
                 attempt.submit(command, lambda _: None if self.hit else self.end(None))
             else:
@@ -351,7 +351,7 @@ class Calls:
                     continue
                 call.missing -= 1
                 if isinstance(record.event, e.Unwound):
-                    call.end(state.cut_short[name], news=False)  # so that all go at once
+                    call.end(state.cut_short[name], live=False)  # so that all go at once
                 elif not (call.missing or call.hit) and name in state.ended:
                     call.end(state.ended[name])
             match record.event:

@@ -89,9 +89,9 @@ class Order:
         replayed = any(place[0] <= self.last_recorded for place, _, _ in self._ready[:1])
         return replayed or self._first(self._expected) is not None
 
-    def add(self, entry: Entry, place: Place, *, news: bool) -> None:
-        """With `news`, the outcome has only just come, so the handler has had time to block."""
-        if news and not (self._turning or self._ready or self._first(self._expected)):
+    def add(self, entry: Entry, place: Place, *, live: bool) -> None:
+        """With `live`, the outcome has only just come, so the handler has had time to block."""
+        if live and not (self._turning or self._ready or self._first(self._expected)):
             self._hand_over(entry, place)
             if self.branched:
                 self._turn()

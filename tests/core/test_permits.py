@@ -99,7 +99,7 @@ async def test_cancelled_waiter_unwinds_without_queueing(board):
     assert (board.statistics().running, board.statistics().queued) == (1, 0)
 
 
-async def test_task_in_backoff_holds_no_place(board):
+async def test_task_in_backoff_holds_no_permit(board):
     @board.task(config=TaskConfig(max_running=1, retries=99))
     async def job(divisor: int):
         return 1 / divisor
@@ -108,7 +108,7 @@ async def test_task_in_backoff_holds_no_place(board):
     assert (await board.wait((await board.start("job", {"divisor": 1})).id)).result == 1
 
 
-async def test_handler_that_gives_up_its_wait_queues_for_a_place_too(board):
+async def test_handler_that_gives_up_its_wait_queues_for_a_permit_too(board):
     steps, go, patience = [], anyio.Event(), anyio.CancelScope()
 
     @board.task(config=ONE_AT_A_TIME)
