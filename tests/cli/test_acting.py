@@ -6,9 +6,9 @@ import time
 import pytest
 
 from callboard import UnknownTask
+from tests.builders import accept
 from tests.cli.running import at_a_terminal, attempt, callboard, data, error_of
 from tests.cli.serving import form
-from tests.inspector.night import accept
 
 YES = json.dumps({"q1": accept(True)})
 

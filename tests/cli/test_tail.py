@@ -1,8 +1,8 @@
 import json
 import signal
 
+from tests.builders import accept
 from tests.cli.running import callboard, started
-from tests.inspector.night import accept
 
 
 def kinds_until(tail, last):

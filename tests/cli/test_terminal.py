@@ -9,6 +9,7 @@ import anyio
 import pytest
 
 from callboard import Board, TaskConfig, TaskContext
+from tests.builders import accept
 from tests.cli.running import (
     at_a_terminal,
     attempt,
@@ -19,7 +20,6 @@ from tests.cli.running import (
     uncoloured,
 )
 from tests.cli.serving import form
-from tests.inspector.night import accept
 
 MARKUP = "[bold red]x[/nothing] :smile:"
 TEXT = f"{MARKUP}\x1b[2J\x1b]0;title\x07\x1b[8m\x9b2J\r\x08\x7f\u202e\u2028\nforged"

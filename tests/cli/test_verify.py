@@ -8,12 +8,8 @@ import pytest
 from callboard._debug.sources import open_source
 from callboard._debug.verify import _decided_together, verify
 from tests.cli.running import at_a_terminal, attempt, callboard, data, error_of
+from tests.core.rig import query
 from tests.statemachine.exploration import THEMES, Exploration
-
-
-def query(log, sql):
-    with contextlib.closing(sqlite3.connect(log)) as connection:
-        return connection.execute(sql).fetchall()
 
 
 def tamper(log, sql, *, past_the_triggers=False):

@@ -130,22 +130,6 @@ def count_events(log):
     return query(log, "SELECT count(*) FROM events")[0][0]
 
 
-def form(message="Go on?", **fields):
-    """A question with one required field for each keyword, whose value is its JSON type."""
-    fields = fields or {"value": "boolean"}
-    schema = {
-        "type": "object",
-        "properties": {name: {"type": kind} for name, kind in fields.items()},
-        "required": list(fields),
-    }
-    params = {"mode": "form", "message": message, "requestedSchema": schema}
-    return {"method": "elicitation/create", "params": params}
-
-
-def accept(value=True):
-    return {"action": "accept", "content": {"value": value}}
-
-
 async def confirm(task: TaskContext):
     return await task.ask("Go on?", bool)
 

@@ -7,7 +7,8 @@ import pytest
 
 from callboard import Board, LogError, TaskConfig
 from callboard_storage.sqlite.schema import FORMAT
-from tests.core.rig import DAY, accept, asked, confirm, connect, count_events, query, until
+from tests.builders import accept
+from tests.core.rig import DAY, asked, confirm, connect, count_events, query, until
 
 
 async def pad(size: int = 0):

@@ -6,19 +6,8 @@ import anyio
 import pytest
 
 from callboard import InvalidInput, TaskCancelled, TaskConfig, TaskContext
-from tests.core.rig import (
-    HOUR,
-    MINUTE,
-    accept,
-    asked,
-    finish,
-    form,
-    kinds,
-    launch,
-    logged,
-    settle,
-    until,
-)
+from tests.builders import accept, form
+from tests.core.rig import HOUR, MINUTE, asked, finish, kinds, launch, logged, settle, until
 
 
 async def test_sync_handler_has_every_call_and_runs_in_a_daemon_thread(board):

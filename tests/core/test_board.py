@@ -26,17 +26,8 @@ from callboard import (
     TaskContext,
     UnknownTask,
 )
-from tests.core.rig import (
-    accept,
-    asked,
-    count_events,
-    finish,
-    kinds,
-    launch,
-    logged,
-    query,
-    until,
-)
+from tests.builders import accept
+from tests.core.rig import asked, count_events, finish, kinds, launch, logged, query, until
 
 
 async def double(n: int = 21) -> int:

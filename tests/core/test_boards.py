@@ -6,19 +6,8 @@ import anyio
 import pytest
 
 from callboard import Board, TaskContext, UnknownTask
-from tests.core.rig import (
-    DAY,
-    accept,
-    asked,
-    confirm,
-    finish,
-    kinds,
-    launch,
-    logged,
-    reason,
-    settle,
-    until,
-)
+from tests.builders import accept
+from tests.core.rig import DAY, asked, confirm, finish, kinds, launch, logged, reason, settle, until
 
 
 async def double(n: int = 21):

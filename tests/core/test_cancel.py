@@ -8,13 +8,12 @@ import anyio
 import pytest
 
 from callboard import InputRequired, TaskCancelled, TaskConfig, TaskContext, TaskFailed
+from tests.builders import accept, form
 from tests.core.rig import (
     HOUR,
     MINUTE,
-    accept,
     asked,
     finish,
-    form,
     kinds,
     launch,
     logged,

@@ -6,7 +6,8 @@ import pytest
 from callboard import Limits, TaskConfig, TaskContext
 from callboard._core.board import parts_of
 from callboard._core.dispatch import recovery
-from tests.core.rig import HOUR, accept, asked, confirm, finish, launch, logged, query, until
+from tests.builders import accept
+from tests.core.rig import HOUR, asked, confirm, finish, launch, logged, query, until
 
 
 async def test_child_records_its_parent_inherits_its_owner_and_may_outlive_it(board):

@@ -7,18 +7,8 @@ import pytest
 
 from callboard import LogError, TaskContext, TaskFailed
 from callboard_storage.sqlite.log import Log
-from tests.core.rig import (
-    HOUR,
-    accept,
-    asked,
-    connect,
-    count_events,
-    finish,
-    kinds,
-    launch,
-    settle,
-    until,
-)
+from tests.builders import accept
+from tests.core.rig import HOUR, asked, connect, count_events, finish, kinds, launch, settle, until
 
 
 async def double(n: int = 21):

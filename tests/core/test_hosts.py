@@ -13,7 +13,8 @@ import sniffio
 import trio
 
 from callboard import Board, BoardClosed, TaskContext
-from tests.core.rig import accept, asked, finish, kinds, launch, logged, until
+from tests.builders import accept
+from tests.core.rig import asked, finish, kinds, launch, logged, until
 
 
 async def library():

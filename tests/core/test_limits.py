@@ -17,14 +17,13 @@ from callboard import (
     TaskContext,
     TaskFailed,
 )
+from tests.builders import accept, form
 from tests.core.rig import (
     HOUR,
-    accept,
     asked,
     confirm,
     count_events,
     finish,
-    form,
     kinds,
     launch,
     logged,

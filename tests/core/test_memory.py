@@ -12,7 +12,8 @@ from callboard import InputRequired, TaskConfig, TaskContext
 from callboard._core import states as cache
 from callboard._core.board import parts_of
 from callboard_statemachine.state import State
-from tests.core.rig import accept, asked, form, launch, settle, until
+from tests.builders import accept, form
+from tests.core.rig import asked, launch, settle, until
 
 TASK_ID = re.compile(r"[0-9a-f]{45}")
 

@@ -8,7 +8,8 @@ import pytest
 from pydantic import BaseModel, field_validator
 
 from callboard import InvalidInput, TaskConfig, TaskContext
-from tests.core.rig import HOUR, accept, asked, finish, kinds, launch, logged, reason
+from tests.builders import accept
+from tests.core.rig import HOUR, asked, finish, kinds, launch, logged, reason
 
 
 class Refund(BaseModel):

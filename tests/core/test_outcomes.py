@@ -12,7 +12,8 @@ import pydantic
 import pytest
 
 from callboard import Result, TaskCancelled, TaskConfig, TaskContext, TaskError, TaskFailed
-from tests.core.rig import HOUR, accept, asked, finish, kinds, launch, logged, reason, settle
+from tests.builders import accept
+from tests.core.rig import HOUR, asked, finish, kinds, launch, logged, reason, settle
 
 GENERIC = TaskError(-32603, "The task failed with an unexpected error.")
 

@@ -4,7 +4,8 @@ import anyio
 import pytest
 
 from callboard import TaskConfig, TaskContext
-from tests.core.rig import HOUR, accept, asked, finish, kinds, logged, settle, until
+from tests.builders import accept
+from tests.core.rig import HOUR, asked, finish, kinds, logged, settle, until
 
 ONE_AT_A_TIME = TaskConfig(max_running=1)
 

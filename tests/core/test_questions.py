@@ -11,13 +11,12 @@ import pydantic
 import pytest
 
 from callboard import Declined, InputRequired, InvalidInput, TaskConfig, TaskContext
+from tests.builders import accept, form
 from tests.core.rig import (
     HOUR,
-    accept,
     asked,
     count_events,
     finish,
-    form,
     kinds,
     launch,
     logged,

@@ -6,10 +6,10 @@ import anyio
 import pytest
 
 from callboard import TaskConfig, TaskContext
+from tests.builders import accept
 from tests.core.rig import (
     DAY,
     HOUR,
-    accept,
     asked,
     confirm,
     kinds,

@@ -7,10 +7,10 @@ from callboard import TaskConfig, TaskContext, UnknownTask
 from callboard._core.dispatch.recovery import PRUNE_EVENTS
 from callboard_storage.sqlite.log import WAL_SIZE_LIMIT, Log
 from callboard_storage.sqlite.reader import PRUNE_BYTES
+from tests.builders import accept
 from tests.core.rig import (
     DAY,
     HOUR,
-    accept,
     asked,
     confirm,
     connect,

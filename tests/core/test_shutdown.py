@@ -5,9 +5,9 @@ import pytest
 
 from callboard import Board, BoardClosed, TaskConfig, TaskContext
 from callboard._core.board import parts_of
+from tests.builders import accept
 from tests.core.rig import (
     HOUR,
-    accept,
     asked,
     confirm,
     kinds,

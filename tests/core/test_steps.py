@@ -12,18 +12,8 @@ import pydantic
 import pytest
 
 from callboard import InvalidInput, StepInterrupted, TaskConfig, TaskContext
-from tests.core.rig import (
-    HOUR,
-    accept,
-    asked,
-    finish,
-    kinds,
-    launch,
-    logged,
-    reason,
-    settle,
-    until,
-)
+from tests.builders import accept
+from tests.core.rig import HOUR, asked, finish, kinds, launch, logged, reason, settle, until
 
 RESUME = TaskConfig(resume=True)
 

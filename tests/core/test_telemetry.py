@@ -13,7 +13,8 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 
 from callboard import LogError, Queue, TaskCancelled, TaskConfig, TaskContext, TaskFailed
 from callboard._core.board import parts_of
-from tests.core.rig import HOUR, accept, asked, confirm, finish, launch, logged, settle, until
+from tests.builders import accept
+from tests.core.rig import HOUR, asked, confirm, finish, launch, logged, settle, until
 
 
 @pytest.fixture

@@ -3,6 +3,7 @@
 import anyio
 
 from callboard import InputRequired, TaskConfig, TaskContext
+from tests.builders import form
 from tests.core.rig import (
     DAY,
     HOUR,
@@ -10,7 +11,6 @@ from tests.core.rig import (
     asked,
     confirm,
     finish,
-    form,
     kinds,
     launch,
     logged,

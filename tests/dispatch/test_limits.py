@@ -5,7 +5,8 @@ from datetime import timedelta
 import pytest
 
 from callboard import InvalidInput, LimitExceeded, Limits, Queue, TaskConfig
-from tests.core.rig import HOUR, accept, asked, confirm, kinds, until
+from tests.builders import accept
+from tests.core.rig import HOUR, asked, confirm, kinds, until
 from tests.dispatch.jobs import Jobs, ends, rest, start
 
 ONE = Queue("q", concurrency=1)

@@ -15,6 +15,7 @@ from callboard_statemachine.events import Event, Format1
 from callboard_statemachine.fold import fold
 from callboard_statemachine.state import Phase
 from callboard_storage.sqlite.schema import FORMAT
+from tests.builders import accept
 from tests.format.shop import open_shop
 from tests.format.workshop import add_workshop
 
@@ -22,10 +23,6 @@ from tests.format.workshop import add_workshop
 @pytest.fixture(params=range(1, FORMAT + 1), ids="format-{}".format)
 def log(request, tmp_path):
     return shutil.copy(Path(__file__).with_name(f"format-{request.param}.db"), tmp_path / "old.db")
-
-
-def accept(value):
-    return {"action": "accept", "content": {"value": value}}
 
 
 async def by_label(board):

@@ -13,8 +13,9 @@ import pytest
 from callboard import Board, LogError, TaskConfig, TaskContext
 from callboard_statemachine.commands import Cancel
 from callboard_storage.sqlite.log import Log
+from tests.builders import accept
 from tests.cli.running import callboard
-from tests.core.rig import accept, query
+from tests.core.rig import query
 from tests.format import release
 from tests.storage.writing import created, then, write
 

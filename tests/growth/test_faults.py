@@ -12,7 +12,8 @@ import trio
 
 from callboard import Board, BoardClosed, LogError, TaskConfig, TaskContext
 from callboard._core.board import parts_of
-from tests.core.rig import MINUTE, accept, asked, confirm, connect, until
+from tests.builders import accept
+from tests.core.rig import MINUTE, asked, confirm, connect, until
 from tests.processes.process import PATIENCE, ROOT
 
 

@@ -9,7 +9,8 @@ import sys
 import anyio
 
 from callboard import Board, InputRequired, TaskConfig, TaskContext, TaskFailed
-from tests.inspector.night import HOUR, Clock, accept, on_clock
+from tests.builders import accept, form
+from tests.inspector.night import HOUR, Clock, on_clock
 
 JAPANESE = (
     "注文1042 の返金を承認しますか。"
@@ -18,12 +19,6 @@ JAPANESE = (
 URL = "https://bank.example/consent?state=7f3a"
 PAGES = 60
 BROKEN_PAGE = 7
-
-
-def form(message):
-    schema = {"type": "object", "properties": {"value": {"type": "boolean"}}}
-    params = {"mode": "form", "message": message, "requestedSchema": schema}
-    return {"method": "elicitation/create", "params": params}
 
 
 def connect(depth):

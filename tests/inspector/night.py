@@ -12,6 +12,7 @@ import attrs
 
 from callboard import Board, TaskConfig, TaskContext, TaskFailed
 from callboard._core.board import setup_of
+from tests.builders import accept
 
 HOUR = 3600
 
@@ -80,10 +81,6 @@ def new_board(log, clock):
         await task.sleep("quiet hours", 20 * HOUR)
 
     return board
-
-
-def accept(value):
-    return {"action": "accept", "content": {"value": value}}
 
 
 async def write_night(log):

@@ -6,9 +6,9 @@ import anyio.from_thread
 import pytest
 
 from callboard import Board, TaskContext
+from tests.builders import accept
 from tests.inspector.chromium import expect, go
 from tests.inspector.extremes import CHILDREN, MARKUP
-from tests.inspector.night import accept
 from tests.inspector.serving import serving
 
 pytestmark = pytest.mark.interop

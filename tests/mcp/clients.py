@@ -41,10 +41,6 @@ async def never_answers(context, params):
     await anyio.sleep_forever()
 
 
-def accept(**content):
-    return {"action": "accept", "content": content}
-
-
 async def send(client, method, **params):
     """A request and its result, both as they are on the wire."""
     name = "taskId" if "taskId" in params and client.protocol_version > "2026" else None

@@ -9,10 +9,10 @@ from mcp.client.oauth import BearerAuth
 from callboard import Board, Limits, Queue, TaskCancelled, current_task
 from callboard.mcp import NotATask, TasksClient
 from callboard.mcp._protocol import output
+from tests.builders import accept
 from tests.mcp.adapters import ADAPTERS, text, token_of, until
 from tests.mcp.clients import (
     KINDS,
-    accept,
     connect,
     error_of,
     never_answers,

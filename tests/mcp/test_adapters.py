@@ -11,10 +11,10 @@ from mcp.client.oauth import BearerAuth
 from callboard import Board, TaskFailed, current_task
 from callboard.mcp import TasksClient
 from callboard.mcp._protocol.tasks import Tasks
+from tests.builders import accept
 from tests.mcp.adapters import ADAPTERS, Text, text, token_of, until
 from tests.mcp.clients import (
     KINDS,
-    accept,
     connect,
     error_of,
     never_answers,

@@ -12,7 +12,8 @@ from pydantic import AfterValidator, BaseModel, Field
 
 from callboard import InvalidInput, TaskConfig, TaskContext
 from callboard.mcp import TaskOptions, TasksClient, TaskServer
-from tests.mcp.clients import accept, connect, never_answers
+from tests.builders import accept
+from tests.mcp.clients import connect, never_answers
 
 
 async def double(n: int) -> int:

@@ -12,7 +12,8 @@ from pydantic import ValidationError
 
 from callboard import InvalidInput, TaskContext
 from callboard.mcp import TasksClient
-from tests.mcp.clients import accept, connect, error_of, only_task, saying
+from tests.builders import accept
+from tests.mcp.clients import connect, error_of, only_task, saying
 
 DONE = {"status": "completed", "result": {"resultType": "complete", "content": []}}
 

@@ -8,7 +8,8 @@ import pytest
 
 from callboard import TaskConfig, TaskContext
 from callboard.mcp import TasksClient, TaskServer
-from tests.mcp.clients import KINDS, accept, connect, never_answers, saying, send
+from tests.builders import accept
+from tests.mcp.clients import KINDS, connect, never_answers, saying, send
 from tests.mcp.peer_2025 import peer
 
 waiting_kinds = pytest.mark.parametrize("kind", KINDS[1:])

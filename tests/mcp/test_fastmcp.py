@@ -19,7 +19,8 @@ from mcp.client.oauth import BearerAuth
 from callboard import Board, TaskContext
 from callboard.fastmcp import CurrentTask, TaskConfig, TasksExtension
 from callboard.mcp import NotATask, TasksClient
-from tests.mcp.clients import accept, connect, error_of, never_answers, only_task, over_http, send
+from tests.builders import accept
+from tests.mcp.clients import connect, error_of, never_answers, only_task, over_http, send
 
 RESUME = TaskConfig(resume=True)
 

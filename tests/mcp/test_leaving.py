@@ -11,17 +11,12 @@ from callboard import Board, TaskConfig, TaskContext
 from callboard._core.board import parts_of
 from callboard.mcp import TasksClient, TaskServer
 from callboard.mcp._protocol.live import LiveRun
-from tests.mcp.clients import KINDS, accept, connect, never_answers, over_http
+from tests.builders import accept
+from tests.core.rig import until
+from tests.mcp.clients import KINDS, connect, never_answers, over_http
 from tests.mcp.peer_2025 import peer
 
 under_uvicorn = pytest.mark.parametrize("anyio_backend", ["asyncio"])
-
-
-async def until(condition):
-    """For what gives no sign when it happens, such as a reference being dropped."""
-    with anyio.fail_after(60):
-        while not condition():
-            await anyio.sleep(0.005)
 
 
 def runs_of(server):

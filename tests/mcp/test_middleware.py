@@ -12,7 +12,8 @@ from mcp.server.mcpserver import Context, Extension, Resolve
 
 from callboard import Board, TaskConfig, TaskContext
 from callboard.mcp import TasksClient, TaskServer
-from tests.mcp.clients import KINDS, accept, connect, error_of, only_task, saying
+from tests.builders import accept
+from tests.mcp.clients import KINDS, connect, error_of, only_task, saying
 from tests.mcp.peer_2025 import RELATED, peer
 
 

@@ -13,7 +13,8 @@ from mcp.server.auth.settings import AuthSettings
 
 from callboard import Board, InvalidInput, TaskConfig, TaskContext
 from callboard.mcp import TasksClient, TaskServer
-from tests.mcp.clients import accept, connect, error_of, never_answers, over_http, send
+from tests.builders import accept
+from tests.mcp.clients import connect, error_of, never_answers, over_http, send
 from tests.mcp.peer_2025 import peer
 
 TOKENS = {

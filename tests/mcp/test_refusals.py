@@ -9,7 +9,8 @@ from mcp.shared.exceptions import NoBackChannelError
 from pydantic import BaseModel
 
 from callboard import Declined, InvalidInput, TaskConfig, TaskContext
-from tests.mcp.clients import KINDS, accept, connect, error_of, never_answers, only_task, send
+from tests.builders import accept
+from tests.mcp.clients import KINDS, connect, error_of, never_answers, only_task, send
 from tests.mcp.peer_2025 import peer
 
 REJECTED = {"code": -1, "message": "User rejected it", "data": {"why": "cost"}}

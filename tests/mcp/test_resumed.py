@@ -12,7 +12,8 @@ from pydantic import BaseModel
 
 from callboard import Board, TaskConfig, TaskContext
 from callboard.mcp import TasksClient, TaskServer
-from tests.mcp.clients import accept, connect, error_of, never_answers, only_task, saying, send
+from tests.builders import accept
+from tests.mcp.clients import connect, error_of, never_answers, only_task, saying, send
 from tests.mcp.peer_2025 import peer
 
 RESUME = TaskConfig(resume=True)

@@ -11,7 +11,8 @@ from pydantic import RootModel
 
 from callboard import Board, Limits, TaskConfig, TaskContext
 from callboard.mcp import TasksClient, TaskServer
-from tests.mcp.clients import accept, connect, error_of, never_answers
+from tests.builders import accept
+from tests.mcp.clients import connect, error_of, never_answers
 from tests.mcp.peer_2025 import RELATED, peer
 
 DAY_MS = 86_400_000

@@ -13,16 +13,8 @@ from mcp.server.mcpserver import Context
 from callboard import Board, Limits, TaskConfig, TaskContext
 from callboard._core.board import parts_of
 from callboard.mcp import NotATask, TasksClient, TaskServer
-from tests.mcp.clients import (
-    Params,
-    accept,
-    connect,
-    error_of,
-    never_answers,
-    only_task,
-    saying,
-    send,
-)
+from tests.builders import accept
+from tests.mcp.clients import Params, connect, error_of, never_answers, only_task, saying, send
 from tests.mcp.peer_2025 import Peer
 
 YES_NO = {

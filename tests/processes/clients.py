@@ -8,8 +8,10 @@ import threading
 import time
 from datetime import datetime
 
+from tests.builders import accept
+
 from .process import Gone
-from .workload import KINDS, accept
+from .workload import KINDS
 
 ENDS = {"completed", "failed", "cancelled"}
 CLIENTS = 6

@@ -1,7 +1,8 @@
 """The test's side of `board_server`."""
 
+from tests.builders import accept
+
 from .process import Process
-from .workload import accept
 
 
 class Server(Process):

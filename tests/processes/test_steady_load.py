@@ -8,9 +8,11 @@ from pathlib import Path
 
 import pytest
 
+from tests.builders import accept
+
 from .events import query
 from .process import eventually
-from .workload import KINDS, QUESTIONS, accept
+from .workload import KINDS, QUESTIONS
 
 CLIENTS = 10
 RATE = 50  # tasks a second

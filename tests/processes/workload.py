@@ -18,10 +18,6 @@ FORM = {
 }
 
 
-def accept(value):
-    return {"action": "accept", "content": {"value": value}}
-
-
 def add_workload(board, note):
     resume = TaskConfig(resume=True)
 

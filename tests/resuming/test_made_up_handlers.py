@@ -22,7 +22,7 @@ from callboard_statemachine.state import State
 from callboard_storage.sqlite.log import Log
 from callboard_storage.sqlite.store import SQLiteStore
 from callboard_storage.store import Append
-from tests.core.rig import accept
+from tests.builders import accept
 
 from . import virtual
 from .programs import Run, leaves, program

@@ -9,7 +9,8 @@ import pytest
 
 from callboard import InputRequired, TaskConfig, TaskContext, TaskFailed
 from callboard._core.handler import order
-from tests.core.rig import DAY, HOUR, accept, asked, form, kinds, logged, reason, until
+from tests.builders import accept, form
+from tests.core.rig import DAY, HOUR, asked, kinds, logged, reason, until
 
 RESUME = TaskConfig(resume=True)
 only_asyncio = pytest.mark.parametrize("anyio_backend", ["asyncio"])

@@ -7,7 +7,8 @@ import anyio
 import pytest
 
 from callboard import InputRequired, InvalidInput, Limits, TaskContext, TaskFailed
-from tests.core.rig import HOUR, asked, finish, form, kinds, launch, logged, reason, settle, until
+from tests.builders import form
+from tests.core.rig import HOUR, asked, finish, kinds, launch, logged, reason, settle, until
 
 
 class Flaky:

@@ -6,7 +6,8 @@ import anyio
 import pytest
 
 from callboard import InputRequired, TaskCancelled, TaskConfig, TaskContext
-from tests.core.rig import DAY, HOUR, asked, form, kinds, launch, logged, reason, settle, until
+from tests.builders import form
+from tests.core.rig import DAY, HOUR, asked, kinds, launch, logged, reason, settle, until
 
 UNWIND = TaskConfig(on_cancel="unwind", timeout=DAY)
 

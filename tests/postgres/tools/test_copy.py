@@ -5,9 +5,10 @@ import shutil
 import pytest
 
 from callboard._debug.sources import open_source
+from tests.builders import accept
 from tests.cli.running import callboard, data, error_of
 from tests.cli.serving import Server
-from tests.core.rig import accept, query
+from tests.core.rig import query
 
 pytestmark = pytest.mark.postgres
 
