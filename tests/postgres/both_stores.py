@@ -39,6 +39,9 @@ SQLITE_ONLY = {
     "They move the machine's clock, which is not the database's": [
         "cli/test_acting.py::test_prune_removes_only_what_is_past_its_ttl",
     ],
+    "Only SQLite refuses a child that was forked with the log open": [
+        "jobs/test_blocking_board.py::test_forked_child_opens_the_board_anew_*",
+    ],
     "They spy on the SQLite store": [
         "core/test_retention.py::test_removal_goes_in_small_batches_*",
         "core/test_retention.py::test_batch_of_large_tasks_is_bounded_in_bytes",

@@ -67,8 +67,7 @@ class Connection:
 
     async def call(self, row: type[T], function: str, *arguments: object) -> list[T]:
         """The rows that one of the log's functions returns. Cancelling does not stop it."""
-        if self._closed:
-            raise self._has_closed()
+        self.check_open()
         request = _Request(calls.call(function, *arguments), self._waits.waiter(), self._only_reads)
         self._queue.append(request)
         if self._pumping is None:
@@ -79,6 +78,10 @@ class Connection:
         if isinstance(request.outcome, LogError):
             raise request.outcome
         return calls.decode(request.outcome, row)
+
+    def check_open(self) -> None:
+        if self._closed:
+            raise self._has_closed()
 
     def close(self) -> None:
         """Fail the calls that are under way, and all later ones."""

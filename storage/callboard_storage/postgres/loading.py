@@ -47,6 +47,7 @@ class Loader:
         self._filling: _Batch | None = None
 
     async def load(self, after: Mapping[str, int], limit: int | None) -> dict[str, Loaded]:
+        self._connection.check_open()  # since the loop that would run `_fetch` may be gone
         asked = [(task, seq, limit) for task, seq in after.items()]
         calls.stored(asked)  # text that cannot be sent fails its own caller, and not the batch
         if (batch := self._filling) is None or len(batch.asked) >= TASKS_AT_ONCE:
