@@ -100,7 +100,10 @@ class Asked(Fact, frozen=True):
 
 
 class Answered(Fact, frozen=True):
-    """Open questions got their answers, by key."""
+    """Open questions got their answers: MCP results, by key.
+
+    One whose only field is `error` holds the JSON-RPC error that a client sent in its place.
+    """
 
     responses: dict[str, Json]
 
@@ -180,7 +183,7 @@ class Abandoned(Fact, frozen=True):
 
 
 class Completed(Fact, frozen=True):
-    """The task ended with a result."""
+    """The task ended with a result. A tool's is its `CallToolResult`."""
 
     result: Json
     meta: Json = NULL
@@ -207,7 +210,7 @@ class StepFailed(Fact, frozen=True):
     """A step raised. With no `retry_at`, that is its outcome."""
 
     name: str
-    error: Json
+    error: Json  # its `type`, its `message` and what it takes to rebuild it
     began_at: float
     retry_at: float | None = None
 

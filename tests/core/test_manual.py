@@ -1,10 +1,8 @@
 """The tables in docs/handlers.md and docs/limits.md say what the code does."""
 
 import re
-import runpy
 
 import attrs
-import pytest
 
 from callboard import BlockingContext, Limits, TaskConfig, TaskContext
 from callboard._core import states
@@ -14,7 +12,7 @@ from callboard_statemachine import effects
 from callboard_storage.sqlite.log import WAL_SIZE_LIMIT
 from callboard_storage.sqlite.reader import PRUNE_BYTES
 from tests.core.rig import DAY
-from tests.docs.pages import ROOT, blocks, text_of
+from tests.docs.pages import ROOT, text_of
 
 HANDLERS, LIMITS = ROOT / "docs" / "handlers.md", ROOT / "docs" / "limits.md"
 MIB = 2**20
@@ -27,30 +25,22 @@ def table(page, heading):
 
 
 def spelled(value):
-    match value:
-        case None | bool():
-            return f"`{value}`"
-        case str():
-            return f'`"{value}"`'
-        case float():
-            return f"{value / DAY:g} days" if value >= DAY else f"{value:g} s"
+    if isinstance(value, float):
+        return f"{value / DAY:g} days" if value >= DAY else f"{value:g} s"
     return f"{value / MIB:g} MiB" if value >= MIB else f"{value:,}"
 
 
-@pytest.mark.parametrize(
-    ("page", "config"), [(LIMITS, Limits), (HANDLERS, TaskConfig)], ids=["Limits", "TaskConfig"]
-)
-def test_table_has_every_field_with_its_default(page, config):
-    documented = {name: default for name, default, *_ in table(page, f"`{config.__name__}`")}
-    assert documented == {f"`{k}`": spelled(v) for k, v in attrs.asdict(config()).items()}
+def test_table_has_every_limit_with_its_default():
+    documented = {name: default for name, default, *_ in table(LIMITS, "`Limits`")}
+    assert documented == {f"`{k}`": spelled(v) for k, v in attrs.asdict(Limits()).items()}
 
 
-def test_table_has_every_member_of_the_context():
-    cells = " ".join(row[0] for row in table(HANDLERS, "`TaskContext`"))
-    members = {name for name in vars(TaskContext) if not name.startswith("_")}
-    assert set(re.findall(r"`(?:await )?(\w+)", cells)) == members
-    calls = {name for name in vars(BlockingContext) if not name.startswith("_")}
-    assert calls == {"wait", *re.findall(r"`await (\w+)", cells)}
+def test_sync_handlers_have_the_same_calls():
+    def public(cls):
+        return {name: member for name, member in vars(cls).items() if not name.startswith("_")}
+
+    calls = {name for name, member in public(TaskContext).items() if callable(member)}
+    assert public(BlockingContext).keys() == {"wait", *calls}
 
 
 def test_table_has_every_reason_that_the_core_gives():
@@ -62,8 +52,11 @@ def test_table_has_every_reason_that_the_core_gives():
 
 
 def test_figures_in_the_prose_are_the_codes():
-    prose = " ".join((text_of(LIMITS) + text_of(HANDLERS)).split())
+    prose = " ".join((text_of(LIMITS) + text_of(HANDLERS) + TaskContext.working.__doc__).split())
     figures = [
+        f"`timeout`, {spelled(TaskConfig().timeout)} by default",
+        f"`ttl`, {spelled(TaskConfig().ttl)} by default",
+        f"`cancel_grace` ({spelled(TaskConfig().cancel_grace)})",
         f"about {recovery.PRUNE_EVENTS} events or {spelled(PRUNE_BYTES)}",
         f"back to {spelled(WAL_SIZE_LIMIT)} or less",
         f"caches at most {states.CACHED_TASKS} of them",
@@ -73,11 +66,3 @@ def test_figures_in_the_prose_are_the_codes():
         f"up to {effects.LONGEST_BACKOFF / 60:g} minutes",
     ]
     assert [figure for figure in figures if figure not in prose] == []
-
-
-def test_refusal_is_quoted_as_it_is_printed(tmp_path, monkeypatch, capsys):
-    script, output = blocks(LIMITS)
-    monkeypatch.chdir(tmp_path)
-    (tmp_path / "example.py").write_text(script.text)
-    runpy.run_path("example.py")
-    assert capsys.readouterr().out == output.text

@@ -47,3 +47,9 @@ def test_every_test_that_the_guarantees_cite_exists():
     for path, name in cited:
         defined = ast.parse(text_of(ROOT / "tests" / path)).body
         assert name in [getattr(node, "name", None) for node in defined], path
+
+
+def test_manual_stays_short():
+    looked_up = {"api.md", "cli.md", "state-machine.md", "performance.md"}
+    pages = [page for page in PAGES[1:] if page.name not in looked_up]
+    assert sum(len(text_of(page).split()) for page in pages) <= 17_000

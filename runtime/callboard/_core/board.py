@@ -239,7 +239,7 @@ class Board:
             return task_of(await tasks.read(id, owner))
 
     async def wait(self, id: str, *, until: str | Collection[str] = (), owner: Owner = ...) -> Task:
-        """Wait until the task has ended, or has a status in `until`."""
+        """Wait until the task has ended, or has a status in `until`. A failure is not raised."""
         tasks, statuses = tasks_of(self), _statuses(until)
         with tasks:
             state = await (tasks.read if statuses else tasks.read_to_join)(id, owner)

@@ -59,7 +59,10 @@ def _one_of(*choices: object) -> _Validator:
 
 @attrs.frozen(kw_only=True)
 class Preparation:
-    """What `prepare` hands over: `meta` for every view of the task, `state` for its handler."""
+    """What `prepare` hands over: `meta` for every view of the task, `state` for its handler.
+
+    `state` is never stored. The handler finds it as `task.state` until its process ends.
+    """
 
     meta: Mapping[str, Any] | None = None
     state: Any = None
@@ -119,18 +122,22 @@ class TaskConfig:
 
     Attributes:
         mode: Whether MCP clients may, must or must not call it as a task.
-        poll_interval: The hint sent to MCP clients. By default it grows with the task's age.
+        poll_interval: The hint sent to MCP clients. By default it is a tenth of the task's age,
+            from 0.1 to 5 s.
         timeout: Counted from creation or `at`, waits included. Then the task stops and fails.
         ttl: How long the task is kept after it ends.
         resume: Whether to run the handler again after a crash or a shutdown.
         retries: How often to run it again after an unexpected exception. Implies `resume`.
-        max_running: How many of its handlers run at once in this process.
+        max_running: How many of its handlers work at once in this process. Others queue in order.
+            One that waits for an answer, a message, a sleep or a child is not counted.
         on_cancel: Whether a cancel interrupts the handler, only tells it, or unwinds it:
             raises `TaskCancelled` in its calls, also after a restart, which implies `resume`.
         cancel_grace: How long a handler has to stop before it is abandoned.
-        prepare: Called with the task's id and checked arguments before the task exists.
+        prepare: Called with the task's id and checked arguments before the task exists. Sync or
+            async, it runs on the event loop.
         queue: The queue in which its tasks wait their turn, in whichever process.
-        start_key: Makes the start key from the checked arguments, for calls that bring none.
+        start_key: Makes the start key from the checked arguments, for calls that bring none. It
+            never joins a task that failed or was cancelled.
         inline_within: Under MCP 2026-07-28, a task that ends this soon is answered by its call.
     """
 

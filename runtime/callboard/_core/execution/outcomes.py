@@ -46,7 +46,10 @@ class Result(Generic[T]):
 
 @attrs.frozen
 class InputRequired:
-    """Return it from a handler to ask `{key: request}`, and be called again with the answers."""
+    """Return it from a handler to ask `{key: request}`, and be called again with the answers.
+
+    The handler finds them in `task.answers`. Each round needs new keys.
+    """
 
     requests: Mapping[str, Any]
     message: str | None = attrs.field(default=None, kw_only=True)

@@ -131,7 +131,11 @@ class TaskContext:
     @must_be_awaited
     @_yields_before_refusing
     async def working(self, message: str) -> None:
-        """Set the status message. In a flood of calls, only the newest now and then is kept."""
+        """Set the status message.
+
+        The first 20 of an attempt are each committed. After that it is the newest every 0.25 s, or
+        less often as the task ages.
+        """
         await self._say(StatusSet(self._message(message)))
 
     @must_be_awaited
@@ -155,7 +159,10 @@ class TaskContext:
     ) -> dict[str, Any]:
         """Ask `{key: request}`, and return `{key: response}` once all are answered.
 
-        Raises `TimeoutError` after `timeout`, which holds across restarts.
+        A request is MCP's `elicitation/create` (a form or a URL), `sampling/createMessage` or
+        `roots/list`. Answers may come in parts and in any order. A decline is a response here:
+        `Declined` is raised only if an MCP client replies with an error. Raises `TimeoutError`
+        after `timeout`, which holds across restarts.
         """
         return await self._pending(self._checked(requests), message, timeout).wait()
 

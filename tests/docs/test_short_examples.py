@@ -1,0 +1,130 @@
+"""Each `py` block of the manual, run after the prelude and put to the use that its page says."""
+
+import shutil
+from datetime import timedelta
+from types import SimpleNamespace
+
+import pytest
+
+from callboard import TaskCancelled, TaskFailed
+from callboard.testing import Sandbox
+from tests.cli.test_planted_bug import BUG, MENDED, SERVER
+from tests.docs import api_page
+from tests.docs.pages import PAGES, ROOT, blocks
+from tests.docs.prelude import prelude
+
+EXAMPLES = [
+    block
+    for page in PAGES
+    for block in blocks(page)
+    if block.language == "py" and page != api_page.PAGE  # which shows signatures
+]
+USES = {}
+
+
+def uses(words):
+    """Mark the function as the use of the one example that has these words."""
+    return lambda function: USES.setdefault(words, function)
+
+
+def run(text, **names):
+    names = prelude() | names
+    exec(text, names)
+    return SimpleNamespace(**names)
+
+
+@pytest.mark.parametrize("anyio_backend", ["asyncio"])
+@pytest.mark.parametrize("block", EXAMPLES, ids=lambda block: block.place)
+async def test_short_example_does_what_its_page_says(block, anyio_backend, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    [use] = [use for words, use in USES.items() if words in block.text]
+    await use(block.text)
+
+
+@uses("def sell(")
+async def quotes_once_across_a_restart(text):
+    example = run(text)
+    await example.main()
+    assert example.calls == ["quote"]
+
+
+@uses("def renew(")
+async def charges_after_the_notice(text):
+    example = run(text)
+    async with Sandbox(example.board) as sandbox:
+        task = await example.board.start("renew", {"order": 7})
+        await sandbox.restart(crash=True)
+        await sandbox.advance(timedelta(days=3))
+        assert await example.board.result(task) == "receipt"
+    assert example.calls == ["quote", "charge"]
+
+
+@uses("class Rollout")
+async def takes_a_form_or_times_out(text):
+    board = run(text).board
+    async with Sandbox(board) as sandbox:
+        answered, ignored = await board.start("deploy"), await board.start("deploy")
+        await sandbox.advance(0)
+        await board.answer(answered.id, {"where": {"region": "eu"}})
+        await sandbox.advance(timedelta(hours=4))
+        assert [await board.result(answered), await board.result(ignored)] == ["eu", "skipped"]
+
+
+@uses("def on_error(")
+async def shows_the_chosen_error(text):
+    board = run(text).board
+
+    @board.task
+    async def deploy():
+        raise PermissionError("a secret")
+
+    async with board:
+        with pytest.raises(TaskFailed, match="You may not deploy"):
+            await board.result(await board.start(deploy))
+
+
+@uses('on_cancel="unwind"')
+async def refunds_once(text):
+    example = run(text)
+    async with Sandbox(example.board) as sandbox:
+        task = await example.board.start("fulfil", {"order": 7})
+        await sandbox.restart(crash=True)
+        await example.board.cancel(task.id)
+        await sandbox.restart(crash=True)
+        with pytest.raises(TaskCancelled):
+            await example.board.result(task)
+    assert example.calls == ["charge", "refund"]
+
+
+@uses("def scan(")
+async def reports_from_its_thread(text):
+    async with run(text).board as board:
+        assert await board.result(await board.start("scan", {"pages": 3})) == 3
+
+
+@uses("def squares(")
+async def gathers_its_children(text):
+    async with run(text).board as board:
+        assert await board.result(await board.start("squares", {"count": 4})) == [0, 1, 4, 9]
+
+
+@uses("def test_a_trial_survives_a_crash(")
+async def passes_as_a_test(text):
+    await run(text).test_a_trial_survives_a_crash()
+
+
+def shop(source):
+    return run(source, __file__="shop.py").server
+
+
+@uses("def test_a_gift_has_no_price(")
+async def fails_until_the_bug_is_mended(text):
+    shutil.copy(ROOT / "tests" / "cli" / "refund.jsonl", ".")
+    with pytest.raises(KeyError, match="price"):
+        await run(text, server=shop(SERVER)).test_a_gift_has_no_price()
+    await run(text, server=shop(SERVER.replace(BUG, MENDED))).test_a_gift_has_no_price()
+
+
+@uses("def refund(")
+async def is_the_tool_whose_failure_the_guide_shows(text):
+    assert text in SERVER
