@@ -4,9 +4,10 @@ import shutil
 from datetime import timedelta
 from types import SimpleNamespace
 
+import anyio
 import pytest
 
-from callboard import TaskCancelled, TaskFailed
+from callboard import Board, TaskCancelled, TaskFailed
 from callboard.testing import Sandbox
 from tests.cli.test_planted_bug import BUG, MENDED, SERVER
 from tests.docs import api_page
@@ -128,3 +129,19 @@ async def fails_until_the_bug_is_mended(text):
 @uses("def refund(")
 async def is_the_tool_whose_failure_the_guide_shows(text):
     assert text in SERVER
+
+
+@uses("with board.blocking:")
+async def runs_from_a_plain_thread(text):
+    await anyio.to_thread.run_sync(run, text)
+
+
+@uses("def back_up(")
+async def copies_a_live_log(text):
+    example = run(text)
+    async with example.board as board:
+        task = await board.start(board.task(name="answer")(lambda: 42))
+        await board.result(task)
+        await anyio.to_thread.run_sync(example.back_up, "tasks.db", "backup.db")
+    async with Board("backup.db", run=False) as restored:
+        assert (await restored.get(task.id)).result == 42
