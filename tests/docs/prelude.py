@@ -1,7 +1,5 @@
 """What the manual's short examples leave out: imports, a board, and the reader's own functions."""
 
-import contextlib
-import json
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import partial
@@ -31,8 +29,6 @@ def prelude():
     }
     return {
         "__name__": __name__,
-        "contextlib": contextlib,
-        "json": json,
         "dataclass": dataclass,
         "timedelta": timedelta,
         "partial": partial,

@@ -145,3 +145,17 @@ async def copies_a_live_log(text):
         await anyio.to_thread.run_sync(example.back_up, "tasks.db", "backup.db")
     async with Board("backup.db", run=False) as restored:
         assert (await restored.get(task.id)).result == 42
+
+
+@uses("def count_twice(")
+async def starts_a_tool_as_its_child(text):
+    server = run(text).server
+    async with server.board as board:
+        task = await server.call_tool("count_twice", {"text": "a b c"}, task=True)
+        assert (await board.wait(task.id)).result["structuredContent"] == {"result": 6}
+        assert len(await board.list(parent=task.id)) == 1
+
+
+@uses("postgresql://")
+async def names_a_database_without_connecting(text):
+    assert "db.internal" in repr(run(text).board)

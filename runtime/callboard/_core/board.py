@@ -209,6 +209,9 @@ class Board:
         `InvalidInput` if the arguments differ. A task that a handler starts inherits its owner, and
         is its child unless `detached`. `at` is an aware time or a delay. A higher `priority` goes
         first wherever tasks queue.
+
+        Defaults are stored with the arguments, so for a `key` leaving one out is the same as
+        passing it, unless it comes from a `default_factory` or would change on its way to JSON.
         """
         tasks = tasks_of(self)
         handler, arguments = resolve(tasks.handlers, name, arguments)

@@ -97,9 +97,13 @@ class TaskServer(MCPServer[LifespanContextT]):
     """An `MCPServer` that can run its tools, prompts and resources as durable tasks.
 
     It takes every argument of `MCPServer`, and opens its board inside the application's lifespan.
+    By default `requestState` is sealed with a key kept with the log, so a multi-round-trip call can
+    move to another worker or outlive a restart, for as long as its question is open. While `run()`
+    serves, the garbage collector runs less often.
 
     Args:
-        board: The path of the log, or a `Board`, which several servers may share.
+        board: The path of the log, or a `Board`. Several servers may share one, if the names of
+            their task tools differ.
         fallback_after: For clients with no Tasks support. A call that takes longer than this
             returns a short text instead, and two tools are listed to wait for it and to cancel it.
     """
@@ -391,8 +395,13 @@ class TaskServer(MCPServer[LifespanContextT]):
     ) -> types.CallToolResult | types.InputRequiredResult | Task:
         """Call a tool and return its result, or with `task` start it and return the `Task`.
 
-        Started from within a task, it is that task's child. Like the SDK's own `call_tool`, this
-        passes through no middleware.
+        Started from within a task on the same board, it is that task's child. On another board it
+        has the owner and no parent. Like the SDK's own `call_tool`, this passes through no
+        middleware. Bad arguments raise `ToolError`. Starting a tool that has no `task=`, or has a
+        resolver that asks, raises `InvalidInput`.
+
+        Without `task`, a tool that takes a `TaskContext` shares the caller's task, or gets its own
+        if the caller has none.
         """
         if not isinstance(task, bool | TaskOptions):
             raise InvalidInput(f"task= takes True or a TaskOptions here, not {task!r}.")
