@@ -379,6 +379,7 @@ class Script:
         child = await self.process.board.start("a", {"moves": moves}, key=name)
         parents = [self.task.id, *(self.story.state.spec.lineage or ())]
         self.check(child.parent in parents, COMMIT_FIRST, f"{child} is not its child")
+        self._saw(f"the child of {name}", child.id)
         return child
 
     async def await_child(self, name):

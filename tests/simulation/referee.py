@@ -171,7 +171,7 @@ class Referee:
                 scope = spec.owner, spec.name, spec.parent, key
                 for other in self.stories.values():
                     its = other.state.spec
-                    same = scope == (its.owner, its.name, other.state.parent, its.key)
+                    same = scope == (its.owner, its.name, its.parent, its.key)
                     same = same and its.replaces is None
                     check(other.pruned or not same, RUNS_ONCE, f"{task} repeats {other.id}'s key")
             case e.Claimed():
