@@ -25,7 +25,8 @@ def prelude():
         "find_charge": "receipt",
         "ship": "shipped",
         "refund": None,
-        "fetch": [],
+        "send_link": None,
+        "current_token": "token",
     }
     return {
         "__name__": __name__,

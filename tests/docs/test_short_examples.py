@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import anyio
 import pytest
 
-from callboard import Board, TaskCancelled, TaskFailed
+from callboard import Board, TaskCancelled, TaskConfig, TaskContext, TaskFailed
 from callboard.testing import Sandbox
 from tests.cli.test_planted_bug import BUG, MENDED, SERVER
 from tests.docs import api_page
@@ -159,3 +159,28 @@ async def starts_a_tool_as_its_child(text):
 @uses("postgresql://")
 async def names_a_database_without_connecting(text):
     assert "db.internal" in repr(run(text).board)
+
+
+@uses("def greet(")
+async def tells_someone_of_its_question(text):
+    example = run(text)
+    async with example.board as board:
+        task = await board.start("greet")
+        await board.wait(task.id, until="input_required")
+        await board.answer(task.id, {"who": {"name": "Ada"}})
+        assert await board.result(task) == "accept"
+    assert example.calls == ["send_link"]
+
+
+@uses("def prepare(")
+async def refuses_or_hands_over_its_state(text):
+    example = run(text)
+
+    @example.board.task(config=TaskConfig(prepare=example.prepare))
+    async def deploy(service: str, task: TaskContext) -> str:
+        return task.state
+
+    async with example.board as board:
+        with pytest.raises(TaskFailed, match="no such service"):
+            await board.start(deploy, {"service": "mail"})
+        assert await board.result(await board.start(deploy, {"service": "shop"})) == "token"
