@@ -18,6 +18,12 @@ def test_example_runs(block, tmp_path, monkeypatch):
     runpy.run_path(str(script), run_name="example")
 
 
+def test_first_example_quotes_once_across_its_restart(tmp_path, monkeypatch, capsys):
+    [block] = blocks(ROOT / "docs" / "concepts.md")
+    test_example_runs(block, tmp_path, monkeypatch)
+    assert capsys.readouterr().out == "quoting\n"
+
+
 def test_api_reference_is_current():
     assert text_of(api_page.PAGE) == api_page.render(), "Run `make docs`."
 

@@ -42,13 +42,6 @@ async def test_short_example_does_what_its_page_says(block, anyio_backend, tmp_p
     await use(block.text)
 
 
-@uses("def sell(")
-async def quotes_once_across_a_restart(text):
-    example = run(text)
-    await example.main()
-    assert example.calls == ["quote"]
-
-
 @uses("def renew(")
 async def charges_after_the_notice(text):
     example = run(text)
