@@ -11,6 +11,7 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parent
 CACHE = ROOT / ".cache" / "bench"
+RELEASE, PACKAGES = "cd5d853", ("runtime", "statemachine", "storage")
 
 
 class BenchmarkError(Exception):
@@ -46,6 +47,16 @@ def scripts() -> Path:
         _run([*install, "--quiet", "--requirement", HERE / "peers.txt", "--editable", ROOT])
         stamp.write_text(wanted)
     return venv / "bin"
+
+
+@functools.cache
+def release() -> dict[str, str]:
+    """The variables under which a probe imports release 1.0, from this repository's history."""
+    folder, archive = CACHE / RELEASE, CACHE / f"{RELEASE}.tar"
+    if not folder.exists():
+        _run(["git", "-C", ROOT, "archive", "--output", archive, RELEASE, *PACKAGES])
+        shutil.unpack_archive(archive, folder, filter="data")
+    return {"PYTHONPATH": os.pathsep.join(str(folder / each) for each in PACKAGES)}
 
 
 def slow_disk() -> Path:

@@ -6,7 +6,6 @@ from pathlib import Path
 from . import machine, tables
 from .environment import ROOT, BenchmarkError, scripts
 from .processes import output_of
-from .targets import verdicts
 
 PAGE = ROOT / "docs" / "performance.md"
 BEGIN = "<!-- `make bench` writes from here -->"
@@ -33,9 +32,7 @@ def publish(saved: Path, folder: Path) -> Path:
         f"{when} {machine.describe()}",
         "![Throughput with 32 callers, in process and over HTTP](images/throughput.png)",
         "![p50, p99 and p99.9 latency against offered load](images/latency.png)",
-        "### Targets",
-        tables.of_targets(verdicts(run["parts"])),
-        "In the tables below, times are in milliseconds.",
+        "Times are in milliseconds.",
         *tables.of_results(run["parts"]),
     ]
     page = folder / PAGE.name

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeAlias
 
 from . import logs
-from .environment import HERE, BenchmarkError, scripts, slow_disk
+from .environment import HERE, BenchmarkError, release, scripts, slow_disk
 from .processes import output_of, probe, redis, scratch, server
 from .sizes import Size
 
@@ -35,10 +35,25 @@ def commit(size: Size) -> Result:
 
 def board(size: Size) -> Result:
     """Callboard in process."""
-    return {
-        host: _measure(size, _in_process, "board.loads", [{"host": host}], ("answer", "cancel"))
-        for host in HOSTS
-    }
+    return {host: _measure(size, _in_process, "board.loads", [{"host": host}]) for host in HOSTS}
+
+
+def released(size: Size) -> Result:
+    """Release 1.0 in process, in turns with today's code, so that a drift hits both alike."""
+    loads = [{"work": "run", "callers": n, "seconds": size.seconds} for n in (1, HEADLINE)]
+
+    def once(host: str, env: dict[str, str]) -> dict[str, float]:
+        lone, many = _in_process("board.loads", env=env, host=host, loads=loads)
+        median, p99 = lone["spans"]["result"]["p50"], many["spans"]["result"]["p99"]
+        return {"median": median, "throughput": many["throughput"], "p99": p99}
+
+    results = {}
+    for host in HOSTS:
+        turns = [(once(host, release()), once(host, {})) for _ in range(min(size.repeats, 3))]
+        results[host] = dict(
+            zip(("1.0", "now"), map(_medians, zip(*turns, strict=True)), strict=True)
+        )
+    return results
 
 
 def huey(size: Size) -> Result:
@@ -54,10 +69,7 @@ def dbos(size: Size) -> Result:
 def http(size: Size) -> Result:
     """Callboard over HTTP."""
     return {
-        host: _measure(
-            size, _over_http, "task_server.serve", [{"host": host}], ("answer", "cancel")
-        )
-        for host in HOSTS
+        host: _measure(size, _over_http, "task_server.serve", [{"host": host}]) for host in HOSTS
     }
 
 
@@ -74,6 +86,22 @@ def fastmcp(size: Size) -> Result:
     }
 
 
+def inline(size: Size) -> Result:
+    """A quick tool as a task that its call answers, against the same tool with no task."""
+    loads = [{"work": "call", "callers": HEADLINE, "seconds": 2 * size.seconds}]
+    [task] = _over_http("task_server.serve", loads=loads, host="asyncio")
+    [plain] = _over_http("sdk_server.serve_plain", loads=loads)
+    return {"task": task, "plain": plain}
+
+
+def overload(size: Size) -> Result:
+    """Four times the load that a board can do."""
+    with _serving("task_server.serve", host="asyncio", live_tasks=256) as (port, pid):
+        over_http = probe("overload.over_http", port=port, pid=pid, seconds=size.seconds)
+    in_process = _in_process("overload.in_process", seconds=size.seconds)
+    return {"In process": in_process, "Over HTTP": over_http}
+
+
 def busy(size: Size) -> Result:
     """Tasks beside a coroutine that keeps the loop busy."""
     load = {"callers": HEADLINE, "seconds": 2 * size.seconds}
@@ -87,7 +115,11 @@ def stalls(size: Size) -> Result:
     results = {host: _in_process("stalls.measure", env=env, host=host, **load) for host in HOSTS}
     if any(result["commit"] < 0.02 for result in results.values()):
         raise BenchmarkError("A commit took under 20 ms: it made no fsync, or LD_PRELOAD failed.")
-    return results
+    env["DISK_IS_QUICK"] = "1"
+    return {
+        "hosts": results,
+        "lone": _in_process("stalls.turning_slow", env=env, seconds=size.seconds),
+    }
 
 
 def parked(size: Size) -> Result:
@@ -144,8 +176,10 @@ def reopen(size: Size) -> Result:
 
 
 def wake(size: Size) -> Result:
-    """An answer sent to one process, until the handler wakes in another."""
-    return _in_process("neighbours.answer", count=size.answers)
+    """From a start or an answer to the handler, within one process and across two."""
+    return {
+        how: _in_process(f"neighbours.{how}", count=size.answers) for how in ("within", "across")
+    }
 
 
 def cli(size: Size) -> Result:
@@ -172,7 +206,7 @@ def cli(size: Size) -> Result:
 PARTS: dict[str, Callable[[Size], Result]] = {
     part.__name__.replace("_", "-"): part
     for part in (
-        *(commit, board, huey, dbos, http, sdk, fastmcp),
+        *(commit, board, released, huey, dbos, http, sdk, fastmcp, inline, overload),
         *(busy, stalls, parked, full_log, startup, reopen, wake, cli),
     )
 }
@@ -181,6 +215,8 @@ PARTS: dict[str, Callable[[Size], Result]] = {
 def prepare(names: Sequence[str], size: Size) -> None:
     """Install and build what these parts need, so that none of it runs between measurements."""
     scripts()
+    if "released" in names:
+        release()
     if "fastmcp" in names:
         with scratch() as folder, redis(folder):
             pass
@@ -204,16 +240,10 @@ def _measure(
     run: Callable[..., list[Result]],
     name: str,
     setups: Sequence[Result],
-    other_work: Sequence[str] = (),
 ) -> Result:
     """Closed loops in each set-up, of which the best count; then open loops in the fastest."""
     loads = [
         {"work": "run", "callers": n, "seconds": size.seconds * (2 if n == HEADLINE else 1)}
-        for n in size.callers
-    ]
-    loads += [
-        {"work": work, "callers": n, "seconds": size.seconds / 2}
-        for work in other_work
         for n in size.callers
     ]
     trials = [
@@ -222,7 +252,7 @@ def _measure(
     ]
     closed = [max(same, key=lambda each: each["throughput"]) for same in zip(*trials, strict=True)]
 
-    fastest = max((each for each in closed if each["work"] == "run"), key=lambda r: r["throughput"])
+    fastest = max(closed, key=lambda r: r["throughput"])
     rate = LOWEST_RATE
     while rate * 16 < fastest["throughput"]:
         rate *= 2

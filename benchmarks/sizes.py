@@ -21,7 +21,7 @@ class Size:
 
 FULL = Size(
     seconds=2.0,
-    callers=(1, 32, 256),
+    callers=(1, 32),
     rates=7,
     setups=3,
     repeats=5,

@@ -1,13 +1,13 @@
-/* Preloaded into a process, this adds 20 ms to each fsync, whichever thread makes it. */
+/* Preloaded into a process, this adds 20 ms to each fsync, except while DISK_IS_QUICK is set. */
+#include <stdlib.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
-int fsync(int fd) {
-    usleep(20000);
-    return syscall(SYS_fsync, fd);
+static int slowly(long call, int fd) {
+    if (!getenv("DISK_IS_QUICK")) usleep(20000);
+    return syscall(call, fd);
 }
 
-int fdatasync(int fd) {
-    usleep(20000);
-    return syscall(SYS_fdatasync, fd);
-}
+int fsync(int fd) { return slowly(SYS_fsync, fd); }
+
+int fdatasync(int fd) { return slowly(SYS_fdatasync, fd); }

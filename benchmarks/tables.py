@@ -7,7 +7,6 @@ from .figures import PLACES, Results, ms, number, systems, table
 from .targets import Verdict
 
 PERCENTILES = ("p50", "p99", "p99.9")
-SPANS = {"start": "start", "answer": "answer to waking", "cancel": "cancel to `cancelled`"}
 
 
 def of_targets(verdicts: Iterable[Verdict]) -> str:
@@ -32,36 +31,8 @@ def _times(percentiles: Any) -> list[str]:
 
 def _loads(measured: list[tuple[str, Any]]) -> Iterator[str]:
     closed = [(name, load) for name, system in measured for load in system["closed"]]
-    yield "Closed loop, from start to result:"
-    yield table(
-        ["System", "Set-up", "Callers", "Tasks/s", *PERCENTILES, "Tasks"],
-        [
-            [name, _setup(load), str(load["callers"]), *_run(load)]
-            for name, load in closed
-            if load["work"] == "run"
-        ],
-        text=2,
-    )
-    yield "Closed loop, the other calls:"
-    yield table(
-        ["Time", "System", "Callers", *PERCENTILES, "Tasks"],
-        [
-            [title, name, str(load["callers"]), *_times(load["spans"][span]), f"{load['count']:,}"]
-            for span, title in SPANS.items()
-            for name, load in closed
-            if span in load["spans"]
-        ],
-        text=2,
-    )
-    yield "Open loop, from the scheduled start to the result:"
-    yield table(
-        ["System", "Offered/s", "Tasks/s", *PERCENTILES, "Tasks"],
-        [
-            [name, f"{load['rate']:,}", *_run(load)]
-            for name, system in measured
-            for load in system["open"]
-        ],
-    )
+    rows = [[name, _setup(load), str(load["callers"]), *_run(load)] for name, load in closed]
+    yield table(["System", "Set-up", "Callers", "Tasks/s", *PERCENTILES, "Tasks"], rows, text=2)
 
 
 def _run(load: Any) -> list[str]:
@@ -87,13 +58,40 @@ def _busy(busy: Any) -> str:
     return table(["Host", "Tasks/s", *PERCENTILES, "Tasks"], rows)
 
 
-def _stalls(stalls: Any) -> str:
+def _released(released: Any) -> str:
     rows = [
-        [host, title, *(ms(each[run][kind][p]) for kind in ("own", "raw") for p in ("p99", "max"))]
-        for host, each in stalls.items()
-        for run, title in (("loaded", "under load"), ("control", "control: no board"))
+        [host, version, ms(each["median"]), number(each["throughput"]), ms(each["p99"])]
+        for host, versions in released.items()
+        for version, each in versions.items()
     ]
-    return table(["Host", "Run", "Own p99", "Own max", "Raw p99", "Raw max"], rows, text=2)
+    header = ["Host", "Release", "One caller: p50", "32 callers: tasks/s", "p99"]
+    return table(header, rows, text=2)
+
+
+def _inline(inline: Any) -> str:
+    titles = {"task": "A task with `inline_within`", "plain": "No task, on the SDK alone"}
+    rows = [[titles[how], *_run(load)] for how, load in inline.items()]
+    return table(["32 clients", "Calls/s", *PERCENTILES, "Calls"], rows)
+
+
+def _overload(overload: Any) -> str:
+    rates = ("peak", "completed", "refused")
+    rows = [
+        [place, *(number(each[rate]) for rate in rates), number(each["grown"] / 1e6)]
+        for place, each in overload.items()
+    ]
+    return table(["", "Peak/s", "Completed/s", "Refused/s", "Growth, MB"], rows)
+
+
+def _stalls(stalls: Any) -> str:
+    runs = {f"32 callers, {host}": each["loaded"] for host, each in stalls["hosts"].items()}
+    runs["One caller, whose disk turns slow"] = stalls["lone"]
+    runs["Control: no board"] = stalls["hosts"]["asyncio"]["control"]
+    rows = [
+        [title, ms(run["own"]["p99"]), ms(run["own"]["max"]), str(run["long"])]
+        for title, run in runs.items()
+    ]
+    return table(["Run", "p99", "Longest", "Over 15 ms"], rows)
 
 
 def _parked(parked: Any) -> str:
@@ -126,8 +124,11 @@ def _reopen(reopen: Any) -> str:
 
 
 def _wake(wake: Any) -> str:
-    row = [str(wake["count"]), *(ms(wake[each]) for each in ("p50", "p99", "max"))]
-    return table(["Answers", "p50", "p99", "Max"], [row], text=0)
+    rows = [
+        [call, *(ms(wake[how][call][p]) for how in ("within", "across") for p in ("p50", "p99"))]
+        for call in ("start", "answer")
+    ]
+    return table(["", "One process: p50", "p99", "Two processes: p50", "p99"], rows)
 
 
 def _cli(cli: Any) -> str:
@@ -136,6 +137,10 @@ def _cli(cli: Any) -> str:
 
 
 _OTHER_PARTS: dict[str, tuple[str, Callable[[Any], str]]] = {
+    "inline": ("A quick tool", _inline),
+    "wake": ("From a call to the handler", _wake),
+    "overload": ("Offered four times too much", _overload),
+    "released": ("Beside release 1.0", _released),
     "commit": ("A bare SQLite commit", _commit),
     "busy": ("Beside a busy coroutine", _busy),
     "stalls": ("Stalls of the loop on a slow disk", _stalls),
@@ -143,6 +148,5 @@ _OTHER_PARTS: dict[str, tuple[str, Callable[[Any], str]]] = {
     "full-log": ("A full log", _full_log),
     "startup": ("Import and open", _startup),
     "reopen": ("After a crash", _reopen),
-    "wake": ("An answer from another process", _wake),
     "cli": ("The command line", _cli),
 }

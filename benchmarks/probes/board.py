@@ -19,8 +19,12 @@ from .questions import ANSWERS, QUESTIONS
 BUSY_SLICE = 0.001  # how long the busy coroutine computes between two turns of the loop
 
 
-def new_board(folder: str, *, run: bool = True) -> Board:
-    board = Board(Path(folder, "tasks.db"), run=run)
+def new_board(folder: str, **options: Any) -> Board:
+    board = Board(Path(folder, "tasks.db"), **options)
+
+    @board.task()
+    async def clock() -> float:
+        return now()
 
     @board.task()
     async def noop(n: int) -> int:
@@ -65,22 +69,9 @@ async def time_answer(board: Board, id: str) -> float:
     return task.result - sent
 
 
-async def answer(board: Board, n: int, due: float) -> Spans:
-    return {"answer": await time_answer(board, await park(board))}
-
-
-async def cancel(board: Board, n: int, due: float) -> Spans:
-    id = await park(board)
-    sent = now()
-    await board.cancel(id)
-    expect((await board.wait(id)).status, "cancelled")
-    return {"cancel": now() - sent}
-
-
 def loads(folder: str, host: str, loads: list[dict[str, Any]]) -> Any:
     async def main(board: Board) -> Any:
-        works = {work.__name__: functools.partial(work, board) for work in (run, answer, cancel)}
-        return await all_on_tasks(works, loads)
+        return await all_on_tasks({"run": functools.partial(run, board)}, loads)
 
     return on_board(folder, host, main)
 

@@ -14,7 +14,6 @@ import msgspec
 
 from .kernel import resident_bytes
 from .load import Spans, all_on_tasks, expect, now
-from .questions import ANSWERS
 
 REVISION = "2026-07-28"
 META = {
@@ -27,6 +26,10 @@ META = {
 }
 FIRST_PAUSE, LONGEST_PAUSE = 0.001, 0.1  # between two polls of one task
 _LENGTH = re.compile(rb"\r\ncontent-length: *(\d+)", re.IGNORECASE)
+
+
+class Refused(Exception):
+    """The server is at one of its limits."""
 
 
 class Client:
@@ -59,6 +62,8 @@ class Client:
         if not reply_head.startswith(b"HTTP/1.1 200"):
             raise AssertionError(f"{method} was refused: {reply_head + reply!r}")
         message = msgspec.json.decode(reply)
+        if (message.get("error", {}).get("data") or {}).get("reason") == "limit":
+            raise Refused(message["error"]["message"])
         expect(message.get("error"), None)
         return message["result"]
 
@@ -67,20 +72,15 @@ class Client:
         expect(task["resultType"], "task")
         return task["taskId"]
 
-    async def poll(self, id: str, *, until: str, past: str = "working") -> Any:
+    async def poll(self, id: str, *, until: str) -> Any:
         pause = FIRST_PAUSE
         while True:
             task = await self.request("tasks/get", id, {"taskId": id})
-            if task["status"] not in ("working", past):
+            if task["status"] != "working":
                 expect(task["status"], until)
                 return task
             await asyncio.sleep(pause)
             pause = min(2 * pause, LONGEST_PAUSE)
-
-    async def park(self) -> str:
-        id = await self.start("ask")
-        await self.poll(id, until="input_required")
-        return id
 
     def close(self) -> None:
         for _, writer in self._idle:
@@ -109,25 +109,19 @@ async def run(client: Client, n: int, due: float) -> Spans:
     return {"start": started - due, "result": now() - due}
 
 
-async def answer(client: Client, n: int, due: float) -> Spans:
-    id = await client.park()
-    sent = now()
-    await client.request("tasks/update", id, {"taskId": id, "inputResponses": ANSWERS})
-    return {"answer": float(text_of(await client.poll(id, until="completed"))) - sent}
-
-
-async def cancel(client: Client, n: int, due: float) -> Spans:
-    id = await client.park()
-    sent = now()
-    await client.request("tasks/cancel", id, {"taskId": id})
-    await client.poll(id, until="cancelled", past="input_required")
-    return {"cancel": now() - sent}
+async def call(client: Client, n: int, due: float) -> Spans:
+    """A tool that answers in the call itself. A task that took too long for that is polled."""
+    result = await client.request("tools/call", "quick", {"name": "quick", "arguments": {"n": n}})
+    if result["resultType"] == "task":
+        result = (await client.poll(result["taskId"], until="completed"))["result"]
+    expect(result["content"][0]["text"], str(n))
+    return {"result": now() - due}
 
 
 def loads(port: int, loads: list[dict[str, Any]]) -> Any:
     async def main() -> Any:
         async with connected(port) as client:
-            works = {w.__name__: functools.partial(w, client) for w in (run, answer, cancel)}
+            works = {w.__name__: functools.partial(w, client) for w in (run, call)}
             return await all_on_tasks(works, loads)
 
     return asyncio.run(main())

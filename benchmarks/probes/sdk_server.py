@@ -43,3 +43,15 @@ def serve(folder: str, listener: int) -> None:
 
     app = server.streamable_http_app(json_response=True, stateless_http=True)
     serving.on_asyncio(app, listener)
+
+
+def serve_plain(folder: str, listener: int) -> None:
+    """A tool with no task at all."""
+    server = MCPServer("bench", log_level="WARNING")
+
+    @server.tool()
+    async def quick(n: int) -> int:
+        return n
+
+    app = server.streamable_http_app(json_response=True, stateless_http=True)
+    serving.on_asyncio(app, listener)

@@ -1,9 +1,14 @@
-"""Serves an ASGI application on an inherited socket, until standard input closes."""
+"""Serves an ASGI application on an inherited socket, until standard input closes.
+
+Every server, the peers too, gets the garbage collector's settings of `TaskServer.run`.
+"""
 
 import socket
 import sys
 import threading
 from typing import Any
+
+from callboard._core.loops.collector import collecting_rarely
 
 KEEP_ALIVE = 600
 
@@ -27,7 +32,8 @@ def on_asyncio(app: Any, listener: int) -> None:
         server.should_exit = True
 
     threading.Thread(target=stop_when_told, daemon=True).start()
-    server.run([socket.socket(fileno=listener)])
+    with collecting_rarely():
+        server.run([socket.socket(fileno=listener)])
 
 
 def on_trio(app: Any, listener: int) -> None:
@@ -48,4 +54,5 @@ def on_trio(app: Any, listener: int) -> None:
     async def main() -> None:
         await hypercorn.trio.serve(app, config, shutdown_trigger=told_to_stop)
 
-    trio.run(main)
+    with collecting_rarely():
+        trio.run(main)

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import gc
+import os
 from collections.abc import Awaitable, Callable
 from typing import Any
 
@@ -15,6 +16,7 @@ from .kernel import CoreWait
 from .load import WARM_UP, now, on_tasks, percentiles
 
 BEAT = 0.001
+LONG = 0.015  # a stall that has a slow fsync in it
 
 
 class Collections:
@@ -52,7 +54,8 @@ async def lateness_during(activity: Callable[[], Awaitable[object]]) -> dict[str
             await activity()
             done = True
     gc.callbacks.remove(collections)
-    return {"count": len(raw), "raw": percentiles(raw), "own": percentiles(own)}
+    long = sum(each > LONG for each in own)
+    return {"count": len(raw), "long": long, "raw": percentiles(raw), "own": percentiles(own)}
 
 
 def measure(folder: str, host: str, callers: int, seconds: float) -> Any:
@@ -69,3 +72,21 @@ def measure(folder: str, host: str, callers: int, seconds: float) -> Any:
             return {"control": control, **await under_load(board)}
 
     return anyio.run(main, backend=host)
+
+
+def turning_slow(folder: str, seconds: float) -> Any:
+    """A lone caller, whose disk turns slow after a third of the time."""
+
+    async def main() -> Any:
+        async with new_board(folder) as board:
+            work = functools.partial(run, board)
+
+            async def load() -> None:
+                await on_tasks(work, 1, seconds)
+                del os.environ["DISK_IS_QUICK"]
+                await on_tasks(work, 1, 2 * seconds)
+
+            await on_tasks(work, 1, WARM_UP * seconds)
+            return await lateness_during(load)
+
+    return anyio.run(main)

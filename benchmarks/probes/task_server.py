@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from callboard import TaskContext
+from callboard import Board, Limits, TaskConfig, TaskContext
 from callboard.mcp import TaskServer
 
 from . import serving
@@ -10,11 +10,16 @@ from .load import now
 from .questions import QUESTIONS
 
 
-def serve(folder: str, listener: int, host: str) -> None:
-    server = TaskServer("bench", board=Path(folder, "tasks.db"), log_level="WARNING")
+def serve(folder: str, listener: int, host: str, **limits: int) -> None:
+    board = Board(Path(folder, "tasks.db"), limits=Limits(**limits))
+    server = TaskServer("bench", board=board, log_level="WARNING")
 
     @server.tool(task=True)
     async def noop(n: int) -> int:
+        return n
+
+    @server.tool(task=TaskConfig(inline_within=1))
+    async def quick(n: int) -> int:
         return n
 
     @server.tool(task=True)

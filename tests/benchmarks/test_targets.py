@@ -13,7 +13,7 @@ def system(throughput, p99):
 @pytest.mark.parametrize("faster", ["memory", "redis"])
 @pytest.mark.parametrize(
     ("ours", "met"),
-    [(system(300, 0.5), [True, True]), (system(299, 0.51), [False, False])],
+    [(system(400, 0.33), [True, True]), (system(399, 0.34), [False, False])],
 )
 def test_http_is_judged_against_the_faster_fastmcp(faster, ours, met):
     fastmcp = {"memory": system(50, 9), "redis": system(50, 9), faster: system(100, 1)}
