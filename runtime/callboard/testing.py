@@ -3,11 +3,12 @@
 import contextlib
 import itertools
 import os
-from typing import Any, Self
+from typing import Self
 
 import attrs
 
-from callboard_storage.store import Selection, Store
+from callboard_statemachine.events import Record
+from callboard_storage.store import Selection
 
 from ._core.board import parts_of, setup_of, users_of
 from ._core.config import Duration, seconds
@@ -94,17 +95,15 @@ class Sandbox:
         loaded = await parts.store.load(dict.fromkeys(tasks, 0))
         histories = [each for each in loaded.values() if isinstance(each, list)]
         setup.path = self._folder / f"after-crash-{next(self._crashes)}.db"
-        # They are used up, since later restarts find them in the file.
-        plant = planted(lambda _: [histories.pop() for _ in histories[:]], parts.store.secret)
         queues = {each.config.queue.name for each in setup.handlers.values() if each.config.queue}
         names = [f"queue:{name}" for name in queues] + [f"schedule:{n}" for n in setup.schedules]
         cursors = [await parts.store.cursor(name) for name in names]
 
-        async def opener(*arguments: Any, **options: Any) -> Store:
-            store = await plant(*arguments, **options)
-            await store.append([], [each._replace(version=1) for each in cursors if each.version])
-            return store
+        def once(holder: str) -> list[list[Record]]:
+            """Later restarts find them in the file."""
+            return [histories.pop() for _ in range(len(histories))]
 
+        opener = planted(once, parts.store.secret, cursors)
         setup.world = attrs.evolve(setup.world, open_store=opener)
 
 

@@ -9,7 +9,7 @@ from pydantic import BaseModel, field_validator
 
 from callboard import InvalidInput, TaskConfig, TaskContext
 from tests.builders import accept
-from tests.core.rig import HOUR, asked, finish, kinds, launch, logged, reason
+from tests.core.rig import HOUR, asked, confirm, finish, kinds, launch, logged, reason
 
 
 class Refund(BaseModel):
@@ -129,3 +129,15 @@ async def test_snapshots_are_dataclasses(board):
     task = await finish(board, broken)
     assert dataclasses.asdict(task)["error"]["code"] == -32603
     assert dataclasses.asdict((await board.history(task.id))[0])["kind"] == "created"
+
+
+async def test_step_that_is_returned_with_no_await_says_so(board):
+    async def careless(task: TaskContext):
+        return task.step("one", int)
+
+    assert "an await is missing" in (await finish(board, careless)).message
+
+
+async def test_task_in_place_of_its_id_is_told_what_to_pass(board):
+    with pytest.raises(InvalidInput, match=r"Pass task\.id"):
+        await board.get(await asked(board, await launch(board, confirm)))

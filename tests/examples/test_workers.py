@@ -1,3 +1,4 @@
+import itertools
 import runpy
 import signal
 
@@ -9,6 +10,8 @@ from callboard.testing import Sandbox
 from tests.cli.running import data
 from tests.processes.events import query
 from tests.processes.process import PATIENCE, ROOT, Process, eventually, free_port, listening
+
+ADMITTED = "SELECT at, data ->> 'holder' FROM events WHERE data ->> 'kind' = 'admitted' ORDER BY at"
 
 
 def test_two_workers_book_what_the_web_process_starts_within_the_rate(own, tmp_path):
@@ -27,10 +30,17 @@ def test_two_workers_book_what_the_web_process_starts_within_the_rate(own, tmp_p
         assert http.get(f"/parcels/{tasks[-1]['id']}").json()["result"] == "label for A-9"
         assert http.get("/parcels/nothing").status_code == 404
 
-    sql = "SELECT at, data ->> 'holder' FROM events WHERE data ->> 'kind' = 'admitted' ORDER BY at"
-    times, holders = zip(*query(log, sql), strict=True)
-    assert all(times[n + 5] - times[n] > 1 for n in range(5))
-    assert {int(each.split("-")[0]) for each in holders} == {each.pid for each in workers}
+        def both_have_had_work():
+            """On a busy machine, one can be too slow to take its turn for a while."""
+            http.post("/parcels", json={"shop": "south", "order": f"B-{next(numbers) % 100}"})
+            holders = {int(holder.split("-")[0]) for _, holder in query(log, ADMITTED)}
+            return holders == {each.pid for each in workers}
+
+        numbers = itertools.count()
+        eventually(both_have_had_work)
+
+    times = [at for at, _ in query(log, ADMITTED)]
+    assert all(times[n + 5] - times[n] > 1 for n in range(len(times) - 5))
     [schedule] = data("stats", log, "--name", "reconcile")[0]["schedules"]
     assert (schedule["cron"], schedule["timezone"]) == ("0 2 * * *", "Europe/Oslo")
     for process in (web, *workers):

@@ -42,6 +42,9 @@ SQLITE_ONLY = {
     "Only SQLite refuses a child that was forked with the log open": [
         "jobs/test_blocking_board.py::test_forked_child_opens_the_board_anew_*",
     ],
+    "They expect exact turns, which room that is made between two reads can swap": [
+        "dispatch/test_turns.py::test_queues_take_turns_for_the_room_in_a_process",
+    ],
     "They spy on the SQLite store": [
         "core/test_retention.py::test_removal_goes_in_small_batches_*",
         "core/test_retention.py::test_batch_of_large_tasks_is_bounded_in_bytes",

@@ -7,6 +7,7 @@ import collections
 import contextlib
 import itertools
 import random
+import re
 import time
 
 import pytest
@@ -18,6 +19,12 @@ from .journal import Journal
 from .process import eventually
 from .server import Server
 from .workload import MESSAGES, NOT_RESUMABLE, QUESTIONS
+
+# What a server says of a task that the workload or a kill has failed.
+EXPECTED = re.compile(
+    r"Task \w+ \('\w+'\) failed: (As planned\.|The task was interrupted: its process died.*"
+    r"|The task's process died \d+ times.*|The step '.+' began earlier and did not finish.*)"
+)
 
 
 class Cluster:
@@ -36,7 +43,7 @@ class Cluster:
     def kill(self, index):
         server = self.servers[index]
         assert server.running, server.stderr
-        assert server.close() == ""
+        assert [line for line in server.close().splitlines() if not EXPECTED.fullmatch(line)] == []
 
     def restart(self, index):
         self.servers[index] = self._take_spare().open(self._log)

@@ -97,7 +97,8 @@ class Tasks:
     async def find(self, task: str, owner: Owner) -> State:
         """The task's newest state."""
         if not isinstance(task, str):
-            raise InvalidInput(f"A task's id is a string, not {type(task).__name__}.")
+            hint = " Pass task.id." * hasattr(task, "id")
+            raise InvalidInput(f"A task's id is a string, not {type(task).__name__}.{hint}")
         if storable(task) == task and "\0" not in task:
             state = await patiently(self.caller, lambda: self._states.read(task))
             if state.seq and (owner is ... or owner == state.spec.owner):

@@ -14,7 +14,7 @@ from callboard_statemachine.events import Record
 from callboard_statemachine.fold import fold
 from callboard_storage.sqlite.log import Log
 from callboard_storage.sqlite.store import SQLiteStore
-from callboard_storage.store import Append, Opener
+from callboard_storage.store import Append, Cursor, Opener
 
 from .._core.board import Board, parts_of, setup_of, users_of
 from .._core.errors import InvalidInput
@@ -65,13 +65,18 @@ def redirected(board: Board, clock: Clock) -> Iterator[Path]:
                 setattr(setup, name, value)
 
 
-def planted(histories: Callable[[str], Iterable[Sequence[Record]]], secret: bytes = b"") -> Opener:
+def planted(
+    histories: Callable[[str], Iterable[Sequence[Record]]],
+    secret: bytes = b"",
+    cursors: Sequence[Cursor] = (),
+) -> Opener:
     """Opens a log with whole tasks written into it, which `histories` makes for its holder."""
 
     def open_log(path: str) -> Log:
         log = Log(path)
         log.secret = secret or log.secret
-        log.stage([Append(each, fold(each[0].task, each)) for each in histories(log.holder.id)])
+        appends = [Append(each, fold(each[0].task, each)) for each in histories(log.holder.id)]
+        log.stage(appends, [each._replace(version=1) for each in cursors if each.version])
         log.commit()
         return log
 

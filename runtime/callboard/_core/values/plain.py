@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import inspect
 import math
 from collections import deque
 from collections.abc import Iterator, Mapping
@@ -20,6 +21,9 @@ from .records import fields_of, is_excluded, is_model, is_secret, keys_of, same,
 
 
 def _dump(value: Any) -> Any:
+    if inspect.iscoroutine(value):
+        value.close()
+        raise TypeError("it is a coroutine, so an await is missing")
     if isinstance(value, PurePath):
         return str(value)
     if hasattr(value, "model_dump"):
