@@ -6,7 +6,11 @@ import sqlite3
 import pytest
 
 from callboard._debug.sources import open_source
-from callboard._debug.verify import _decided_together, verify
+from callboard._debug.verify import _decided_together, follow_table, verify
+from callboard_statemachine import commands as c
+from callboard_statemachine import events as e
+from callboard_statemachine.state import State
+from callboard_statemachine.table import decide
 from tests.cli.running import at_a_terminal, attempt, callboard, data, error_of
 from tests.core.rig import query
 from tests.statemachine.exploration import THEMES, Exploration
@@ -159,3 +163,11 @@ def test_whatever_the_table_writes_is_sound(theme):
             assert _decided_together(state, records) == len(records)
 
     assert Exploration(check, questions=0, work=theme == "unwinding", theme=theme).moves
+
+
+def test_cancel_after_the_clock_was_set_back_is_sound():
+    spec, state, records = e.Created("job", e.NULL, None, 60, 30, holder="here"), State("t"), []
+    for command, now in (c.Create(spec, start=True), 1000.0), (c.Cancel(), 500.0):
+        decision = decide(state, command, now, "test")
+        state, records = decision.state, records + decision.records
+    assert follow_table("t", records) == state

@@ -1,10 +1,13 @@
 """Queues, delays and schedules on a `Sandbox`'s clock, for handlers and for MCP tools."""
 
+import time
+
 import pytest
 
 from callboard import Board, Queue, TaskConfig
 from callboard.mcp import TaskServer
 from callboard.testing import Sandbox
+from callboard_storage.sqlite.log import Log
 from tests.core.rig import DAY, HOUR
 from tests.dispatch.jobs import rest, start
 from tests.mcp.clients import KINDS, connect
@@ -34,6 +37,14 @@ async def test_rate_outlives_a_restart(log, jobs, crash):
         assert jobs.started == ["a"]
         await sandbox.advance(HOUR + 1)
         assert jobs.started == ["a", "b"]
+
+
+async def test_crash_is_restarted_from_on_a_slow_disk(log, monkeypatch):
+    commit = Log.commit
+    monkeypatch.setattr(Log, "commit", lambda self: (time.sleep(0.005), commit(self)))
+    async with Sandbox(board := Board(log)) as sandbox:
+        await sandbox.restart(crash=True)
+        assert await board.list() == []
 
 
 @pytest.mark.parametrize("kind", KINDS)

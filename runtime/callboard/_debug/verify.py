@@ -114,8 +114,12 @@ def follow_table(task: str, records: Sequence[Record]) -> State | Problem:
 def _decided_together(state: State, records: Sequence[Record]) -> int:
     """How many of the next events one command accounts for. The log does not keep commands."""
     first = records[0]
-    for command in _commands_behind(state, first):
-        due = decide(state, command, first.at, first.by).records
+    tries = [(command, first.at) for command in _commands_behind(state, first)]
+    if isinstance(cancel := first.event, e.CancelRequested) and first.at == state.updated_at:
+        # The clock may have been set back, so that the deadline lies before the event's date.
+        tries.append((c.Cancel(cancel.grace or 1.0), cancel.deadline - 1))
+    for command, now in tries:
+        due = decide(state, command, now, first.by).records
         if 0 < len(due) <= len(records) and all(map(_agree, due, records)):
             return len(due)
     return 0
