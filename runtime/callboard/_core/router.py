@@ -70,7 +70,7 @@ class Router:
         self._host = host
         self._now = now
         self._wakeup = Wakeup(host)
-        self._orders: collections.OrderedDict[str, collections.deque[Order]]
+        self._orders: collections.OrderedDict[str, list[Order]]
         self._orders = collections.OrderedDict()
         self._writes: collections.deque[Callable[[], Awaitable[None]]] = collections.deque()
         self._held: dict[str, list[Order]] = {}  # they failed, or came behind one that did
@@ -88,9 +88,7 @@ class Router:
     def submit(self, order: Order) -> None:
         if self._closing:
             return _reply(order, BoardClosed("The board has closed."))
-        if (queue := self._orders.get(order.task)) is None:
-            queue = self._orders[order.task] = collections.deque()
-        queue.append(order)
+        self._orders.setdefault(order.task, []).append(order)
         return self._wakeup.set()
 
     async def send(self, order: Order) -> Decision:
@@ -184,16 +182,11 @@ class Router:
         room -= len(queues)
         taken = {}
         for task, queue in queues:
-            if len(queue) == 1:
-                if self._may_go(queue[0]):
-                    taken[task] = [queue[0]]
-                continue
-            more = min(len(queue) - 1, room)
-            room -= more
-            if orders := [o for _ in range(1 + more) if self._may_go(o := queue.popleft())]:
+            if len(queue) > 1 + room:
+                queue, self._orders[task] = queue[: 1 + room], queue[1 + room :]
+            room -= len(queue) - 1
+            if orders := list(filter(self._may_go, queue)):
                 taken[task] = orders
-            if queue:
-                self._orders[task] = queue
         return taken
 
     def _may_go(self, order: Order) -> bool:
@@ -208,7 +201,7 @@ class Router:
         return False
 
     def _put_back(self, task: str, orders: Sequence[Order]) -> None:
-        self._orders.setdefault(task, collections.deque()).extendleft(reversed(orders))
+        self._orders.setdefault(task, [])[:0] = orders
         self._orders.move_to_end(task, last=False)
 
     async def _commit_group(self) -> None:
@@ -274,7 +267,8 @@ class Router:
             if size > BATCH_BYTES:
                 self._put_back(task, [order for order, _ in group.pop(task)])
                 continue
-            records, under = list[events.Record](), None
+            records: list[events.Record] = []
+            under = None
             for number, (order, decision) in enumerate(decided):
                 if size > BATCH_BYTES and records:
                     self._put_back(task, [order for order, _ in decided[number:]])

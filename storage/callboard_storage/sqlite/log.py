@@ -6,6 +6,7 @@ run on an event loop. Committing waits for the disk, so it belongs on a thread.
 
 import contextlib
 import functools
+import itertools
 import os
 import sqlite3
 from collections.abc import Callable, Collection, Sequence
@@ -341,7 +342,7 @@ class Log:
         last = start = 0
         while start < len(rows):
             size = min(1 << (len(rows) - start).bit_length() - 1, 64)
-            values = [value for row in rows[start : start + size] for value in row]
+            values = list(itertools.chain.from_iterable(rows[start : start + size]))
             last = self._writer.execute(_with_rows(statement, size), values).lastrowid or 0
             start += size
         return last

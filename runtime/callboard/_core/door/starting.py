@@ -251,25 +251,28 @@ class Starter:
             raise BoardClosed(
                 "The board is shutting down and takes no new tasks. Try again shortly."
             )
-        limits = self._limits
-
-        def passed(load: Load) -> tuple[str, str] | None:
-            if waits:
-                full = load.waiting >= limits.waiting_tasks
-                return ("waiting_tasks", "Too many tasks wait their turn or time") if full else None
-            if load.active >= limits.live_tasks:
-                return "live_tasks", "Too many tasks are unfinished"
-            if load.owned >= limits.live_tasks_per_owner:
-                return "live_tasks_per_owner", "This owner has too many unfinished tasks"
-            return None
-
-        if self._actors.runs and not waits:
-            load = Load(len(self._actors), self._actors.owned[owner], 0)
+        limits, actors = self._limits, self._actors
+        if actors.runs and not waits:
+            limit = _passed(limits, False, (len(actors), actors.owned.get(owner, 0), 0))
         else:
+            passed = functools.partial(_passed, limits, waits)
             count = functools.partial(self._census.estimate, None if waits else owner, passed)
-            load = await patiently(running_on(self._router), count)
-        if limit := passed(load):
+            limit = passed(await patiently(running_on(self._router), count))
+        if limit:
             raise exceeded(limits, *limit)
+
+
+def _passed(limits: Limits, waits: bool, load: tuple[int, int, int]) -> tuple[str, str] | None:
+    """The limit that one more task would pass, and what to say of it."""
+    active, owned, waiting = load
+    if waits:
+        full = waiting >= limits.waiting_tasks
+        return ("waiting_tasks", "Too many tasks wait their turn or time") if full else None
+    if active >= limits.live_tasks:
+        return "live_tasks", "Too many tasks are unfinished"
+    if owned >= limits.live_tasks_per_owner:
+        return "live_tasks_per_owner", "This owner has too many unfinished tasks"
+    return None
 
 
 def _came_to_nothing(state: State) -> bool:

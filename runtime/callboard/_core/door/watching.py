@@ -51,7 +51,9 @@ class Watch:
 
     def __init__(self, watches: Watches, states: Iterable[State], attempt: Attempt | None) -> None:
         self._watches = watches
-        self._unread = collections.OrderedDict((state.id, state) for state in states)
+        self._unread: collections.OrderedDict[str, State] = collections.OrderedDict()
+        for state in states:
+            self._unread[state.id] = state
         self._waiter: Waiter | None = None
         self._attempt = attempt
         self.tasks = list(self._unread)

@@ -2,6 +2,7 @@
 
 import contextvars
 import logging
+import math
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any, TypeAlias
 
@@ -28,6 +29,7 @@ from .permits import Permit, Pool, Pools
 
 Body: TypeAlias = Callable[[Attempt], Awaitable[object]]
 
+SOON = 3600.0
 _WHOLE = 2**20
 
 
@@ -59,6 +61,12 @@ class Actor:
     It keeps no picture of its own of where the task stands, so a wake-up can be early, late or
     doubled, but not lost.
     """
+
+    __slots__ = (
+        *("_allowed", "_backoff", "_due", "_grace", "_holder", "_reply", "_sent", "_services"),
+        *("_step_threads", "_worked", "attempt", "generation", "handler", "launch", "permit"),
+        *("pools", "spec", "state", "wakeup"),
+    )
 
     def __init__(
         self,
@@ -101,7 +109,8 @@ class Actor:
 
     def begin(self) -> None:
         """Called with the commit that gave this board the task, ahead of the actor's first turn."""
-        self._due = self._timer(None, self.state.due_at)  # before anyone can set the clock back
+        if (self.spec.timeout or math.inf) < SOON:  # a later one is rarely needed, and can wait
+            self._due = self._timer(None, self.state.due_at)
         if self.state.phase is Phase.QUEUED:
             self.may_start()  # in the order of commits: trio starts tasks in any order
         elif self.state.phase is Phase.RUNNING and self._services.host.in_order:

@@ -29,6 +29,7 @@ class Actors:
         self._actors: dict[str, Actor] = {}
         self._holder = services.store.holder
         self._leased = True
+        self._running: Pools = (Pool("running", services.limits.running_handlers),)
         self.runs = runs
         self.owned: collections.Counter[str | None] = collections.Counter()
         self.queued: collections.Counter[str | None] = collections.Counter()  # by their queue
@@ -69,7 +70,7 @@ class Actors:
     def pools(self, handler: Handler, generation: int = 0) -> Pools:
         """What a handler needs a permit for. The pool of threads, if any, is the last."""
         limits = self._services.limits
-        pools: Pools = (Pool("running", limits.running_handlers),)
+        pools = self._running
         if handler.config.max_running is not None:
             pools += (Pool(("kind", handler.name), handler.config.max_running),)
         if handler.threaded:  # counted apart, or waiting parents could starve their children

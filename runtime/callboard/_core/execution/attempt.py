@@ -75,6 +75,14 @@ class Journal(Protocol):
 class Attempt:
     """Its coroutines run on the host. `wake_actor` is called when the actor has more to decide."""
 
+    __slots__ = (
+        *("_back_at_a_wait", "_holder", "_job", "_let_holder_go", "_permit", "_pools"),
+        *("_timers", "_unsaved", "_waits", "_wake_actor", "ambient", "before_outcome"),
+        *("context", "fault", "host", "interrupted", "journal", "limits", "number", "outcome"),
+        *("over", "parked", "prepared", "services", "state", "step_threads", "stepping"),
+        *("threaded", "told", "unexpected", "working"),
+    )
+
     def __init__(
         self,
         services: Services,
