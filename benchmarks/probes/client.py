@@ -91,10 +91,10 @@ class Client:
 
 
 @contextlib.asynccontextmanager
-async def connected(port: int) -> AsyncIterator[Client]:
-    """A client of a server that has started and has run a task."""
+async def connected(port: int, work: str = "run") -> AsyncIterator[Client]:
+    """A client of a server that has started and has done this kind of work once."""
     with contextlib.closing(Client(port)) as client:
-        await run(client, 0, now())
+        await WORKS[work](client, 0, now())
         yield client
 
 
@@ -118,10 +118,13 @@ async def call(client: Client, n: int, due: float) -> Spans:
     return {"result": now() - due}
 
 
+WORKS = {"run": run, "call": call}
+
+
 def loads(port: int, loads: list[dict[str, Any]]) -> Any:
     async def main() -> Any:
-        async with connected(port) as client:
-            works = {w.__name__: functools.partial(w, client) for w in (run, call)}
+        async with connected(port, loads[0]["work"]) as client:
+            works = {name: functools.partial(work, client) for name, work in WORKS.items()}
             return await all_on_tasks(works, loads)
 
     return asyncio.run(main())

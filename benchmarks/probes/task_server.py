@@ -12,7 +12,7 @@ from .questions import QUESTIONS
 
 def serve(folder: str, listener: int, host: str, **limits: int) -> None:
     board = Board(Path(folder, "tasks.db"), limits=Limits(**limits))
-    server = TaskServer("bench", board=board, log_level="WARNING")
+    server = TaskServer("bench", board=board, log_level="ERROR")
 
     @server.tool(task=True)
     async def noop(n: int) -> int:
