@@ -1,6 +1,9 @@
 """`python -m benchmarks.queues`: what a backlog costs, and the rate of a queue beside DBOS's."""
 
 import itertools
+import os
+import shutil
+import statistics
 import sys
 import time
 from pathlib import Path
@@ -48,17 +51,33 @@ def plant(path: Path, count: int) -> None:
             log.commit()
 
 
-def measure(name: str, waiting: int = 0, **arguments: Any) -> Any:
+def measure(name: str, log: Path | None = None, **arguments: Any) -> Any:
     with scratch() as folder:
-        if waiting:
-            plant(folder / "tasks.db", waiting)
+        if log:
+            shutil.copy(log, folder / "tasks.db")
+            os.sync()  # or the copy is written out while commits are timed
         return probe(name, folder=folder, **arguments)
+
+
+def backlogs(*counts: int) -> list[dict[str, float]]:
+    """The median of five runs on each backlog, made in turns: single runs differ by half."""
+    with scratch() as folder:
+        logs = [folder / f"{count}.db" for count in counts]
+        for log, count in zip(logs, counts, strict=True):
+            plant(log, count)
+        rounds = [
+            [measure("queues.backlog", log, seconds=2, turns=500) for log in logs] for _ in range(5)
+        ]
+    return [
+        {figure: statistics.median(run[figure] for run in runs) for figure in runs[0]}
+        for runs in zip(*rounds, strict=True)
+    ]
 
 
 def main() -> int:
     CACHE.mkdir(parents=True, exist_ok=True)
     print(f"Logs are on {file_system()}, and every commit waits for the disk.\n")
-    few, many = (measure("queues.backlog", count, seconds=5, turns=500) for count in (FEW, MANY))
+    few, many = backlogs(FEW, MANY)
     for count, each in (FEW, few), (MANY, many):
         print(
             f"{count:>7,} waiting: {each['bytes'] / 1e6:.1f} MB resident, {each['idle']:.2%} of a"
