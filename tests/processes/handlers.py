@@ -10,6 +10,7 @@ import anyio
 
 from callboard import TaskConfig, TaskContext
 
+from .events import kinds
 from .workload import FORM
 
 RESUME = TaskConfig(resume=True)
@@ -64,7 +65,10 @@ def add_scenes(board, journal):
         os.kill(os.getpid(), signal.SIGKILL)
 
     @board.task(config=RESUME)
-    async def poison(task: TaskContext):
+    async def poison(task: TaskContext, log: str, parked: str):
+        # Until a parked task is back at its question it is a suspect too, and shares the blame.
+        while kinds(log, parked).count("caught_up") < task.attempt - 1:
+            await anyio.sleep(0.01)
         die(task)
 
     @board.task(config=RESUME)

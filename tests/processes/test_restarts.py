@@ -125,7 +125,7 @@ def test_task_that_kills_its_process_fails_after_three_tries_and_its_neighbours_
 ):
     first = serve()
     parked, before = first.park("order"), first.start("work")
-    first.send("start", name="poison")
+    first.send("start", name="poison", arguments={"log": str(log), "parked": parked})
     assert first.wait() == -signal.SIGKILL
     [poison] = [note["task"] for note in journal.notes(what="began") if note["task"] != before]
 
