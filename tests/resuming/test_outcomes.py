@@ -9,6 +9,7 @@ import pytest
 
 from callboard import InputRequired, TaskConfig, TaskContext, TaskFailed
 from callboard._core.handler import order
+from callboard._core.tasks import Tasks
 from tests.builders import accept, form
 from tests.core.rig import DAY, HOUR, asked, kinds, logged, reason, until
 
@@ -205,7 +206,17 @@ async def test_race_of_a_question_and_a_sleep_has_one_winner(rig, answered, canc
         assert ((await board.wait(id)).result, done) == (verdict, [verdict])
 
 
-async def test_child_that_ended_in_time_while_its_parent_was_down_wins_its_race(rig):
+@pytest.mark.parametrize("turns_to_read", [0, 500])
+async def test_child_that_ended_in_time_while_its_parent_was_down_wins_its_race(
+    rig, monkeypatch, turns_to_read
+):
+    async def late(*args, read=Tasks.read):
+        for _ in range(turns_to_read):
+            await anyio.lowlevel.checkpoint()
+        return await read(*args)
+
+    monkeypatch.setattr(Tasks, "read", late)
+
     async def child(task: TaskContext):
         return await task.ask("Go on?", bool)
 

@@ -114,7 +114,10 @@ class Tasks:
         actor = self._actors.get(task) if type(task) is str else None
         if actor is not None and actor.holds and (owner is ... or owner == actor.spec.owner):
             return actor.state
-        return await self.read(task, owner)
+        if (attempt := self.caller) is None:
+            return await self.read(task, owner)
+        with calls_of(attempt).order.reading():  # or a slow store would decide the handler's race
+            return await self.read(task, owner)
 
     async def tended(self, state: State) -> State:
         foreign = self._recovery.may_need_tending(state) and not self._router.failing

@@ -5,11 +5,12 @@ each outcome the handler's branches run until they block, and only then comes th
 """
 
 import collections
+import contextlib
 import contextvars
 import heapq
 import itertools
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Protocol, TypeAlias
 
 from .. import telemetry
@@ -55,6 +56,7 @@ class Order:
         self.branched = False  # calls have come from more than one branch
         self.stalled = False  # the next outcome waits for the handler to do something first
         self.unsaved = 0  # give-ups on their way to the log
+        self._reads = 0
 
         state = attempt.state
         endings = {**state.ended, **state.cut_short} if state.ended or state.cut_short else {}
@@ -104,11 +106,21 @@ class Order:
 
         What it gave up must be on disk by then, too, or a later attempt would not.
         """
-        if self.replaying or self.unsaved:
+        if self.replaying or self.unsaved or self._reads:
             self._early.append((at, next(self._count), go_on))
             self.stir()
         else:
             go_on()
+
+    @contextlib.contextmanager
+    def reading(self) -> Iterator[None]:
+        """Around a read of a task that is to be waited for, which may have ended long ago."""
+        self._reads += 1
+        try:
+            yield
+        finally:
+            self._reads -= 1
+            self.stir()
 
     def stir(self, *, look: bool = False) -> None:
         """The handler has done something, or with `look` something else has changed."""
@@ -167,7 +179,7 @@ class Order:
             while ready and ready[0][0] == place:  # a cancel is raised in all its calls at once
                 self._hand_over(heapq.heappop(ready)[2], place)
             return True
-        if self._early and not self.unsaved:
+        if self._early and not (self.unsaved or self._reads):
             early, self._early = self._early, []
             for _, _, go_on in sorted(early):
                 go_on()
