@@ -335,10 +335,10 @@ class Calls:
         waited = min(attempt.host.monotonic() - self._began, waited + LONGEST_LEAD)
 
         def saved(outcome: Outcome) -> None:
-            order.unsaved -= 1
+            order.in_flight -= 1
             order.stir()
 
-        order.unsaved += 1
+        order.in_flight += 1
         attempt.submit(c.GiveUp(attempt.number, e.GaveUp(call.name, waited, order.seen)), saved)
 
     # What the attempt tells of

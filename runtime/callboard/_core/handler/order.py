@@ -55,8 +55,7 @@ class Order:
         self._turning = False
         self.branched = False  # calls have come from more than one branch
         self.stalled = False  # the next outcome waits for the handler to do something first
-        self.unsaved = 0  # give-ups on their way to the log
-        self._reads = 0
+        self.in_flight = 0  # give-ups on their way to the log, and reads of tasks to wait for
 
         state = attempt.state
         endings = {**state.ended, **state.cut_short} if state.ended or state.cut_short else {}
@@ -106,7 +105,7 @@ class Order:
 
         What it gave up must be on disk by then, too, or a later attempt would not.
         """
-        if self.replaying or self.unsaved or self._reads:
+        if self.replaying or self.in_flight:
             self._early.append((at, next(self._count), go_on))
             self.stir()
         else:
@@ -115,11 +114,11 @@ class Order:
     @contextlib.contextmanager
     def reading(self) -> Iterator[None]:
         """Around a read of a task that is to be waited for, which may have ended long ago."""
-        self._reads += 1
+        self.in_flight += 1
         try:
             yield
         finally:
-            self._reads -= 1
+            self.in_flight -= 1
             self.stir()
 
     def stir(self, *, look: bool = False) -> None:
@@ -179,7 +178,7 @@ class Order:
             while ready and ready[0][0] == place:  # a cancel is raised in all its calls at once
                 self._hand_over(heapq.heappop(ready)[2], place)
             return True
-        if self._early and not (self.unsaved or self._reads):
+        if self._early and not self.in_flight:
             early, self._early = self._early, []
             for _, _, go_on in sorted(early):
                 go_on()
