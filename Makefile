@@ -2,6 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
+# The tests start hundreds of processes, and each would compile the whole source again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test test-postgres lint interop soak bench docs
 
 demo: $(READY)

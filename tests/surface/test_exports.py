@@ -1,8 +1,10 @@
 import importlib
 import inspect
 import pkgutil
+import re
 import subprocess
 import sys
+import tomllib
 from importlib import resources
 from pathlib import Path
 
@@ -11,12 +13,24 @@ import pytest
 import callboard
 from tests.surface import listing
 
-RELEASED = Path(__file__).with_name("released.txt")
+HERE = Path(__file__).parent
+PROJECT = tomllib.loads((HERE.parents[1] / "pyproject.toml").read_text(encoding="utf-8"))["project"]
 
 
-def test_surface_is_the_released_one():
-    """A line may be added to released.txt, or gain an optional argument. None may ever go."""
-    assert list(listing.lines()) == RELEASED.read_text(encoding="utf-8").splitlines()
+def test_surface_is_the_one_pinned_for_this_version():
+    """A released file is never edited. To add a name, raise the version and pin a new file."""
+    pinned = HERE / f"{PROJECT['version'].rpartition('.')[0]}.txt"
+    assert list(listing.lines()) == pinned.read_text(encoding="utf-8").splitlines()
+
+
+@pytest.mark.parametrize("pinned", sorted(HERE.glob("*.txt")), ids=lambda path: path.stem)
+def test_nothing_that_a_release_had_is_gone(pinned):
+    """A class may gain a base, and a call may gain optional arguments at its end."""
+    today = "\n".join(listing.lines())
+    for line in pinned.read_text(encoding="utf-8").splitlines():
+        gained = r"((, )?\w+)*" if line.startswith("class ") else r"((, )?(\*|\w+=[^,\n]+))*"
+        kept = rf"{re.escape(line[:-1])}{gained}\)" if line.endswith(")") else re.escape(line)
+        assert re.search(f"^{kept}$", today, re.MULTILINE), f"{line} is gone or has changed"
 
 
 def test_no_other_module_looks_public():
