@@ -9,7 +9,7 @@ import pytest
 
 from callboard import InputRequired, TaskConfig, TaskContext, TaskFailed
 from callboard._core.handler import order
-from callboard._core.tasks import Tasks
+from callboard._core.states import States
 from tests.builders import accept, form
 from tests.core.rig import DAY, HOUR, asked, kinds, logged, reason, until
 
@@ -206,17 +206,19 @@ async def test_race_of_a_question_and_a_sleep_has_one_winner(rig, answered, canc
         assert ((await board.wait(id)).result, done) == (verdict, [verdict])
 
 
-@pytest.mark.parametrize("turns_to_read", [0, 500])
-async def test_child_that_ended_in_time_while_its_parent_was_down_wins_its_race(
-    rig, monkeypatch, turns_to_read
-):
-    async def late(*args, read=Tasks.read):
-        for _ in range(turns_to_read):
+def slow_down_reads(monkeypatch, turns):
+    async def late(*args, read=States.read_many):
+        for _ in range(turns):
             await anyio.lowlevel.checkpoint()
         return await read(*args)
 
-    monkeypatch.setattr(Tasks, "read", late)
+    monkeypatch.setattr(States, "read_many", late)
 
+
+@pytest.mark.parametrize("turns_to_read", [0, 150])
+async def test_child_that_ended_in_time_while_its_parent_was_down_wins_its_race(
+    rig, monkeypatch, turns_to_read
+):
     async def child(task: TaskContext):
         return await task.ask("Go on?", bool)
 
@@ -228,23 +230,58 @@ async def test_child_that_ended_in_time_while_its_parent_was_down_wins_its_race(
             winners.append(name)
             group.cancel_scope.cancel()
 
-        started = await board.start("child", key="only")
+        async def through_every_call():
+            id = (await board.start("child", key="only")).id
+            await board.get(id)
+            await board.send(id, "hello", None, key="once")
+            await board.cancel(bystander.id)
+            await board.history(id)
+            await board.wait(id)
+
+        await task.step("first", int)
         async with anyio.create_task_group() as group:
             group.start_soon(run, "sleep", task.sleep, "patience", DAY)
-            group.start_soon(run, "child", board.wait, started.id)
+            group.start_soon(run, "child", through_every_call)
         return winners
 
     async with rig.board(parent, child, config=RESUME) as board:
+        bystander = await board.start("child")
         id = (await board.start("parent")).id
         await logged(board, id, "sleep_begun")
+        await board.wait(bystander.id)
         [started] = await board.list(parent=id)
         await asked(board, started.id)
     async with rig.board(child) as board:
         await board.answer(started.id, {"q1": True})
         await board.wait(started.id)
     rig.jump(2 * DAY)
+    slow_down_reads(monkeypatch, turns_to_read)
     async with rig.board(parent, child) as board:
         assert (await board.wait(id)).result == ["child"]
+
+
+async def test_branch_that_never_stops_reading_holds_up_an_overdue_sleep_only_so_long(
+    rig, monkeypatch
+):
+    async def poll(id):
+        while True:
+            await board.get(id)
+
+    async def impatient(task: TaskContext):
+        async with anyio.create_task_group() as group:
+            group.start_soon(poll, task.id)
+            group.start_soon(poll, task.id)
+            await task.sleep("patience", DAY)
+            group.cancel_scope.cancel()
+
+    async with rig.board(impatient, config=RESUME) as board:
+        id = (await board.start("impatient")).id
+        await logged(board, id, "sleep_begun")
+    rig.jump(2 * DAY)
+    slow_down_reads(monkeypatch, 30)
+    monkeypatch.setattr(order, "LONGEST_AT_STORE", 0.02)
+    async with rig.board(impatient) as board:
+        assert (await board.wait(id)).status == "completed"
 
 
 @pytest.mark.parametrize("same_words", [False, True], ids=["other words", "same words"])

@@ -21,7 +21,7 @@ from .config import Limits, exceeded
 from .dispatch.queues import Queues
 from .dispatch.recovery import Recovery
 from .door.callers import Owner as Owner
-from .door.callers import caller_name, holder_for, patiently
+from .door.callers import at_store, caller_name, holder_for, patiently
 from .door.retrying import successor
 from .door.starting import Start as Start
 from .door.starting import Starter
@@ -114,15 +114,14 @@ class Tasks:
         actor = self._actors.get(task) if type(task) is str else None
         if actor is not None and actor.holds and (owner is ... or owner == actor.spec.owner):
             return actor.state
-        if (attempt := self.caller) is None:
-            return await self.read(task, owner)
-        with calls_of(attempt).order.reading():  # or a slow store would decide the handler's race
-            return await self.read(task, owner)
+        return await self.read(task, owner)
 
     async def tended(self, state: State) -> State:
-        foreign = self._recovery.may_need_tending(state) and not self._router.failing
-        if foreign and not (state := (await self._recovery.tend([state])).get(state.id, state)).seq:
-            raise UnknownTask
+        if self._recovery.may_need_tending(state) and not self._router.failing:
+            with at_store(self.caller):
+                state = (await self._recovery.tend([state])).get(state.id, state)
+            if not state.seq:
+                raise UnknownTask
         return state
 
     async def records(self, task: str, after: int = 0, limit: int | None = None) -> list[e.Record]:
@@ -155,7 +154,7 @@ class Tasks:
             wanted = limit - len(states)
             tasks = await self._query(self._store.page, which, after, wanted)
             await self.host.checkpoint()  # for a cancel that the query outlasted
-            for state in await self._states.read_sound(tasks, Complaints()):
+            for state in await self._query(self._states.read_sound, tasks, Complaints()):
                 if state.seq and state.status in (which.statuses or [state.status]) and keep(state):
                     states.append(state)
             if len(tasks) < wanted:
@@ -249,10 +248,9 @@ class Tasks:
         by: str | None = None,
     ) -> list[str]:
         """Commit the answers to open questions, and return their keys."""
-        if (
-            "jsonschema" not in sys.modules
-        ):  # it checks answers, and loading it would stall the loop
-            await self.host.in_thread(functools.partial(importlib.import_module, "jsonschema"))
+        if "jsonschema" not in sys.modules:  # it checks answers, and is slow to load
+            with at_store(self.caller):
+                await self.host.in_thread(functools.partial(importlib.import_module, "jsonschema"))
         state = await self.read(task, owner)
         if callable(responses):
             responses = responses(state)
@@ -320,7 +318,8 @@ class Tasks:
             self._router.submit(Order(state.id, c.Wake(), "board"))
         repeatable = not isinstance(command, c.Send) or command.message.key is not None
         holder = holder_for(self.caller) if repeatable else None
-        return await self._router.send(Order(state.id, command, by, None, holder))
+        with at_store(self.caller):
+            return await self._router.send(Order(state.id, command, by, None, holder))
 
     def _runs_here(self, state: State) -> bool:
         actor = self._actors.get(state.id)
@@ -335,7 +334,10 @@ class Tasks:
             handler = self.handlers.get(spec.name)
             config = None if handler is None else handler.config
             new, inherits = successor(old, await self.records(task), from_step, config)
-            if new.parent is not None and (await self._states.read(new.parent)).cancelling:
+            if (
+                new.parent is not None
+                and (await self._query(self._states.read, new.parent)).cancelling
+            ):
                 new = replace(new, spared=True)
             await self._starter.check_room(spec.owner, waits=new.queue is not None)
             with contextlib.suppress(Lost):

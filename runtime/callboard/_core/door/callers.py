@@ -1,6 +1,7 @@
 """Who is asking: an owner, the operator or a handler."""
 
 from collections.abc import Awaitable, Callable
+from contextlib import AbstractContextManager, nullcontext
 from types import EllipsisType
 from typing import TypeAlias, TypeVar
 
@@ -8,6 +9,7 @@ from callboard_storage.errors import LogDamaged, LogError
 
 from ..config import Limits
 from ..execution.attempt import Attempt
+from ..handler.calls import calls_of
 from ..router import RETRY_AFTER
 from ..values import to_name
 
@@ -25,20 +27,23 @@ def caller_name(attempt: Attempt | None, owner: Owner, by: str | None, limits: L
     return "client"
 
 
+def at_store(attempt: Attempt | None) -> AbstractContextManager[None]:
+    """Around what a resumed handler does again, or a slow store would decide its races."""
+    return nullcontext() if attempt is None else calls_of(attempt).order.at_store()
+
+
 async def patiently(attempt: Attempt | None, read: Callable[[], Awaitable[T]]) -> T:
     """A handler's read waits out the log's trouble, as its steps do. Any other caller is told."""
-    while True:
-        try:
-            return await read()
-        except LogError as error:
-            if (
-                attempt is None
-                or attempt.told
-                or not attempt.counts
-                or isinstance(error, LogDamaged)
-            ):
-                raise
-        await attempt.host.sleep(RETRY_AFTER)
+    if attempt is None:
+        return await read()
+    with at_store(attempt):
+        while True:
+            try:
+                return await read()
+            except LogError as error:
+                if attempt.told or not attempt.counts or isinstance(error, LogDamaged):
+                    raise
+            await attempt.host.sleep(RETRY_AFTER)
 
 
 def holder_for(attempt: Attempt | None) -> str | None:

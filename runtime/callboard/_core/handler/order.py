@@ -24,6 +24,7 @@ QUIET_TURNS = 12  # a result takes two or three to pass each task group or `wait
 QUIET_TURNS_ALONE = 2
 MOST_TURNS = 120
 HOLD = 0.25  # how long an outcome waits for an earlier one that nobody has asked for
+LONGEST_AT_STORE = 10.0  # how long a replay waits for branches that never stop calling the store
 
 
 class Entry(Protocol):
@@ -52,10 +53,12 @@ class Order:
         self._count = itertools.count()
         self._patience: tuple[object, Timer] | None = None
         self._stirs = 0
+        self._at_store = 0
+        self._at_store_since: float | None = None
         self._turning = False
         self.branched = False  # calls have come from more than one branch
         self.stalled = False  # the next outcome waits for the handler to do something first
-        self.in_flight = 0  # give-ups on their way to the log, and reads of tasks to wait for
+        self.in_flight = 0  # give-ups on their way to the log
 
         state = attempt.state
         endings = {**state.ended, **state.cut_short} if state.ended or state.cut_short else {}
@@ -112,14 +115,19 @@ class Order:
             go_on()
 
     @contextlib.contextmanager
-    def reading(self) -> Iterator[None]:
-        """Around a read of a task that is to be waited for, which may have ended long ago."""
-        self.in_flight += 1
+    def at_store(self) -> Iterator[None]:
+        """Around a call on the store. In a replay, a branch that is in one has not blocked."""
+        now = self._attempt.host.monotonic()
+        if self._at_store_since is None:
+            self._at_store_since = now
+        counts = self.replaying and now - self._at_store_since < LONGEST_AT_STORE
+        self._at_store += counts
         try:
             yield
         finally:
-            self.in_flight -= 1
-            self.stir()
+            self._at_store -= counts
+            if counts:
+                self.stir(look=True)
 
     def stir(self, *, look: bool = False) -> None:
         """The handler has done something, or with `look` something else has changed."""
@@ -170,6 +178,8 @@ class Order:
     def _advance(self) -> bool:
         """Do the next thing that can be done. False if there is none."""
         ready = self._ready
+        if not self._at_store:
+            self._at_store_since = None
         while ready and ready[0][2].done:
             heapq.heappop(ready)
         self.stalled = bool(ready) and not self._may_go(*ready[0][::2])
@@ -178,13 +188,13 @@ class Order:
             while ready and ready[0][0] == place:  # a cancel is raised in all its calls at once
                 self._hand_over(heapq.heappop(ready)[2], place)
             return True
-        if self._early and not self.in_flight:
+        if self._early and not (self.in_flight or self._at_store):
             early, self._early = self._early, []
             for _, _, go_on in sorted(early):
                 go_on()
             return True
         if not ready:
-            self.replaying = self._first(self._expected) is not None
+            self.replaying = self._at_store > 0 or self._first(self._expected) is not None
             self._when_idle()
         return False
 
@@ -224,7 +234,7 @@ class Order:
         """Whether the same `cause` has held everything up for that long. None is no cause."""
         deadlines = self._attempt.services.deadlines
         if self._patience is not None and self._patience[0] == cause:
-            return self._patience[1].passed
+            return self._patience[1].passed and not self._at_store
         if self._patience is not None:
             deadlines.cancel(self._patience[1])
         self._patience = None if cause is None else (cause, deadlines.after(after, self.stir))
