@@ -108,7 +108,6 @@ class Load(NamedTuple):
 
 class InLine(NamedTuple):
     task: str
-    name: str
     group: str
 
 
@@ -189,12 +188,19 @@ class Store(Protocol):
         """How many live tasks of each group have had their turn in a queue."""
 
     async def in_line(
-        self, queue: str, names: Collection[str], after: str, without: Collection[str], limit: int
+        self,
+        queue: str,
+        names: Collection[str],
+        after: str,
+        without: Collection[str],
+        limit: int,
+        damaged: Collection[str] = (),
     ) -> list[InLine]:
         """The next tasks with one of these handlers that wait their turn, whatever the backlog.
 
         All are of the highest priority that a group other than those `without` has. Groups take
         turns in their order, beginning after the group `after`, and each gives its oldest first.
+        The `damaged` tasks are in no line.
         """
 
     # Liveness

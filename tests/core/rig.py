@@ -126,6 +126,12 @@ def query(log, sql, *parameters):
         return connection.execute(sql, parameters).fetchall()
 
 
+def damage(log, task):
+    on = " ON events" if is_url(log) else ""
+    query(log, f"DROP TRIGGER events_are_never_updated{on}")
+    query(log, "UPDATE events SET data = '{' WHERE task = ?", task)
+
+
 def count_events(log):
     return query(log, "SELECT count(*) FROM events")[0][0]
 

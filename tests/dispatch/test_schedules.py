@@ -10,7 +10,7 @@ import pytest
 from callboard import InvalidInput, Queue
 from callboard._core.dispatch.schedules import Schedule
 from tests.cli.running import callboard, data
-from tests.core.rig import DAY, HOUR, MINUTE
+from tests.core.rig import DAY, HOUR, MINUTE, damage
 from tests.dispatch.jobs import Jobs, rest, start
 
 
@@ -48,6 +48,14 @@ async def test_tick_is_skipped_while_the_last_task_is_live(rig, jobs):
         jobs.release_all()
         await board.wait((await board.list())[0].id)
         assert await after(rig, MINUTE, jobs, board) == 1
+        assert await after(rig, HOUR, jobs, board) == 2
+
+
+async def test_damaged_task_of_the_last_tick_stops_no_later_tick(rig, jobs):
+    jobs.release_all()
+    async with hourly(rig, jobs) as board:
+        assert await after(rig, HOUR, jobs, board) == 1
+        damage(rig.log, (await board.wait((await board.list())[0].id)).id)
         assert await after(rig, HOUR, jobs, board) == 2
 
 

@@ -12,7 +12,7 @@ from callboard_statemachine.commands import Create
 from callboard_statemachine.state import State
 from callboard_statemachine.table import decide
 from callboard_storage.store import Append
-from tests.core.rig import DAY, HOUR, connect, kinds, reason, until
+from tests.core.rig import DAY, HOUR, damage, kinds, reason, until
 from tests.dispatch.jobs import Jobs, ends, rest, start
 
 ONE = Queue("q", concurrency=1)
@@ -104,14 +104,16 @@ async def test_queues_take_turns_for_the_room_in_a_process(rig, jobs):
         assert await jobs.reach(6) == ["a1", "b1", "a2", "b2", "a3", "b3"]
 
 
-async def test_damaged_task_at_the_head_of_the_line_holds_up_no_other(rig, jobs, caplog):
-    if not hasattr(rig.log, "exists"):
-        pytest.skip("It damages the file.")
+@pytest.mark.parametrize(("queue", "priority"), [(ONE, 0), (ONE, 1), (Queue("former"), 0)])
+async def test_damaged_task_at_the_head_of_the_line_holds_up_no_other(
+    rig, jobs, caplog, monkeypatch, queue, priority
+):
+    monkeypatch.setattr(queues, "LOOK_EVERY", 0.02)
+    async with jobs.add_to(rig.board(run=False), queue) as web:
+        [damaged] = await start(web, "a", priority=priority)
     async with jobs.add_to(rig.board(run=False), ONE) as web:
-        [damaged, _] = await start(web, "a b")
-    with connect(rig.log) as connection:
-        connection.execute("DROP TRIGGER events_are_never_updated")
-        connection.execute("UPDATE events SET data = '{' WHERE task = ?", [damaged])
+        await start(web, "b")
+    damage(rig.log, damaged)
     async with jobs.add_to(rig.board(), ONE):
         assert await jobs.reach(1) == ["b"]
     assert damaged in caplog.text
@@ -175,7 +177,7 @@ async def test_process_with_room_for_one_reads_only_a_few_of_the_line(rig, jobs)
         await jobs.reach(1, board)
         store, asked = parts_of(board).store, []
         in_line = store.in_line
-        store.in_line = lambda *arguments: asked.append(arguments[-1]) or in_line(*arguments)
+        store.in_line = lambda *arguments: asked.append(arguments[4]) or in_line(*arguments)
         jobs.release("a")
         await until(lambda: len(jobs.started) == 2)
     assert max(asked) <= 4

@@ -183,9 +183,15 @@ class PostgresStore:
         return dict(await self._reader.call(tuple[str, int], "admitted", queue))
 
     async def in_line(
-        self, queue: str, names: Collection[str], after: str, without: Collection[str], limit: int
+        self,
+        queue: str,
+        names: Collection[str],
+        after: str,
+        without: Collection[str],
+        limit: int,
+        damaged: Collection[str] = (),
     ) -> list[InLine]:
-        arguments = queue, list(names), after, list(without), limit
+        arguments = queue, list(names), after, list(without), limit, list(damaged)
         return await self._reader.call(InLine, "in_line", *arguments)
 
     # Liveness

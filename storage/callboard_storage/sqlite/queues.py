@@ -26,15 +26,17 @@ def admitted(reader: Reader, queue: str) -> dict[str, int]:
 class Line:
     """The tasks with one of some handlers that wait their turn in one queue."""
 
-    def __init__(self, reader: Reader, queue: str, names: Collection[str]) -> None:
+    def __init__(
+        self, reader: Reader, queue: str, names: Collection[str], damaged: Collection[str] = ()
+    ) -> None:
         self._reader = reader
         self._queue = queue
         self._names = json_list(names)
+        self._damaged = json_list(damaged)
 
     def next(self, after: str, without: Collection[str], limit: int) -> list[InLine]:
         priority, full = math.inf, set(without)
-        while found := self._seek("max", "priority", "priority < ?", priority):
-            priority = found[0]
+        while (priority := self._seek("max", "priority", "priority < ?", priority)) is not None:
             groups = (group for group in self._groups(priority, after) if group not in full)
             if turns := list(itertools.islice(groups, limit)):
                 return list(itertools.islice(self._in_turn(priority, turns), limit))
@@ -43,12 +45,12 @@ class Line:
     def _groups(self, priority: float, after: str) -> Iterator[str]:
         """Each group once, beginning behind `after` and going round."""
         group = after
-        while found := self._group(priority, ">", group):
-            yield (group := found[0])
-        found = self._group(priority, ">=", "")
-        while found and found[0] <= after:
-            yield found[0]
-            found = self._group(priority, ">", found[0])
+        while (group := self._group(priority, ">", group)) is not None:
+            yield group
+        group = self._group(priority, ">=", "")
+        while group is not None and group <= after:
+            yield group
+            group = self._group(priority, ">", group)
 
     def _group(self, priority: float, comparison: str, group: str) -> Any:
         where = f"priority = ? AND group_name {comparison} ?"
@@ -59,17 +61,16 @@ class Line:
         where = "priority = ? AND group_name = ? AND task > ?"
         while turns:
             group, last = turns.popleft()
-            if found := self._seek("min", "task", where, priority, group, last):
-                task, name = found
-                yield InLine(task, name, group)
+            if task := self._seek("min", "task", where, priority, group, last):
+                yield InLine(task, group)
                 turns.append((group, task))
 
     def _seek(self, end: str, column: str, where: str, *values: object) -> Any:
-        """A column's `min` or `max`, and the handler that has it. None if nothing matches."""
-        [found] = self._reader.rows(
+        """A column's `min` or `max`. None if nothing matches."""
+        [[found]] = self._reader.rows(
             f"SELECT {end}((SELECT {end}({column}) FROM queued INDEXED BY queued_in_line"
-            f" WHERE NOT admitted AND queue = ? AND name = value AND {where})), value"
-            " FROM json_each(?)",
-            [self._queue, *values, self._names],
+            f" WHERE NOT admitted AND queue = ? AND name = value AND {where}"
+            " AND task NOT IN (SELECT value FROM json_each(?)))) FROM json_each(?)",
+            [self._queue, *values, self._damaged, self._names],
         )
-        return None if found[0] is None else found
+        return found

@@ -192,11 +192,17 @@ class SQLiteStore:
         return queues.admitted(self.log.reader, queue) if self.log.has_queues() else {}
 
     async def in_line(
-        self, queue: str, names: Collection[str], after: str, without: Collection[str], limit: int
+        self,
+        queue: str,
+        names: Collection[str],
+        after: str,
+        without: Collection[str],
+        limit: int,
+        damaged: Collection[str] = (),
     ) -> list[InLine]:
         if not self.log.has_queues():
             return []
-        return queues.Line(self.log.reader, queue, names).next(after, without, limit)
+        return queues.Line(self.log.reader, queue, names, damaged).next(after, without, limit)
 
     # Liveness
 

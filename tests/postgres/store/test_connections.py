@@ -111,7 +111,7 @@ async def test_any_text_is_an_owner_name_key_queue_and_group(store, text):
     mine = text + "b"
     assert await store.page(Selection(owner=mine, name=mine, key=mine), None, 9) == ["b"]
     assert await store.find(Key(mine, mine, None, mine)) == "b"
-    assert await store.in_line(mine, [mine], "", [], 9) == [("b", mine, mine)]
+    assert await store.in_line(mine, [mine], "", [], 9) == [("b", mine)]
     assert await store.cursor(f"q:{text}") == (f"q:{text}", 1, text)
     assert await store.load({"b": 0, text: 0}) == {"b": tasks["b"].records, text: None}
 

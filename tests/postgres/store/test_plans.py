@@ -31,7 +31,7 @@ CALLS = [
     "children_to_cancel(NULL)",
     "children_to_cancel('p9')",
     "admitted('q')",
-    """in_line('q', '["job", "other"]', 'g0', '["g1"]', 4)""",
+    """in_line('q', '["job", "other"]', 'g0', '["g1"]', 4, '["t1"]')""",
 ]
 
 

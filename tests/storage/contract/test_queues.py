@@ -7,8 +7,9 @@ from callboard_storage.store import InLine
 from tests.storage.writing import NOW, completed, created, then
 
 
-async def line(store, after="", without=(), limit=9, names=("job", "second")):
-    return " ".join(each.task for each in await store.in_line("q", names, after, without, limit))
+async def line(store, after="", without=(), limit=9, names=("job", "second"), damaged=()):
+    found = await store.in_line("q", names, after, without, limit, damaged)
+    return " ".join(each.task for each in found)
 
 
 @pytest.mark.parametrize(
@@ -40,9 +41,10 @@ async def test_only_the_highest_priority_that_can_run_is_in_line(store):
         [created(id, queue="q", group=id[0], priority=n) for id, n in priorities.items()]
     )
     await store.append([created("d1", queue="q", group="d", priority=2**41, name="unknown")])
-    assert await store.in_line("q", ["job"], "", [], 9) == [InLine("a2", "job", "a")]
+    assert await store.in_line("q", ["job"], "", [], 9) == [InLine("a2", "a")]
     assert await line(store, without=["a"]) == "b2"
     assert await line(store, without=["a", "b"]) == "c1"
+    assert await line(store, damaged=["a2", "a1"], limit=1) == "b2"
 
 
 async def test_task_counts_from_its_turn_to_its_end(store, other):

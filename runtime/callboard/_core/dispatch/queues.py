@@ -19,7 +19,7 @@ from msgspec.structs import replace
 
 from callboard_statemachine import commands as c
 from callboard_statemachine.state import State
-from callboard_storage.store import Cursor, InLine, Store
+from callboard_storage.store import Cursor, Store
 
 from ..config import Queue
 from ..errors import BoardClosed, failure
@@ -65,7 +65,6 @@ class Line:
     at_once: int = MOST_AT_ONCE  # follows how many it has had room for
     again_at: float = math.inf  # on the wall clock
     deferred: tuple[int, float] = (0, 0.0)  # at which version of the cursor, and until when
-    damaged: set[str] = attrs.Factory(set)
 
 
 class Queues:
@@ -92,6 +91,7 @@ class Queues:
         self._surveyed: set[str] = set()  # handlers
         self._survey_at = -math.inf
         self._to_look_at: set[str] = set()
+        self._damaged: set[str] = set()  # tasks that stay in line for ever
         self._closed = False
         self.busy = True
         states.on_change.append(self._changed)
@@ -170,7 +170,9 @@ class Queues:
         for handler, queue in own.items() if self._actors.runs else ():
             for other in declared.get(handler, ()):
                 is_other = queue is None or queue.name != other
-                if is_other and await self._store.in_line(other, [handler], "", (), 1):
+                if is_other and await self._store.in_line(
+                    other, [handler], "", (), 1, self._damaged
+                ):
                     renamed = attrs.evolve(queue or Queue(other), name=other)
                     queue = queues.setdefault(other, renamed)
                     break
@@ -225,14 +227,14 @@ class Queues:
         self, line: Line, free: list[str], after: str, admitted: collections.Counter[str], room: int
     ) -> list[str]:
         """The tasks whose turn it is, among those that this board could start."""
-        per_group, chosen = line.queue.per_group or math.inf, list[InLine]()
+        per_group, chosen = line.queue.per_group or math.inf, []
         full = [group for group, count in admitted.items() if count >= per_group]
-        limit = room + len(line.damaged)
-        for each in await self._store.in_line(line.queue.name, free, after, full, limit):
-            if each.task not in line.damaged and admitted[each.group] < per_group:
-                admitted[each.group] += 1
-                chosen.append(each)
-        return [each.task for each in chosen[:room]]
+        found = await self._store.in_line(line.queue.name, free, after, full, room, self._damaged)
+        for task, group in found:
+            if admitted[group] < per_group:
+                admitted[group] += 1
+                chosen.append(task)
+        return chosen
 
     async def _admit(self, line: Line, cursor: Cursor, shared: Shared, tasks: list[str]) -> None:
         actors, name, admit = self._actors, line.queue.name, c.Admit(self._store.holder)
@@ -244,7 +246,7 @@ class Queues:
             return moved(cursor, shared)
 
         orders, states = [], await self._states.read_sound(tasks, self._complaints)
-        line.damaged.update(set(tasks) - {state.id for state in states})
+        self._damaged.update(set(tasks) - {state.id for state in states})
         for state in states:
             waits = state.live and state.waiting == "turn" and actors.get(state.id) is None
             if waits and actors.has_room_for(state.spec.name):

@@ -15,6 +15,7 @@ import msgspec
 from cronsim import CronSim, CronSimError
 
 from callboard_statemachine.state import State
+from callboard_storage.errors import LogDamaged
 from callboard_storage.store import Cursor, Store
 
 from ..errors import BoardClosed, InvalidInput
@@ -182,12 +183,19 @@ class Schedules:
         if tick > now:
             return None
         tick = schedule.latest_tick(tick, now)
-        if ticks.task is not None and (await self._read(ticks.task)).live:
+        if ticks.task is not None and await self._is_live(ticks.task):
             logger.info("The schedule %r skips a tick, as its last task is live.", schedule.name)
             return await self._write(up_to(tick, ticks.last, ticks.task))
         with contextlib.suppress(Lost):
             await self._start(schedule, lambda task: up_to(tick, tick, task))
         return None
+
+    async def _is_live(self, task: str) -> bool:
+        try:
+            return (await self._read(task)).live
+        except LogDamaged as error:  # it will never end
+            self._complaints.make(error)
+            return False
 
     async def _write(self, cursor: Cursor) -> None:
         await self._router.between_groups(lambda: self._store.append([], [cursor]))

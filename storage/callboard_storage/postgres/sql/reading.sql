@@ -123,12 +123,14 @@ BEGIN
 END $$;
 
 -- Tasks that wait their turn are reached by seeks, never by a scan. Texts are compared in short.
-CREATE FUNCTION in_line(of_queue text, names jsonb, after text, without jsonb, most integer)
-RETURNS SETOF json :planned STABLE AS $$
+CREATE FUNCTION in_line(
+    of_queue text, names jsonb, after text, without jsonb, most integer, damaged jsonb
+) RETURNS SETOF json :planned STABLE AS $$
 DECLARE
     line text := short(of_queue);
     known text[] := ARRAY(SELECT DISTINCT short(unnest(texts(names))));
     passed text[] := ARRAY(SELECT short(unnest(texts(without))));
+    left_out text[] := texts(damaged);
     last_served text COLLATE "C" := short(after);
     level bigint := 9223372036854775807;
     turns text[] := '{}';
@@ -139,6 +141,7 @@ BEGIN
         SELECT max(priority) INTO level FROM unnest(known) handler, LATERAL (
             SELECT priority FROM queued
             WHERE admitted = 0 AND short(queue) = line AND short(name) = handler AND priority <= level
+            AND task <> ALL (left_out)
             ORDER BY priority DESC LIMIT 1
         ) highest;
         EXIT WHEN level IS NULL;
@@ -148,7 +151,7 @@ BEGIN
                 SELECT min(first) INTO turn FROM unnest(known) handler, LATERAL (
                     SELECT short(group_name) AS first FROM queued
                     WHERE admitted = 0 AND short(queue) = line AND short(name) = handler
-                    AND priority = level AND short(group_name) >= lowest
+                    AND priority = level AND short(group_name) >= lowest AND task <> ALL (left_out)
                     ORDER BY short(group_name) LIMIT 1
                 ) next;
                 EXIT WHEN turn IS NULL OR (lap = 2 AND turn > last_served);
@@ -161,11 +164,11 @@ BEGIN
         EXIT WHEN turns <> '{}' OR level < -9223372036854775807;
         level := level - 1;
     END LOOP;
-    RETURN QUERY SELECT json_build_array(task, name, group_name)
+    RETURN QUERY SELECT json_build_array(task, group_name)
     FROM unnest(turns) WITH ORDINALITY AS each (served, place), unnest(known) handler, LATERAL (
-        SELECT task, name, group_name FROM queued
+        SELECT task, group_name FROM queued
         WHERE admitted = 0 AND short(queue) = line AND short(name) = handler
-        AND priority = level AND short(group_name) = served
+        AND priority = level AND short(group_name) = served AND task <> ALL (left_out)
         ORDER BY task LIMIT most - cardinality(turns) + 1
     ) oldest
     ORDER BY row_number() OVER (PARTITION BY place ORDER BY task), place LIMIT most;
