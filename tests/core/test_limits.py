@@ -46,6 +46,11 @@ TOO_MUCH = pytest.mark.parametrize(
 )
 
 
+def only(limit):
+    """A value that is past two limits may be refused for either, as far as Python can recurse."""
+    return Limits(**{limit: getattr(SMALL, limit)})
+
+
 async def echo(value: object = None):
     return value
 
@@ -64,7 +69,7 @@ def failed_for(task, limit):
 
 @TOO_MUCH
 async def test_value_past_a_limit_is_refused_and_nothing_is_written(rig, limit, value):
-    async with rig.board(echo, limits=SMALL) as board:
+    async with rig.board(echo, limits=only(limit)) as board:
         config = TaskConfig(prepare=lambda id, arguments: Preparation(meta={"m": value}))
         board.task(name="prepared", config=config)(echo)
         id = await launch(board, confirm)
@@ -98,7 +103,7 @@ async def test_handlers_value_past_a_limit_fails_its_task_even_if_caught(rig, li
             await (task.step("s", lambda: value) if what == "step" else task.park_input(question))
         return "went on"
 
-    async with rig.board(produce, config=TaskConfig(retries=1), limits=SMALL) as board:
+    async with rig.board(produce, config=TaskConfig(retries=1), limits=only(limit)) as board:
         for what in ["result", "metadata", "error", "returned question", "step", "question"]:
             task = await board.wait((await board.start("produce", {"what": what})).id)
             assert failed_for(task, limit), task

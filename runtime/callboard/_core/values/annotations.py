@@ -128,12 +128,12 @@ def field_hints(cls: type) -> dict[str, Any]:
 
 def _load(annotation: Any, value: Any) -> Any:
     if hasattr(annotation, "model_validate_json"):
-        return annotation.model_validate_json(msgspec.json.encode(value))
+        return validated(annotation.model_validate_json, msgspec.json.encode(value))
     if inspect.isclass(annotation) and issubclass(annotation, PurePath):
         return annotation(value)
     if annotation is object:
         return value
-    return adapter(annotation).validate_json(msgspec.json.encode(value))
+    return validated(adapter(annotation).validate_json, msgspec.json.encode(value))
 
 
 @cached
@@ -177,7 +177,15 @@ def reasons(error: Exception) -> str:
 
 def pydantic_converter(annotation: Any) -> Converter:
     validate = adapter(annotation).validate_json
-    return lambda data: validate(bytes(data))
+    return lambda data: validated(validate, bytes(data))
+
+
+def validated(validate: Callable[[bytes], Any], data: bytes) -> Any:
+    """Read JSON with one of pydantic's validators. Raises ValueError if it is turned down."""
+    try:
+        return validate(data)
+    except NotImplementedError as error:  # how older releases refuse a field of an arbitrary type
+        raise ValueError(str(error)) from None
 
 
 @cached

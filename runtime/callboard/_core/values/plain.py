@@ -16,7 +16,7 @@ from callboard_statemachine.events import NULL, Json
 
 from ..config import Limits, exceeded
 from ..errors import InvalidInput, LimitExceeded
-from .annotations import adapter
+from .annotations import adapter, validated
 from .records import fields_of, is_excluded, is_model, is_secret, keys_of, same, within
 
 
@@ -49,7 +49,8 @@ def _dump_to_rebuild(value: Any) -> Any:
         return value.get_secret_value()
     if not is_model(type(value)):
         return _dump(value)
-    read, apart = value.model_validate_json, _fields_beyond_pydantic(value)
+    read = functools.partial(validated, value.model_validate_json)
+    apart = _fields_beyond_pydantic(value)
     if apart:
         with contextlib.suppress(ValueError):  # it may have serializers of its own for these
             dumped = _dump_model(value, {}, round_trip=True)
