@@ -13,6 +13,7 @@ from callboard_statemachine.events import Event
 from callboard_storage.sqlite import schema
 from tests.cli import page
 from tests.cli.running import callboard, data, in_a_process
+from tests.docs.pages import printed_by
 
 REFUND = Path(__file__).with_name("refund.jsonl")  # from the server of test_planted_bug.py
 
@@ -58,10 +59,19 @@ def test_the_fields_of_json_output_are_documented(night, ids):
         assert [name for name in fields if f"`{name}`" not in documented[command]] == []
 
 
-def test_the_replay_in_the_guide_is_real():
-    [shown] = [each for each in blocks("debugging.md", "console") if "callboard replay" in each]
+def test_the_replay_in_the_guide_and_the_readme_is_real():
     ran = in_a_process("replay", REFUND, env={**os.environ, "TZ": "UTC"})
-    assert shown.partition("\n")[2] == ran.out
+    for name in ("docs/debugging.md", "README.md"):
+        assert printed_by("callboard replay tasks.db 66370c094db48", name) == ran.out
+
+
+def test_the_list_in_the_guide_is_real():
+    def but_for_the_age(text):
+        return [(words := line.split())[:3] + words[4:] for line in text.splitlines()]
+
+    ran = in_a_process("list", REFUND, "--status", "failed", env={**os.environ, "TZ": "UTC"})
+    shown = printed_by("callboard list tasks.db --status failed", "docs/debugging.md")
+    assert but_for_the_age(shown) == but_for_the_age(ran.out)
 
 
 def test_the_lines_of_the_export_are_real():

@@ -1,6 +1,7 @@
 """From a failure in a real server to a regression test, as docs/debugging.md tells it."""
 
 import os
+import re
 import runpy
 import signal
 import sys
@@ -12,6 +13,7 @@ from mcp import Client, StdioServerParameters
 from callboard.mcp import TasksClient
 from callboard.testing import rerun
 from tests.cli.running import callboard, data, in_a_process
+from tests.docs.pages import printed_by
 
 SERVER = """\
 import contextlib
@@ -75,6 +77,14 @@ async def fail_after_a_question_and_a_crash(script, log):
         await reach(client, "completed")  # on the wire, a crash is an `isError` result
 
 
+def assert_as_in_the_guide(ran, options, folder):
+    """The guide leaves out lines, and its terminal echoes what is typed at the debugger."""
+    shown = printed_by(f"callboard rerun refund.jsonl {options}", "docs/debugging.md")
+    lines = iter(ran.out.replace(str(folder), "/app").replace("(Pdb) ", "").splitlines())
+    for line in re.findall(r"^(?!\.\.\.|\(Pdb\)).+", shown, re.MULTILINE):
+        assert line in lines, ran.out
+
+
 def test_a_bug_is_reproduced_from_an_export_and_the_mended_handler_gets_past_it(tmp_path, log):
     script, export = tmp_path / "shop.py", tmp_path / "report.jsonl"
     script.write_text(SERVER)
@@ -97,6 +107,7 @@ def test_a_bug_is_reproduced_from_an_export_and_the_mended_handler_gets_past_it(
     assert "The handler raises the recorded exception: KeyError: 'price'" in ran.lines
     assert "(Pdb) {'gift': True}" in ran.lines
     assert "(Pdb) 50" in ran.lines
+    assert_as_in_the_guide(ran, "--app shop:server --pdb", tmp_path)
 
     with pytest.raises(KeyError, match="price"):
         anyio.run(rerun, runpy.run_path(script)["server"], export)
@@ -105,6 +116,7 @@ def test_a_bug_is_reproduced_from_an_export_and_the_mended_handler_gets_past_it(
     ran = in_a_process("rerun", export, "--app", "shop:server", cwd=tmp_path)
     assert (ran.code, ran.err) == (0, "")
     assert ran.lines[-1].startswith("The handler gets past the recorded failure (KeyError: 'pri")
+    assert_as_in_the_guide(ran, "--app shop:server", tmp_path)
 
     task = anyio.run(rerun, runpy.run_path(script)["server"], export)
     assert task.result["structuredContent"] == {"result": "21 EUR"}

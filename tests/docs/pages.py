@@ -30,3 +30,9 @@ def blocks(page):
 
 def prose(page):
     return _FENCED.sub("", text_of(page))
+
+
+def printed_by(command, name):
+    """What a page shows under `$ command`."""
+    after = text_of(ROOT / name).split(f"\n$ {command}\n")[1]
+    return re.split(r"^(?:```|\$ )", after, maxsplit=1, flags=re.MULTILINE)[0]

@@ -1,12 +1,17 @@
 """The whole programs of the guides, saved under their titles and put to work."""
 
+import json
 import runpy
 from datetime import timedelta
 
+import anyio
 import httpx
+import mcp
 import pytest
 from fastmcp import Client
 
+from callboard import Board, TaskContext
+from callboard.mcp import TaskServer
 from callboard.testing import Sandbox
 from tests.docs.pages import ROOT, blocks
 
@@ -55,3 +60,22 @@ async def test_order_of_the_web_app_is_shipped_once_its_webhook_comes(load):
         assert [chunk.value async for chunk in board.stream(id)] == ["2500 cents from bank"]
         assert await board.result(id) == "shipped A7"
         assert (await client.post("/webhook?order=A7&event=late&cents=1")).status_code == 409
+
+
+async def test_output_resource_reads_as_the_guide_shows(tmp_path):
+    server = TaskServer("builds", board=Board(tmp_path / "tasks.db", shutdown_grace=0))
+    emitted = anyio.Event()
+
+    @server.tool(task=True)
+    async def build(task: TaskContext) -> None:
+        await task.emit("built")
+        emitted.set()
+        await anyio.sleep_forever()
+
+    async with mcp.Client(server) as client:
+        id = (await server.call_tool("build", {}, task=True)).id
+        await emitted.wait()
+        [page] = (await client.read_resource(f"callboard://tasks/{id}/output")).contents
+
+    [shown] = [block for block in blocks(ROOT / "docs" / "mcp.md") if block.language == "json"]
+    assert json.loads(page.text.replace(id, "ID")) == json.loads(shown.text)

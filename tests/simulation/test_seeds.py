@@ -1,3 +1,5 @@
+import runpy
+import sys
 import time
 from typing import get_args
 
@@ -49,3 +51,11 @@ def test_seed_tells_the_same_story_each_time(simulate):
 
 def test_seeds_come_to_the_same_in_other_processes():
     assert run_seeds_on_all_cores(range(6), per_job=3) == run_seeds(range(6))
+
+
+def test_command_that_repeats_a_seed_prints_its_story(simulate, monkeypatch, capsys):
+    monkeypatch.setattr(sys, "argv", ["", "1234"])
+    with pytest.raises(SystemExit) as exit:
+        runpy.run_module("tests.simulation", run_name="__main__")
+    assert not exit.value.code
+    assert capsys.readouterr().out.endswith("\n".join(simulate(random_plan(1234)).diary()) + "\n")
