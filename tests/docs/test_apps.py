@@ -1,5 +1,6 @@
 """The whole programs of the guides, saved under their titles and put to work."""
 
+import contextlib
 import json
 import runpy
 from datetime import timedelta
@@ -64,17 +65,16 @@ async def test_order_of_the_web_app_is_shipped_once_its_webhook_comes(load):
 
 async def test_output_resource_reads_as_the_guide_shows(tmp_path):
     server = TaskServer("builds", board=Board(tmp_path / "tasks.db", shutdown_grace=0))
-    emitted = anyio.Event()
 
     @server.tool(task=True)
     async def build(task: TaskContext) -> None:
         await task.emit("built")
-        emitted.set()
         await anyio.sleep_forever()
 
     async with mcp.Client(server) as client:
         id = (await server.call_tool("build", {}, task=True)).id
-        await emitted.wait()
+        async with contextlib.aclosing(server.board.stream(id)) as chunks:
+            await anext(chunks)
         [page] = (await client.read_resource(f"callboard://tasks/{id}/output")).contents
 
     [shown] = [block for block in blocks(ROOT / "docs" / "mcp.md") if block.language == "json"]
