@@ -36,8 +36,12 @@ class Waits(Protocol):
 
     async def sleep(self, duration: float) -> None: ...
 
-    async def readable(self, fd: int, timeout: float) -> bool:
-        """Wait until a socket can be read. False if `timeout` passed first."""
+    async def readable(self, fd: int, timeout: float, done: Callable[[], bool] = ...) -> bool:
+        """Wait until a socket can be read. False if `timeout` passed first.
+
+        `done` is called each time that it can, and the wait goes on until that returns True. It
+        must not raise. One such wait costs much less than one for each message.
+        """
 
     async def writable(self, fd: int, timeout: float) -> bool: ...
 

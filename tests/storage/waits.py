@@ -17,11 +17,11 @@ class TrioWaits:
     async def sleep(self, duration):
         await trio.sleep(duration)
 
-    async def readable(self, fd, timeout):
-        return await _within(timeout, trio.lowlevel.wait_readable, fd)
+    async def readable(self, fd, timeout, done=lambda: True):
+        return await _within(timeout, trio.lowlevel.wait_readable, fd, done)
 
     async def writable(self, fd, timeout):
-        return await _within(timeout, trio.lowlevel.wait_writable, fd)
+        return await _within(timeout, trio.lowlevel.wait_writable, fd, lambda: True)
 
     async def in_thread(self, fn):
         return await trio.to_thread.run_sync(fn)
@@ -40,8 +40,10 @@ class TrioWaits:
         return True
 
 
-async def _within(timeout, wait, fd):
+async def _within(timeout, wait, fd, done):
     with trio.move_on_after(timeout):
-        await wait(fd)
-        return True
+        while True:
+            await wait(fd)
+            if done():
+                return True
     return False

@@ -238,20 +238,17 @@ class AsyncioHost(Host):
     async def sleep(self, duration: float) -> None:
         await (trio.sleep if trio.lowlevel.in_trio_task() else asyncio.sleep)(duration)
 
-    async def readable(self, fd: int, timeout: float) -> bool:
-        return await self._ready(fd, timeout, self._loop.add_reader, self._loop.remove_reader)
-
-    async def writable(self, fd: int, timeout: float) -> bool:
-        return await self._ready(fd, timeout, self._loop.add_writer, self._loop.remove_writer)
-
     async def _ready(
-        self, fd: int, timeout: float, add: Callable[..., None], remove: Callable[[int], bool]
+        self, fd: int, timeout: float, done: Callable[[], bool], *, to_write: bool
     ) -> bool:
-        ready, over = [], self.waiter()
+        add = self._loop.add_writer if to_write else self._loop.add_reader
+        remove = self._loop.remove_writer if to_write else self._loop.remove_reader
+        ready, over = list[bool](), self.waiter()
 
         def notice() -> None:
-            ready.append(True)
-            over.set()
+            if not ready and done():
+                ready.append(True)
+                over.set()
 
         add(fd, notice)
         timer = self._loop.call_later(timeout, over.set)

@@ -125,11 +125,24 @@ class Host(abc.ABC):
     async def sleep(self, duration: float) -> None:
         await trio.sleep(duration)
 
-    async def readable(self, fd: int, timeout: float) -> bool:
-        return await _within(timeout, trio.lowlevel.wait_readable, fd)
+    async def readable(
+        self, fd: int, timeout: float, done: Callable[[], bool] = lambda: True
+    ) -> bool:
+        return await self._ready(fd, timeout, done, to_write=False)
 
     async def writable(self, fd: int, timeout: float) -> bool:
-        return await _within(timeout, trio.lowlevel.wait_writable, fd)
+        return await self._ready(fd, timeout, lambda: True, to_write=True)
+
+    async def _ready(
+        self, fd: int, timeout: float, done: Callable[[], bool], *, to_write: bool
+    ) -> bool:
+        wait = trio.lowlevel.wait_writable if to_write else trio.lowlevel.wait_readable
+        with trio.move_on_after(timeout):
+            while True:
+                await wait(fd)
+                if done():
+                    return True
+        return False
 
     def spawn_on_trio(self, fn: AsyncFn) -> None:
         # A system task, because a board is entered and left by different tasks in any order.
@@ -179,13 +192,6 @@ class Host(abc.ABC):
             await wakeup.wait(trio.current_time() + 0.001)
             away = False
         outcomes.pop().unwrap()
-
-
-async def _within(timeout: float, wait: Callable[[int], Awaitable[None]], fd: int) -> bool:
-    with trio.move_on_after(timeout):
-        await wait(fd)
-        return True
-    return False
 
 
 def _off_the_loop(fn: Callable[[], T]) -> T:
