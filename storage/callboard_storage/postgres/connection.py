@@ -173,11 +173,26 @@ class Connection:
                     await self._flushing.wait()
 
     async def _receive(self, server: pq.abc.PGconn, fd: int) -> None:
-        silence = time.monotonic() - self._heard_at if self._sent else 0
-        if await self._waits.readable(fd, max(self._patience - silence, 0.05)):
-            self._heard_at = time.monotonic()
-        elif self._sent and silence >= self._patience:
+        """Take in replies as they come, and return in time to notice a silence."""
+        errors = []
+
+        def broken() -> bool:
+            try:
+                self._take_in(server)
+            except Exception as error:
+                errors.append(error)
+            return bool(errors) or self._closed
+
+        heard_at = self._heard_at
+        left = self._patience - (time.monotonic() - heard_at if self._sent else 0)
+        await self._waits.readable(fd, max(left, 0.05), broken)
+        if errors:
+            raise errors.pop()
+        if left <= 0 and self._heard_at == heard_at:
             raise TimeoutError(f"the server has not answered for {self._patience:g} s")
+
+    def _take_in(self, server: pq.abc.PGconn) -> None:
+        self._heard_at = time.monotonic()
         server.consume_input()
         while not server.is_busy() and self._sent:
             if (result := server.get_result()) is None:
