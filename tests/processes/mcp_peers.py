@@ -55,7 +55,9 @@ class McpServer(Process):
 
 class OverStdio(McpServer):
     def __init__(self, log, host="asyncio", grace=0.1):
-        super().__init__("-m", "tests.processes.mcp_server", log, host, grace)
+        super().__init__(
+            "-m", "tests.processes.mcp_server", log, host, grace, preload="callboard.mcp"
+        )
 
     def initialize(self):
         self.call("initialize", **HELLO)
@@ -65,12 +67,12 @@ class OverStdio(McpServer):
 class OverHttp(McpServer):
     def __init__(self, log, how="streamable-http", grace=0.1, *, adapter=None):
         self.port = free_port()
-        server = (
-            ["mcp_server", log, how, grace]
+        preload, server, *arguments = (
+            ("callboard.mcp", "mcp_server", log, how, grace)
             if adapter is None
-            else ["mcp_adapter_server", log, adapter]
+            else ("tests.mcp.adapters", "mcp_adapter_server", log, adapter)
         )
-        super().__init__("-m", f"tests.processes.{server[0]}", *server[1:], self.port)
+        super().__init__("-m", f"tests.processes.{server}", *arguments, self.port, preload=preload)
         self._numbers = itertools.count(1)
         self._session = {}
 

@@ -14,6 +14,8 @@ import threading
 import time
 from pathlib import Path
 
+from .forked import Forked
+
 ROOT = Path(__file__).parents[2]
 PATIENCE = 30  # far longer than anything takes, so that only a hang fails a test
 
@@ -45,18 +47,29 @@ def listening(port):
         return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
+class Fresh(subprocess.Popen):
+    def wait_until_stopped(self):
+        os.waitpid(self.pid, os.WUNTRACED)
+
+
 class Process:
-    def __init__(self, *arguments, cwd=ROOT, env=None):
+    def __init__(self, *arguments, cwd=ROOT, env=None, preload=None):
+        """With `preload`, it is forked from a process that has imported that module."""
         self._stderr = tempfile.TemporaryFile("a+")  # noqa: SIM115 - closed by `close`
-        self._popen = subprocess.Popen(
-            [sys.executable, *map(str, arguments)],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=self._stderr,
-            cwd=cwd,
-            env={**os.environ, **(env or {})},
-            start_new_session=True,  # so that `close` reaches its children, and no one else
-        )
+        arguments, env = [*map(str, arguments)], {**os.environ, **(env or {})}
+        if preload:
+            assert (arguments[0], cwd) == ("-m", ROOT)
+            self._popen = Forked(preload, arguments[1:], stderr=self._stderr, env=env)
+        else:
+            self._popen = Fresh(
+                [sys.executable, *arguments],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=self._stderr,
+                cwd=cwd,
+                env=env,
+                start_new_session=True,  # so that `close` reaches its children, and no one else
+            )
         self.pid = self._popen.pid
         self.notifications = []
         self._deaf = False
@@ -120,7 +133,7 @@ class Process:
 
     def freeze(self):
         self.signal(signal.SIGSTOP)
-        os.waitpid(self.pid, os.WUNTRACED)
+        self._popen.wait_until_stopped()
 
     def kill(self):
         """SIGKILL for the process alone: its children live on."""

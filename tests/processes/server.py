@@ -6,8 +6,8 @@ from .process import Process
 
 
 class Server(Process):
-    def __init__(self, host="asyncio"):
-        super().__init__("-m", "tests.processes.board_server", host)
+    def __init__(self, host="asyncio", preload="callboard"):
+        super().__init__("-m", "tests.processes.board_server", host, preload=preload)
 
     def open(self, log, **options):
         self.call("open", log=str(log), **options)

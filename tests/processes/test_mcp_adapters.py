@@ -13,7 +13,8 @@ from .process import PATIENCE, eventually
 
 @pytest.fixture(params=ADAPTERS)
 def serve(request, own, log):
-    return lambda: own(McpServer("-m", "tests.processes.mcp_adapter_server", log, request.param))
+    command = ["-m", "tests.processes.mcp_adapter_server", log, request.param]
+    return lambda: own(McpServer(*command, preload="tests.mcp.adapters"))
 
 
 def test_question_outlives_a_sigkill(serve, log, journal):

@@ -23,7 +23,8 @@ class Workers:
     def _start(self):
         command = ["-m", "callboard", "worker", "tests.processes.queue_app:board"]
         host = self._rng.choice([[], ["--trio"]])
-        return self._own(Process(*command, *host, env={"QUEUE_LOG": str(self._log)}))
+        env = {"QUEUE_LOG": str(self._log)}
+        return self._own(Process(*command, *host, env=env, preload="callboard"))
 
     def await_all(self):
         eventually(lambda: all("Running the tasks" in each.stderr for each in self.all))

@@ -12,6 +12,7 @@ from tests.builders import accept
 
 from .events import query
 from .process import eventually
+from .server import Server
 from .workload import KINDS, QUESTIONS
 
 CLIENTS = 10
@@ -61,8 +62,9 @@ def steady_load(server, log, *, periods, seconds):
 
 @pytest.mark.soak
 @pytest.mark.timeout(0)
-def test_memory_and_file_size_level_off_under_ten_minutes_of_steady_load(serve, log):
-    server, sizes = serve(journal=False), []
+def test_memory_and_file_size_level_off_under_ten_minutes_of_steady_load(own, log):
+    # The memory of a fork would leave out what it has not touched since.
+    server, sizes = own(Server(preload=None)).open(log, journal=False), []
     print(f"\n{RATE} tasks a second, each kept for {TTL} s:")
     for minute, size in enumerate(steady_load(server, log, periods=10, seconds=60), 1):
         print(f"minute {minute:>2}:", "  ".join(f"{name} {n:,}" for name, n in size.items()))
