@@ -1,11 +1,8 @@
 """Starting a task by its function, taking its result, and answering with plain values."""
 
 import dataclasses
-import subprocess
-import sys
 from datetime import date
 from functools import partial
-from pathlib import Path
 
 import fastapi
 import httpx2
@@ -24,8 +21,6 @@ from callboard import (
     UnknownTask,
 )
 from tests.core.rig import asked, count_events, launch, logged
-
-HERE = Path(__file__).parent
 
 
 @dataclasses.dataclass
@@ -206,10 +201,3 @@ async def test_fastapi_returns_a_task_and_describes_it(board, annotation):
     async with httpx2.AsyncClient(transport=httpx2.ASGITransport(app)) as client:
         assert (await client.post("http://app/")).json()["result"]["order"] == 7
     assert "retry_of" in str(app.openapi()["components"])
-
-
-def test_types_are_exact_and_wrong_arguments_are_errors():
-    # With no options of its own, this shares its cache with `make lint`.
-    command = [sys.executable, "-m", "mypy", HERE / "typed_jobs.py"]
-    done = subprocess.run(command, cwd=HERE.parents[1], capture_output=True, text=True)
-    assert done.stdout.startswith("Success: no issues found in 1 source"), done.stdout + done.stderr

@@ -1,4 +1,4 @@
-"""Checked by mypy, and never run. An `ignore` that is not needed is an error too."""
+"""Checked by `make lint`, and never run. An `ignore` that is not needed is an error too."""
 
 from dataclasses import dataclass
 from functools import partial

@@ -1,4 +1,4 @@
-"""Never run: test_typing.py has mypy check it. An ignore here pins a call that must be refused."""
+"""Never run: `make lint` has mypy check it. An ignore here pins a call that must be refused."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
