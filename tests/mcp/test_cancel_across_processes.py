@@ -27,7 +27,8 @@ def anyio_backend():
     return "asyncio"  # the servers are what is tested
 
 
-async def test_get_right_after_cancel_says_cancelled_a_thousand_times(log):
+@pytest.mark.parametrize("times", [200, pytest.param(1000, marks=pytest.mark.soak)])
+async def test_get_right_after_cancel_says_cancelled_every_time(log, times):
     command = StdioServerParameters(command=sys.executable, args=["-c", SERVER, str(log)])
     seen = []
 
@@ -49,5 +50,5 @@ async def test_get_right_after_cancel_says_cancelled_a_thousand_times(log):
         anyio.create_task_group() as group,
     ):
         for _ in range(10):
-            group.start_soon(race, first, second, 100)
-    assert seen == [["cancelled", "cancelled"]] * 1000
+            group.start_soon(race, first, second, times // 10)
+    assert seen == [["cancelled", "cancelled"]] * times
