@@ -1,9 +1,19 @@
+import gc
+
 import jsonschema  # noqa: F401 - or whichever test answers first would wait for this import
 import pytest
 
 from callboard_storage.opening import Url
 
 pytest_plugins = ["tests.backstop", "tests.postgres.both_stores", "tests.postgres.fixtures"]
+
+gc.set_threshold(20_000)  # rarer than Python's own, yet not the setting that Callboard makes
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_xdist_auto_num_workers(config):
+    """One more than the cores, for the time that tests wait. A PostgreSQL server fills that gap."""
+    return (yield) + (not config.getoption("--on-postgres"))
 
 
 @pytest.fixture(params=["asyncio", "trio"])
