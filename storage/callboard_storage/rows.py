@@ -3,11 +3,11 @@
 import struct
 import zlib
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import msgspec
 
-from callboard_statemachine.events import Record, decode, encode
+from callboard_statemachine.events import Event, Record, decode, encode
 from callboard_statemachine.state import State
 
 from .errors import damaged
@@ -20,6 +20,7 @@ INDEX_COLUMNS = (
 )
 
 _pack = struct.Struct(">qd").pack
+_KINDS = {cls: cls.kind() for cls in get_args(Event)}
 _YEAR_9999 = 253_370_764_800
 
 
@@ -29,9 +30,9 @@ def checksum_of(task: str, seq: int, at: float, by: bytes, data: bytes) -> int:
 
 def row_of(record: Record) -> tuple[str, int, float, str, str, bytes, int]:
     """The columns from `task` to `checksum`."""
-    task, seq, at, by, data = record.task, record.seq, record.at, record.by, encode(record.event)
-    checksum = checksum_of(task, seq, at, by.encode(), data)
-    return task, seq, at, by, record.event.kind(), data, checksum
+    task, seq, at, by, event = record.task, record.seq, record.at, record.by, record.event
+    checksum = checksum_of(task, seq, at, by.encode(), data := encode(event))
+    return task, seq, at, by, _KINDS[type(event)], data, checksum
 
 
 def record_of(

@@ -9,9 +9,9 @@ import functools
 import itertools
 import os
 import sqlite3
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
-from typing import Self, TypeVar
+from typing import Self, TypeAlias, TypeVar
 
 import msgspec
 
@@ -25,6 +25,7 @@ from .reader import Reader, json_list
 from .volume import Volume
 
 T = TypeVar("T")
+Rows: TypeAlias = Sequence[tuple[object, ...]]
 
 CHECKPOINT_PAGES = 1000  # SQLite's default
 WAL_SIZE_LIMIT = 8 * 2**20  # what the WAL shrinks back to after a long reader made it grow
@@ -49,6 +50,7 @@ _UPSERT_QUEUED = (
     " WHERE admitted != excluded.admitted",
     "(?, ?, ?, ?, ?, ?)",
 )
+_HEADS = ("SELECT {}", "(SELECT max(seq) FROM events WHERE task = ?)")
 _IN_LIST = "IN (SELECT value FROM json_each(?))"
 
 # Kept here so that a forked child never finalises, and so closes, its parent's connections.
@@ -110,6 +112,7 @@ class Log:
             self._old_holder = self._find_old_holder()
             self._gate_open = self._format > 1 and self._old_holder is None
             self._writer.execute("PRAGMA busy_timeout = 0")
+            self._writer.execute("PRAGMA temp_store = MEMORY")  # for each statement's own journal
             self.holder = locks.Holder(folder)
             connections.pop_all()
 
@@ -277,15 +280,16 @@ class Log:
     def _append(self, appends: Sequence[Append], cursors: Sequence[Cursor]) -> set[str]:
         moved = {cursor.name for cursor in cursors if self._move(cursor)}
         losers = {cursor.name for cursor in cursors} - moved
-        heads = self._heads([each.state.id for each in appends])
+        asked = self._execute(_HEADS, [(each.state.id,) for each in appends])
+        heads = [head or 0 for cursor in asked for head in cursor.fetchone()]
         keys: set[str] = set()
         states: list[State] = []
         events: list[tuple[object, ...]] = []
-        for each in appends:
+        for each, head in zip(appends, heads, strict=True):
             state, expected = each.state, each.records[0].seq - 1
             if (
                 (each.under is not None and each.under not in moved)
-                or (heads.get(state.id) or 0) != expected
+                or head != expected
                 or (not expected and self._taken(state, keys))
             ):
                 losers.add(state.id)
@@ -317,16 +321,6 @@ class Log:
                     f"DELETE FROM queued WHERE task {_IN_LIST}", [json_list(ended)]
                 )
 
-    def _heads(self, tasks: list[str]) -> dict[str, int | None]:
-        if not tasks:
-            return {}
-        [heads] = self._writer.execute(
-            "SELECT json_group_object(value, (SELECT max(seq) FROM events WHERE task = value))"
-            " FROM json_each(?)",
-            [json_list(tasks)],
-        ).fetchone()
-        return msgspec.json.decode(heads, type=dict[str, int | None])
-
     def _taken(self, state: State, in_batch: set[str]) -> bool:
         key = key_of(state)
         if key is None:
@@ -336,16 +330,21 @@ class Log:
         in_batch.add(key)
         return bool(self._writer.execute("SELECT 1 FROM tasks WHERE key = ?", [key]).fetchall())
 
-    def _insert(self, statement: tuple[str, str], rows: list[tuple[object, ...]]) -> int:
+    def _insert(self, statement: tuple[str, str], rows: Rows) -> int:
+        last = 0
+        for cursor in self._execute(statement, rows):
+            last = cursor.lastrowid or 0
+        return last
+
+    def _execute(self, statement: tuple[str, str], rows: Rows) -> Iterator[sqlite3.Cursor]:
         # Each statement gives up the GIL, and beside a busy thread takes 5 ms to win it back. So
         # rows go many to a statement, in a few sizes that stay prepared.
-        last = start = 0
+        start = 0
         while start < len(rows):
             size = min(1 << (len(rows) - start).bit_length() - 1, 64)
             values = list(itertools.chain.from_iterable(rows[start : start + size]))
-            last = self._writer.execute(_with_rows(statement, size), values).lastrowid or 0
+            yield self._writer.execute(_with_rows(statement, size), values)
             start += size
-        return last
 
     def _remove(self, tasks: Collection[str]) -> int:
         # The events have the last word on whether a task has ended, not the index.
