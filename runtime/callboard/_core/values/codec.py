@@ -66,6 +66,8 @@ class Codec:
     def __init__(self, annotation: Any) -> None:
         self.annotation = annotation
         self._convert = reader(annotation)
+        # Values of these classes come back as they are, and cannot be changed, so need no study.
+        self.exact = [each for each in SCALARS if annotation is Any or annotation is each]
 
     def _read(self, json: Json) -> tuple[Any, ValueError | None]:
         """The JSON as the annotation reads it, or else as it stands, and why."""

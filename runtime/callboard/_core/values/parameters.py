@@ -10,7 +10,7 @@ from typing import Annotated, Any
 
 import msgspec
 
-from callboard_statemachine.events import Json
+from callboard_statemachine.events import NULL, Json
 
 from ..config import Limits
 from ..errors import InvalidInput, LimitExceeded
@@ -130,7 +130,7 @@ class Parameters:
 
     def check(self, arguments: Mapping[str, Any], limits: Limits) -> tuple[Stored, dict[str, Any]]:
         """The arguments as they are stored, and as the function gets them."""
-        if not isinstance(arguments, Mapping):
+        if not isinstance(arguments, (dict, Mapping)):
             raise InvalidInput("Arguments are a mapping from parameter name to value.")
         complete, generated = dict(arguments), []
         for name, parameter in self._taken.items():
@@ -142,6 +142,8 @@ class Parameters:
             elif complete.get(name, MISSING) is parameter.default:
                 complete.pop(name, None)
         json = to_json(complete, self._what, limits, to_rebuild=True)
+        if not generated and self._are_exact(complete):
+            return Stored(json), complete
         checked, studied = {}, {}
         for name, part in _split(json).items():
             parameter = self._parameter(name)
@@ -167,6 +169,10 @@ class Parameters:
 
     def load(self, stored: Stored) -> dict[str, Any]:
         """A new copy of the arguments. Raises `InvalidInput` if they do not fit."""
+        if stored.types == NULL and self._may_be_exact:
+            loaded: dict[str, Any] = from_json(stored.json)
+            if self._are_exact(loaded):
+                return loaded
         types = read_types(stored.types)
         shapes = types.shape.parts if types.shape else {}
         loaded = {}
@@ -219,6 +225,17 @@ class Parameters:
             load = parameter.codec.load
             return same(load(old, old_shape or new_shape), load(new, new_shape))
         return False
+
+    @functools.cached_property
+    def _may_be_exact(self) -> bool:
+        return all(parameter.codec.exact for parameter in self._taken.values())
+
+    def _are_exact(self, arguments: dict[str, Any]) -> bool:
+        """Whether these are all the arguments, and JSON gives each back as it is."""
+        for name, parameter in self._taken.items():
+            if type(arguments.get(name, MISSING)) not in parameter.codec.exact:
+                return False
+        return len(arguments) == len(self._taken)
 
     def _parameter(self, name: str) -> _Parameter:
         if name not in self._taken:

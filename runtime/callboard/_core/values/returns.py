@@ -87,6 +87,8 @@ class _HandlerReturns(Returns):
 
     def dump(self, value: object, limits: Limits) -> Stored:
         json = to_json(value, self._what, limits)
+        if type(value) in self._codec.exact:
+            return Stored(json)
         for codec in (self._codec, codec_for(Any)):
             try:
                 types, _ = codec.study(value, json, "result", self._lose)
