@@ -113,7 +113,7 @@ class Process:
             await trio.sleep(0.25)  # an abandoned handler keeps its process alive
         await trio.lowlevel.checkpoint()
         left = (
-            list(parts.actors) or +parts.permits.used or parts.permits.queued or +parts.actors.owned
+            list(parts.actors) or +parts.permits.used or parts.permits.queued or parts.actors.owned
         )
         referee.check(not left, CONTAINED, f"{self} closed, and still holds {left}")
         self.kill()

@@ -11,12 +11,15 @@ from callboard_statemachine.state import Phase, State
 from callboard_storage.errors import LogDamaged, LogError
 
 from ..errors import BoardClosed
+from ..loops.hosts import Wakeup
 from ..router import RETRY_AFTER, Order, Outcome, Reply
 from ..states import States
 from ..telemetry import logger
 from .actor import Actor, Handler, Launch
 from .attempt import Services, current
 from .permits import Pool, Pools
+
+SPARE = 128  # trio tasks that wait to be the next actor
 
 
 class Actors:
@@ -27,11 +30,13 @@ class Actors:
         self._states = states
         self._handlers = handlers
         self._actors: dict[str, Actor] = {}
+        self._new: collections.deque[tuple[Actor, bool]] = collections.deque()
+        self._spare: list[Wakeup] = []
         self._holder = services.store.holder
         self._leased = True
         self._running: Pools = (Pool("running", services.limits.running_handlers),)
         self.runs = runs
-        self.owned: collections.Counter[str | None] = collections.Counter()
+        self.owned: dict[str | None, int] = {}
         self.queued: collections.Counter[str | None] = collections.Counter()  # by their queue
         self.on_room: list[Callable[[], None]] = []
         self.context = contextvars.copy_context()  # in which handlers with no starter run
@@ -98,7 +103,7 @@ class Actors:
         actor = self._actors[state.id] = Actor(self._services, handler, state, spec, pools, launch)
         actor.generation = generation
         actor.state = self._states.observe(state, actor.changed)
-        self.owned[spec.owner] += 1
+        self.owned[spec.owner] = self.owned.get(spec.owner, 0) + 1
         self.queued[spec.queue] += 1
         return actor
 
@@ -111,24 +116,40 @@ class Actors:
             cancel = c.Cancel(with_parent=True)
             self._services.router.submit(Order(state.id, cancel, "parent", None, state.holder))
         actor.begin()
-        return self._services.host.spawn_on_trio(functools.partial(self._live, actor))
+        return self._bring_to_life(actor, adopted=False)
 
     def _adopt(self, state: State) -> None:
-        held = state.holder == self._services.store.holder and state.live
-        if held and state.id not in self._actors and self.can_run(state.spec.name):
+        if state.id in self._actors or state.holder != self._services.store.holder:
+            return
+        if state.live and self.can_run(state.spec.name):
             actor = self._add(state, state.spec, None)
             if state.phase is Phase.QUEUED:
                 actor.may_start()
-            self._services.host.spawn_on_trio(functools.partial(self._live, actor, adopted=True))
+            self._bring_to_life(actor, adopted=True)
 
-    async def _live(self, actor: Actor, *, adopted: bool = False) -> None:
-        try:
-            # A queued task's start is checked by the log. But one that began from an old state,
-            # with a handler running, would run that handler twice.
-            if not adopted or actor.state.phase is Phase.QUEUED or await self._confirm(actor):
-                await actor.live()
-        finally:
-            self._remove(actor)
+    def _bring_to_life(self, actor: Actor, *, adopted: bool) -> None:
+        self._new.append((actor, adopted))
+        if self._spare:
+            self._spare.pop().set()
+        else:
+            self._services.host.spawn_on_trio(self._live)
+
+    async def _live(self) -> None:
+        """Be one actor after another, since a new trio task costs more than a quick handler."""
+        while self._new:
+            actor, adopted = self._new.popleft()
+            try:
+                # A queued task's start is checked by the log. But one that began from an old
+                # state, with a handler running, would run that handler twice.
+                if not adopted or actor.state.phase is Phase.QUEUED or await self._confirm(actor):
+                    await actor.live()
+            finally:
+                self._remove(actor)
+            del actor
+            if len(self._spare) >= SPARE or self._services.shutdown.begun:
+                return
+            self._spare.append(wakeup := Wakeup(self._services.host))
+            await wakeup.wait()
 
     async def _confirm(self, actor: Actor) -> bool:
         while not self._services.shutdown.begun:
@@ -148,9 +169,8 @@ class Actors:
         del self._actors[task]
         self._states.forget(task, actor.changed)
         self.queued[actor.spec.queue] -= 1
-        self.owned[owner := actor.spec.owner] -= 1
-        if not self.owned[owner]:
-            del self.owned[owner]
+        if left := self.owned.pop(owner := actor.spec.owner) - 1:
+            self.owned[owner] = left
         actor.leave()
         self._drain()
 
@@ -167,6 +187,8 @@ class Actors:
 
     def _shutting_down(self) -> None:
         self._wake()
+        while self._spare:
+            self._spare.pop().set()
         self._drain()
 
     def _drain(self) -> None:

@@ -49,7 +49,7 @@ class _Waiter:
 
     __slots__ = ("_futures", "_host")
 
-    def __init__(self, host: Host) -> None:
+    def __init__(self, host: "AsyncioHost") -> None:
         self._host = host
         self._futures: list[asyncio.Future[None] | Wakeup] | None = []
 
@@ -67,11 +67,11 @@ class _Waiter:
     async def wait(self) -> None:
         if self._futures is None:
             return
-        if trio.lowlevel.in_trio_task():
+        if asyncio.current_task(loop := self._host._loop) is None:  # so this is a trio task
             self._futures.append(wakeup := Wakeup(self._host))
             await wakeup.wait()
         else:
-            self._futures.append(future := asyncio.get_running_loop().create_future())
+            self._futures.append(future := loop.create_future())
             await future
 
 
@@ -80,17 +80,21 @@ class _Job:
 
     __slots__ = ("_cancelled", "_started", "task")
 
-    def __init__(self, loop: asyncio.AbstractEventLoop, fn: AsyncFn, context: Any) -> None:
+    def __init__(self, host: "AsyncioHost", fn: AsyncFn, context: Any) -> None:
         self._started = self._cancelled = False
-        self.task = loop.create_task(self._run(fn), context=context)
+        self.task = host._loop.create_task(self._run(fn, host._jobs), context=context)
 
-    async def _run(self, fn: AsyncFn) -> None:
+    async def _run(self, fn: AsyncFn, jobs: set["_Job"]) -> None:
         if not hasattr(self, "task"):  # an eager task factory has started it inside trio's tick
             await asyncio.sleep(0)
         self._started = True
         if self._cancelled:
             self.task.cancel()
-        await fn()
+        jobs.add(self)
+        try:
+            await fn()
+        finally:
+            jobs.discard(self)
 
     def cancel(self) -> None:
         self._cancelled = True
@@ -105,7 +109,7 @@ class AsyncioHost(Host):
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
         super().__init__()
         self._loop = loop
-        self._jobs: set[asyncio.Task[None]] = set()  # the loop holds its tasks only weakly
+        self._jobs: set[_Job] = set()  # the loop holds a waiting task only weakly
         self._users = 0
         self._ended: _Waiter | None = None  # None while there is no guest run
         self._ending = False
@@ -204,10 +208,7 @@ class AsyncioHost(Host):
         return _Waiter(self)
 
     def spawn(self, fn: AsyncFn, context: contextvars.Context) -> Job:
-        job = _Job(self._loop, fn, context)
-        self._jobs.add(job.task)
-        job.task.add_done_callback(self._jobs.discard, context=self._context)
-        return job
+        return _Job(self, fn, context)
 
     def call_from_thread(self, fn: Callable[[], object]) -> bool:
         with contextlib.suppress(RuntimeError):
