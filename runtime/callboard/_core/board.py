@@ -243,7 +243,7 @@ class Board:
 
     async def wait(self, id: str, *, until: str | Collection[str] = (), owner: Owner = ...) -> Task:
         """Wait until the task has ended, or has a status in `until`. A failure is not raised."""
-        tasks, statuses = tasks_of(self), _statuses(until)
+        tasks, statuses = tasks_of(self), () if until == () else _statuses(until)
         with tasks:
             state = await (tasks.read if statuses else tasks.read_to_join)(id, owner)
             if not statuses:
@@ -419,7 +419,7 @@ def parts_of(board: Board) -> OpenBoard:
 
 
 def tasks_of(board: Board) -> Tasks:
-    return parts_of(board).tasks
+    return board._opening.parts.tasks
 
 
 def add_handler(board: Board, handler: Handler) -> None:

@@ -182,8 +182,9 @@ class Tasks:
 
     async def join(self, state: State) -> State:
         """Wait for a task to end. In a handler, that is a call like any other."""
-        attempt = self.caller
-        if attempt is None or not attempt.counts or calls_of(attempt).current_step is not None:
+        if (attempt := running_on(self._router)) is None:
+            return await self._watches.end_of(state) if state.live else state
+        if not attempt.counts or calls_of(attempt).current_step is not None:
             if state.live:  # or it needs no subscription
                 with self._queues.awaiting(attempt, state), self.watch([state]) as watch:
                     while (state := await watch.next()).live:

@@ -1,7 +1,7 @@
 """Following tasks from the host. A slow reader skips to the newest state, and delays nobody."""
 
 import collections
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Self
 
 from callboard_statemachine.events import Record
@@ -16,6 +16,8 @@ from ..handler.calls import calls_of
 from ..loops.hosts import Host
 from ..states import States
 
+_CLOSING = "The board is shutting down. The task is in the log."
+
 
 class Watches:
     """All of a board's."""
@@ -25,7 +27,7 @@ class Watches:
         self.host = host
         self.shutdown = shutdown
         self.subscriptions = 0
-        self.open: dict[Watch, None] = {}
+        self.open: dict[Callable[[], None], Sequence[str]] = {}  # what wakes each, and its tasks
         self._limits = limits
         shutdown.on_stage.append(self._end_if_drained)
 
@@ -36,12 +38,35 @@ class Watches:
         self.subscriptions += count
 
     def tasks(self) -> Iterator[str]:
-        return iter([task for watch in self.open for task in watch.tasks])
+        return iter([task for tasks in self.open.values() for task in tasks])
 
     def _end_if_drained(self) -> None:
         """Not sooner, so that a caller still gets the result of a handler that finishes in time."""
-        for watch in self.open if self.shutdown.drained.is_set() else ():
-            watch.wake()
+        for wake in self.open if self.shutdown.drained.is_set() else ():
+            wake()
+
+    async def end_of(self, state: State) -> State:
+        """For a caller that is no handler, and so need not be woken for any other change."""
+        task, over = state.id, self.host.waiter()
+
+        def changed(newer: State, records: Sequence[Record]) -> None:
+            nonlocal state
+            if not (state := newer).live:
+                over.set()
+
+        self.subscribe(1)
+        self.open[wake := over.set] = (task,)
+        state = self.states.observe(state, changed)
+        try:
+            if state.live and not self.shutdown.drained.is_set():
+                await over.wait()
+        finally:
+            self.subscriptions -= 1
+            del self.open[wake]
+            self.states.forget(task, changed)
+        if state.live:
+            raise BoardClosed(_CLOSING)
+        return state
 
 
 class Watch:
@@ -60,14 +85,14 @@ class Watch:
 
     def __enter__(self) -> Self:
         self._watches.subscribe(len(self.tasks))
-        self._watches.open[self] = None
+        self._watches.open[self.wake] = self.tasks
         for task in self.tasks:
             self._unread[task] = self._watches.states.observe(self._unread[task], self._changed)
         return self
 
     def __exit__(self, *exc_info: object) -> None:
         self._watches.subscribe(-len(self.tasks))
-        del self._watches.open[self]
+        del self._watches.open[self.wake]
         for task in self.tasks:
             self._watches.states.forget(task, self._changed)
 
@@ -86,7 +111,7 @@ class Watch:
             await self._wait_in_handler(attempt)
         while not self._unread:
             if self._watches.shutdown.drained.is_set():
-                raise BoardClosed("The board is shutting down. The task is in the log.")
+                raise BoardClosed(_CLOSING)
             self._waiter = self._watches.host.waiter()
             await self._waiter.wait()
         return self._unread.popitem(last=False)[1]
