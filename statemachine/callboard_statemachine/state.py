@@ -162,13 +162,10 @@ class State(Struct, frozen=True, gc=False):
 
     @property
     def message(self) -> str | None:
-        match self.end:
-            case e.Failed(error):
-                return error.message
-            case e.Cancelled(message):
-                return message
-            case e.Completed():
+        if (end := self.end) is not None:
+            if isinstance(end, e.Completed):
                 return None
+            return end.error.message if isinstance(end, e.Failed) else end.message
         if self.waiting == "time":
             start = datetime.fromtimestamp(self.spec.at or 0, UTC)
             return f"Waiting until {start:%Y-%m-%d %H:%M:%S} UTC."
