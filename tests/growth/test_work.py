@@ -126,7 +126,9 @@ async def test_start_waits_one_or_two_commits_beside_a_task_that_gathers_steps(r
         commits, router = [], parts_of(board).router
         id = (await board.start("gathers")).id
         await all_ran.wait()
-        router.on_append.append(lambda each: commits.append((router.commits, each.state)))
+        router.on_appends.append(
+            lambda group: commits.extend((router.commits, each.state) for each in group)
+        )
         before = router.commits
         other = await board.start("nothing")
         assert next(number for number, state in commits if state.id == other.id) - before <= 2

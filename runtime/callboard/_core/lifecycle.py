@@ -33,7 +33,7 @@ from .loops.hosts import Host
 from .metrics import Metrics
 from .router import Router
 from .snapshots import Statistics, Task, task_of
-from .states import States
+from .states import States, tell
 from .tasks import Tasks
 from .world import World, new_task_id
 
@@ -103,7 +103,7 @@ class OpenBoard:
         self._closed = host.waiter()
         self.metrics = metrics = Metrics(store, host, actors)
         router.on_commit.append(metrics.committed)
-        router.on_append += [metrics.appended, functools.partial(_log_end, actors)]
+        router.on_appends += [metrics.appended, functools.partial(_log_ends, actors)]
         shutdown.on_stage.append(self._give_up_writing)
 
     @classmethod
@@ -234,16 +234,22 @@ async def _on_trio(host: Host, fn: Callable[[], Awaitable[None]]) -> None:
     await host.outwait(_spawn(host, fn))
 
 
-def _log_end(actors: Actors, append: Append) -> None:
+def _log_ends(actors: Actors, appends: list[Append]) -> None:
     """Only the process that commits a task's end logs it."""
-    state = append.state
-    if isinstance(state.end, Failed):
-        actor, unexpected = actors.get(state.id), None
-        if actor is not None and (attempt := actor.attempt) is not None:
-            unexpected, attempt.unexpected = attempt.unexpected, None
-        cause = state.end.error.message
-        if unexpected is not None and state.end.error == GENERIC:
-            cause = "".join(traceback.format_exception_only(unexpected)).strip()
-        telemetry.log_failure(state, cause, unexpected)
-    elif state.end is not None:
-        telemetry.log(logging.DEBUG, state, "is %s.", state.phase)
+    verbose = telemetry.logger.isEnabledFor(logging.DEBUG)
+    for append in appends:
+        state = append.state
+        if type(state.end) is Failed:
+            tell(_log_failure, actors, state, state.end)
+        elif verbose and state.end is not None:
+            telemetry.log(logging.DEBUG, state, "is %s.", state.phase)
+
+
+def _log_failure(actors: Actors, state: State, end: Failed) -> None:
+    actor, unexpected = actors.get(state.id), None
+    if actor is not None and (attempt := actor.attempt) is not None:
+        unexpected, attempt.unexpected = attempt.unexpected, None
+    cause = end.error.message
+    if unexpected is not None and end.error == GENERIC:
+        cause = "".join(traceback.format_exception_only(unexpected)).strip()
+    telemetry.log_failure(state, cause, unexpected)

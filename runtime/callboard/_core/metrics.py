@@ -39,23 +39,10 @@ class Metrics:
         if (instruments := _instruments()) is not None:
             instruments.commits.record(seconds)
 
-    def appended(self, append: Append) -> None:
-        if (instruments := _instruments()) is None:
-            return
-        state = append.state
-        name, due = {NAME: state.spec.name}, max(state.created_at, state.spec.at or 0)
-        for record in append.records:
-            match record.event:
-                case e.Created():
-                    instruments.created.add(1, name)
-                case e.Started(attempt=1):
-                    instruments.waits.record(max(record.at - due, 0), name)
-                case e.Completed() | e.Failed() | e.Cancelled() as end:
-                    outcome = {**name, "callboard.task.outcome": state.status.value}
-                    if isinstance(end, e.Failed):
-                        outcome["error.type"] = reason_of(end.error) or "_OTHER"
-                    instruments.ended.add(1, outcome)
-                    instruments.durations.record(max(record.at - due, 0), outcome)
+    def appended(self, appends: list[Append]) -> None:
+        if (instruments := _instruments()) is not None:
+            for append in appends:
+                instruments.count(append)
 
     def close(self) -> None:
         self._closed = True
@@ -124,6 +111,22 @@ class _Instruments:
             "{task}",
             "Tasks in the whole log that wait for their turn in a queue, or their time.",
         )
+
+    def count(self, append: Append) -> None:
+        state = append.state
+        name, due = {NAME: state.spec.name}, max(state.created_at, state.spec.at or 0)
+        for record in append.records:
+            match record.event:
+                case e.Created():
+                    self.created.add(1, name)
+                case e.Started(attempt=1):
+                    self.waits.record(max(record.at - due, 0), name)
+                case e.Completed() | e.Failed() | e.Cancelled() as end:
+                    outcome = {**name, "callboard.task.outcome": state.status.value}
+                    if isinstance(end, e.Failed):
+                        outcome["error.type"] = reason_of(end.error) or "_OTHER"
+                    self.ended.add(1, outcome)
+                    self.durations.record(max(record.at - due, 0), outcome)
 
 
 def _by_handler(count: Callable[[State], int]) -> Callable[[object], Iterator[Any]]:

@@ -5,7 +5,7 @@ import logging
 import math
 import time
 from collections.abc import Awaitable, Callable, Sequence
-from typing import TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import trio
 from msgspec import Struct
@@ -15,7 +15,7 @@ from callboard_statemachine.commands import Command, Create
 from callboard_statemachine.state import State
 from callboard_statemachine.table import Decision, decide
 from callboard_storage.errors import LogDamaged, LogError
-from callboard_storage.store import Append, Cursor, Store
+from callboard_storage.store import Append, Cursor, Store, Waiter
 
 from .errors import BoardClosed
 from .loops.hosts import Host, Wakeup
@@ -53,6 +53,8 @@ class Order(Struct):
     reply: Reply | None = None  # called once, after the commit, even if the sender is gone
     holder: str | None = None
     moves: Callable[[float], Cursor] | None = None  # given the time; both commit, or neither
+    replied: Waiter | None = None  # these two, for a sender who waits
+    outcome: Any = None
 
 
 _Decided: TypeAlias = list[tuple[Order, Decision]]
@@ -83,7 +85,7 @@ class Router:
         self.commits = self.events = 0
         self.commit_seconds = 0.0
         self.on_commit: list[Callable[[float], None]] = []  # given how long it took
-        self.on_append: list[Callable[[Append], None]] = []  # only for this board's own events
+        self.on_appends: list[Callable[[list[Append]], None]] = []  # only this board's own
 
     def submit(self, order: Order) -> None:
         if self._closing:
@@ -93,38 +95,22 @@ class Router:
 
     async def send(self, order: Order) -> Decision:
         """Submit a command and wait for its commit. It is carried out even if this is cancelled."""
-        replied, also = self._host.waiter(), order.reply
-        outcomes: list[Outcome] = []
-
-        def reply(outcome: Outcome) -> None:
-            outcomes.append(outcome)
-            replied.set()
-            if also is not None:
-                also(outcome)
-
-        order.reply = reply
+        order.replied = replied = self._host.waiter()
         self.submit(order)
         await replied.wait()
-        if isinstance(outcome := outcomes[0], Exception):
+        outcome: Outcome = order.outcome
+        if isinstance(outcome, Exception):
             raise outcome
         return outcome
 
     async def send_all(self, orders: Sequence[Order]) -> list[Outcome]:
-        replied, outcomes = self._host.waiter(), dict[int, Outcome]()
-        for number, order in enumerate(orders):
-
-            def reply(outcome: Outcome, n: int = number, also: Reply | None = order.reply) -> None:
-                outcomes[n] = outcome
-                if len(outcomes) == len(orders):
-                    replied.set()
-                if also is not None:
-                    also(outcome)
-
-            order.reply = reply
+        for order in orders:
+            order.replied = self._host.waiter()
             self.submit(order)
-        if orders:
-            await replied.wait()
-        return [outcomes[number] for number in range(len(orders))]
+        for order in orders:
+            if order.replied is not None and not order.replied.is_set():
+                await order.replied.wait()
+        return [order.outcome for order in orders]
 
     async def between_groups(self, write: Callable[[], Awaitable[T]]) -> T:
         """Make a write that is no task's, since the store takes one at a time."""
@@ -289,19 +275,21 @@ class Router:
             for decided in group.values():
                 self._fail([order for order, _ in decided], error, pause=False)
             return
+        if losers:
+            appends = [append for append in appends if append.state.id not in losers]
+        self._appended(appends)
         for append in appends:
-            if append.state.id not in losers:
-                self._appended(append)
-                self._states.publish(append.state, append.records)
-                for order, decision in group[append.state.id]:
-                    _reply(order, decision)
-        if lost := {task: [o for o, _ in group[task]] for task in group if task in losers}:
-            await self._decide_again(lost)
+            self._states.publish(append.state, append.records)
+            for order, decision in group[append.state.id]:
+                _reply(order, decision)
+        if losers:
+            await self._decide_again({t: [o for o, _ in group[t]] for t in group if t in losers})
 
-    def _appended(self, append: Append) -> None:
-        self.events += len(append.records)
-        for listener in self.on_append:
-            tell(listener, append)
+    def _appended(self, appends: list[Append]) -> None:
+        for append in appends:
+            self.events += len(append.records)
+        for listener in self.on_appends:
+            tell(listener, appends)
 
     async def _decide_again(self, lost: dict[str, list[Order]]) -> None:
         for task, state in (await self._read(list(lost))).items():
@@ -361,7 +349,7 @@ class Router:
                 for state in await self._states.read_sound(sorted(self._in_doubt), Complaints()):
                     ours = (append := self._in_doubt[state.id]).state
                     if (state.seq, state.updated_at) == (ours.seq, ours.updated_at):
-                        self._appended(append)
+                        self._appended([append])
                     self._states.publish(state, ())
                 self._in_doubt.clear()
         except Exception as error:
@@ -375,5 +363,8 @@ class Router:
 
 
 def _reply(order: Order, outcome: Outcome) -> None:
+    if order.replied is not None:
+        order.outcome = outcome
+        order.replied.set()
     if order.reply is not None:
         tell(order.reply, outcome)
