@@ -6,7 +6,7 @@ import msgspec
 
 from callboard_statemachine.state import State
 
-from ..rows import INDEX_COLUMNS, index_row, key_text
+from ..rows import index_row, key_text
 from ..store import Key
 
 
@@ -34,8 +34,7 @@ def lookups(text: object) -> tuple[str | None, str | None]:
     return first_key(key), key.key
 
 
-def task_row(state: State) -> dict[str, object]:
-    row = dict(zip(INDEX_COLUMNS, index_row(state), strict=True))
-    if row["key"] is not None:
-        row["first_key"], row["start_key"] = lookups(row["key"])
-    return row
+def task_row(state: State) -> tuple[object, ...]:
+    """The task's row in `tasks`. If its last two columns are null, they are left off."""
+    row = index_row(state)
+    return row if row[4] is None else (*row, *lookups(row[4]))

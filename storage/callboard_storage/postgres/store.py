@@ -97,7 +97,7 @@ class PostgresStore:
             )
         if any(_concerns_others(each.state, holder) for each in appends):
             self._hint_others()
-        return {*(each.state.id for each in appends), *(each.name for each in cursors)} - reply[0]
+        return reply[0]
 
     async def settle(self) -> None:
         holder = self.holder
@@ -229,12 +229,13 @@ def _arguments(appends: Sequence[Append], cursors: Sequence[Cursor]) -> tuple[ob
             new.append(task_row(state))
         if state.spec.queue is not None:
             queued[state.id] = queued_row(state)
-    new.sort(key=lambda row: (str(row["key"] or ""), "" if row["key"] else str(row["id"])))
+    new.sort(key=lambda row: (row[4], "") if row[4] else ("", row[0]))  # by key, or else by id
     under = {each.state.id: each.under for each in appends if each.under is not None}
     events = [
         (*row[:5], row[5].decode(), row[6]) for each in appends for row in map(row_of, each.records)
     ]
-    return sorted(cursors), under, new, changed, queued, events
+    parts = sorted(cursors), under, new, changed, queued, events
+    return *[each or None for each in parts], len(appends)
 
 
 def _concerns_others(state: State, holder: str) -> bool:

@@ -8,7 +8,7 @@ import pytest
 from callboard._cli import COMMANDS
 from callboard._debug.sources import Source, open_source
 from callboard_statemachine.events import encode
-from callboard_storage.rows import row_of
+from callboard_storage.rows import index_row, row_of
 from tests.cli.running import attempt, callboard, data, error_of
 from tests.cli.serving import Server
 from tests.postgres.proxy import Proxy
@@ -85,11 +85,9 @@ def test_browser_comes_back_after_its_connection_broke(copied, postgres, schema)
 def test_following_misses_no_commit_that_was_overtaken(url, postgres, schema):
     def append(connection, id):
         rows = [(*row[:5], row[5].decode(), row[6]) for row in map(row_of, created(id).records)]
-        task = dict.fromkeys(["created_at", "updated_at", "seq", "cancelling"], 0)
-        task |= {"id": id, "name": "job", "status": "working"}
-        arguments = [encode(each).decode() for each in ([task], rows)]
+        arguments = [encode(each).decode() for each in ([index_row(created(id).state)], rows)]
         connection.execute(
-            f"SELECT {schema}.append('me', 0, '[]', '{{}}', %s, '{{}}', '{{}}', %s)", arguments
+            f"SELECT {schema}.append('me', 0, NULL, NULL, %s, NULL, NULL, %s, 1)", arguments
         )
 
     with Server(url):

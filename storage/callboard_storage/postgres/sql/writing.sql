@@ -1,12 +1,5 @@
 -- Each write is one call. It returns nothing if the holder may not write.
 
-CREATE FUNCTION may_write(me text, sent_in bigint) RETURNS boolean LANGUAGE plpgsql AS $$
-BEGIN
-    PERFORM commit_durably();
-    PERFORM FROM holders WHERE id = me AND epoch <= sent_in FOR KEY SHARE;
-    RETURN FOUND;
-END $$;
-
 -- Waits for a write that is under way, and shuts out one that has yet to arrive.
 CREATE FUNCTION settle(me text, next_epoch bigint) RETURNS SETOF json :planned AS $$
 BEGIN
@@ -15,8 +8,22 @@ BEGIN
     RETURNING to_json(epoch);
 END $$;
 
--- Returns the winners. Two groups cannot deadlock, since both lock in one order: cursors by name,
+-- A row of `tasks` from an array of its columns. The planner inlines it. It does not name that
+-- table's type, so that the table can be dropped and rebuilt.
+CREATE FUNCTION task_row(t jsonb) RETURNS TABLE (
+    id text, name text, owner text, parent text, key text, created_at float8, updated_at float8,
+    seq integer, status text, holder text, cancelling integer, due_at float8, expires_at float8,
+    first_key text, start_key text
+) LANGUAGE sql IMMUTABLE
+BEGIN ATOMIC
+    SELECT t ->> 0, t ->> 1, t ->> 2, t ->> 3, t ->> 4, (t ->> 5)::float8, (t ->> 6)::float8,
+        (t -> 7)::integer, t ->> 8, t ->> 9, (t -> 10)::integer, (t ->> 11)::float8,
+        (t ->> 12)::float8, t ->> 13, t ->> 14;
+END;
+
+-- Returns the losers. Two groups cannot deadlock, since both lock in one order: cursors by name,
 -- then new tasks by key, as the caller sorted them, and then the others by id, as the index has them.
+-- An argument that would be empty is null.
 CREATE FUNCTION append(
     me text,
     sent_in bigint,
@@ -25,43 +32,51 @@ CREATE FUNCTION append(
     new jsonb,  -- rows of `tasks`
     changed jsonb,  -- by task: [the seq that it must have, and then the columns that may change]
     in_queues jsonb,  -- by task: its row of `queued`, or null
-    records jsonb  -- rows of `events`
+    records jsonb,  -- rows of `events`
+    task_count integer
 ) RETURNS SETOF json :planned AS $$
 DECLARE
     move jsonb;
     moved text[] := '{}';
-    barred text[] := '{}';
+    lost text[] COLLATE "C" := '{}';
     won text[] COLLATE "C" := '{}';
-    winners jsonb;  -- the same, as keys: searching an array for each row would be quadratic
 BEGIN
-    IF NOT may_write(me, sent_in) THEN
+    IF current_setting('synchronous_commit') <> 'on' THEN
+        PERFORM commit_durably();
+    END IF;
+    PERFORM FROM holders WHERE id = me AND epoch <= sent_in FOR KEY SHARE;
+    IF NOT FOUND THEN
         RETURN;
     END IF;
 
-    FOR place IN 0..jsonb_array_length(moves) - 1 LOOP
-        move := moves -> place;
-        IF move -> 1 = '1' THEN
-            INSERT INTO cursors (name, version, value) VALUES (move ->> 0, 1, move ->> 2)
-            ON CONFLICT DO NOTHING;
-        ELSE
-            UPDATE cursors SET version = version + 1, value = move ->> 2
-            WHERE id = short(move ->> 0) AND version = (move -> 1)::bigint - 1;
-        END IF;
-        IF FOUND THEN
-            moved := moved || (move ->> 0);
-        END IF;
-    END LOOP;
-    IF under <> '{}' THEN
-        barred := ARRAY(SELECT key FROM jsonb_each_text(under) WHERE value <> ALL (moved));
+    IF moves IS NOT NULL THEN
+        FOR place IN 0..jsonb_array_length(moves) - 1 LOOP
+            move := moves -> place;
+            IF move -> 1 = '1' THEN
+                INSERT INTO cursors (name, version, value) VALUES (move ->> 0, 1, move ->> 2)
+                ON CONFLICT DO NOTHING;
+            ELSE
+                UPDATE cursors SET version = version + 1, value = move ->> 2
+                WHERE id = short(move ->> 0) AND version = (move -> 1)::bigint - 1;
+            END IF;
+            IF FOUND THEN
+                moved := moved || (move ->> 0);
+            ELSE
+                lost := lost || (move ->> 0);
+            END IF;
+        END LOOP;
+    END IF;
+    IF under IS NOT NULL THEN
+        lost := lost || ARRAY(SELECT key FROM jsonb_each_text(under) WHERE value <> ALL (moved));
     END IF;
 
-    IF new <> '[]' THEN
+    IF new IS NOT NULL THEN
         WITH added AS (
-            INSERT INTO tasks SELECT * FROM jsonb_populate_recordset(NULL::tasks, new)
-            WHERE id <> ALL (barred) ON CONFLICT DO NOTHING RETURNING id
-        ) SELECT won || array_agg(id) INTO won FROM added;
+            INSERT INTO tasks SELECT one.* FROM jsonb_array_elements(new) t, task_row(t) one
+            WHERE id <> ALL (lost) ON CONFLICT DO NOTHING RETURNING id
+        ) SELECT ARRAY(TABLE added) INTO won;
     END IF;
-    IF changed <> '{}' THEN
+    IF changed IS NOT NULL THEN
         WITH updated AS (
             UPDATE tasks SET
                 (parent, updated_at, seq, status, holder, cancelling, due_at, expires_at) = (
@@ -69,17 +84,21 @@ BEGIN
                         (c -> 6)::integer, (c ->> 7)::float8, (c ->> 8)::float8
                     FROM (SELECT changed -> id AS c OFFSET 0) own
                 )
-            WHERE id = ANY (ARRAY(SELECT jsonb_object_keys(changed - barred)))
+            WHERE id = ANY (ARRAY(SELECT jsonb_object_keys(changed - lost)))
             AND seq = (changed -> id -> 0)::integer RETURNING id
-        ) SELECT won || array_agg(id) INTO won FROM updated;
+        ) SELECT won || ARRAY(TABLE updated) INTO won;
     END IF;
-    winners := jsonb_object(won, won);
+    IF cardinality(won) < task_count THEN
+        lost := lost || ARRAY(
+            SELECT e ->> 0 FROM jsonb_array_elements(records) e EXCEPT SELECT unnest(won)
+        );
+    END IF;
 
-    IF in_queues <> '{}' THEN
+    IF in_queues IS NOT NULL THEN
         DELETE FROM queued WHERE task = ANY (won) AND in_queues -> task = 'null';
         INSERT INTO queued
         SELECT key, q ->> 1, q ->> 2, (q -> 3)::bigint, q ->> 4, (q -> 5)::integer
-        FROM jsonb_each(in_queues) AS each (key, q) WHERE winners ? key AND q <> 'null'
+        FROM jsonb_each(in_queues - lost) AS each (key, q) WHERE q <> 'null'
         ON CONFLICT (task) DO UPDATE SET admitted = excluded.admitted
         WHERE queued.admitted <> excluded.admitted;
     END IF;
@@ -88,12 +107,12 @@ BEGIN
         INSERT INTO events (task, seq, at, by, kind, data, checksum)
         SELECT e ->> 0, (e -> 1)::integer, (e -> 2)::float8, e ->> 3, e ->> 4, e ->> 5,
             (e -> 6)::bigint
-        FROM jsonb_array_elements(records) e WHERE winners ? (e ->> 0)
+        FROM jsonb_array_elements(records) e WHERE e ->> 0 <> ALL (lost)
         RETURNING position
     )
     INSERT INTO commits (holder, tasks, positions)
     SELECT me, won, int8range(min(position), max(position), '[]') FROM added HAVING count(*) > 0;
-    RETURN NEXT to_json(moved || won);
+    RETURN NEXT to_json(lost);
 END $$;
 
 -- Returns how many of these tasks it removed. The events have the last word on whether one has
@@ -153,10 +172,9 @@ BEGIN
     DELETE FROM tasks WHERE id = of_task;
     DELETE FROM queued WHERE task = of_task;
     -- Another row can have this key only by mistake, and is rebuilt in turn.
-    DELETE FROM tasks WHERE key IS NOT NULL AND short(first_key) = short(indexed ->> 'first_key')
-        AND key = indexed ->> 'key';
-    INSERT INTO tasks SELECT * FROM jsonb_populate_record(NULL::tasks, indexed)
-    WHERE indexed IS NOT NULL;
+    DELETE FROM tasks WHERE key IS NOT NULL AND short(first_key) = short(indexed ->> 13)
+        AND key = indexed ->> 4;
+    INSERT INTO tasks SELECT * FROM task_row(indexed) WHERE indexed IS NOT NULL;
     INSERT INTO queued SELECT of_task, in_queue ->> 1, in_queue ->> 2, (in_queue -> 3)::bigint,
         in_queue ->> 4, (in_queue -> 5)::integer
     WHERE in_queue IS NOT NULL;
