@@ -9,11 +9,13 @@ import inspect
 import operator
 import types
 import typing
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import replace
+from typing import Any, TypeVar, cast
 
 import anyio.to_thread
 import attrs
+import mcp.types
 from mcp import MCPError
 from mcp.server.mcpserver import Context, MCPServer
 from mcp.server.mcpserver.exceptions import (
@@ -41,12 +43,22 @@ from ...._core.protocol import InputRequired, Result, TaskContext, context_of
 from ...._core.values import Stored, from_json, is_async, mentions, to_json
 from ..._protocol.callers import Request
 from ..._protocol.components import PROMPT, RESOURCE, TOOL, Component
-from ..._protocol.runs import Attempt, Call, Inputs, Run, calling_attempt, recorded_arguments
+from ..._protocol.runs import (
+    Attempt,
+    Call,
+    Inputs,
+    Run,
+    calling_attempt,
+    current_run,
+    recorded_arguments,
+)
 from ..._protocol.tasks import Tasks
 from ..._protocol.waiting import resumed_task
 from ..._protocol.wire import JsonObject
 from ..lifespans import Lifespans
 from .threads import in_worker
+
+T = TypeVar("T")
 
 
 @attrs.frozen
@@ -69,7 +81,7 @@ class ServerParts:
 
 
 @attrs.frozen
-class Sent:
+class _Sent:
     """A run's call as it left the middleware, before the SDK checks and resolves its arguments."""
 
     run: Run
@@ -77,15 +89,9 @@ class Sent:
     context: Context[Any, Any] | None
 
 
-sent: contextvars.ContextVar[Sent | None] = contextvars.ContextVar("sent", default=None)
-
-
-def takes_task_context(fn: Callable[..., Any]) -> bool:
-    try:
-        parameters = inspect.signature(fn, eval_str=True).parameters.values()
-    except Exception:  # from an annotation, which is for the SDK to report
-        return False
-    return any(mentions(parameter.annotation, TaskContext) for parameter in parameters)
+_sent: contextvars.ContextVar[_Sent | None] = contextvars.ContextVar("sent", default=None)
+# Where a `Result`'s metadata waits while the SDK converts its value.
+_meta: contextvars.ContextVar[JsonObject | None] = contextvars.ContextVar("meta", default=None)
 
 
 class Function(Component):
@@ -114,13 +120,47 @@ class Function(Component):
         self._names = set(signature.parameters)
         self.tool: Tool | None = None
 
+    def awaiting_run(self) -> Run | None:
+        """The run that a call of this function is for, unless it is made from within that call."""
+        run, within = current_run.get(), _sent.get()
+        if run is None or run.component is not self or run.entered:
+            return None
+        return None if within is not None and within.run is run else run
+
+    async def around(
+        self,
+        call: Callable[[], Awaitable[T]],
+        arguments: JsonObject,
+        context: Context[Any, Any] | None,
+    ) -> T:
+        """Make the SDK's call, and let the run that it is part of see what goes in and out."""
+        run = self.awaiting_run()
+        meta: JsonObject = {}
+        sending = _sent.set(_sent.get() if run is None else _Sent(run, arguments, context))
+        token = _meta.set(meta)
+        try:
+            result = await call()
+        except UnexpectedToolError as error:
+            if run is not None and run.entered and run.raised is None:
+                run.raised = error  # the function's value did not fit its output schema
+            raise
+        finally:
+            _meta.reset(token)
+            _sent.reset(sending)
+        if meta and isinstance(result, mcp.types.Result):
+            return result.model_copy(update={"meta": {**(result.meta or {}), **meta}})
+        if meta and isinstance(result, list):  # a resource's metadata goes with its contents
+            items = [replace(item, meta={**(item.meta or {}), **meta}) for item in result]
+            return cast(T, items)
+        return result
+
     def _stand_in(self, signature: inspect.Signature) -> Callable[..., Any]:
         """The SDK checks arguments, resolves parameters and converts results around this."""
 
         @functools.wraps(self.fn, assigned=("__module__", "__name__", "__qualname__", "__doc__"))
         async def stand_in(**arguments: Any) -> Any:
             arguments = self._by_parameter_name(arguments)
-            call = sent.get()
+            call = _sent.get()
             if call is not None and call.run.component is self and not call.run.entered:
                 return await self._enter(call, arguments)
             return await self._inline(arguments)
@@ -141,7 +181,7 @@ class Function(Component):
         names = {field.alias: name for name, field in fields.items() if name in self._names}
         return {names.get(key, key): value for key, value in arguments.items()}
 
-    async def _enter(self, call: Sent, arguments: dict[str, Any]) -> Any:
+    async def _enter(self, call: _Sent, arguments: dict[str, Any]) -> Any:
         context, used = call.context, False
         if context is not None:
             resumed_task(call.run.tasks, context.request_state)  # refuses one that 1.0 sealed
@@ -156,8 +196,8 @@ class Function(Component):
                 later = self.parts.context(context.request_context, inputs)
                 given |= dict.fromkeys(self.context_parameters, later)
             if self.threaded:
-                return without_meta(await in_worker(attempt, functools.partial(self.fn, **given)))
-            return without_meta(await self.fn(**given))
+                return _without_meta(await in_worker(attempt, functools.partial(self.fn, **given)))
+            return _without_meta(await self.fn(**given))
 
         checked = {k: v for k, v in arguments.items() if k not in self.context_parameters}
         return await call.run.enter(Call(call.arguments, checked, first, once))
@@ -228,7 +268,7 @@ class Function(Component):
             value = await self.fn(**arguments)
         if isinstance(value, InputRequired):
             return InputRequiredResult.model_validate({"inputRequests": value.requests})
-        return without_meta(value)
+        return _without_meta(value)
 
     @functools.cached_property
     def context_parameters(self) -> list[str]:
@@ -293,15 +333,10 @@ def _resource_contents(uri: str, item: Any) -> JsonObject:
     return {"uri": uri, **body, **{key: value for key, value in extras.items() if value}}
 
 
-# Where a `Result`'s metadata waits while the SDK converts its value.
-result_meta: contextvars.ContextVar[dict[str, Any] | None]
-result_meta = contextvars.ContextVar("result_meta", default=None)
-
-
-def without_meta(value: Any) -> Any:
+def _without_meta(value: Any) -> Any:
     if not isinstance(value, Result):
         return value
-    if (meta := result_meta.get()) is not None:
+    if (meta := _meta.get()) is not None:
         meta.update(value.meta or {})
     return value.value
 

@@ -8,19 +8,16 @@ import os
 import warnings
 from collections.abc import (
     AsyncIterator,
-    Awaitable,
     Callable,
     Iterable,
-    Iterator,
     Mapping,
     Sequence,
 )
 from contextlib import AbstractAsyncContextManager
-from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Literal, TypeVar, cast, overload
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
 
 import attrs
-from mcp import UriTemplate, types
+from mcp import types
 from mcp.server.auth.provider import OAuthAuthorizationServerProvider, TokenVerifier
 from mcp.server.auth.settings import AuthSettings
 from mcp.server.caching import CacheableMethod, CacheHint
@@ -35,7 +32,6 @@ from mcp.server.mcpserver import (
     RequestStateSecurity,
     ResourceSecurity,
 )
-from mcp.server.mcpserver.exceptions import UnexpectedToolError
 from mcp.server.mcpserver.resources import Resource
 from mcp.server.mcpserver.tools import Tool
 from mcp.server.subscriptions import InMemorySubscriptionBus, SubscriptionBus
@@ -47,23 +43,21 @@ from ...._core.board import Board
 from ...._core.config import Duration, TaskConfig, optional_seconds
 from ...._core.errors import InvalidInput
 from ...._core.protocol import Task, collecting_rarely, logger, task_of
-from ..._protocol.callers import Request
 from ..._protocol.components import PROMPT, RESOURCE, TOOL
 from ..._protocol.methods import bindings
 from ..._protocol.middleware import TaskMiddleware
-from ..._protocol.resumed import register
-from ..._protocol.runs import Run, calling_attempt, current_run
+from ..._protocol.runs import calling_attempt
 from ..._protocol.tasks import Tasks
-from ..._protocol.wire import EXTENSION, JsonObject
+from ..._protocol.wire import EXTENSION
 from ..lifespans import Lifespans
 from . import children
 from .fallback import fallback_tools
-from .functions import Function, Sent, ServerParts, result_meta, sent, takes_task_context
+from .functions import ServerParts
+from .registry import Registry
 from .sealing import SharedSeal
 from .stdio import closing_on_signals
 
 F = TypeVar("F", bound=Callable[..., Any])
-T = TypeVar("T")
 
 
 @attrs.frozen(kw_only=True)
@@ -146,8 +140,6 @@ class TaskServer(MCPServer[LifespanContextT]):
         self._tasks.sees_stdin = True
         self._tasks.fallback_after = optional_seconds(fallback_after)
         self.board: Board = self._tasks.board
-        self._functions: dict[tuple[str, str], Function] = {}
-        self._templates: dict[str, UriTemplate] = {}
         self._warned = False
 
         entering = None if lifespan is None else functools.partial(lifespan, self)
@@ -155,7 +147,8 @@ class TaskServer(MCPServer[LifespanContextT]):
         self._others = list(extensions or ())
         # The bus is made here because a resumed tool's `Context` needs it too.
         bus = subscriptions or InMemorySubscriptionBus()
-        self._parts = ServerParts(self, self._tasks, self._lifespans, bus, self._has_user_layers)
+        parts = ServerParts(self, self._tasks, self._lifespans, bus, self._has_user_layers)
+        self._functions = Registry(parts)
         if request_state_security is None:
             seal = SharedSeal(self._tasks)
             request_state_security = RequestStateSecurity(codec=seal, audience=name or "mcp-server")
@@ -187,9 +180,8 @@ class TaskServer(MCPServer[LifespanContextT]):
             middleware=middleware,
         )
         methods = TOOL, PROMPT, RESOURCE
-        TaskMiddleware(self._tasks, self._find, self._lifespans.hold, methods).install(
-            self.middleware
-        )
+        outermost = TaskMiddleware(self._tasks, self._functions.find, self._lifespans.hold, methods)
+        outermost.install(self.middleware)
         self._own_layers = len(self.middleware) - len(middleware or ())
         identity = ("name", "title", "description", "version", "website_url", "icons")
         info = types.Implementation(**{field: getattr(self, field) for field in identity})
@@ -215,7 +207,7 @@ class TaskServer(MCPServer[LifespanContextT]):
     ) -> None:
         """Add a tool. With `task`, each call of it is a task."""
         name = name or fn.__name__
-        with self._registering(TOOL, name, fn, task) as function:
+        with self._functions.adding(TOOL, name, fn, task) as function:
             fn = fn if function is None else function.stand_in
             super().add_tool(
                 fn, name, title, description, annotations, icons, meta, structured_output
@@ -288,70 +280,27 @@ class TaskServer(MCPServer[LifespanContextT]):
             meta=meta,
             security=security,
         )
-        decorator: Callable[[F], F] = self._decorator(RESOURCE, uri, task, sdk)
-        self._templates[uri] = UriTemplate.parse(uri)
-        return decorator
+        return self._decorator(RESOURCE, uri, task, sdk)
 
     def remove_tool(self, name: str) -> None:
         """Remove a tool. Its tasks that are running go on."""
         super().remove_tool(name)
-        self._withdraw(TOOL, name)
+        self._functions.remove(TOOL, name)
 
     def remove_prompt(self, name: str) -> None:
         """Remove a prompt. Its tasks that are running go on."""
         super().remove_prompt(name)
-        self._withdraw(PROMPT, name)
+        self._functions.remove(PROMPT, name)
 
     def _decorator(
         self, method: str, name: str | None, task: bool | TaskConfig, sdk: Callable[[Any], Any]
     ) -> Callable[[F], F]:
         def decorate(fn: F) -> F:
-            with self._registering(method, name or fn.__name__, fn, task) as function:
+            with self._functions.adding(method, name or fn.__name__, fn, task) as function:
                 sdk(fn if function is None else function.stand_in)
             return fn
 
         return decorate
-
-    @contextlib.contextmanager
-    def _registering(
-        self, method: str, name: str, fn: Callable[..., Any], task: bool | TaskConfig
-    ) -> Iterator[Function | None]:
-        """Put the handler on the board, unless the SDK refuses the function."""
-        if not isinstance(task, bool | TaskConfig):
-            raise InvalidInput(f"task= takes True or a TaskConfig, not {task!r}.")
-        if task is False:
-            if takes_task_context(fn):
-                raise InvalidInput(f"{name!r} takes a TaskContext, so add task=True to it.")
-            yield None
-            return
-        function = Function(self._parts, method, name, fn, TaskConfig() if task is True else task)
-        if (method, name) in self._functions:  # the SDK keeps the first, and warns
-            yield function
-            return
-        register(self._tasks, function, function.resume)
-        self._functions[method, name] = function
-        try:
-            yield function
-        except BaseException:
-            self._withdraw(method, name)
-            raise
-
-    def _withdraw(self, method: str, name: str) -> None:
-        if function := self._functions.pop((method, name), None):
-            self._tasks.unregister(function.handler_name)
-
-    async def _find(self, request: Request, method: str, name: str) -> Function | None:
-        function = self._function(method, name)
-        if function is None or function.name == name:
-            return function
-        is_static = any(str(each.uri) == name for each in await super().list_resources())
-        return None if is_static else function  # the SDK tries templates last
-
-    def _function(self, method: str, name: str) -> Function | None:
-        if method == RESOURCE and (method, name) not in self._functions:
-            matches = (uri for uri, t in self._templates.items() if t.match(name) is not None)
-            return self._functions.get((method, next(matches, "")))
-        return self._functions.get((method, name))
 
     # Calling
 
@@ -405,17 +354,18 @@ class TaskServer(MCPServer[LifespanContextT]):
         """
         if not isinstance(task, bool | TaskOptions):
             raise InvalidInput(f"task= takes True or a TaskOptions here, not {task!r}.")
-        function = self._function(TOOL, name)
+        function = self._functions.get(TOOL, name)
         if task:
             if function is None:
                 raise InvalidInput(f"There is no tool named {name!r} with task= on this server.")
             options = attrs.asdict(TaskOptions() if task is True else task, recurse=False)
             return task_of(await children.start(function, arguments, context, options))
         call = functools.partial(super().call_tool, name, arguments, context)
-        outside_a_task = calling_attempt() is None and self._run_awaiting(function) is None
-        if function is not None and function.task_parameters and outside_a_task:
+        if function is None:
+            return await call()
+        if function.needs_task and calling_attempt() is None and function.awaiting_run() is None:
             return await children.run_to_the_end(function, arguments, context)
-        return await self._through(function, arguments, context, call)
+        return await function.around(call, arguments, context)
 
     async def get_prompt(
         self,
@@ -425,59 +375,24 @@ class TaskServer(MCPServer[LifespanContextT]):
     ) -> types.GetPromptResult | types.InputRequiredResult:
         """Get a prompt, as `MCPServer.get_prompt` does."""
         call = functools.partial(super().get_prompt, name, arguments, context)
-        return await self._through(self._function(PROMPT, name), arguments or {}, context, call)
+        if (function := self._functions.get(PROMPT, name)) is None:
+            return await call()
+        return await function.around(call, arguments or {}, context)
 
     async def read_resource(
         self, uri: AnyUrl | str, context: Context[Any, Any] | None = None
     ) -> Iterable[ReadResourceContents] | types.InputRequiredResult:
         """Read a resource, as `MCPServer.read_resource` does."""
         call = functools.partial(super().read_resource, uri, context)
-        return await self._through(
-            self._function(RESOURCE, str(uri)), {"uri": str(uri)}, context, call
-        )
-
-    def _run_awaiting(self, function: Function | None) -> Run | None:
-        """The run that a call of `function` is for, unless it is made from within that call."""
-        run, within = current_run.get(), sent.get()
-        if run is None or run.component is not function or run.entered:
-            return None
-        return None if within is not None and within.run is run else run
-
-    async def _through(
-        self,
-        function: Function | None,
-        arguments: JsonObject,
-        context: Context[Any, Any] | None,
-        call: Callable[[], Awaitable[T]],
-    ) -> T:
-        """Make the SDK's call, and let the run that it is part of see what goes in and out."""
-        if function is None:
+        if (function := self._functions.get(RESOURCE, str(uri))) is None:
             return await call()
-        run = self._run_awaiting(function)
-        meta: JsonObject = {}
-        sending = sent.set(sent.get() if run is None else Sent(run, arguments, context))
-        token = result_meta.set(meta)
-        try:
-            result = await call()
-        except UnexpectedToolError as error:
-            if run is not None and run.entered and run.raised is None:
-                run.raised = error  # the function's value did not fit its output schema
-            raise
-        finally:
-            result_meta.reset(token)
-            sent.reset(sending)
-        if meta and isinstance(result, types.Result):
-            return result.model_copy(update={"meta": {**(result.meta or {}), **meta}})
-        if meta and isinstance(result, list):  # a resource's metadata goes with its contents
-            items = [replace(item, meta={**(item.meta or {}), **meta}) for item in result]
-            return cast(T, items)
-        return result
+        return await function.around(call, {"uri": str(uri)}, context)
 
     # Running
 
     @contextlib.asynccontextmanager
     async def _lifespan(self, _: object) -> AsyncIterator[Any]:
-        resumable = [each.name for each in self._functions.values() if _outlives(each.config)]
+        resumable = [each.name for each in self._functions if _outlives(each.config)]
         if resumable and self._has_user_layers() and not self._warned:
             self._warned = True
             logger.warning(
