@@ -18,6 +18,7 @@ from . import revision_2025 as v2025
 from . import revision_2026 as v2026
 from .callers import Request, declares_extension, question_kinds
 from .components import RESOURCE, TOOL, Component
+from .intake import Intake
 from .live import LiveRun
 from .tasks import Tasks
 from .waiting import (
@@ -57,6 +58,7 @@ class TaskMiddleware:
         self._find = find
         self._hold = hold
         self._output = output.Resources(tasks)
+        self._intake = Intake()
 
     def install(self, layers: list[Any]) -> None:
         """Go outside all but the SDK's tracing: also outside its seal on `requestState`."""
@@ -133,7 +135,9 @@ class TaskMiddleware:
         with self._tasks.errors():
             if resumed := await self._take_answers(request):
                 return await self._wait(request, resumed)
-            run = self._run(request, component, asked if as_task else None)
+            owner = self._tasks.owner(request)
+            await self._intake.wait(self._tasks.host, self._tasks.limits, owner)
+            run = self._run(request, component, owner, asked if as_task else None)
             run.channel.as_task = as_task
             try:
                 inner = component.inner_request(run.channel, request)
@@ -157,7 +161,9 @@ class TaskMiddleware:
             created = wire.created_2026(started, self._tasks.poll(started))
             return wire.with_meta(created, self._tasks.stamp)
 
-    def _run(self, request: Request, component: Component, asked: JsonObject | None) -> LiveRun:
+    def _run(
+        self, request: Request, component: Component, owner: str | None, asked: JsonObject | None
+    ) -> LiveRun:
         declared, version = request.session.client_capabilities, request.protocol_version
         origin = Origin(component.method, version, declared and dump(declared), component.wrapped)  # type: ignore[arg-type]
         # Before 2026-07-28 a question needs a way back to the client, which stateless HTTP lacks.
@@ -169,7 +175,7 @@ class TaskMiddleware:
             origin,
             request,
             self._hold(request),
-            owner=self._tasks.owner(request),
+            owner=owner,
             ttl=ttl,
             accepts=question_kinds(declared) if can_ask else (),
         )
