@@ -75,12 +75,12 @@ def _inline(inline: Any) -> str:
 
 
 def _overload(overload: Any) -> str:
-    rates = ("peak", "completed", "refused")
+    rates = ("peak", "completed", "refused", "unsent")
     rows = [
         [place, *(number(each[rate]) for rate in rates), number(each["grown"] / 1e6)]
         for place, each in overload.items()
     ]
-    return table(["", "Peak/s", "Completed/s", "Refused/s", "Growth, MB"], rows)
+    return table(["", "Peak/s", "Completed/s", "Refused/s", "Not sent/s", "Growth, MB"], rows)
 
 
 def _stalls(stalls: Any) -> str:

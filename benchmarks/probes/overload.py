@@ -39,6 +39,7 @@ async def _offer(work: Work, refusal: type[Exception], pid: int, seconds: float)
                 task.add_done_callback(under_way.discard)
             offered = due
             await asyncio.sleep(0.001)
+    counts["unsent"] = offered - sum(counts.values())
     rates = {name: count / (now() - began) for name, count in counts.items()}
     return {"peak": peak, **rates, "grown": resident_bytes(pid) - memory}
 
