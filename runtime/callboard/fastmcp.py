@@ -257,7 +257,7 @@ class _Tool(Component):
         layers = self._server.middleware
         return any(not isinstance(each, DereferenceRefsMiddleware) for each in layers)
 
-    def inner_request(self, channel: Channel, request: Request) -> Request:
+    async def inner_request(self, channel: Channel, request: Request) -> Request:
         return request  # FastMCP keeps a session's state on its connection
 
     def checked(self, arguments: JsonObject) -> dict[str, Any]:
@@ -284,8 +284,9 @@ class _Tool(Component):
         except pydantic.ValidationError as error:
             raise exceptions.ValidationError(str(error)) from error
         run.component = self  # middleware may have chosen another version
-        assert run.request is not None
-        once = functools.partial(self._attempt, run, run.request, context.session_id, call)
+        assert run.channel.request is not None
+        request = replace(run.channel.request, session=run.channel.session(context.session_id))
+        once = functools.partial(self._attempt, run, request, call)
         inputs = Inputs.of(params.input_responses, params.request_state)
         return await run.enter(Call(arguments, checked, inputs, once))
 
@@ -301,7 +302,7 @@ class _Tool(Component):
         except pydantic.ValidationError as error:
             raise misfit(error) from error
         request = run.request_from_log({}, {"name": self.name})
-        once = functools.partial(self._attempt, run, request, None, call)
+        once = functools.partial(self._attempt, run, request, call)
         try:
             result = await run.enter(Call(arguments, checked, run.inputs, once))
         except exceptions.FastMCPError as error:
@@ -317,7 +318,6 @@ class _Tool(Component):
         self,
         run: Run,
         request: Request,
-        session_id: str | None,
         call: Callable[[JsonObject], Awaitable[Any]],
         attempt: Attempt,
         inputs: Inputs,
@@ -325,7 +325,6 @@ class _Tool(Component):
         # `ctx.elicit` refuses under 2026-07-28, and progress needs a token. A task can do both.
         request = replace(
             request,
-            session=run.channel.session(session_id),
             protocol_version=min(request.protocol_version, REVISION_2025),
             meta={**(request.meta or {}), "progress_token": run.channel.progress_token},
             params={**(request.params or {}), **inputs.params()},
@@ -341,8 +340,7 @@ class _Tool(Component):
                 result = await self._run_unlisted(recorded_arguments(attempt))
             except exceptions.ToolError as error:
                 # FastMCP's own tasks fail with a protocol error, which its plain calls wrap.
-                as_task = run.channel.as_task or run.request is None
-                if as_task and isinstance(cause := self.cause(error), MCPError):
+                if run.channel.as_task and isinstance(cause := self.cause(error), MCPError):
                     raise cause from None
                 raise
         return result.input_required if isinstance(result, InputRequiredToolResult) else result

@@ -2,15 +2,18 @@
 
 import contextlib
 import gc
+import weakref
 
 import anyio
 import anyio.lowlevel
 import pytest
+from mcp.server.mcpserver import Context
 
 from callboard import Board, TaskConfig, TaskContext
 from callboard._core.board import parts_of
 from callboard.mcp import TasksClient, TaskServer
 from callboard.mcp._protocol.live import LiveRun
+from callboard.mcp._protocol.runs import current_run
 from tests.builders import accept
 from tests.core.rig import until
 from tests.mcp.clients import KINDS, connect, never_answers, over_http
@@ -106,3 +109,46 @@ async def test_question_is_sent_again_to_a_new_http_session(server):
             await client.respond(await client.next("elicitation/create"), accept(value=True))
             assert (await client.reply_to(waiting))["structuredContent"] == {"result": True}
         await until(lambda: not server.board.statistics().subscriptions)
+
+
+async def test_finished_call_is_freed_without_the_garbage_collector(server):
+    runs = []
+
+    @server.tool(task=TaskConfig(inline_within=60))
+    async def quick() -> None:
+        runs.append(weakref.ref(current_run.get()))
+
+    gc.disable()
+    try:
+        async with connect(server) as client:
+            for _ in range(2):  # a loop may hold on to the last thing that it did
+                await client.call_tool("quick")
+            await until(lambda: runs[0]() is None)
+    finally:
+        gc.enable()
+
+
+@under_uvicorn
+async def test_parked_tool_can_read_its_http_request_but_does_not_keep_the_exchange(server):
+    @server.tool(task=True)
+    async def look(ctx: Context, task: TaskContext) -> list[object]:
+        await confirm(task)
+        http = ctx.request_context.request
+        body = await http.json()
+        return [http.headers["mcp-name"], body["method"], await http.is_disconnected()]
+
+    def exchanges():
+        gc.collect()
+        cycles = [
+            each for each in gc.get_objects() if type(each).__name__ == "RequestResponseCycle"
+        ]
+        return [each for each in cycles if (b"mcp-name", b"look") in each.scope["headers"]]
+
+    async with over_http(server, json_response=True) as url:
+        async with connect(url, elicitation_callback=never_answers) as client:
+            task = await client.extension(TasksClient).start("look")
+        await server.board.wait(task.id, until="input_required")
+        await until(lambda: not exchanges())
+        await server.board.answer(task.id, {"q1": accept(value=True)})
+        result = (await server.board.wait(task.id)).result
+    assert result["structuredContent"]["result"] == ["look", "tools/call", True]

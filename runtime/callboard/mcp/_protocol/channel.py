@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import math
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
@@ -14,6 +15,8 @@ from mcp.shared.dispatcher import CallOptions
 from mcp.shared.exceptions import NoBackChannelError
 from mcp.shared.message import ServerMessageMetadata
 from pydantic import RootModel
+from starlette.requests import Request as HTTPRequest
+from starlette.types import Message
 
 from callboard_statemachine.events import StatusSet
 
@@ -67,6 +70,17 @@ async def notify_client(
     )
 
 
+class _Connection(Connection):
+    """Two parts that a task seldom uses take 2 KB, so they are made when they are asked for."""
+
+    initialized = functools.cached_property(lambda _: anyio.Event())
+    exit_stack = functools.cached_property(lambda _: contextlib.AsyncExitStack())
+
+    def __init__(self, channel: Channel, version: str, id: str | None) -> None:
+        super().__init__(channel, protocol_version=version, session_id=id)
+        del self.initialized, self.exit_stack
+
+
 class Channel:
     """Stands where the SDK has the way back to the client.
 
@@ -79,26 +93,55 @@ class Channel:
 
     def __init__(self, origin: Origin, request: Request | None) -> None:
         self._origin = origin
-        self._request = request
-        self.request_open = request is not None
-        self.as_task = False  # the client gets the task's id, and not the result, as its reply
+        self.request = request
+        self._request_open = request is not None
+        self.as_task = request is None  # no request waits for the result as its reply
         self.attempt: Attempt | None = None
+        self._unread: bytes | None = None
 
     def session(self, id: str | None = None) -> ServerSession:
-        connection = Connection(self, protocol_version=self._origin.version, session_id=id)
-        if self._request is not None:
-            connection.client_params = self._request.session.client_params
-            connection.client_capabilities = self._request.session.client_capabilities
+        connection = _Connection(self, self._origin.version, id)
+        if self.request is not None:
+            connection.client_params = self.request.session.client_params
+            connection.client_capabilities = self.request.session.client_capabilities
         elif self._origin.capabilities is not None:
             declared = types.ClientCapabilities.model_validate(self._origin.capabilities)
             connection.client_capabilities = declared
-        meta = None if self._request is None else self._request.meta
+        meta = None if self.request is None else self.request.meta
         return ServerSession(self, connection, request_meta=meta)  # type: ignore[arg-type]
+
+    async def http_request(self) -> Any:
+        """The transport's request. A copy does not keep the web server's side of the exchange."""
+        if (original := self._exchange) is None:
+            return self.request and self.request.request
+        self._unread = await original.body()
+        copy = HTTPRequest(original.scope, self._receive)
+        await copy.body()
+        return copy
+
+    async def _receive(self) -> Message:
+        if (body := self._unread) is not None:
+            self._unread = None
+            return {"type": "http.request", "body": body}
+        original = self._exchange
+        return {"type": "http.disconnect"} if original is None else await original.receive()
+
+    @property
+    def _exchange(self) -> HTTPRequest | None:
+        """The HTTP request, if its reply is the only way to the client."""
+        http = self.request and self.request.request
+        return http if isinstance(http, HTTPRequest) and is_modern(self._origin.version) else None
+
+    def close_request(self, *, let_go: bool) -> None:
+        """It has its reply. With `let_go`, it is kept only if it still leads to the client."""
+        self._request_open = False
+        if let_go and self._exchange is not None:
+            self.request = None
 
     @property
     def can_send_request(self) -> bool:
-        if self.attempt is None and self._request is not None:
-            return self._request.session.can_send_request
+        if self.attempt is None and self.request is not None:
+            return self.request.session.can_send_request
         return True
 
     async def send_raw_request(
@@ -124,9 +167,9 @@ class Channel:
         return response
 
     async def _ask_before_the_task(self, question: JsonObject) -> JsonObject:
-        if self._request is not None:
+        if self.request is not None:
             try:
-                response = await ask_client(self._request, question)
+                response = await ask_client(self.request, question)
             except MCPError as error:
                 self._origin.replies.append((question, refusal(error)))
                 raise
@@ -145,21 +188,21 @@ class Channel:
     ) -> None:
         if method == "notifications/progress" and params is not None:
             await self.progress(params["progress"], params.get("total"), params.get("message"))
-        elif self._request is not None:
+        elif self.request is not None:
             # A task outlives its request and perhaps its connection, and must not fail for that.
             with contextlib.suppress(anyio.BrokenResourceError, anyio.ClosedResourceError):
-                await self._pass_on(self._request, method, None if params is None else dict(params))
+                await self._pass_on(self.request, method, None if params is None else dict(params))
 
     async def _pass_on(self, request: Request, method: str, params: JsonObject | None) -> None:
         if method.endswith(("list_changed", "updated")):  # news of the server, not of this call
             return await notify_client(request, method, params, related=False)
         task = self.attempt.state.id if self.as_task and self.attempt is not None else None
         if is_modern(request.protocol_version):
-            if task is not None or not self.request_open:
+            if task is not None or not self._request_open:
                 return None  # this revision has no stream for it
         elif task is not None:
             params = with_meta(params or {}, related_to(task))
-        return await notify_client(request, method, params, related=self.request_open and not task)
+        return await notify_client(request, method, params, related=self._request_open and not task)
 
     async def progress(
         self, progress: float, total: float | None = None, message: str | None = None
@@ -169,8 +212,8 @@ class Channel:
             text = storable(message or amount)[: self.attempt.limits.message_length]
             said = StatusSet(text, _finite(progress), _finite(total))
             await context_of(self.attempt)._say(said)
-        elif self._request is not None:
-            await self._request.session.report_progress(progress, total, message)
+        elif self.request is not None:
+            await self.request.session.report_progress(progress, total, message)
 
 
 def _finite(number: float | None) -> float | None:

@@ -59,9 +59,9 @@ class Component:
         """JSON values as the function gets them. Raises pydantic's `ValidationError`."""
         return arguments
 
-    def inner_request(self, channel: Channel, request: Request) -> Request:
+    async def inner_request(self, channel: Channel, request: Request) -> Request:
         """The request as the server's middleware and the function get it."""
-        return replace(request, session=channel.session())
+        return replace(request, session=channel.session(), request=await channel.http_request())
 
     def cause(self, error: BaseException) -> BaseException:
         """What the function raised, if the server has wrapped it in `error`."""

@@ -113,6 +113,7 @@ class LiveRun(Run):
     async def _create(self, call: Call) -> None:
         origin = self.origin
         origin.input_responses, origin.request_state = call.inputs.responses, call.inputs.state
+        token = current_run.set(None)  # or the actor's copy of this context would close a cycle
         try:
             self._state = await self.tasks.start(
                 self.component.handler_name,
@@ -126,7 +127,10 @@ class LiveRun(Run):
         except CallboardError as error:
             self.refusal = error
             raise as_mcp_error(error) from error
-        origin.capabilities = None  # they are in the log now, and a parked tool should be small
+        finally:
+            current_run.reset(token)
+        origin.capabilities = None  # these are in the log now, and a parked tool should be small
+        self._start.clear()
         self._settled.set()
         if self._unwanted:
             self._give_up()

@@ -140,7 +140,7 @@ class TaskMiddleware:
             run = self._run(request, component, owner, asked if as_task else None)
             run.channel.as_task = as_task
             try:
-                inner = component.inner_request(run.channel, request)
+                inner = await component.inner_request(run.channel, request)
                 started = await run.begin(functools.partial(call_next, inner))
                 if not isinstance(started, State):
                     # A denial, bad arguments, a resolver's questions, or a cache's result.
@@ -150,7 +150,7 @@ class TaskMiddleware:
                 if not as_task:
                     return await self._wait(request, started)
             finally:
-                run.channel.request_open = False
+                run.channel.close_request(let_go=run.entered)
             if not modern:
                 return v2025.created(self._tasks, request, started)
             if (patience := run.component.config.inline_within) is not None:

@@ -79,7 +79,6 @@ class Run(abc.ABC):
         self.tasks = tasks
         self.component = component
         self.origin = origin
-        self.request = request
         self.channel = Channel(origin, request)
         self.entered = False
         self.raised: BaseException | None = None  # by the function, or in converting its value

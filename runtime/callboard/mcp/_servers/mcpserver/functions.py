@@ -182,10 +182,10 @@ class Function(Component):
         return {names.get(key, key): value for key, value in arguments.items()}
 
     async def _enter(self, call: _Sent, arguments: dict[str, Any]) -> Any:
+        _sent.set(None)  # it has arrived, and in the task's context it would close a cycle
         context, used = call.context, False
-        if context is not None:
-            resumed_task(call.run.tasks, context.request_state)  # refuses one that 1.0 sealed
         first = Inputs.of(context.input_responses, context.request_state) if context else Inputs()
+        resumed_task(call.run.tasks, first.state)  # refuses one that 1.0 sealed
 
         async def once(attempt: Attempt, inputs: Inputs) -> Any:
             nonlocal used
