@@ -3,12 +3,12 @@
 import anyio
 from mcp.server.mcpserver.exceptions import ToolError
 
-from callboard import TaskContext, TaskFailed
+from callboard import TaskContext, TaskFailed, current_task
 from callboard.mcp import TaskServer
 
 
-def build(log):
-    server = TaskServer("bakery", board=log, log_level="WARNING")
+def add_tools(server, tool_error):
+    """Those that are written alike for the SDK and for FastMCP."""
     oven_on, oven_off = anyio.Event(), anyio.Event()
 
     @server.tool(task=True)
@@ -17,21 +17,16 @@ def build(log):
 
     @server.tool(task=True)
     async def refuse() -> str:
-        raise ToolError("Out of flour.")
+        raise tool_error("Out of flour.")
 
     @server.tool(task=True)
     async def fail() -> str:
         raise TaskFailed("The oven broke.", code=4711)
 
     @server.tool(task=True)
-    async def order(task: TaskContext) -> str:
-        bread = await task.ask("Which bread?", str)
-        topping = await task.ask("Which topping?", str)
-        return f"{bread} with {topping}"
-
-    @server.tool(task=True)
-    async def bake(task: TaskContext) -> str:
+    async def bake() -> str:
         """Runs until it is cancelled."""
+        task = current_task()
         try:
             await task.working("baking")
             oven_on.set()
@@ -51,6 +46,17 @@ def build(log):
         """Returns once a cancel has reached the handler of `bake`."""
         await oven_off.wait()
         return "off"
+
+
+def build(log):
+    server = TaskServer("bakery", board=log, log_level="WARNING")
+    add_tools(server, ToolError)
+
+    @server.tool(task=True)
+    async def order(task: TaskContext) -> str:
+        bread = await task.ask("Which bread?", str)
+        topping = await task.ask("Which topping?", str)
+        return f"{bread} with {topping}"
 
     @server.prompt(task=True)
     async def recipe(bread: str) -> str:
