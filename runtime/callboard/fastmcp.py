@@ -46,13 +46,13 @@ from uncalled_for import get_dependency_parameters
 
 from ._core.config import seconds
 from ._core.errors import misfit
-from ._core.protocol import go_first
+from ._core.protocol import go_first, logger
 from .mcp._protocol.callers import Request
 from .mcp._protocol.channel import Channel
 from .mcp._protocol.components import TOOL, Component
 from .mcp._protocol.methods import Binding, bindings
 from .mcp._protocol.middleware import TaskMiddleware
-from .mcp._protocol.resumed import register
+from .mcp._protocol.resumed import outlives, register
 from .mcp._protocol.runs import (
     Attempt,
     Call,
@@ -150,6 +150,14 @@ class TasksExtension(ServerExtension):
     async def _open(self) -> AsyncIterator[None]:
         await self._register_all()
         over_stdio = Context(self.server).transport == "stdio"
+        for tool in () if over_stdio else self._tools.values():  # stdio has no auth
+            if outlives(tool.config) and await tool.needs_token():
+                logger.warning(
+                    "After a restart or from a queue, %r will fail: it has auth= on a mounted"
+                    " server, which runs it only with its caller's token. Add it to the server"
+                    " that you run.",
+                    tool.name,
+                )
         async with self._tasks.serving(self._tasks.board, lambda: over_stdio):
             self._serving = True
             try:
@@ -344,6 +352,9 @@ class _Tool(Component):
                     raise cause from None
                 raise
         return result.input_required if isinstance(result, InputRequiredToolResult) else result
+
+    async def needs_token(self) -> bool:
+        return self._tool.auth is not None and not await self._is_local()
 
     async def _is_local(self) -> bool:
         local = await self._server.local_provider.get_tasks()

@@ -16,7 +16,8 @@ from fastmcp.server.middleware.caching import ResponseCachingMiddleware
 from mcp import MCPError
 from mcp.client.oauth import BearerAuth
 
-from callboard import Board, TaskContext
+import callboard
+from callboard import Board, InvalidInput, TaskContext
 from callboard.fastmcp import CurrentTask, TaskConfig, TasksExtension
 from callboard.mcp import NotATask, TasksClient
 from tests.builders import accept
@@ -191,6 +192,16 @@ async def test_fastmcps_own_config_gives_the_mode_and_the_poll_interval(mcp):
         assert "only runs as a background" in (await client.call_tool("shortcut")).content[0].text
 
 
+def test_config_of_the_core_is_refused_with_what_to_import(mcp):
+    async def work() -> str: ...
+
+    config = callboard.TaskConfig(resume=True)
+    with pytest.raises(InvalidInput, match=r"import TaskConfig from callboard\.fastmcp"):
+        mcp.tool(task=config)(work)
+    with pytest.raises(AttributeError, match="resumes"):
+        _ = config.resumes
+
+
 @pytest.mark.filterwarnings("error::UserWarning")
 async def test_our_config_survives_fastmcps_cache_of_listings(mcp):
     @mcp.tool(task=RESUME)
@@ -268,7 +279,7 @@ async def test_mounted_tool_stops_and_resumes_inside_its_own_servers_lifespan(mc
 
 @pytest.mark.parametrize("mounted", [False, True])
 async def test_tool_with_auth_is_hidden_from_others_and_resumes_unless_it_is_mounted(
-    board, mounted
+    board, mounted, caplog
 ):
     class Verifier(TokenVerifier):
         async def verify_token(self, token):
@@ -292,6 +303,7 @@ async def test_tool_with_auth_is_hidden_from_others_and_resumes_unless_it_is_mou
             assert "Unknown tool" in (await bob.call_tool("purge")).content[0].text
         async with connect(url, auth=BearerAuth("ada"), elicitation_callback=never_answers) as ada:
             task = await parked(ada, board, "purge")
+    assert ("'purge' will fail: it has auth=" in caplog.text) == mounted
     async with client_of(mcp):
         if mounted:  # going around its server would go around that server's middleware too
             assert "without its caller's token" in (await board.wait(task)).error.message

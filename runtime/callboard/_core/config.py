@@ -3,7 +3,7 @@
 import math
 from collections.abc import Awaitable, Callable, Mapping
 from datetime import timedelta
-from typing import Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import attrs
 from attrs import validators
@@ -160,6 +160,13 @@ class TaskConfig:
         default=None, validator=_function
     )
     inline_within: float | None = attrs.field(default=None, converter=optional_seconds)
+
+    if not TYPE_CHECKING:  # type checkers would take any name for a field
+
+        def __getattr__(self, name):
+            if name == "validate_function":  # the first that FastMCP asks of what `task=` is given
+                raise InvalidInput("For FastMCP, import TaskConfig from callboard.fastmcp.")
+            return object.__getattribute__(self, name)
 
 
 @attrs.frozen(kw_only=True)

@@ -10,7 +10,7 @@ from mcp.types import InputRequiredResult
 
 from callboard_statemachine.events import NULL, Json
 
-from ..._core.config import Limits
+from ..._core.config import Limits, TaskConfig
 from ..._core.protocol import Handler, InputRequired, Result, Round, log
 from ..._core.values import Returns, Stored, from_json, to_json
 from .channel import unanswered_resolver
@@ -21,6 +21,11 @@ from .wire import REVISION_2026, Origin, origin_of
 
 # Takes recorded arguments to the function with no request, and returns the MCP result.
 Resume = Callable[[Run, dict[str, Any]], Awaitable[Any]]
+
+
+def outlives(config: TaskConfig) -> bool:
+    """Whether its tasks are meant to run with no request behind them."""
+    return bool(config.resume or config.retries or config.queue or config.on_cancel == "unwind")
 
 
 def register(tasks: Tasks, component: Component, resume: Resume) -> None:

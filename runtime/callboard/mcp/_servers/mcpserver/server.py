@@ -46,6 +46,7 @@ from ...._core.protocol import Task, collecting_rarely, logger, task_of
 from ..._protocol.components import PROMPT, RESOURCE, TOOL
 from ..._protocol.methods import bindings
 from ..._protocol.middleware import TaskMiddleware
+from ..._protocol.resumed import outlives
 from ..._protocol.runs import calling_attempt
 from ..._protocol.tasks import Tasks
 from ..._protocol.wire import EXTENSION
@@ -67,11 +68,6 @@ class TaskOptions:
     ttl: float | None = attrs.field(default=None, converter=optional_seconds)
     key: str | None = None
     meta: Mapping[str, Any] | None = None
-
-
-def _outlives(config: TaskConfig) -> bool:
-    """Whether its tasks are meant to run with no request behind them."""
-    return bool(config.resume or config.retries or config.queue or config.on_cancel == "unwind")
 
 
 class _Methods(Extension):
@@ -392,7 +388,7 @@ class TaskServer(MCPServer[LifespanContextT]):
 
     @contextlib.asynccontextmanager
     async def _lifespan(self, _: object) -> AsyncIterator[Any]:
-        resumable = [each.name for each in self._functions if _outlives(each.config)]
+        resumable = [each.name for each in self._functions if outlives(each.config)]
         if resumable and self._has_user_layers() and not self._warned:
             self._warned = True
             logger.warning(
