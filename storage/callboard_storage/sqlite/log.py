@@ -121,7 +121,8 @@ class Log:
         # One that cannot would leave a WAL behind where there was none.
         mode = "ro" if os.path.exists(f"{self.path}-wal") else "rw"
         uri = f"{self.path.as_uri()}?mode={mode}"
-        with contextlib.closing(sqlite3.connect(uri, locks.PATIENCE, uri=True)) as connection:
+        connection = sqlite3.connect(uri, timeout=locks.PATIENCE, uri=True)
+        with contextlib.closing(connection):
             schema.format_of(connection, self.path)
 
     def _open_writer(self, undo: contextlib.ExitStack, migrate: bool) -> None:
