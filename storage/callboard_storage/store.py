@@ -133,6 +133,10 @@ class Store(Protocol):
     def outdated(self) -> str | None:
         """Why only what release 1.0 understands may be written, as a sentence. Usually None."""
 
+    @property
+    def remote(self) -> bool:
+        """Whether the loop always runs on while a write waits for its reply."""
+
     def now(self) -> float:
         """The time, in step with every other board on this log."""
 

@@ -6,6 +6,10 @@ import anyio
 import pytest
 
 from callboard import LogError, TaskContext, TaskFailed
+from callboard._core.board import parts_of
+from callboard._core.router import Order
+from callboard_statemachine.commands import Create
+from callboard_statemachine.events import NULL, Created
 from callboard_storage.sqlite.log import Log
 from tests.builders import accept
 from tests.core.rig import HOUR, asked, connect, count_events, finish, kinds, launch, settle, until
@@ -226,3 +230,23 @@ async def test_handlers_start_waits_out_a_failed_commit_and_makes_one_task(
     monkeypatch.setattr(Log, "commit", commits_and_fails)
     assert (await finish(board, parent)).result == 1
     assert len(await board.list(name="child")) == 1
+
+
+@pytest.mark.parametrize("quick", [True, False])
+async def test_callers_who_come_together_are_split_only_for_a_remote_store_that_is_quick(
+    board, monkeypatch, quick
+):
+    monkeypatch.setattr("callboard._core.router.TASK_SECONDS", HOUR if quick else 0)
+    board.task()(double)
+    await board.wait((await board.start("double")).id)
+    await settle()
+    parts, groups = parts_of(board), []
+    parts.router.on_appends.append(lambda group: groups.append(len(group)))
+    spec = Created("elsewhere", NULL, None, HOUR, 0)
+
+    outcomes = await parts.router.send_all(
+        [Order(f"{n:045x}", Create(spec), "operator") for n in range(32)]
+    )
+
+    assert [outcome.state.seq for outcome in outcomes] == [1] * 32
+    assert groups == ([16, 16] if quick and parts.store.remote else [32])

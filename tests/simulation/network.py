@@ -17,6 +17,8 @@ class RemoteStore:
     An append that is cut off may land at any later write, until the store has been settled.
     """
 
+    remote = True
+
     def __init__(self, store, process):
         self._store, self._process = store, process
         self._stragglers = []  # appends that their sender has given up for lost

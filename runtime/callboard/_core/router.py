@@ -27,6 +27,8 @@ T = TypeVar("T")
 BATCH_COMMANDS = 128  # these two bound how long one batch holds up the loop
 BATCH_BYTES = 2**20
 RETRY_AFTER = 0.25
+TASK_SECONDS = 0.00025  # about what the loop spends on a quick task
+SMALLEST_HALF = 8
 
 Outcome: TypeAlias = Decision | Exception
 Reply: TypeAlias = Callable[[Outcome], None]
@@ -64,6 +66,9 @@ class Router:
     """Decides commands against the table, commits them in groups, and publishes the new states.
 
     A group is whatever queued while the last one was committing. Tasks take turns to fill it.
+
+    Callers who all wait for one commit come back together, and then a remote store and the loop
+    would only ever work in turns. So they are split in two, if the store is quick enough.
     """
 
     def __init__(self, store: Store, states: States, host: Host, now: Callable[[], float]) -> None:
@@ -80,6 +85,7 @@ class Router:
         self._settled = True  # no failed append can still land
         self._retry_at = math.inf
         self._patient = True
+        self._round_trip = math.inf  # of the last append, if the store is remote
         self._closing = False
         self.failing = False  # the last write failed, and may yet be in the log
         self.commits = self.events = 0
@@ -147,23 +153,37 @@ class Router:
         self._wakeup.set()
 
     async def run(self) -> None:
+        room = BATCH_COMMANDS
         while self._orders or self._writes or not self._closing:
+            commits = self.commits
             if self._retry_at != math.inf and self._retry_at <= trio.current_time():
                 await self._recover()
             if self._orders:
-                await self._commit_group()
+                await self._commit_group(room)
+            room = BATCH_COMMANDS
             if self._writes:
                 await self._writes.popleft()()
             if self._orders or self._writes:
-                await trio.lowlevel.checkpoint()
+                if self.commits == commits or not self._outlasts_a_commit(len(self._orders)):
+                    await trio.lowlevel.checkpoint()  # so those just answered may join the group
             elif not self._closing:
                 await self._wakeup.wait(self._retry_at)
+                room = self._half_or_all()
 
     # A group
 
-    def _take(self) -> dict[str, list[Order]]:
+    def _outlasts_a_commit(self, tasks: int) -> bool:
+        return tasks >= SMALLEST_HALF and tasks * TASK_SECONDS > self._round_trip
+
+    def _half_or_all(self) -> int:
+        half = len(self._orders) // 2
+        if half < BATCH_COMMANDS and self._outlasts_a_commit(half):
+            together = any(queue[0].moves for queue in self._orders.values())
+            return BATCH_COMMANDS if together else half
+        return BATCH_COMMANDS
+
+    def _take(self, room: int) -> dict[str, list[Order]]:
         """One command from each task in turn, then more of theirs while there is room."""
-        room = BATCH_COMMANDS
         queues = [self._orders.popitem(last=False) for _ in range(min(len(self._orders), room))]
         room -= len(queues)
         taken = {}
@@ -190,8 +210,8 @@ class Router:
         self._orders.setdefault(task, [])[:0] = orders
         self._orders.move_to_end(task, last=False)
 
-    async def _commit_group(self) -> None:
-        taken, holder = self._take(), self._store.holder
+    async def _commit_group(self, room: int) -> None:
+        taken, holder = self._take(room), self._store.holder
         group: dict[str, _Decided] = {}
         now, unsure = self._now(), []
         for task, orders in taken.items():
@@ -266,6 +286,7 @@ class Router:
                     cursor = order.moves(now)
                     cursors[under := cursor.name] = cursor
             appends.append(Append(records, decided[-1][1].state, under))
+        began = trio.current_time() if self._store.remote else -math.inf
         try:
             losers = await self._write(lambda: self._store.append(appends, list(cursors.values())))
         except Exception as error:
@@ -275,6 +296,7 @@ class Router:
             for decided in group.values():
                 self._fail([order for order, _ in decided], error, pause=False)
             return
+        self._round_trip = trio.current_time() - began
         if losers:
             appends = [append for append in appends if append.state.id not in losers]
         self._appended(appends)

@@ -28,6 +28,8 @@ class PostgresStore:
     outdated = None
     secret: bytes
 
+    remote = True
+
     def __init__(self, address: Address, waits: Waits, hint: Callable[[], None]) -> None:
         self.name = address.name
         self._waits = waits

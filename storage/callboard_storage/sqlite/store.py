@@ -22,6 +22,8 @@ SHORT_COUNT = 2000  # live tasks; more are counted on a thread
 class SQLiteStore:
     """See `Store` for what each operation promises."""
 
+    remote = False
+
     def __init__(self, log: Log, waits: Waits, *, may_block: bool = False) -> None:
         self.log = log
         self.name = str(log.path)
