@@ -12,7 +12,18 @@ from callboard_statemachine.commands import Create
 from callboard_statemachine.events import NULL, Created
 from callboard_storage.sqlite.log import Log
 from tests.builders import accept
-from tests.core.rig import HOUR, asked, connect, count_events, finish, kinds, launch, settle, until
+from tests.core.rig import (
+    HOUR,
+    asked,
+    confirm,
+    connect,
+    count_events,
+    finish,
+    kinds,
+    launch,
+    settle,
+    until,
+)
 
 
 async def double(n: int = 21):
@@ -250,3 +261,15 @@ async def test_callers_who_come_together_are_split_only_for_a_remote_store_that_
 
     assert [outcome.state.seq for outcome in outcomes] == [1] * 32
     assert groups == ([16, 16] if quick and parts.store.remote else [32])
+
+
+async def test_answer_to_another_boards_task_reads_it_once(rig, board, monkeypatch):
+    id = await launch(board, confirm)
+    await asked(board, id)
+    async with rig.board(run=False) as other:
+        store, loads = parts_of(other).store, []
+        load = store.load
+        monkeypatch.setattr(store, "load", lambda *asked: loads.append(asked[0]) or load(*asked))
+        assert await other.answer(id, {"q1": accept()}) == ["q1"]
+        assert loads == [{id: 0}]
+    assert (await board.wait(id)).result is True

@@ -55,6 +55,7 @@ class Order(Struct):
     reply: Reply | None = None  # called once, after the commit, even if the sender is gone
     holder: str | None = None
     moves: Callable[[float], Cursor] | None = None  # given the time; both commit, or neither
+    seen: State | None = None  # what its sender has just read, which saves the router a read
     replied: Waiter | None = None  # these two, for a sender who waits
     outcome: Any = None
 
@@ -215,8 +216,9 @@ class Router:
         group: dict[str, _Decided] = {}
         now, unsure = self._now(), []
         for task, orders in taken.items():
-            known = self._states.known(task)
-            if known is None and isinstance(orders[0].command, Create):
+            first = orders[0]
+            known, first.seen = self._states.known(task) or first.seen, None
+            if known is None and isinstance(first.command, Create):
                 known = State(task)
             # If the state is stale, the store turns its events down. With none, nothing would.
             if known is None or not self._decide(known, orders, now, group, fresh=False):

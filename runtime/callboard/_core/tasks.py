@@ -320,7 +320,7 @@ class Tasks:
         repeatable = not isinstance(command, c.Send) or command.message.key is not None
         holder = holder_for(self.caller) if repeatable else None
         with at_store(self.caller):
-            return await self._router.send(Order(state.id, command, by, None, holder))
+            return await self._router.send(Order(state.id, command, by, None, holder, seen=state))
 
     def _runs_here(self, state: State) -> bool:
         actor = self._actors.get(state.id)
