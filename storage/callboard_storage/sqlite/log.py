@@ -205,6 +205,8 @@ class Log:
         """The tasks that others changed since the last call, or None if pruning hides which."""
         self._volume.check_files(wal=True)
         seen = self._seen
+        if self.reader.rows(f"SELECT {_LAST_POSITION}") == [(seen,)]:
+            return []
         [(last, count, tasks)] = self.reader.rows(
             f"SELECT {_LAST_POSITION}, count(*), json_group_array(DISTINCT task)"
             " FROM events WHERE position > ?",
