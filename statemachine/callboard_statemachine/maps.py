@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any, TypeVar
 
-from rpds import HashTrieMap
+from rpds import HashTrieMap, List
 
 K = TypeVar("K")
 V = TypeVar("V")
@@ -12,11 +12,14 @@ V = TypeVar("V")
 class Map(Mapping[K, V]):
     """Like a `dict`, it keeps its keys in the order in which they first came."""
 
-    __slots__ = ("_added", "_entries")
+    __slots__ = ("_added", "_entries", "_oldest")
 
-    def __init__(self, entries: "HashTrieMap[K, tuple[int, V]]", added: int) -> None:
+    def __init__(
+        self, entries: "HashTrieMap[K, tuple[int, V]]", added: int, oldest: "List[tuple[int, K]]"
+    ) -> None:
         self._entries = entries
         self._added = added
+        self._oldest = oldest  # the places and keys that `first` last sorted, some of them gone
 
     def __getitem__(self, key: K) -> V:
         return self._entries[key][1]
@@ -35,12 +38,26 @@ class Map(Mapping[K, V]):
     def __repr__(self) -> str:
         return repr(dict(self))
 
+    def first(self) -> K:
+        """New keys come last, so one sort serves every later map until its keys have gone."""
+        entries = self._entries
+        for place, key in (oldest := self._oldest):
+            if key in entries and entries[key][0] == place:
+                break
+            oldest = oldest.drop_first()
+        else:
+            oldest = List(sorted((place, key) for key, (place, _) in entries.items()))
+        self._oldest = oldest
+        return next(iter(oldest))[1]
+
     def set(self, key: K, value: V) -> "Map[K, V]":
         place, _ = self._entries.get(key) or (self._added, None)
-        return Map(self._entries.insert(key, (place, value)), self._added + 1)
+        return Map(self._entries.insert(key, (place, value)), self._added + 1, self._oldest)
 
     def without(self, key: K) -> "Map[K, V]":
-        return Map(self._entries.remove(key), self._added) if key in self._entries else self
+        if key not in self._entries:
+            return self
+        return Map(self._entries.remove(key), self._added, self._oldest)
 
 
-EMPTY: Map[Any, Any] = Map(HashTrieMap(), 0)
+EMPTY: Map[Any, Any] = Map(HashTrieMap(), 0, List())

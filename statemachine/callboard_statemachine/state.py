@@ -178,7 +178,7 @@ class State(Struct, frozen=True, gc=False):
                 f"Waiting for its turn to resume, since it was at work in {self.crashes} crashes."
             )
         if self.waits and not self.open:
-            return next(iter(self.waits.values())).message
+            return self.waits[self.waits.first()].message
         return self.said.message if self.said else None
 
     @property

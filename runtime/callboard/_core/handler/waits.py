@@ -135,7 +135,7 @@ def _waits_for(child: State) -> str | None:
     if child.waiting == "turn" and child.live and child.spec.queue:
         return f"{whose}, which waits its turn in the queue {child.spec.queue!r}."
     if child.open:
-        key = next(iter(child.open))
+        key = child.open.first()
         question = from_json(child.questions[key].request).get("params", {}).get("message", key)
         return f"{whose}, which asks: {question!s:.500}"
     return None
