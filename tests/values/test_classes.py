@@ -278,6 +278,16 @@ def test_step_whose_result_may_not_be_recordable_runs_with_a_warning(caplog):
     assert "may fail its task: socket" in caplog.text
 
 
+def test_collection_with_no_json_form_inside_a_result_may_stay_empty():
+    @dataclasses.dataclass
+    class Report:
+        links: list[Link]
+        by_cell: dict[tuple[int, int], int]
+
+    assert as_step(Report, Report([], {})) == Report([], {})
+    assert as_step(tuple[int, list[Link]], (1, [])) == (1, [])
+
+
 def test_class_based_decorator_keeps_the_return_annotation():
     class Counted:
         def __init__(self, fn):

@@ -152,7 +152,7 @@ def _meets(member: Any, notes: tuple[Any, ...], value: Any) -> bool:
 
 
 def unrecordable(annotation: Any, seen: tuple[Any, ...] = ()) -> tuple[str, bool] | None:
-    """A type in an annotation that has no JSON form, and whether every value must hold one."""
+    """A type in an annotation that has no JSON form, and whether any useful value holds one."""
     if annotation in seen or len(seen) > 20:
         return None
     found = [_unrecordable(*member, (*seen, annotation)) for member in members(annotation)]
@@ -182,14 +182,17 @@ def _unrecordable(
         hints = field_hints(cls)
         names = [name for name in declared(cls) or hints if not name.startswith("_")]
         inner = [hints.get(name, Any) for name in names] + [*get_args(member)]
+        certain = True
     elif issubclass(cls, (dict, *SEQUENCES, *SETS)) or cls.__module__ == "collections.abc":
         inner = [*get_args(member)]
+        # A collection that is only part of a result may well be empty, as a list of errors is.
+        certain = len(seen) == 1 or (cls is tuple and ... not in inner)
         key = get_origin(key_hint(member)) or key_hint(member)
         if issubclass(cls, abc.Mapping) and inspect.isclass(key) and _is_compound(key):
-            return f"a key that is a {key.__name__}", True
+            return f"a key that is a {key.__name__}", certain
     else:
         return None if _has_json_form(cls) else (cls.__name__, True)
-    parts = [part for each in inner if (part := unrecordable(each, seen))]
+    parts = [(part[0], part[1] and certain) for each in inner if (part := unrecordable(each, seen))]
     return max(parts, key=lambda part: part[1], default=None)
 
 
