@@ -6,7 +6,7 @@ from decimal import Decimal
 
 import anyio
 import pytest
-from pydantic import SecretStr
+from pydantic import BaseModel, SecretStr
 
 from callboard import (
     InvalidInput,
@@ -138,6 +138,29 @@ async def test_message_that_does_not_fit_is_passed_over_with_a_warning(board, ca
     await board.send(id, "number", 5)
     assert await board.result(id) == [5]
     assert "passes over a message 'number' from 'bank'" in caplog.text
+
+
+class Login(BaseModel):
+    user: str
+    password: SecretStr
+
+
+@dataclasses.dataclass
+class Session:
+    login: Login
+
+
+@pytest.mark.parametrize("kind", [Login, Session])
+async def test_warning_about_a_message_names_the_field_and_shows_no_secret(board, caplog, kind):
+    async def job(task: TaskContext):
+        await task.receive("login", kind)
+
+    id = await launch(board, job)
+    for login in {"password": SecretStr("hunter2")}, {"user": "ada", "password": "right"}:
+        await board.send(id, "login", login if kind is Login else {"login": login})
+    await board.result(id)
+    assert "user: Field required" in caplog.text
+    assert "hunter2" not in caplog.text
 
 
 async def test_timeout_of_zero_only_looks(board):

@@ -168,24 +168,25 @@ def reader(annotation: Any) -> Converter:
         return refuse
 
 
-def reasons(error: Exception) -> str:
-    """Why a value was turned down, without pydantic's links, or its input, which may be secret."""
-    if not hasattr(error, "errors"):
-        return str(error)
-    return "; ".join(": ".join([*map(str, e["loc"]), e["msg"]]) for e in error.errors())
-
-
 def pydantic_converter(annotation: Any) -> Converter:
     validate = adapter(annotation).validate_json
     return lambda data: validated(validate, bytes(data))
 
 
 def validated(validate: Callable[[bytes], Any], data: bytes) -> Any:
-    """Read JSON with one of pydantic's validators. Raises ValueError if it is turned down."""
+    """Read JSON with one of pydantic's validators. Raises ValueError if it is turned down.
+
+    That error leaves out pydantic's links, and the input, which may be secret.
+    """
     try:
         return validate(data)
     except NotImplementedError as error:  # how older releases refuse a field of an arbitrary type
         raise ValueError(str(error)) from None
+    except ValueError as error:
+        if not hasattr(error, "errors"):
+            raise
+        reasons = (": ".join([*map(str, each["loc"]), each["msg"]]) for each in error.errors())
+        raise ValueError("; ".join(reasons)) from None
 
 
 @cached

@@ -10,7 +10,7 @@ from callboard_statemachine.events import NULL, Json
 
 from ..config import Limits
 from .admitting import fits
-from .annotations import cached, reader, reasons
+from .annotations import cached, reader
 from .classes import descendants, find, name_of
 from .plain import from_json
 from .records import SCALARS, is_plain, is_record, same
@@ -74,7 +74,7 @@ class Codec:
         try:
             return self._convert(json), None
         except (ValueError, TypeError) as error:
-            return from_json(json), ValueError(reasons(error))
+            return from_json(json), ValueError(str(error))
 
     def study(self, value: Any, json: Json, name: str, lose: Lose) -> tuple[Types, Any]:
         """What `json` lacks of `value`, and the copy that `load` gives. Raises ValueError."""

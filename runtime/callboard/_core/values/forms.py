@@ -17,7 +17,7 @@ from callboard_statemachine.events import Json
 
 from ..config import Limits
 from ..errors import Declined, InvalidInput
-from .annotations import converter, needs_pydantic, reasons
+from .annotations import converter, needs_pydantic
 from .codec import codec_for, warn_of_loss
 from .plain import from_json, to_json
 from .questions import filled_in, kind_of
@@ -59,7 +59,7 @@ class Form:
         try:
             return converter(self.annotation)(Json(data))
         except ValueError as error:
-            raise Rejected(reasons(error)) from None
+            raise Rejected(str(error)) from None
 
     def _type_of(self, name: str) -> Any:
         return self.schema["properties"].get(name, {}).get("type")
