@@ -3,6 +3,7 @@
 import dataclasses
 import enum
 import functools
+import math
 import re
 import socket
 import sys
@@ -286,6 +287,36 @@ def test_collection_with_no_json_form_inside_a_result_may_stay_empty():
 
     assert as_step(Report, Report([], {})) == Report([], {})
     assert as_step(tuple[int, list[Link]], (1, [])) == (1, [])
+
+
+class Reading(BaseModel):
+    exact: float | None = None
+    anything: Any = None
+
+
+@pytest.mark.parametrize("trip", [as_step, as_argument, as_result])
+@pytest.mark.parametrize(
+    ("annotation", "value", "named"),
+    [
+        (float, math.inf, "inf"),
+        (Any, -math.inf, "-inf"),
+        (float | None, math.nan, "nan"),
+        (Any, {"a": (math.nan,)}, "nan"),
+        (Reading, Reading(exact=math.inf), "inf"),
+        (Any, range(3), "range"),
+        (list[int], range(3), "range"),
+        (Any, Counter([None]), "None as a key"),
+        (Any, [...], "ellipsis"),
+    ],
+)
+def test_value_with_no_json_form_is_refused_by_name(trip, annotation, value, named):
+    with pytest.raises(InvalidInput, match=f"{named} has no JSON form"):
+        trip(annotation, value)
+
+
+def test_infinity_that_pydantic_writes_as_null_is_named(caplog):
+    assert as_step(Reading, Reading(anything=math.inf)) == Reading()
+    assert "`result.anything` cannot be recorded" in caplog.text
 
 
 def test_class_based_decorator_keeps_the_return_annotation():

@@ -38,8 +38,11 @@ def _dump(value: Any) -> Any:
     for scalar, exact in _SCALARS.items():
         if isinstance(value, scalar):
             return exact(value)
+    if value is None:  # only as a key does it get here
+        raise TypeError("None as a key has no JSON form")
     with contextlib.suppress(TypeError, ValueError):  # such as a URL or an IP address
-        return adapter(type(value)).dump_python(value, mode="json")
+        if (dumped := adapter(type(value)).dump_python(value, mode="json")) is not value:
+            return dumped
     raise TypeError(f"{type(value).__name__} has no JSON form")
 
 
