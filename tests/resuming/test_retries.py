@@ -6,7 +6,7 @@ import threading
 import anyio
 import pytest
 
-from callboard import InputRequired, InvalidInput, Limits, TaskContext, TaskFailed
+from callboard import InputRequired, InvalidInput, Limits, TaskConfig, TaskContext, TaskFailed
 from tests.builders import form
 from tests.core.rig import HOUR, asked, finish, kinds, launch, logged, reason, settle, until
 
@@ -175,6 +175,26 @@ async def test_step_is_retried_only_as_often_and_for_what_it_says(
 
     assert (await hurried(rig, board, await launch(board, job))).status == "completed"
     assert card.calls == calls
+
+
+async def test_predicate_that_raises_is_the_steps_outcome_after_a_restart_too(rig):
+    card = Flaky()
+
+    async def job(task: TaskContext):
+        try:
+            way = await task.step("card", card, retries=2, retry_on=lambda e: e.args[1] >= 500)
+        except IndexError as error:
+            way = f"invoice, after {error.__context__!r}"
+        await task.receive("go", bool)
+        return way
+
+    async with rig.board(job, config=TaskConfig(resume=True)) as board:
+        id = (await board.start(job)).id
+        await logged(board, id, "waiting")
+    async with rig.board(job, config=TaskConfig(resume=True)) as board:
+        await board.send(id, "go", True)
+        assert await board.result(id) == "invoice, after ConnectionError('try again')"
+    assert card.calls == 1
 
 
 async def test_backoff_outlives_a_restart_and_holds_no_permit(rig, monkeypatch):

@@ -193,9 +193,12 @@ class Step:
         if attempt.told is not None or attempt.fault is not None or not attempt.counts:
             raise error  # it may be the interruption's doing, which is no outcome
         retry_at = None
-        if self._policy.retries_after(error, earlier):
-            retry_at = attempt.services.deadlines.now() + backoff(earlier)
-        else:
+        try:
+            if self._policy.retries_after(error, earlier):
+                retry_at = attempt.services.deadlines.now() + backoff(earlier)
+        except Exception as of_the_predicate:  # the handler meets that one, so it is the outcome
+            error = of_the_predicate
+        if retry_at is None:
             self._raised = error
         failed = e.StepFailed(self.name, dump_error(error, attempt.limits), began_at, retry_at)
         self._before_record()
