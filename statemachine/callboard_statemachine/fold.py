@@ -149,7 +149,8 @@ def _calls(state: State, record: Record) -> Changes:
         case e.StepFailed(name):
             tries = state.tries.set(name, Tries(state.tries_of(name).failed + 1, event.retry_at))
             if event.retry_at is None:
-                return {"tries": tries, **_end(state, record, f"step:{name}"), **progress}
+                failed = {"tries": tries, "output": _set_back(state.output, f"step:{name}")}
+                return {**failed, **_end(state, record, f"step:{name}"), **progress}
             return {
                 "tries": tries,
                 "sleeps_until": max(state.sleeps_until, event.retry_at),
@@ -174,7 +175,7 @@ def _calls(state: State, record: Record) -> Changes:
             return {"waits": state.waits.set(call, event), **on_record}
         case e.GaveUp(call):
             cut = _cut_short(state, Ending((event.after, record.seq), event), call)
-            return {**cut, "active_at": record.at}
+            return {**cut, "output": _set_back(state.output, call), "active_at": record.at}
         case e.Unwound(calls):
             return {**_cut_short(state, Ending((record.seq, 0), event), *calls), **progress}
         case e.Sent(name):
@@ -233,18 +234,25 @@ def _stop_waiting(state: State, calls: Iterable[str]) -> Changes:
 
 def _forget(state: State, calls: Iterable[str]) -> Changes:
     """The steps that have no outcome get their tries anew, too."""
-    ended, cut_short = state.ended, state.cut_short
+    ended, cut_short, output = state.ended, state.cut_short, state.output
     for call in calls:
+        if (before := output.at_setbacks.get(call, math.inf)) < output.outside_steps:
+            output = replace(output, outside_steps=before)
         if call in cut_short and isinstance(cut_short[call].event, e.GaveUp):
             cut_short = cut_short.without(call)
         if call in ended and isinstance(ended[call].event, e.StepFailed):
             ended = ended.without(call)
-    return {"ended": ended, "cut_short": cut_short, "tries": EMPTY}
+    return {"ended": ended, "cut_short": cut_short, "tries": EMPTY, "output": output}
+
+
+def _set_back(output: Output, call: str) -> Output:
+    return replace(output, at_setbacks=output.at_setbacks.set(call, output.outside_steps))
 
 
 def _more_output(output: Output, event: e.Emitted) -> Output:
     count, step = len(event.values), event.step
-    return Output(
+    return replace(
+        output,
         count=output.count + count,
         events=output.events + 1,
         size=output.size + sum(map(len, event.values)),

@@ -97,7 +97,8 @@ class Output(Struct, frozen=True, gc=False):
     count: int = 0
     events: int = 0
     size: int = 0
-    outside_steps: int = 0
+    outside_steps: int = 0  # on the path that the next attempt takes again, and so skips
+    at_setbacks: Map[str, int] = EMPTY  # that number when each call failed or was given up
     attempts: Map[str, int] = EMPTY  # for each step, the `attempt` of its newest values
 
 

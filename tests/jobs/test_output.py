@@ -82,6 +82,40 @@ async def test_resumed_run_does_not_repeat_what_it_emitted(rig, handler, crash):
         assert await chunks_of(board, id, after=2) == [Chunk(3, "c", None, 2)]
 
 
+@pytest.mark.parametrize("setback", [ConnectionError, TimeoutError])
+async def test_retry_that_gets_past_a_setback_loses_no_output_to_what_followed_it(
+    rig, monkeypatch, setback
+):
+    monkeypatch.setattr("callboard_statemachine.effects.FIRST_BACKOFF", 0)
+
+    async def pay(task: TaskContext):
+        async def charge():
+            if task.attempt == 1 and setback is TimeoutError:
+                patience.deadline = 0
+                await anyio.sleep_forever()
+            if task.attempt == 1:
+                raise setback
+
+        await task.emit("ordered")
+        await task.emit("charging")
+        try:
+            with anyio.fail_after(HOUR) as patience:
+                await task.step("charge", charge)
+        except setback:
+            await task.emit("not paid")
+            raise
+        await task.emit("paid")
+        await task.receive("go", bool)
+        await task.emit("shipped")
+
+    async with rig.board(pay, config=TaskConfig(retries=1)) as board:
+        id = (await board.start(pay)).id
+        await logged(board, id, "waiting")
+    async with rig.board(pay, config=TaskConfig(retries=1)) as board:
+        await board.send(id, "go", True)
+        assert await values_of(board, id) == ["ordered", "charging", "not paid", "paid", "shipped"]
+
+
 async def test_many_values_share_an_event_and_any_position_resumes(rig):
     async with rig.board(count_to) as board:
         id = (await board.start(count_to, {"last": 2000})).id

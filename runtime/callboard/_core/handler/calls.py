@@ -338,6 +338,8 @@ class Calls:
             order.in_flight -= 1
             order.stir()
 
+        if attempt.before_outcome is not None:
+            attempt.before_outcome()  # what it has emitted so far did not come of this
         order.in_flight += 1
         attempt.submit(c.GiveUp(attempt.number, e.GaveUp(call.name, waited, order.seen)), saved)
 
