@@ -182,9 +182,10 @@ TABLE = (
 # fmt: on
 
 _ROWS = {
-    (phase, command): [r for r in TABLE if phase in r.phases and issubclass(command, r.command)]
-    for phase in Phase
+    (phase, command): [row for row in rows if phase in row.phases]
     for command in get_args(c.Command)
+    for rows in [[row for row in TABLE if issubclass(command, row.command)]]
+    for phase in Phase
 }
 
 
