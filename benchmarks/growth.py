@@ -23,6 +23,7 @@ Measured = Callable[[], AbstractContextManager[object]]
 Load = Callable[[Path, int, Measured], Awaitable[None]]
 
 MOST = 15  # ten for the load, and the rest for noise, the collector and caches that no longer fit
+TIMED_RUNS = 3  # of each size, in turns; the quickest counts, since a busy machine only adds
 YES = {"action": "accept", "content": {"value": True}}
 LOADS: dict[str, tuple[Load, int]] = {}
 
@@ -242,8 +243,9 @@ def main(names: list[str]) -> int:
         run(fn, 2, contextlib.nullcontext)  # for what is imported on first use
         gc.freeze()
         rows.append(row := [name.replace("_", " "), f"{usual:,} and {10 * usual:,}"])
-        for meter, unit in (cpu_seconds, 1e-3), (peak_bytes, 1e3):
-            small, large = (cost(fn, size, meter) for size in (usual, 10 * usual))
+        for meter, unit, runs in (cpu_seconds, 1e-3, TIMED_RUNS), (peak_bytes, 1e3, 1):
+            pairs = [[cost(fn, size, meter) for size in (usual, 10 * usual)] for _ in range(runs)]
+            small, large = map(min, zip(*pairs, strict=True))
             row += [f"{small / unit:,.0f} and {large / unit:,.0f}", f"{large / small:.1f}"]
             worst = max(worst, large / small)
     print(table(["Load", "Sizes", "CPU, ms", "Growth", "Memory, kB", "Growth"], rows))
