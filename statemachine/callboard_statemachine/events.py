@@ -292,9 +292,7 @@ class Adopted(Fact, frozen=True):
     parent: str
 
 
-Progress: TypeAlias = (
-    StepBegun | StepRecorded | SleepBegun | Woke | Joined | Asked | Answered | Sent | Received
-)
+Progress: TypeAlias = StepBegun | StepRecorded | SleepBegun | Woke | Asked | Answered | Sent
 
 
 class Earlier(msgspec.Struct, frozen=True, gc=False):
