@@ -8,12 +8,11 @@ from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
-from callboard._core.config import LONGEST
 from callboard._core.world import new_task_id
 from callboard_statemachine import commands as c
 from callboard_statemachine import events
 from callboard_statemachine.events import Created, Json, encode
-from callboard_statemachine.state import State
+from callboard_statemachine.state import CENTURY, State
 from callboard_statemachine.table import decide
 from callboard_storage.sqlite import schema
 from callboard_storage.sqlite.log import Log
@@ -74,7 +73,7 @@ def _task(name: str, arguments: dict[str, int], then: c.Command) -> Append:
         name=name,
         arguments=Json(encode(arguments)),
         timeout=None,
-        ttl=LONGEST,
+        ttl=CENTURY,
         grace=30.0,
         resume=name == "ask",
         holder=DEAD_HOLDER,

@@ -21,7 +21,7 @@ INDEX_COLUMNS = (
 
 _pack = struct.Struct(">qd").pack
 _KINDS = {cls: cls.kind() for cls in get_args(Event)}
-_YEAR_9999 = 253_370_764_800
+YEAR_9999 = 253_370_764_800
 
 
 def checksum_of(task: str, seq: int, at: float, by: bytes, data: bytes) -> int:
@@ -41,7 +41,7 @@ def record_of(
     """Raises `ValueError` if these are no event."""
     if not isinstance(seq, int):
         raise ValueError(f"{seq!r} is not an event's number")
-    if not (isinstance(at, float) and 0 <= at < _YEAR_9999):
+    if not (isinstance(at, float) and 0 <= at < YEAR_9999):
         raise ValueError(f"{at!r} is not a time")
     if checksum is not None and checksum != checksum_of(task, seq, at, by, data):
         raise ValueError("its checksum does not match")

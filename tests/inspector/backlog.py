@@ -29,7 +29,8 @@ def write_backlog(path):
 
     def schedule(name, handler, last, due):
         value = {"handler": handler, "cron": "0 2 * * *", "timezone": "Europe/Oslo", "task": None}
-        return Cursor(f"schedule:{name}", 1, json.dumps(value | {"last": last, "next": due}))
+        ticks = {"since": last or 0, "last": last, "next": due}
+        return Cursor(f"schedule:{name}", 1, json.dumps(value | ticks))
 
     admitted = e.Admitted("7-abc"), e.Started(1)
     tasks = [

@@ -31,6 +31,6 @@ def test_first_key_is_found_without_going_through_the_others():
     for n in range(300):
         map = map.set(Key(n), None)
     for n in range(300):
-        assert (first := map.first()) == n
-        map = map.without(first)
+        assert map.first() == n
+        map = map.without(Key(n))
     assert len(looked_up) < 20 * 300

@@ -10,7 +10,8 @@ from callboard_statemachine.state import State
 from .._core.board import Board
 from .._core.errors import InvalidInput
 from .._core.snapshots import Task
-from .._debug.sources import open_log, short_id
+from .._debug.sources import open_log
+from .._debug.timeline import short_id
 from .acting import given_json, on_board
 from .parameters import by_option, json_option, log_argument
 from .prompts import fill_in

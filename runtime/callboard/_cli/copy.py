@@ -36,7 +36,7 @@ def copy(origin: Path, destination: Path) -> None:
     with open_log(origin) as source:
         _must_be_stopped(source)
         with contextlib.suppress(NoLog), open_log(destination) as target:
-            if totals.count_events(target.reader) or target.cursors(""):
+            if totals.count_events(target.reader) or totals.cursors(target.reader):
                 raise LogError(f"{destination} is not empty. Copy to a new file or schema.")
             _must_be_stopped(target)
         _must_be_sound(source)
@@ -78,11 +78,13 @@ async def _write(source: Source, location: str) -> None:
             if size > BATCH_BYTES:
                 await store.append(batch)
                 batch, size = [], 0
-        await store.append(batch, [Cursor(name, 1, at) for name, at in source.cursors("").items()])
+        cursors = totals.cursors(source.reader)
+        await store.append(batch, [Cursor(name, 1, value) for name, value in cursors.items()])
     finally:
         await store.close()
 
 
 def _same(source: Source, target: Source) -> bool:
     pairs = itertools.zip_longest(source.reader.stored_tasks(), target.reader.stored_tasks())
-    return all(one == other for one, other in pairs) and source.cursors("") == target.cursors("")
+    cursors = totals.cursors(source.reader), totals.cursors(target.reader)
+    return all(one == other for one, other in itertools.chain(pairs, [cursors]))

@@ -9,8 +9,8 @@ import click
 from callboard_statemachine.events import NULL, Failed, Record
 
 from .._core.errors import InvalidInput
-from .._debug.sources import open_source, short_id
-from .._debug.timeline import Entry, duration, unfold
+from .._debug.sources import open_source
+from .._debug.timeline import Entry, duration, short_id, unfold
 from .parameters import json_option, log_argument, task_argument
 from .terminal import (
     FAINT,

@@ -12,8 +12,9 @@ from callboard_statemachine.state import Status
 from .._core.board import Board
 from .._core.errors import InvalidInput, UnknownTask
 from .._core.snapshots import Task
-from .._debug.sources import Filter, Source, open_log, short_id
+from .._debug.sources import Filter, Source, open_log
 from .._debug.successors import succeeded, successor
+from .._debug.timeline import short_id
 from .acting import on_board
 from .parameters import by_option, filter_of, filter_options, json_option, log_argument
 from .terminal import say, say_json

@@ -7,8 +7,8 @@ import click
 
 from .._core.board import Board
 from .._core.snapshots import Task
-from .._debug.sources import open_log, short_id
-from .._debug.timeline import call_text
+from .._debug.sources import open_log
+from .._debug.timeline import call_text, short_id
 from .acting import given_json, on_board
 from .parameters import by_option, json_option, log_argument
 from .terminal import say, say_json

@@ -7,9 +7,9 @@ import click
 
 from callboard_storage.sqlite.locks import pid_of
 
-from .._debug.sources import open_source, short_id
+from .._debug.sources import open_source
 from .._debug.successors import successor
-from .._debug.timeline import holder_name
+from .._debug.timeline import holder_name, short_id
 from .parameters import json_option, log_argument, task_argument
 from .terminal import Cell, say_json
 from .views import say_state, state_json

@@ -11,8 +11,8 @@ from callboard_statemachine.events import Cancelled, Completed, Failed, Record
 
 from .._core.errors import UnknownTask
 from .._core.snapshots import moment, without_secrets
-from .._debug.sources import Source, open_source, short_id
-from .._debug.timeline import describe
+from .._debug.sources import Source, open_source
+from .._debug.timeline import describe, short_id
 from .parameters import count, json_option, log_argument, task_argument
 from .terminal import FAINT, say, say_json
 from .views import event_json, kind_cell

@@ -15,13 +15,12 @@ from .errors import InvalidInput, LimitExceeded
 Duration: TypeAlias = float | timedelta
 
 DAY = 86_400.0
-LONGEST = CENTURY
 
 
 def seconds(duration: Duration) -> float:
     """A duration in seconds. Raises `InvalidInput` unless it is between zero and a century."""
     value = duration.total_seconds() if isinstance(duration, timedelta) else duration
-    if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value <= LONGEST:
+    if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value <= CENTURY:
         raise InvalidInput(
             f"A duration is seconds or a timedelta, from zero to 100 years, not {duration!r}."
         )

@@ -1,5 +1,6 @@
 """The errors that callers and handlers meet."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from callboard_statemachine.effects import INTERNAL_ERROR
@@ -103,6 +104,18 @@ def sole_cause(error: BaseException) -> BaseException:
     ):
         error = (error.subgroup(TaskFailed) or error).exceptions[0]
     return error
+
+
+def held_by(error: BaseException) -> Iterator[BaseException]:
+    """An exception, with its causes, its contexts and the members of its groups."""
+    seen, left = {id(error)}, [error]
+    while left:
+        yield (each := left.pop())
+        members = each.exceptions if isinstance(each, BaseExceptionGroup) else ()
+        for other in (each.__cause__, each.__context__, *members):
+            if other is not None and id(other) not in seen:
+                seen.add(id(other))
+                left.append(other)
 
 
 def misfit(cause: object) -> TaskFailed:

@@ -9,11 +9,11 @@ import msgspec
 
 from callboard_statemachine.events import Record, encode
 from callboard_storage.errors import LogError
+from callboard_storage.rows import YEAR_9999
 
 _NOT_PRINTABLE_ASCII = re.compile(r"[^\n -~]+")
 _LINE_END = re.compile(r"\r*\n|\r")
 _FENCE = "```"  # around an export that was copied out of a bug report
-_YEAR_9999 = 253_370_764_800
 
 
 def ascii_json(text: bytes) -> str:
@@ -55,7 +55,7 @@ def read_export(path: Path) -> dict[str, list[Record]]:
 def _record_of(line: str) -> Record:
     # Through plain values, so that users' JSON is spelled as the log spelled it, byte for byte.
     record = msgspec.json.decode(encode(msgspec.json.decode(line)), type=Record)
-    if not (0 < record.seq < 2**63 and 0 <= record.at < _YEAR_9999):
+    if not (0 < record.seq < 2**63 and 0 <= record.at < YEAR_9999):
         raise ValueError("its number or its time is out of range")
     return record
 

@@ -8,6 +8,7 @@ import attrs
 
 from callboard_statemachine.events import Record
 from callboard_statemachine.state import Status
+from callboard_storage.browsing.listing import lifetimes
 
 from .sources import Filter, Source
 from .timeline import unfold
@@ -38,7 +39,7 @@ def figures(source: Source, which: Filter) -> list[HandlerFigures]:
     counts = collections.defaultdict[str, collections.Counter[str]](collections.Counter)
     latencies = collections.defaultdict[str, list[float]](list)
     waits = collections.defaultdict[str, list[float]](list)
-    for task, name, status, seconds, asked in source.lifetimes(which):
+    for task, name, status, seconds, asked in lifetimes(source.reader, which):
         counts[name][status] += 1
         if status in (Status.WORKING, Status.INPUT_REQUIRED):
             continue

@@ -5,6 +5,9 @@ import collections
 import attrs
 import msgspec
 
+from callboard_storage.browsing import totals
+
+from .._core.dispatch.schedules import Ticks
 from .sources import Source
 
 LATE = 60.0  # seconds after its tick; a process that declares a schedule is far quicker
@@ -21,16 +24,7 @@ class QueueFigures:
     oldest_wait: float | None
 
 
-class Schedule(msgspec.Struct, frozen=True):
-    """What a schedule's cursor holds. `task` is the one that its last tick started."""
-
-    handler: str
-    cron: str
-    timezone: str
-    next: float
-    last: float | None = None
-    task: str | None = None
-
+class Schedule(Ticks):
     def is_overdue(self, now: float) -> bool:
         return now > self.next + LATE
 
@@ -38,7 +32,9 @@ class Schedule(msgspec.Struct, frozen=True):
 def queues_of(source: Source) -> list[QueueFigures]:
     """The queues that have live tasks, by name."""
     by_queue, now = collections.defaultdict(list), source.now()
-    for share in source.queue_shares():
+    for share in totals.queue_shares(
+        source.reader,
+    ):
         by_queue[share.queue].append(share)
     return [
         QueueFigures(
@@ -54,5 +50,5 @@ def queues_of(source: Source) -> list[QueueFigures]:
 
 def schedules_of(source: Source) -> dict[str, Schedule]:
     """Every schedule that has been declared on this log, by name."""
-    values = sorted(source.cursors("schedule:").items())
+    values = sorted(totals.cursors(source.reader, "schedule:").items())
     return {name: msgspec.json.decode(value, type=Schedule) for name, value in values}

@@ -28,11 +28,6 @@ from .summaries import Summary, summary_of
 _ALL = 2**62
 
 
-def short_id(task: str) -> str:
-    """The microsecond of creation that begins an id, which is nearly always a unique prefix."""
-    return task[:13]
-
-
 @attrs.frozen
 class Source:
     """Reads tasks, and never writes. Any thread may use it, and it sees commits as they land.
@@ -135,38 +130,12 @@ class Source:
         """The newest `limit` tasks that this one started, oldest first. -1 means all."""
         return self.tasks(Filter(parent=task), limit=_ALL if limit < 0 else limit)[::-1]
 
-    def lifetimes(self, which: Filter) -> Iterator[tuple[str, str, str, float, bool]]:
-        """Each task's id, name, status, seconds from first to last event, and whether it asked."""
-        return listing.lifetimes(self.reader, which)
-
-    def failure_counts(self, since: float) -> dict[str, int]:
-        """How many tasks of each handler have failed since then."""
-        return totals.failure_counts(self.reader, since)
-
-    def latest_failures(self, since: float, each: int) -> list[Listed]:
-        """Up to `each` of those for every handler, the latest first."""
-        return totals.latest_failures(self.reader, since, each)
-
-    def endings(self, since: float, among: int) -> totals.Endings:
-        """The tasks that have ended since then, of the newest `among`."""
-        return totals.endings(self.reader, since, among)
-
-    def asking(self, limit: int) -> list[Listed]:
-        """Tasks with an open question, among which are the `limit` that have waited longest."""
-        return totals.asking(self.reader, limit)
-
     def holdings(self) -> list[totals.Holding]:
         """The live tasks, counted by holder. A board that is open and idle has a count of 0."""
         held = {each.holder: each for each in totals.holdings(self.reader)}
         for holder in sorted((self._living_holders() or set()) - held.keys()):
             held[holder] = totals.Holding(holder, 0, 0, None)
         return list(held.values())
-
-    def queue_shares(self) -> list[totals.QueueShare]:
-        return totals.queue_shares(self.reader)
-
-    def cursors(self, prefix: str) -> dict[str, str]:
-        return totals.cursors(self.reader, prefix)
 
     def now(self) -> float:
         """The time. An export says nothing of the time since its last event."""

@@ -8,8 +8,7 @@ import attrs
 from callboard_statemachine import events as e
 from callboard_statemachine.state import HANDLED, Phase
 
-from .sources import short_id
-from .timeline import Entry
+from .timeline import Entry, short_id
 
 Kind: TypeAlias = Literal[
     "delay", "queue", "attempt", "unwind", "step", "backoff", "question", "sleep", "message", "task"

@@ -158,14 +158,14 @@ def describe(record: Record) -> str:
         case e.Admitted(holder):
             return f"its turn has come, on {holder_name(holder)}"
         case e.Adopted(parent):
-            return f"by {_short_id(parent)}, a retry of its parent"
+            return f"by {short_id(parent)}, a retry of its parent"
         case e.Inherited():
             return inheritance(event)
 
 
 def _terms(spec: e.Created, now: float) -> Iterator[str]:
     if spec.lineage:
-        yield f"a retry of {_short_id(next(reversed(spec.lineage)))}"
+        yield f"a retry of {short_id(next(reversed(spec.lineage)))}"
     if spec.at is not None:
         yield f"starts in {duration(spec.at - now)}"
     if spec.queue is not None:
@@ -193,7 +193,7 @@ def call_text(call: str) -> str:
     kind, _, name = call.partition(":")
     stem, _, number = name.rpartition("#")
     if kind == "task":
-        return f"the task {_short_id(stem)}"
+        return f"the task {short_id(stem)}"
     if kind == "message":
         return f"the message {stem!r}" + f" (number {number})" * (number != "1")
     return f"the {kind} {name!r}"
@@ -207,7 +207,8 @@ def exception_text(failed: e.StepFailed) -> str:
     return preview(failed.error)
 
 
-def _short_id(task: str) -> str:
+def short_id(task: str) -> str:
+    """The microsecond of creation that begins an id, which is nearly always a unique prefix."""
     return task[:13]
 
 

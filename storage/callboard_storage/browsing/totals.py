@@ -103,7 +103,7 @@ def queue_shares(reader: Browser) -> list[QueueShare]:
     return [QueueShare(*row) for row in rows]
 
 
-def cursors(reader: Browser, prefix: str) -> dict[str, str]:
+def cursors(reader: Browser, prefix: str = "") -> dict[str, str]:
     """The values of the cursors whose names have this prefix, by the rest of the name."""
     sql = "SELECT name, value FROM cursors WHERE substr(name, 1, ?) = ?"
     rows = reader.rows(sql, [len(prefix), prefix]) if reader.has_table("cursors") else []

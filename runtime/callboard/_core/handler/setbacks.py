@@ -1,11 +1,11 @@
 """The failures and given-up waits that an attempt has met, and which of them a retry forgets."""
 
 import math
-from collections.abc import Iterator
 from typing import NamedTuple
 
 from callboard_statemachine.state import State
 
+from ..errors import held_by
 from ..values import lacking_from
 
 
@@ -68,15 +68,3 @@ class Setbacks:
             call for call, each in self._met.items() if each.error is rebuilt and each.repeatable
         )
         return next(calls, None)
-
-
-def held_by(error: BaseException) -> Iterator[BaseException]:
-    """An exception, with its causes, its contexts and the members of its groups."""
-    seen, left = {id(error)}, [error]
-    while left:
-        yield (each := left.pop())
-        members = each.exceptions if isinstance(each, BaseExceptionGroup) else ()
-        for other in (each.__cause__, each.__context__, *members):
-            if other is not None and id(other) not in seen:
-                seen.add(id(other))
-                left.append(other)

@@ -5,8 +5,7 @@ from typing import Any
 
 from callboard_statemachine.state import State
 
-from ..errors import TaskCancelled
-from .setbacks import held_by
+from ..errors import TaskCancelled, held_by
 
 
 class Unwinding:

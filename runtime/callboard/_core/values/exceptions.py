@@ -12,6 +12,7 @@ import msgspec
 from callboard_statemachine.events import Json
 
 from ..config import Limits
+from ..errors import held_by
 from .classes import find, name_of
 from .codec import codec_for
 from .plain import from_json, storable, to_json
@@ -296,18 +297,9 @@ def _load_value(value: _Value, rebuilt: list[BaseException]) -> Any:
 
 def lacking_from(error: BaseException) -> BaseException | None:
     """The rebuilt exception, if `error` comes of asking it for something that the record lacks."""
-    waiting: list[BaseException | None] = [error]
-    seen = set()
-    while waiting:
-        each = waiting.pop()
-        if each is None or id(each) in seen:
-            continue
-        seen.add(id(each))
+    for each in held_by(error):
         if isinstance(each, AttributeError) and isinstance(each.obj, BaseException | StandIn):
             origin: _Origin | None = vars(each.obj).get(_ORIGIN)
             if origin and (origin.lacks is None or each.name in origin.lacks):
                 return origin.rebuilt[0]
-        waiting += [each.__cause__, each.__context__]
-        if isinstance(each, BaseExceptionGroup):
-            waiting += each.exceptions
     return None

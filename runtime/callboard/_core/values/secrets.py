@@ -3,9 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-import msgspec
-
-from callboard_statemachine.events import NULL, Json
+from callboard_statemachine.events import NULL, Json, encode
 
 from .plain import from_json, plain
 from .records import is_secret, within
@@ -17,18 +15,14 @@ Place = list[str | int]  # the keys and indexes that lead there
 
 def secret_places(value: object, data: Any) -> list[Place]:
     """Where in `data` the secrets of `value` are. If one cannot be found, all of it is secret."""
-    secrets = {_text(plain(each)) for each in within(value) if is_secret(each)} - {b'""'}
+    secrets = {encode(plain(each)) for each in within(value) if is_secret(each)} - {b'""'}
     found = list(_search(data, secrets, [])) if secrets else []
     return [place for place, _ in found] if {text for _, text in found} == secrets else [[]]
 
 
-def _text(data: Any) -> bytes:
-    return msgspec.json.encode(data)
-
-
 def _search(data: Any, secrets: set[bytes], at: Place) -> Iterator[tuple[Place, bytes]]:
     # By value and not by name, since aliases and validators may move a field anywhere.
-    if (text := _text(data)) in secrets:
+    if (text := encode(data)) in secrets:
         yield at, text
     elif isinstance(data, dict | list):
         for key, part in data.items() if isinstance(data, dict) else enumerate(data):
@@ -48,13 +42,13 @@ def secrets_in(checked: Mapping[str, Any], sent: Json) -> Json:
                 unnamed = {key: part for key, part in data.items() if key not in checked}
                 for place in secret_places(value, unnamed):
                     places += [place] if place else [[key] for key in unnamed]
-    return Json(_text({"secrets": places})) if places else NULL
+    return Json(encode({"secrets": places})) if places else NULL
 
 
 def secrets_of(value: object, json: Json) -> Json:
     """The `types` for one value that is stored as `json`."""
     places = secret_places(value, from_json(json)) if any(map(is_secret, within(value))) else []
-    return Json(_text({"secrets": places})) if places else NULL
+    return Json(encode({"secrets": places})) if places else NULL
 
 
 def masked(json: Json, types: Json) -> Json:
@@ -72,4 +66,4 @@ def masked(json: Json, types: Json) -> Json:
             holder[way[-1]] = MASK
         except (LookupError, TypeError):  # it is inside what has been masked already
             continue
-    return Json(_text(root[0]))
+    return Json(encode(root[0]))

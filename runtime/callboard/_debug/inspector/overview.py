@@ -7,6 +7,7 @@ from collections.abc import Collection
 
 import attrs
 
+from callboard_storage.browsing import totals
 from callboard_storage.browsing.totals import Holding
 
 from ..failures import Failure
@@ -86,9 +87,9 @@ def overview_of(source: Source, window: int) -> Overview:
 
 
 def _failures(source: Source, since: float) -> list[FailureGroup]:
-    unread = collections.Counter(source.failure_counts(since))
+    unread = collections.Counter(totals.failure_counts(source.reader, since))
     groups: dict[tuple[str, str], FailureGroup] = {}
-    for task in source.latest_failures(since, _share(unread.values())):
+    for task in totals.latest_failures(source.reader, since, _share(unread.values())):
         failure = source.failure(task)
         key = (task.name, failure.cause)
         group = groups.get(key) or FailureGroup(task.name, 0, task, failure)
@@ -105,12 +106,13 @@ def _share(counts: Collection[int]) -> int:
 
 
 def _questions(source: Source) -> list[Summary]:
-    tasks = [task for task in map(source.summary, source.asking(QUESTIONS_SHOWN)) if task.questions]
+    asking = totals.asking(source.reader, QUESTIONS_SHOWN)
+    tasks = [task for task in map(source.summary, asking) if task.questions]
     return sorted(tasks, key=lambda task: task.questions[0].asked_at)[:QUESTIONS_SHOWN]
 
 
 def _periods(source: Source, since: int, now: float) -> tuple[list[Period], int | None]:
-    rows, whole_from = source.endings(since, TASKS_PLOTTED)
+    rows, whole_from = totals.endings(source.reader, since, TASKS_PLOTTED)
     plotted = None if whole_from is None else TASKS_PLOTTED
     if whole_from is not None and since < whole_from < now:
         since = math.ceil(whole_from)

@@ -19,10 +19,10 @@ from ..._core.errors import InvalidInput, UnknownTask
 from ..._core.snapshots import event_of, task_of
 from ..exports import lines_of
 from ..failures import failure_of
-from ..sources import Filter, Source, short_id
+from ..sources import Filter, Source
 from ..successors import successor
 from ..summaries import Summary, open_questions
-from ..timeline import inheritance, timeline
+from ..timeline import inheritance, short_id, timeline
 from ..traffic import last_output, messages
 from . import diagram, plots
 from .chart import chart_of

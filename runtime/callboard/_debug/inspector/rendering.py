@@ -11,8 +11,7 @@ import msgspec
 from callboard_statemachine.events import encode
 
 from ..failures import shortened
-from ..sources import short_id
-from ..timeline import clip, duration, holder_name
+from ..timeline import clip, duration, holder_name, short_id
 
 LONGEST_VALUE = 20_000  # characters
 

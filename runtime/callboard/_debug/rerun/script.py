@@ -14,9 +14,8 @@ from msgspec.structs import replace
 from callboard_statemachine import events as e
 from callboard_statemachine.events import Record
 from callboard_statemachine.fold import fold
-from callboard_statemachine.state import State
+from callboard_statemachine.state import CENTURY, State
 
-from ..._core.config import LONGEST
 from ..sources import Source
 from ..successors import successor
 from ..timeline import exception_text, timeline
@@ -122,7 +121,7 @@ def _call(before: list[Record], round: list[Record], run_steps: bool) -> Call:
         known = {place: mark for place, mark in known.items() if mark is not fatal}
         optional.update(place for place, mark in known.items() if mark.seq > fatal.seq)
     abandoned = any(isinstance(record.event, e.Abandoned) for record in own)
-    records = _undisturbed(records, LONGEST if unwinds and not abandoned else GRACE)
+    records = _undisturbed(records, CENTURY if unwinds and not abandoned else GRACE)
     return Call(
         attempt=state.attempt + 1,
         history=_extended(records, *_unsaid(own), e.Interrupted("shutdown"), e.Claimed(None)),
@@ -163,7 +162,7 @@ def _undisturbed(records: Sequence[Record], grace: float) -> list[Record]:
     spec = replace(
         _spec(records),
         timeout=None,
-        ttl=LONGEST,
+        ttl=CENTURY,
         grace=grace,
         retries=0,
         trace=None,
@@ -176,7 +175,7 @@ def _undisturbed(records: Sequence[Record], grace: float) -> list[Record]:
             case e.Created():
                 return spec
             case e.CancelRequested() | e.TimedOut():
-                return type(event)(record.at + LONGEST)
+                return type(event)(record.at + CENTURY)
             case e.StepFailed(retry_at=float()):
                 return replace(event, retry_at=record.at)
         return event

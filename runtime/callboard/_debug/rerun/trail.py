@@ -7,8 +7,9 @@ from typing import Any
 import attrs
 
 from callboard_statemachine.events import Json
+from callboard_statemachine.state import CENTURY
 
-from ..._core.config import LONGEST, Duration, seconds
+from ..._core.config import Duration, seconds
 from ..._core.execution.attempt import Attempt
 from ..._core.handler import calls
 from ..._core.handler.context import TaskContext
@@ -87,7 +88,7 @@ class _HeldStep(Step):
         if await super()._may_begin(call):
             if not trail.closed:
                 trail.held.append(trail.visits["step", self.name])
-            await call.pause(attempt.services.deadlines.now() + LONGEST)
+            await call.pause(attempt.services.deadlines.now() + CENTURY)
             if call.open:
                 await attempt.raise_stop()
         return False

@@ -3,14 +3,13 @@
 from typing import Literal, TypeAlias
 
 import attrs
-import msgspec
 
 from callboard_statemachine import events as e
 from callboard_statemachine.state import Phase, State
 
 from ..._core.errors import TaskCancelled, TaskFailed, UnknownTask
 from ..._core.execution.outcomes import GENERIC
-from ..._core.values import from_json, lacking_from
+from ..._core.values import canonical, from_json, lacking_from
 from ..timeline import call_text, preview, question_text, result_text
 from .marks import Mark
 from .script import Call
@@ -20,7 +19,6 @@ from .trail import Trail, Visit
 Verdict: TypeAlias = Literal["matches", "gets_past", "reproduces", "raises", "departs", "stops"]
 Finding: TypeAlias = tuple[Verdict, str]
 
-_sorted_json = msgspec.json.Encoder(order="sorted").encode
 
 _CHILDREN = (
     "A rerun starts no task. It finds a child again if the child has a key, and is in the same log"
@@ -195,8 +193,7 @@ def _ends_alike(run: Run) -> bool:
 
 
 def _same(one: e.Json, other: e.Json) -> bool:
-    # Through sorted JSON, since to Python True equals 1.
-    return _sorted_json(from_json(one)) == _sorted_json(from_json(other))
+    return canonical(one) == canonical(other)
 
 
 def _unseen_difference(then: e.Event, now: e.Event | None) -> str | None:
@@ -204,7 +201,7 @@ def _unseen_difference(then: e.Event, now: e.Event | None) -> str | None:
         return None
     if _same(then.result, now.result):
         return "returns other metadata"
-    old, new = (_sorted_json(from_json(each.result)).decode() for each in (then, now))
+    old, new = (canonical(each.result).decode() for each in (then, now))
     alike = next(n for n, char in enumerate(f"{old}\n") if char != new[n : n + 1])
     start = max(alike - 30, 0)
     return f"returns ...{old[start : start + 60]}... in place of ...{new[start : start + 60]}..."
