@@ -21,7 +21,7 @@ from .errors import BoardClosed
 from .loops.hosts import Host, Wakeup
 from .telemetry import Complaints, logger
 
-LISTEN_EVERY = 0.1  # for changes whose hint was lost; each look costs an idle process a wake-up
+LISTEN_EVERY = 0.09  # for changes whose hint was lost; each look costs an idle process a wake-up
 IDLE_EVERY = 1.0
 TASKS_AT_ONCE = 64  # these two bound how long one load holds up the loop
 EVENTS_AT_ONCE = 1000
