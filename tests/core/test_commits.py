@@ -243,6 +243,23 @@ async def test_handlers_start_waits_out_a_failed_commit_and_makes_one_task(
     assert len(await board.list(name="child")) == 1
 
 
+def crowd(reply=None):
+    create = Create(Created("elsewhere", NULL, None, HOUR, 0))
+    return [Order(f"{n:045x}", create, "operator", reply) for n in range(32)]
+
+
+async def test_loop_has_turns_between_the_replies_to_a_slow_commit(rig, board):
+    parts, replies, seen = parts_of(board), [], set()
+    with rig.disk.held():
+        for order in crowd(replies.append):
+            parts.router.submit(order)
+        await until(lambda: parts.host.disk_is_slow)
+    while len(replies) < 32:
+        seen.add(len(replies))
+        await anyio.lowlevel.checkpoint()
+    assert seen & {8, 16, 24}
+
+
 @pytest.mark.parametrize("quick", [True, False])
 async def test_callers_who_come_together_are_split_only_for_a_remote_store_that_is_quick(
     board, monkeypatch, quick
@@ -253,11 +270,8 @@ async def test_callers_who_come_together_are_split_only_for_a_remote_store_that_
     await settle()
     parts, groups = parts_of(board), []
     parts.router.on_appends.append(lambda group: groups.append(len(group)))
-    spec = Created("elsewhere", NULL, None, HOUR, 0)
 
-    outcomes = await parts.router.send_all(
-        [Order(f"{n:045x}", Create(spec), "operator") for n in range(32)]
-    )
+    outcomes = await parts.router.send_all(crowd())
 
     assert [outcome.state.seq for outcome in outcomes] == [1] * 32
     assert groups == ([16, 16] if quick and parts.store.remote else [32])

@@ -46,6 +46,7 @@ SQLITE_ONLY = {
         "dispatch/test_turns.py::test_queues_take_turns_for_the_room_in_a_process",
     ],
     "They spy on the SQLite store": [
+        "core/test_commits.py::test_loop_has_turns_between_the_replies_to_a_slow_commit",
         "core/test_retention.py::test_removal_goes_in_small_batches_*",
         "core/test_retention.py::test_batch_of_large_tasks_is_bounded_in_bytes",
         "core/test_shutdown.py::test_lists_under_way_at_the_close_*",

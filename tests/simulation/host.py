@@ -100,6 +100,7 @@ class SimulatedHost(Host):
         return fn()
 
     async def commit(self, fn):
+        self.disk_is_slow = bool(self._process.life.lag)
         await self._disk_delay()
         try:
             fn()

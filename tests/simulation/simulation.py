@@ -307,6 +307,10 @@ def simulator():
         patch.setattr(logger, "propagate", False)
         # Polling at the real pace would take most of the time, and show nothing more.
         patch.setattr(store, "SHORTEST_POLL", 0.03)
+        # What the router does for a crowd, it does here for two tasks.
+        patch.setattr(router, "SMALLEST_HALF", 1)
+        patch.setattr(router, "REPLIES_A_TURN", 1)
+        patch.setattr(router, "TASK_SECONDS", 0.05)
 
         def simulate(plan):
             shutil.copyfile(template, path)

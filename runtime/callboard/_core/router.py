@@ -29,6 +29,7 @@ BATCH_BYTES = 2**20
 RETRY_AFTER = 0.25
 TASK_SECONDS = 0.00025  # about what the loop spends on a quick task
 SMALLEST_HALF = 8
+REPLIES_A_TURN = 8  # on a slow disk, where shorter stalls of the loop cost no throughput
 
 Outcome: TypeAlias = Decision | Exception
 Reply: TypeAlias = Callable[[Outcome], None]
@@ -302,7 +303,9 @@ class Router:
         if losers:
             appends = [append for append in appends if append.state.id not in losers]
         self._appended(appends)
-        for append in appends:
+        for number, append in enumerate(appends):
+            if number and self._host.disk_is_slow and not number % REPLIES_A_TURN:
+                await trio.lowlevel.checkpoint()
             self._states.publish(append.state, append.records)
             for order, decision in group[append.state.id]:
                 _reply(order, decision)

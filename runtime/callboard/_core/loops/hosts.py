@@ -24,6 +24,7 @@ T = TypeVar("T")
 AsyncFn: TypeAlias = Callable[[], Awaitable[None]]
 
 LEND = 0.0003  # how long the loop may block so that the committing thread gets the GIL
+SLOW_TURNS = 8
 
 
 class Job(Protocol):
@@ -73,6 +74,7 @@ class Host(abc.ABC):
 
     def __init__(self) -> None:
         self.thread = threading.get_ident()
+        self.disk_is_slow = False  # the loop had many turns during the last commit
         self._threads: set[Waiter] = set()
 
     async def open(self) -> None:  # noqa: B027
@@ -178,7 +180,7 @@ class Host(abc.ABC):
         """
         finished, wakeup, outcomes = threading.Lock(), Wakeup(self), []
         finished.acquire()
-        away = False
+        away, turns, self.disk_is_slow = False, 0, False
 
         def deliver(outcome: Any) -> None:
             outcomes.append(outcome)
@@ -188,7 +190,8 @@ class Host(abc.ABC):
 
         trio.lowlevel.start_thread_soon(fn, deliver)
         while not finished.acquire(timeout=LEND):
-            away = True
+            away, turns = True, turns + 1
+            self.disk_is_slow = turns > SLOW_TURNS
             await wakeup.wait(trio.current_time() + 0.001)
             away = False
         outcomes.pop().unwrap()
