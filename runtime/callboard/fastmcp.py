@@ -20,7 +20,7 @@ import callboard
 
 from ._requirements import require
 
-require("callboard.fastmcp", "fastmcp", "4.2", "4.3", install="callboard[fastmcp]")
+require("callboard.fastmcp", "fastmcp", "4.2.6", "4.3", install="callboard[fastmcp]")
 
 from fastmcp import Context, FastMCP, exceptions
 from fastmcp.dependencies import Depends, Progress

@@ -38,7 +38,7 @@ def board(log):
 
 @pytest.fixture
 def mcp(board):
-    mcp = FastMCP("test", description="A server.")
+    mcp = FastMCP("test", website_url="https://test.example")
     mcp.add_extension(TasksExtension(board))
     return mcp
 
@@ -335,5 +335,5 @@ async def test_one_private_name_of_fastmcp_is_still_what_the_adapter_takes_it_fo
     async with client_of(mcp) as client:
         assert mcp._mcp_server.middleware[1:] == before
         identity = (await send(client, "tools/list"))["_meta"]["io.modelcontextprotocol/serverInfo"]
-    assert identity["description"] == mcp._mcp_server.server_info.description
+    assert identity["websiteUrl"] == mcp._mcp_server.server_info.website_url
     assert mcp._mcp_server.middleware == before
