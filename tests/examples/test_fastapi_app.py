@@ -5,13 +5,20 @@ import httpx2
 
 from callboard_storage.sqlite.locks import pid_of
 from tests.processes.events import interruptions, kinds, query
-from tests.processes.process import PATIENCE, ROOT, Process, eventually, free_port, listening
+from tests.processes.process import (
+    PATIENCE,
+    ROOT,
+    TWO_WORKERS,
+    Process,
+    eventually,
+    free_port,
+    listening,
+)
 
 
 def test_refunds_are_started_answered_and_cancelled_across_two_workers(own, tmp_path):
     port, log = free_port(), tmp_path / "refunds.db"
-    options = ["--workers", 2, "--port", port, "--app-dir", ROOT / "examples"]
-    options += ["--timeout-worker-healthcheck", PATIENCE]  # a busy machine is not a hung worker
+    options = [*TWO_WORKERS, "--port", port, "--app-dir", ROOT / "examples"]
     uvicorn = own(Process("-m", "uvicorn", "fastapi_app:app", *options, cwd=tmp_path))
     eventually(lambda: uvicorn.stderr.count("Application startup complete") == 2)
 

@@ -12,12 +12,19 @@ import sys
 import tempfile
 import threading
 import time
+from importlib import metadata
 from pathlib import Path
+
+from packaging.version import Version
 
 from .forked import Forked
 
 ROOT = Path(__file__).parents[2]
 PATIENCE = 30  # far longer than anything takes, so that only a hang fails a test
+
+TWO_WORKERS = ["--workers", 2]  # of uvicorn, which must not take a busy machine for a hung worker
+if Version(metadata.version("uvicorn")) >= Version("0.37"):
+    TWO_WORKERS += ["--timeout-worker-healthcheck", PATIENCE]
 
 
 class Gone(Exception):

@@ -2,13 +2,15 @@
 
 import re
 import signal
+from importlib import metadata
 
 import httpx2
 import pytest
+from packaging.version import Version
 
 from .events import interruptions, kinds
 from .mcp_peers import HELLO, OverHttp, OverStdio, envelope
-from .process import PATIENCE, Gone, Process, Refused, eventually, free_port, listening
+from .process import PATIENCE, TWO_WORKERS, Gone, Process, Refused, eventually, free_port, listening
 
 HOUR = 3600
 STOPS = {
@@ -17,6 +19,10 @@ STOPS = {
     "closed stdin": lambda server: server.close_stdin(),
     "dead client": lambda server: server.hang_up(),
 }
+with_a_stream_of_the_sdk = pytest.mark.skipif(
+    Version(metadata.version("sse-starlette")) < Version("3.1.1"),
+    reason="this sse-starlette keeps any server from exiting, as docs/production.md says",
+)
 
 
 def began(journal, count):
@@ -110,6 +116,7 @@ def test_busy_http_server_shuts_down_cleanly(own, log, journal, number, how):
     assert_told_of_the_shutdown(calls, streams)
 
 
+@with_a_stream_of_the_sdk
 def test_http_server_shuts_down_cleanly_with_a_session_of_2025_and_its_stream(own, log, journal):
     server = own(OverHttp(log))
     parked, working, calls, _ = keep_busy_2025(server, journal)
@@ -123,6 +130,7 @@ def test_http_server_shuts_down_cleanly_with_a_session_of_2025_and_its_stream(ow
         assert isinstance(call.exception(PATIENCE), Refused | Gone)
 
 
+@with_a_stream_of_the_sdk
 def test_sse_server_shuts_down_cleanly_with_its_stream_open(own, log, journal):
     server = own(OverHttp(log, "sse"))
     with server.stream("GET", "/sse") as stream:
@@ -181,9 +189,10 @@ def test_worker_that_a_tool_forks_still_dies_of_sigterm_and_the_server_goes_on(o
     server.reach(server.tool("receipt")["taskId"], "completed")
 
 
+@with_a_stream_of_the_sdk
 def test_uvicorn_with_workers_exits_while_a_client_of_2025_holds_its_stream(own, log):
     port = free_port()
-    command = ["-m", "uvicorn", "tests.processes.mcp_workers:app", "--workers", 2, "--port", port]
+    command = ["-m", "uvicorn", "tests.processes.mcp_workers:app", *TWO_WORKERS, "--port", port]
     server = own(Process(*command, env={"LOG": str(log)}))
     eventually(lambda: listening(port))
     url, headers = f"http://127.0.0.1:{port}/mcp", {"accept": "application/json, text/event-stream"}
