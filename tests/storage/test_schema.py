@@ -3,8 +3,6 @@
 import os
 import shutil
 import sqlite3
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -117,14 +115,3 @@ def test_log_cut_inside_a_page_is_damaged_unless_its_wal_has_that_page(log, tmp_
     os.truncate(copy, copy.stat().st_size - 1000)
     with pytest.raises(LogDamaged, match="its end has been cut off"):
         Log(copy)
-
-
-def test_new_log_is_made_without_sqlite_utils_which_then_finds_nothing_to_do(log):
-    code = "import sys, callboard_storage.sqlite.log as m; m.Log(sys.argv[1]).close()"
-    code += "; print(*sys.modules)"
-    loaded = subprocess.check_output([sys.executable, "-c", code, log], text=True).split()
-    assert "sqlite_utils" not in loaded
-    with connect(log) as connection:
-        before = list(connection.iterdump())
-        schema.migrate(connection)
-        assert list(connection.iterdump()) == before

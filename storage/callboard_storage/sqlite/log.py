@@ -140,7 +140,7 @@ class Log:
         self._writer.execute("PRAGMA cache_spill = OFF")  # staging must not touch the disk
         self._writer.execute(f"PRAGMA journal_size_limit = {WAL_SIZE_LIMIT}")
         if self._format == 0 or (migrate and self._format < schema.FORMAT):
-            (schema.migrate if self._format else schema.create)(self._writer)
+            schema.migrate(self._writer)
             self._format = schema.FORMAT
 
     def __enter__(self) -> Self:

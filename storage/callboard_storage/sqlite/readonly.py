@@ -1,6 +1,7 @@
 """Opening a log without creating, changing or leaving behind any file."""
 
 import contextlib
+import itertools
 import os
 import sqlite3
 import threading
@@ -98,7 +99,9 @@ class ReadOnlyReader(SQLiteBrowser):
 def reader_of(path: Path, tasks: Mapping[str, Sequence[Record]]) -> SQLiteBrowser:
     """A log in memory that holds these events, each task's in order. `path` is for messages."""
     connection = sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False)
-    schema.create(connection)
+    for statement in itertools.chain(*schema.FORMATS.values()):
+        connection.execute(statement)
+    connection.execute(f"PRAGMA user_version = {schema.FORMAT}")
     for task, records in tasks.items():
         connection.executemany(
             "INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?, CAST(? AS TEXT), ?)",

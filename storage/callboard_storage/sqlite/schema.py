@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import contextlib
-import itertools
 import os
 import sqlite3
 from collections.abc import Callable
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -64,20 +62,8 @@ def _ends_inside_a_page(path: Path, page_size: int) -> bool:
     return path.stat().st_size == size
 
 
-def create(connection: sqlite3.Connection) -> None:
-    """Make an empty database what `migrate` would, without the tenth of a second for its import."""
-    with connection:
-        connection.execute("BEGIN")
-        for statement in itertools.chain(_MIGRATIONS, *FORMATS.values(), _MARKS):
-            connection.execute(statement)
-        connection.executemany(
-            "INSERT INTO _sqlite_migrations VALUES (NULL, 'callboard', ?, ?)",
-            [(f"format_{number}", str(datetime.now(UTC))) for number in FORMATS],
-        )
-
-
 def migrate(connection: sqlite3.Connection) -> None:
-    """Bring an older log to the current format, in one transaction."""
+    """Bring the file to the current format, in one transaction."""
     # Imported here because opening a log that is up to date should not pay for it.
     from sqlite_utils import Database, Migrations
 
@@ -87,6 +73,7 @@ def migrate(connection: sqlite3.Connection) -> None:
     db = Database(connection, execute_plugins=False)
     with db.atomic():
         migrations.apply(db)
+        db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
         db.execute(f"PRAGMA user_version = {FORMAT}")
 
 
@@ -97,18 +84,6 @@ def _migration(statements: tuple[str, ...]) -> Callable[[Database], None]:
 
     return execute
 
-
-_MARKS = f"PRAGMA application_id = {APPLICATION_ID}", f"PRAGMA user_version = {FORMAT}"
-_MIGRATIONS = (  # where sqlite-utils notes those that it has applied
-    """CREATE TABLE "_sqlite_migrations" (
-   "id" INTEGER PRIMARY KEY,
-   "migration_set" TEXT,
-   "name" TEXT,
-   "applied_at" TEXT
-)""",
-    """CREATE UNIQUE INDEX "idx__sqlite_migrations_migration_set_name"
-    ON "_sqlite_migrations" ("migration_set", "name")""",
-)
 
 _FORMAT_1 = (
     # AUTOINCREMENT, because processes follow the log by position, and pruning frees row ids.
