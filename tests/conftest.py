@@ -10,6 +10,10 @@ pytest_plugins = ["tests.backstop", "tests.postgres.both_stores", "tests.postgre
 gc.set_threshold(20_000)  # rarer than Python's own, yet not the setting that Callboard makes
 
 
+def pytest_collection_finish():
+    gc.freeze()  # so that no collection goes through every module and test again
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_xdist_auto_num_workers(config):
     """One more than the cores, for the time that tests wait. A PostgreSQL server fills that gap."""

@@ -69,7 +69,10 @@ def test_worker_says_what_is_wrong_with_its_argument(app, why):
     assert why in ran.err
 
 
-def test_collector_is_put_back_as_it_was():
+@pytest.mark.parametrize("prepare", [gc.unfreeze, gc.freeze])
+def test_collector_is_put_back_as_it_was(request, prepare):
+    request.addfinalizer(gc.freeze)  # as the suite has it
+    prepare()
     before = gc.get_threshold(), gc.get_freeze_count()
     with collecting_rarely():
         assert gc.get_threshold()[0] == THRESHOLD
