@@ -1,11 +1,16 @@
 """A tool's `SecretStr` reaches the tool, and no command but `export`."""
 
+from functools import partial
+
 import anyio.to_thread
 import pytest
 from click.testing import CliRunner
 from pydantic import SecretStr
 
+from callboard import TaskConfig, TaskContext
 from callboard._cli import main
+from callboard.mcp import TaskServer
+from tests.core.rig import logged
 from tests.mcp.adapters import OnFastMCP, OnTaskServer, text
 from tests.mcp.clients import connect, only_task
 
@@ -28,3 +33,22 @@ async def test_secret_argument_is_stored_and_masked(adapter, log, anyio_backend)
         assert "ada" in (shown := await printed(command))
         assert "s3cret" not in shown
     assert "s3cret" in await printed("export")
+
+
+@pytest.mark.parametrize("way", ["start", "call_tool"])
+async def test_secret_from_the_servers_own_code_is_what_a_resumed_tool_gets(log, way):
+    server = TaskServer("vault", board=log)
+
+    @server.tool(task=TaskConfig(resume=True))
+    async def log_in(password: SecretStr, task: TaskContext) -> str:
+        await task.receive("go", bool)
+        return str(len(password.get_secret_value()))
+
+    start = server.board.start if way == "start" else partial(server.call_tool, task=True)
+    async with server.board as board:
+        id = (await start("log_in", {"password": SecretStr("s3cret")})).id
+        await logged(board, id, "waiting")
+    async with server.board as board:
+        await board.send(id, "go", True)
+        assert (await board.result(id))["content"][0]["text"] == "6"
+        assert "s3cret" not in str(await board.history(id))

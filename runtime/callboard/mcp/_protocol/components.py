@@ -48,7 +48,7 @@ class Component:
         """For a task that is started on the board: its arguments as stored, and as checked."""
         if not isinstance(arguments, Mapping):
             raise InvalidInput("Arguments are a mapping from parameter name to value.")
-        stored = to_json(arguments, f"The input of {self.name!r}", limits)
+        stored = to_json(arguments, f"The input of {self.name!r}", limits, to_rebuild=True)
         try:
             checked = self.checked(from_json(stored))
         except ValidationError as error:

@@ -182,7 +182,7 @@ class Tasks:
         if origin.result is not None:  # the function will not be called, so nothing is prepared
             handler = attrs.evolve(handler, config=attrs.evolve(handler.config, **_NO_FUNCTION))
         with tasks:
-            stored = to_json(arguments, "The input", self.limits)
+            stored = to_json(arguments, "The input", self.limits, to_rebuild=True)
             start = core.Start(
                 handler=handler,
                 arguments=stored,
