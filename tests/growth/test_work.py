@@ -8,7 +8,7 @@ import tracemalloc
 
 import pytest
 
-from benchmarks.growth import LOADS, many_steps, nothing, run, until_asked
+from benchmarks.growth import LOADS, many_steps, nothing, run, start_many, until_asked
 from callboard import Limits, TaskContext
 from callboard._core.board import parts_of
 from callboard_statemachine.fold import evolve
@@ -92,6 +92,21 @@ async def test_get_from_another_board_reads_a_history_once_and_then_only_what_is
         await board.wait(id)
         assert (await other.get(id)).status == "completed"
         assert read == list(range(1, len(await kinds(board, id)) + 1))
+
+
+async def test_starts_that_come_together_share_a_count_of_the_backlog(rig):
+    async with rig.board(nothing, run=False) as board:
+        await start_many(board, "nothing", 100)
+        store, counts = parts_of(board).store, []
+
+        async def count(owner, count=store.count):
+            counts.append(owner)
+            await asyncio.sleep(0)  # as on a thread, or across a network
+            return await count(owner)
+
+        store.count = count
+        await start_many(board, "nothing", 400)
+        assert 0 < len(counts) < 20
 
 
 async def test_folding_an_event_copies_none_of_the_steps_before_it(rig):

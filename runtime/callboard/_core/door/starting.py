@@ -74,7 +74,7 @@ class Census:
         self._starts = 0
 
     async def estimate(self, owner: str | None, is_full: Callable[[Load], object]) -> Load:
-        """Never too low by this board's starts. It misses others' for at most a second."""
+        """Never too low by this board's starts. It misses others' for a second or two."""
         load, starts, at = self._counted.get(owner, (Load(0, 0, 0), 0, -math.inf))
         since, age = self._starts - starts, abs(self._now() - at)
         bound = Load(*(count + since for count in load))
@@ -82,6 +82,8 @@ class Census:
         if size < EXACT_COUNT or age > 1 or since > size // 4 or (since and is_full(bound)):
             if len(self._counted) > 10_000:
                 self._counted.clear()
+            if age < 2 and not is_full(bound):  # so that the starts beside this one need not count
+                self._counted[owner] = bound, self._starts, self._now()
             starts, bound = self._starts, await self._store.count(owner)
             self._counted[owner] = bound, starts, self._now()
         return bound
