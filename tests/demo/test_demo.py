@@ -5,11 +5,13 @@ import signal
 import socket
 import zipfile
 
+import anyio.lowlevel
 import pytest
 from click.testing import CliRunner
 from mcp import Client, types
 
 from callboard._cli import main
+from callboard._demo.client import run
 from callboard.mcp import TasksClient
 from callboard_storage.sqlite.locks import folder_of
 from tests.processes.events import interruptions, kinds, query
@@ -86,6 +88,24 @@ def test_ctrl_c_leaves_no_process_no_folder_and_no_traceback(own, tmp_path, mome
     assert "Traceback" not in demo.text
     assert_gone(demo.servers)
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(("presses", "expected"), [(1, ["finished"]), (2, [])])
+def test_first_ctrl_c_waits_for_the_call_under_way_and_the_second_does_not(presses, expected):
+    async def call():
+        for _ in range(presses):
+            signal.raise_signal(signal.SIGINT)
+        await anyio.lowlevel.checkpoint()
+        seen.append("finished")
+
+    seen, before = [], signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            run(call)
+        assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    finally:
+        signal.signal(signal.SIGINT, before)
+    assert seen == expected
 
 
 def test_server_stops_by_itself_when_the_demo_is_killed(own, tmp_path):

@@ -4,13 +4,31 @@ Each call connects anew, so nothing but the task's id is carried from one server
 """
 
 import contextlib
-from collections.abc import AsyncIterator, Callable
-from typing import Any
+import signal
+from collections.abc import AsyncIterator, Awaitable, Callable
+from typing import Any, TypeVar
 
 import anyio
 from mcp import Client
 
 from ..mcp import RemoteTask, RemoteTasks, TasksClient
+
+T = TypeVar("T")
+
+
+def run(call: Callable[..., Awaitable[T]], *arguments: object) -> T:
+    """Hold one Ctrl-C until the call is over: in a half-made loop it would print a traceback."""
+
+    def hold(*_: object) -> None:
+        signal.signal(signal.SIGINT, usual)
+
+    usual = signal.getsignal(signal.SIGINT)
+    signal.signal(signal.SIGINT, hold)
+    try:
+        return anyio.run(call, *arguments)
+    finally:
+        if signal.signal(signal.SIGINT, usual) is not hold:
+            signal.raise_signal(signal.SIGINT)
 
 
 @contextlib.asynccontextmanager

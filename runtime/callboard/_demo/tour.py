@@ -4,7 +4,6 @@ import contextlib
 import os
 from collections.abc import Callable
 
-import anyio
 from mcp.types import TextContent
 
 from callboard_storage.errors import CallboardError
@@ -30,9 +29,9 @@ def tour(workspace: Workspace, narrator: Narrator, decide: Callable[[str], bool]
 
         narrator.act("Start an MCP server, and call its backup tool as a task")
         first = start_server()
-        task = anyio.run(client.start, first.url)
+        task = client.run(client.start, first.url)
         narrator.fact("task", task.id)
-        task = anyio.run(client.follow, first.url, task.id, narrator.status)
+        task = client.run(client.follow, first.url, task.id, narrator.status)
         _question(task, workspace)
 
         narrator.act("Kill the server while the question is open")
@@ -41,14 +40,14 @@ def tour(workspace: Workspace, narrator: Narrator, decide: Callable[[str], bool]
 
         narrator.act("Start it again, and ask for the same task")
         second = start_server()
-        task = anyio.run(client.get, second.url, task.id)
+        task = client.run(client.get, second.url, task.id)
         narrator.fact("task", task.id)
         narrator.status(task)
 
         narrator.act("Answer, and let the task finish")
         key, message = _question(task, workspace)
-        anyio.run(client.answer, second.url, task.id, key, decide(message))
-        task = anyio.run(client.follow, second.url, task.id, narrator.status)
+        client.run(client.answer, second.url, task.id, key, decide(message))
+        task = client.run(client.follow, second.url, task.id, narrator.status)
         if task.result is None or task.result.is_error:
             raise _went_wrong(task, workspace)
         texts = [each.text for each in task.result.content if isinstance(each, TextContent)]
