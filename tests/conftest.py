@@ -1,9 +1,11 @@
 import gc
+import os
 
 import jsonschema  # noqa: F401 - or whichever test answers first would wait for this import
 import pytest
 
 from callboard_storage.opening import Url
+from tests.processes.process import STARTUP
 
 pytest_plugins = ["tests.backstop", "tests.postgres.both_stores", "tests.postgres.fixtures"]
 
@@ -12,6 +14,7 @@ gc.set_threshold(20_000)  # rarer than Python's own, yet not the setting that Ca
 
 def pytest_collection_finish():
     gc.freeze()  # so that no collection goes through every module and test again
+    os.environ.update(STARTUP)  # only now, so that it is not for pytest's own workers
 
 
 @pytest.hookimpl(wrapper=True)

@@ -14,6 +14,7 @@ from callboard.mcp import TasksClient
 from callboard.testing import rerun
 from tests.cli.running import callboard, data, in_a_process
 from tests.docs.pages import printed_by
+from tests.processes.process import STARTUP
 
 SERVER = """\
 import contextlib
@@ -56,7 +57,7 @@ BUG, MENDED = 'line["price"]', 'line.get("price", 0)'
 
 
 async def fail_after_a_question_and_a_crash(script, log):
-    command = StdioServerParameters(command=sys.executable, args=[str(script)])
+    command = StdioServerParameters(command=sys.executable, args=[str(script)], env=STARTUP)
 
     def connect():
         # Having a callback declares that the client can answer. This one answers by hand.

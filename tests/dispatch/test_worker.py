@@ -45,7 +45,8 @@ server.board.schedule("work", "* * * * * *")
 )
 def test_worker_runs_a_server_and_lets_its_handlers_finish(own, tmp_path, number, options, status):  # noqa: F811
     (tmp_path / "app.py").write_text(SERVER)
-    worker = own(Process(*PROGRAM[1:], "worker", "app:server", *options, cwd=tmp_path))
+    where = {"cwd": tmp_path, "env": {"PYTHONPATH": ""}}  # so that only the worker freezes objects
+    worker = own(Process(*PROGRAM[1:], "worker", "app:server", *options, **where))
     eventually(lambda: f"working with the pool {THRESHOLD} True" in worker.stderr)
     worker.signal(number)
     (tmp_path / "released").touch()

@@ -7,7 +7,7 @@ import pytest
 from mcp import Client, StdioServerParameters, types
 
 from callboard.mcp import TasksClient
-from tests.processes.process import ROOT
+from tests.processes.process import ROOT, STARTUP
 
 EXAMPLE = ROOT / "examples" / "mcp_stdio.py"
 
@@ -18,7 +18,7 @@ def pasted_configuration(folder):
     text = text[text.index("{") : text.rindex("}") + 1]
     text = text.replace("/path/to/.venv/bin/python", sys.executable)
     text = text.replace("/path/to/examples/mcp_stdio.py", shutil.copy(EXAMPLE, folder))
-    return StdioServerParameters(**json.loads(text)["mcpServers"]["duplicates"])
+    return StdioServerParameters(**json.loads(text)["mcpServers"]["duplicates"], env=STARTUP)
 
 
 @pytest.mark.parametrize("anyio_backend", ["asyncio"])

@@ -9,14 +9,14 @@ from mcp import StdioServerParameters
 
 from callboard.mcp import TasksClient
 from tests.mcp.clients import connect, never_answers, saying
-from tests.processes.process import ROOT
+from tests.processes.process import ROOT, STARTUP
 
 pytestmark = pytest.mark.parametrize("anyio_backend", ["asyncio"])
 
 
 def copy_of(example, folder):
     script = shutil.copy(ROOT / "examples" / example, folder)
-    return StdioServerParameters(command=sys.executable, args=[script])
+    return StdioServerParameters(command=sys.executable, args=[script], env=STARTUP)
 
 
 async def test_fastmcp_question_left_open_is_answered_in_the_next_process(tmp_path, anyio_backend):

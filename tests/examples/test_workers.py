@@ -9,14 +9,22 @@ from callboard._core.board import setup_of
 from callboard.testing import Sandbox
 from tests.cli.running import data
 from tests.processes.events import query
-from tests.processes.process import PATIENCE, ROOT, Process, eventually, free_port, listening
+from tests.processes.process import (
+    PATIENCE,
+    ROOT,
+    WITH_EXAMPLES,
+    Process,
+    eventually,
+    free_port,
+    listening,
+)
 
 ADMITTED = "SELECT at, data ->> 'holder' FROM events WHERE data ->> 'kind' = 'admitted' ORDER BY at"
 
 
 def test_two_workers_book_what_the_web_process_starts_within_the_rate(own, tmp_path):
     port, log = free_port(), tmp_path / "parcels.db"
-    where = {"cwd": tmp_path, "env": {"PYTHONPATH": str(ROOT / "examples")}}
+    where = {"cwd": tmp_path, "env": WITH_EXAMPLES}
     web = own(Process("-m", "uvicorn", "workers:app", "--port", port, **where))
     workers = [own(Process("-m", "callboard", "worker", "workers:board", **where)) for _ in "12"]
     eventually(lambda: listening(port) and all("Running" in each.stderr for each in workers))

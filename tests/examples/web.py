@@ -2,7 +2,14 @@
 
 import httpx2
 
-from tests.processes.process import PATIENCE, ROOT, Process, eventually, free_port, listening
+from tests.processes.process import (
+    PATIENCE,
+    WITH_EXAMPLES,
+    Process,
+    eventually,
+    free_port,
+    listening,
+)
 
 
 class Site:
@@ -19,7 +26,7 @@ class Site:
         )
 
     def start(self):
-        env = {"PYTHONPATH": str(ROOT / "examples"), "HOME": str(self._folder)}
+        env = {**WITH_EXAMPLES, "HOME": str(self._folder)}
         process = self._own(Process(*self._command, cwd=self._folder, env=env))
         eventually(lambda: listening(self._port))
         return process

@@ -7,6 +7,7 @@ import pytest
 from mcp import StdioServerParameters, stdio_client
 
 from tests.mcp.peer_2025 import peer
+from tests.processes.process import STARTUP
 
 SERVER = """
 import sys, anyio
@@ -29,7 +30,9 @@ def anyio_backend():
 
 @pytest.mark.parametrize("times", [200, pytest.param(1000, marks=pytest.mark.soak)])
 async def test_get_right_after_cancel_says_cancelled_every_time(log, times):
-    command = StdioServerParameters(command=sys.executable, args=["-c", SERVER, str(log)])
+    command = StdioServerParameters(
+        command=sys.executable, args=["-c", SERVER, str(log)], env=STARTUP
+    )
     seen = []
 
     async def race(holder, other, n):

@@ -21,6 +21,8 @@ from .forked import Forked
 
 ROOT = Path(__file__).parents[2]
 PATIENCE = 30  # far longer than anything takes, so that only a hang fails a test
+STARTUP = {"PYTHONPATH": str(ROOT / "tests" / "processes" / "startup")}
+WITH_EXAMPLES = {"PYTHONPATH": os.pathsep.join([STARTUP["PYTHONPATH"], str(ROOT / "examples")])}
 
 TWO_WORKERS = ["--workers", 2]  # of uvicorn, which must not take a busy machine for a hung worker
 if Version(metadata.version("uvicorn")) >= Version("0.37"):
