@@ -87,15 +87,25 @@ def test_each_id_that_list_prints_names_its_task(night):
 
 
 @pytest.mark.parametrize(
-    ("text", "seconds"), [("90", 90), ("0", 0), (".5s", 0.5), ("250ms", 0.25), ("1d 1h30m", 91800)]
+    ("text", "seconds"),
+    [
+        *[("90", 90), ("0", 0), (".5s", 0.5), ("250ms", 0.25), ("1d 1h30m", 91800)],
+        *[("2H", 7200), (" 1 D 30 m ", 88200), ("250MS", 0.25)],
+    ],
 )
 def test_durations(text, seconds):
     assert duration(text) == seconds
 
 
-@pytest.mark.parametrize("text", ["", "-1h", "1h30", "1y", "1M", "1,5h", "nan", "9" * 400])
+@pytest.mark.parametrize("text", ["", "-1h", "1h30", "1y", "1M", "1 2h", "1,5h", "nan", "9" * 400])
 def test_what_is_not_a_duration_is_not_guessed_at(night, text):
     assert "is not a duration" in error_of("list", night, "--older-than", text)
+
+
+def test_status_may_be_typed_in_any_case(night):
+    failed = data("list", night, "--status", "failed")
+    assert failed
+    assert data("list", night, "--status", "FAILED") == failed
 
 
 def test_show_has_steps_answers_result_and_children(night, ids):

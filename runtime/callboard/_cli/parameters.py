@@ -19,14 +19,15 @@ from .._debug.sources import Filter
 F = TypeVar("F", bound=Callable[..., Any])
 
 _UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
-_PART = re.compile(r"(\d+(?:\.\d+)?|\.\d+)(ms|[smhdw])")
+# A capital M is left out, since it may mean months.
+_PART = re.compile(r"(\d+(?:\.\d+)?|\.\d+)\s*(m|(?i:ms|[shdw]))(?![a-zA-Z])")
 
 
 def duration(given: str) -> float:
     """Seconds, from `90`, `15m` or `1h30m`. It serves as an option's type."""
     text = given.strip()
     text += "s" if text.replace(".", "", 1).isdecimal() else ""
-    seconds = sum(float(number) * _UNITS[unit] for number, unit in _PART.findall(text))
+    seconds = sum(float(number) * _UNITS[unit.lower()] for number, unit in _PART.findall(text))
     if not text or _PART.sub("", text).strip() or not math.isfinite(seconds):
         raise click.BadParameter(f"{given!r} is not a duration, such as 90s, 15m, 1h30m or 7d.")
     return seconds
@@ -64,7 +65,7 @@ _FILTERS = (
     click.option(
         "--status",
         multiple=True,
-        type=click.Choice([str(status) for status in Status]),
+        type=click.Choice([str(status) for status in Status], case_sensitive=False),
         metavar="STATUS",
         help=f"One of {', '.join(Status)}. May be repeated.",
     ),
