@@ -2,6 +2,7 @@
 
 import struct
 import zlib
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, get_args
 
@@ -63,6 +64,16 @@ def sound_record(log: Path | str, task: str, seq: int, *columns: Any) -> Record:
 def key_text(key: Key) -> str:
     """A key as the index holds it. Tasks that replace each other differ only in a fifth item."""
     return encode(key[:4] if key.replaces is None else key[:]).decode()
+
+
+def replaced_by(keys: Iterable[str]) -> set[str]:
+    """The ids of the tasks whose place the tasks with these keys took."""
+    return {id for text in keys for id in msgspec.json.decode(text)[4:]}
+
+
+def last_of(chain: Mapping[str, str]) -> str | None:
+    """Given the ids and keys of tasks that replace each other, the one that none has replaced."""
+    return max(chain.keys() - replaced_by(chain.values()), default=None)
 
 
 def key_of(state: State) -> str | None:

@@ -8,12 +8,13 @@ import attrs
 import click
 
 from callboard_statemachine.state import Status
+from callboard_storage.browsing.listing import replaced
 
 from .._core.board import Board
 from .._core.errors import InvalidInput, UnknownTask
 from .._core.snapshots import Task
 from .._debug.sources import Filter, Source, open_log
-from .._debug.successors import succeeded, successor
+from .._debug.successors import successor
 from .._debug.timeline import short_id
 from .acting import on_board
 from .parameters import by_option, filter_of, filter_options, json_option, log_argument
@@ -94,6 +95,6 @@ def _picked(source: Source, which: Filter) -> list[str]:
         raise InvalidInput(f"Only failed and cancelled tasks can be retried, not {wrong[0]} ones.")
     which = attrs.evolve(which, statuses=which.statuses or [Status.FAILED])
     listed = source.listed(which, None, 2**62)[::-1]
-    done = succeeded(source)
+    done = replaced(source.reader)
     seen_to = done | {each.id for each in listed}
     return [each.id for each in listed if each.id not in done and each.parent not in seen_to]

@@ -32,9 +32,7 @@ class Schedule(Ticks):
 def queues_of(source: Source) -> list[QueueFigures]:
     """The queues that have live tasks, by name."""
     by_queue, now = collections.defaultdict(list), source.now()
-    for share in totals.queue_shares(
-        source.reader,
-    ):
+    for share in totals.queue_shares(source.reader):
         by_queue[share.queue].append(share)
     return [
         QueueFigures(

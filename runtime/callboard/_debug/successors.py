@@ -1,7 +1,5 @@
 """Finding the task that took the place of one that failed or was cancelled."""
 
-import msgspec
-
 from callboard_statemachine.state import State, Status
 from callboard_storage.store import Key
 
@@ -14,9 +12,3 @@ def successor(source: Source, state: State) -> str | None:
         return None
     spec = state.spec
     return source.reader.find(Key(spec.owner, spec.name, spec.parent, spec.key, replaces=state.id))
-
-
-def succeeded(source: Source) -> set[str]:
-    """The ids of all tasks that have one."""
-    rows = source.reader.rows("SELECT key FROM tasks WHERE key IS NOT NULL")
-    return {id for (key,) in rows for id in msgspec.json.decode(key)[4:]}

@@ -7,7 +7,7 @@ import attrs
 
 from callboard_statemachine.state import Status
 
-from ..rows import WAITING
+from ..rows import WAITING, replaced_by
 from .browser import Browser
 
 # The holder of a live task, or a word for why it has none.
@@ -105,6 +105,11 @@ def lifetimes(reader: Browser, which: Filter) -> Iterator[tuple[str, str, str, f
 
 def names(reader: Browser) -> list[str]:
     return sorted(name for (name,) in reader.rows("SELECT DISTINCT name FROM tasks"))
+
+
+def replaced(reader: Browser) -> set[str]:
+    """The ids of all tasks whose place another has taken, as a retry does."""
+    return replaced_by(key for (key,) in reader.rows("SELECT key FROM tasks WHERE key IS NOT NULL"))
 
 
 def starting_with(reader: Browser, prefix: str, limit: int) -> list[str]:

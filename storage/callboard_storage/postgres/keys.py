@@ -6,7 +6,7 @@ import msgspec
 
 from callboard_statemachine.state import State
 
-from ..rows import index_row, key_text
+from ..rows import index_row, key_text, last_of
 from ..store import Key
 
 
@@ -19,8 +19,7 @@ def chosen(key: Key, chain: Mapping[str, str]) -> str | None:
     """What `find` answers, given the ids and keys of the tasks that share its `first_key`."""
     if key.replaces is not None or key.key is None:
         return next((id for id, text in chain.items() if text == key_text(key)), None)
-    replaced = {id for text in chain.values() for id in msgspec.json.decode(text)[4:]}
-    return max(chain.keys() - replaced, default=None)
+    return last_of(chain)
 
 
 def lookups(text: object) -> tuple[str | None, str | None]:

@@ -7,14 +7,12 @@ from pathlib import Path
 from types import EllipsisType
 from typing import Any
 
-import msgspec
-
 from callboard_statemachine.events import Record, encode
 from callboard_statemachine.fold import evolve
 from callboard_statemachine.state import State
 
 from ..errors import LogDamaged, damaged, explain
-from ..rows import WAITING, key_text, sound_record
+from ..rows import WAITING, key_text, last_of, sound_record
 from ..store import Key, Load
 from .schema import START_KEY
 
@@ -97,8 +95,7 @@ class Reader:
             return next(iter(self._ids("SELECT id FROM tasks WHERE key = ?", text)), None)
         sql = "SELECT id, key FROM tasks WHERE key BETWEEN ? AND ?"
         chain = dict(self.rows(sql, [f"{text[:-1]},", text]))  # a comma sorts before the bracket
-        replaced = {id for each in chain.values() for id in msgspec.json.decode(each)[4:]}
-        return max(chain.keys() - replaced, default=None)
+        return last_of(chain)
 
     def holders(self) -> list[str]:
         """Who holds live tasks. It takes one index lookup per holder, however many tasks."""

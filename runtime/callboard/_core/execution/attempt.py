@@ -245,9 +245,7 @@ class Attempt:
             cancelled, error = others is None, others or error
         if cancelled and self.told and self.fault is None:
             return c.Stop(self.number)
-        if (
-            cancelled and not self.told and host.is_cancelling()
-        ):  # not by us: the loop is being torn down
+        if cancelled and not self.told and host.is_cancelling():  # by the end of the loop
             return c.Interrupt(self.number, "crash")
         error = self.fault or error
         cause = error.cause if isinstance(error, Crash) else error
