@@ -78,8 +78,11 @@ async def receipt() -> str:
 
 
 def idle(ready):
+    # A handler in Python would miss a signal just before the sleep. Here it always does.
+    if inherited := callable(signal.getsignal(signal.SIGTERM)):
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
     ready.set()
-    time.sleep(120)
+    time.sleep(0 if inherited else 120)
 
 
 @server.tool(task=True)

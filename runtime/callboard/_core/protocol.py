@@ -8,7 +8,7 @@ from .handler.context import TaskContext, context_of
 from .loops.collector import collecting_rarely
 from .loops.guest import current_host
 from .loops.hosts import Host, Job
-from .loops.signals import die_of, go_first
+from .loops.signals import die_of, go_first, step_aside
 from .snapshots import Chunk, Task, TaskError, task_of
 from .telemetry import log, logger
 
@@ -35,5 +35,6 @@ __all__ = [
     "log",
     "logger",
     "running_on",
+    "step_aside",
     "task_of",
 ]

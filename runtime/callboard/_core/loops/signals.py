@@ -64,7 +64,7 @@ def unregister(board: Closable) -> None:
     if board in _boards:
         _boards.remove(board)
         if not _boards:
-            _step_aside()
+            step_aside()
             if _dying:
                 die_of(signal.SIGTERM)
 
@@ -88,7 +88,8 @@ def die_of(number: int) -> NoReturn:
     os._exit(128 + number)  # a container's first process is immune to signals that it leaves alone
 
 
-def _step_aside() -> None:
+def step_aside() -> None:
+    """Put back the handlers that ours went in front of."""
     for number in (signal.SIGTERM, signal.SIGINT):
         if isinstance(link := signal.getsignal(number), _Link):
             signal.signal(number, link.earlier or signal.SIG_DFL)
@@ -99,7 +100,7 @@ def _forget_in_child() -> None:
     global _dying
     _dying = False
     _boards.clear()
-    _step_aside()
+    step_aside()
 
 
 if hasattr(os, "register_at_fork"):

@@ -16,7 +16,7 @@ from types import FrameType
 import anyio
 
 from ...._core.errors import BoardClosed
-from ...._core.protocol import current_host, die_of
+from ...._core.protocol import current_host, die_of, step_aside
 from ..._protocol.tasks import Tasks
 
 LAST_REPLIES = 0.05  # for the calls that a shutdown has ended to write their replies
@@ -57,26 +57,29 @@ def _on_signals(stop: Callable[[], object]) -> Iterator[None]:
         yield
         return
     seen: list[int] = []
-    server = os.getpid()
 
     def handle(number: int, frame: FrameType | None) -> None:
-        if os.getpid() != server:  # a forked child inherits this handler, but serves nothing
-            restore()
-            return signal.raise_signal(number)
         if seen:  # a second signal does not wait
             die_of(number)
         seen.append(number)
         stop()
         # The loop's own Ctrl-C handler would cancel the lifespan's cleanup, so it is left out.
-        if number == signal.SIGTERM and callable(earlier := previous[signal.SIGTERM]):
+        if number == signal.SIGTERM and callable(earlier := previous.get(signal.SIGTERM)):
             earlier(number, frame)
-        return None
 
     def restore() -> None:
-        for number, handler in previous.items():
+        while previous:
+            number, handler = previous.popitem()
             signal.signal(number, handler or signal.SIG_DFL)  # None, if C code had set it
 
+    def leave_the_child_alone() -> None:
+        """At the fork, since a handler in Python can miss a signal that comes before a sleep."""
+        restore()
+        step_aside()
+
     previous = {each: signal.signal(each, handle) for each in (signal.SIGTERM, signal.SIGINT)}
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=leave_the_child_alone)
     try:
         yield
     finally:
