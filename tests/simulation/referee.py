@@ -93,6 +93,8 @@ class Story:
         self.answers = {}
         self.messages = []  # every `Sent`, inherited ones too
         self.chunks = []
+        self.on_path = []  # what was emitted outside steps, less what followed a forgotten setback
+        self.setbacks = {}  # by call: how long that list was when it failed or was given up
         self.seen = {}  # by move: an outcome that the handler has acted on
         self.forgot = False
         self.pruned = False
@@ -207,7 +209,7 @@ class Referee:
             case e.Completed(result):
                 returned = run is not None and run.result == json.loads(bytes(result))
                 check(returned, ENDS_ONCE, f"{task} has a result that its handler did not return")
-                output = [chunk.value for chunk in story.chunks if chunk.step is None]
+                output = story.on_path
                 whole = not returned or output[: len(run.emitted)] == run.emitted
                 check(whole, STREAMED_ONCE, f"{task} completed with the output {output}")
             case e.Failed(error):
@@ -242,15 +244,18 @@ class Referee:
             case e.Emitted(first, values, attempt, step):
                 check(first == len(story.chunks) + 1, STREAMED_ONCE, f"{task} emitted at {first}")
                 for position, value in enumerate(map(json.loads, map(bytes, values)), first):
-                    source = (None,) if step is None else (step, attempt)
-                    earlier = [
-                        c.value
-                        for c in story.chunks
-                        if (c.step, c.attempt)[: len(source)] == source
-                    ]
+                    run = [c.value for c in story.chunks if (c.step, c.attempt) == (step, attempt)]
+                    earlier = story.on_path if step is None else run
                     check(value not in earlier, STREAMED_ONCE, f"{task} emitted {value} again")
+                    earlier.append(value)
                     story.chunks.append(Chunk(position, value, step, attempt))
+            case e.GaveUp(call):
+                story.setbacks[call] = len(story.on_path)
+            case e.StepFailed(name, retry_at=None):
+                story.setbacks[f"step:{name}"] = len(story.on_path)
             case e.AttemptFailed() | e.Suspended() if event.forgets:
+                for call in story.setbacks.keys() & event.forgets:
+                    del story.on_path[story.setbacks[call] :]
                 story.seen.clear()
                 story.forgot = True
             case e.Inherited(events):

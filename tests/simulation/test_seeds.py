@@ -32,6 +32,10 @@ def test_every_rule_holds_through_150_random_storms():
     check(*run_seeds(range(150)))
 
 
+def test_what_followed_a_forgotten_wait_is_emitted_again():
+    assert run_seeds([3582, 4719, 6382])[1] == {}
+
+
 @pytest.mark.soak
 @pytest.mark.timeout(7200)
 def test_every_rule_holds_through_100_000_random_storms():
