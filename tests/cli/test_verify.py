@@ -165,9 +165,17 @@ def test_whatever_the_table_writes_is_sound(theme):
     assert Exploration(check, questions=0, work=theme == "unwinding", theme=theme).moves
 
 
-def test_cancel_after_the_clock_was_set_back_is_sound():
-    spec, state, records = e.Created("job", e.NULL, None, 60, 30, holder="here"), State("t"), []
-    for command, now in (c.Create(spec, start=True), 1000.0), (c.Cancel(), 500.0):
-        decision = decide(state, command, now, "test")
+@pytest.mark.parametrize(
+    "commands",
+    [[c.Cancel()], [c.Ask(1, {"q": e.Json(b"{}")}, timeout=5), c.Answer({"q": e.Json(b"{}")})]],
+    ids=["cancel", "answer"],
+)
+def test_what_follows_a_clock_that_was_set_back_is_sound(commands):
+    spec = e.Created("job", e.NULL, None, 60, 30, holder="here")
+    decision = decide(State("t"), c.Create(spec, start=True), 1000.0, "test")
+    state, records = decision.state, decision.records
+    for command in commands:
+        decision = decide(state, command, 500.0, "test")
+        assert decision.records
         state, records = decision.state, records + decision.records
     assert follow_table("t", records) == state

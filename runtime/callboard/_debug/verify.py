@@ -115,9 +115,10 @@ def _decided_together(state: State, records: Sequence[Record]) -> int:
     """How many of the next events one command accounts for. The log does not keep commands."""
     first = records[0]
     tries = [(command, first.at) for command in _commands_behind(state, first)]
-    if isinstance(cancel := first.event, e.CancelRequested) and first.at == state.updated_at:
-        # The clock may have been set back, so that the deadline lies before the event's date.
-        tries.append((c.Cancel(cancel.grace or 1.0), cancel.deadline - 1))
+    if first.at == state.updated_at:  # the clock may have been set back to before this date
+        tries += [(command, 0.0) for command, _ in tries]
+        if isinstance(cancel := first.event, e.CancelRequested):
+            tries.append((c.Cancel(cancel.grace or 1.0), cancel.deadline - 1))
     for command, now in tries:
         due = decide(state, command, now, first.by).records
         if 0 < len(due) <= len(records) and all(map(_agree, due, records)):
