@@ -174,7 +174,8 @@ def _calls(state: State, record: Record) -> Changes:
             on_record = parked if call.startswith("message:") else {}
             return {"waits": state.waits.set(call, event), **on_record}
         case e.GaveUp(call):
-            cut = _cut_short(state, Ending((event.after, record.seq), event), call)
+            ending = Ending((event.after, record.seq), event, attempt=state.attempt)
+            cut = _cut_short(state, ending, call)
             return {**cut, "output": _set_back(state.output, call), "active_at": record.at}
         case e.Unwound(calls):
             return {**_cut_short(state, Ending((record.seq, 0), event), *calls), **progress}

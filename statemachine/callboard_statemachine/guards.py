@@ -65,8 +65,19 @@ def has_questions(state: State, command: c.Suspend, now: float) -> bool:
     return bool(command.requests)
 
 
+def _left(state: State, call: str) -> bool:
+    """Whether this attempt is past a call that was cut short. No resent command revives it.
+
+    A later attempt may go on with a call that an earlier one gave up.
+    """
+    cut = state.cut_short.get(call)
+    return cut is not None and (cut.attempt == state.attempt or not isinstance(cut.event, GaveUp))
+
+
 def step_begun(state: State, command: c.BeginStep, now: float) -> bool:
-    return state.steps.get(command.name) is not None or state.tries_of(command.name).under_way
+    name = command.name
+    recorded = state.steps.get(name) is not None
+    return recorded or state.tries_of(name).under_way or _left(state, f"step:{name}")
 
 
 def step_recorded(state: State, command: c.RecordStep, now: float) -> bool:
@@ -91,7 +102,7 @@ def sleeping(state: State, command: c.EndSleep, now: float) -> bool:
 
 
 def call_ended(state: State, command: c.Join | c.Receive, now: float) -> bool:
-    return command.call in state.ended
+    return command.call in state.ended or _left(state, command.call)
 
 
 def said_already(state: State, command: c.Wait, now: float) -> bool:
@@ -100,7 +111,7 @@ def said_already(state: State, command: c.Wait, now: float) -> bool:
 
 
 def given_up_already(state: State, command: c.GiveUp, now: float) -> bool:
-    return command.gave_up.call in state.cut_short
+    return _left(state, command.gave_up.call)
 
 
 def unwinds_none(state: State, command: c.Unwind, now: float) -> bool:

@@ -81,6 +81,7 @@ class Ending(Struct, frozen=True, gc=False):
     order: tuple[int, int]
     event: e.Event
     letter: Letter | None = None
+    attempt: int = 0  # the one that gave it up
 
 
 class Tries(Struct, frozen=True, gc=False):

@@ -177,7 +177,7 @@ def _essence(state, now):
         state.parent,
         tuple((each.failed, each.under_way) for each in state.tries.values()),
         tuple(sorted(call for call in state.ended if not call.startswith("question"))),
-        tuple(state.cut_short),
+        tuple((call, cut.attempt == state.attempt) for call, cut in state.cut_short.items()),
         tuple(left(each.deadline) for each in state.waits.values()),
         state.unread,
         len(state.message_keys),

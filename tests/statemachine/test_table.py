@@ -165,6 +165,20 @@ def test_time_of_a_task_never_runs_backward():
 
 
 @pytest.mark.parametrize(
+    ("call", "command"),
+    [
+        ("message:note#1", c.Receive(1, "message:note#1", "note", 500.0)),
+        ("step:charge", c.BeginStep(1, "charge")),
+    ],
+)
+def test_resent_command_does_not_revive_a_call_that_its_attempt_gave_up(call, command):
+    state = decide(State("t"), c.Create(SPEC, start=True), 100.0, "test").state
+    assert decide(state, command, 100.0, "test").records
+    state = decide(state, c.GiveUp(1, e.GaveUp(call, 1.0, 0)), 100.0, "test").state
+    assert not decide(state, command, 100.0, "test").records
+
+
+@pytest.mark.parametrize(
     ("history", "complaint"),
     [
         ([e.Started(1)], "cannot follow new"),
