@@ -326,6 +326,16 @@ async def test_handler_that_returned_its_question_is_called_again_to_unwind(boar
     assert ((await board.wait(id)).status, shop.done) == ("cancelled", ["charge", "refund"])
 
 
+async def test_handler_that_returns_its_question_again_while_it_unwinds_is_cancelled(board):
+    async def job():
+        return InputRequired({"ship": form()})
+
+    id = (await asked(board, await launch(board, job, on_cancel="unwind"))).id
+    await board.cancel(id)
+    assert (await board.wait(id)).status == "cancelled"
+    assert "has been asked already" not in repr(await board.history(id))
+
+
 async def test_cancel_ends_a_steps_backoff_and_the_refund_has_retries_of_its_own(
     rig, board, monkeypatch
 ):

@@ -76,7 +76,8 @@ def returned(
                 if state.seq - state.unasked >= limits.events_per_task:
                     raise too_many_events(limits)
                 requests = check_requests(value.requests, state.spec.accepts, limits)
-                if spent := [key for key in requests if key in state.questions]:
+                spent = [key for key in requests if key in state.questions]
+                if spent and state.stop_by is None:  # or the cancel closed it with no answer
                     raise InvalidInput(f"The key {spent[0]!r} has been asked already.")
                 message = value.message and to_message(value.message, "The message", limits)
                 memo = to_json(getattr(value, "memo", None), "The request state", limits)
