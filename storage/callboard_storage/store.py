@@ -156,7 +156,7 @@ class Store(Protocol):
         """After a write that raised: make sure that it has happened already, or never will."""
 
     async def prune(self, now: float, events: int) -> int:
-        """Remove some tasks that have expired and have no live parent, and return how many.
+        """Remove some tasks that have expired and that no other needs, and return how many.
 
         They have about `events` events together. With nothing to remove, it writes nothing.
         """

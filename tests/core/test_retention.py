@@ -80,6 +80,25 @@ async def test_task_is_kept_for_its_ttl_after_it_ends_and_then_unknown(rig, boar
     assert (await board.list(), count_events(rig.log)) == ([], 0)
 
 
+async def test_retry_does_not_repeat_a_completed_child_whose_own_ttl_has_passed(rig, board):
+    charged = []
+
+    @board.task(config=TaskConfig(ttl=60))
+    async def charge() -> None:
+        charged.append("card")
+
+    async def order():
+        await board.result(await board.start(charge, key="charge"))
+        raise ConnectionError
+
+    failed = await board.wait(await launch(board, order, ttl=DAY))
+    await pass_time(rig, board, HOUR)
+    await board.wait((await board.retry(failed.id)).id)
+    assert charged == ["card"]
+    await pass_time(rig, board, 2 * DAY)
+    await until(lambda: not stored(rig.log))
+
+
 async def test_live_task_is_never_removed_even_if_the_index_says_it_has_expired(rig, board):
     id = await launch(board, confirm, ttl=0, timeout=None)
     await asked(board, id)

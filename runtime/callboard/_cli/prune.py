@@ -23,8 +23,8 @@ from .terminal import counted, say, say_json
 def prune(log: Path, older_than: float | None, dry_run: bool, as_json: bool) -> None:
     """Remove finished tasks that are past their ttl.
 
-    A running board does this by itself. Live tasks, and their children, always stay. The file does
-    not shrink: new tasks reuse the space.
+    A running board does this by itself. Live tasks, their children, and what a retry needs always
+    stay. The file does not shrink: new tasks reuse the space.
     """
     with open_log(log) as source:
         now = source.now()

@@ -43,6 +43,9 @@ class Browser(Protocol):
 
     def has_table(self, name: str) -> bool: ...
 
+    def replaces(self) -> str | None:
+        """SQL for the id of the task whose place a row of `tasks` takes. Format 1 has none."""
+
     def records(self, task: str, after: int = 0) -> list[Record]:
         """A task's events after number `after`. An unknown task has none."""
 

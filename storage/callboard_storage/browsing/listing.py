@@ -7,6 +7,7 @@ import attrs
 
 from callboard_statemachine.state import Status
 
+from ..retention import needed
 from ..rows import WAITING, replaced_by
 from .browser import Browser
 
@@ -119,14 +120,13 @@ def starting_with(reader: Browser, prefix: str, limit: int) -> list[str]:
 
 
 def prunable(reader: Browser, now: float, older_than: float | None) -> Iterator[list[str]]:
-    """Finished tasks with no live parent that are past their ttl, or else ended that long ago."""
+    """Finished tasks that no other needs and are past their ttl, or else ended that long ago."""
     column, moment = ("expires_at", now) if older_than is None else ("updated_at", now - older_than)
     sql = (
         f"SELECT id FROM tasks AS child WHERE id > ? AND +expires_at IS NOT NULL AND +{column} <= ?"
-        " AND NOT EXISTS (SELECT 1 FROM tasks WHERE id = child.parent AND expires_at IS NULL)"
-        " ORDER BY id LIMIT ?"
+        f" AND NOT {needed(reader.replaces(), column, '?')} ORDER BY id LIMIT ?"
     )
     after = ""
-    while batch := [task for (task,) in reader.rows(sql, [after, moment, BATCH])]:
+    while batch := [task for (task,) in reader.rows(sql, [after, moment, moment, BATCH])]:
         yield batch
         after = batch[-1]

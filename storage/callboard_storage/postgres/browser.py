@@ -92,6 +92,9 @@ class PostgresBrowser:
     def has_table(self, name: str) -> bool:
         return bool(self.rows("SELECT to_regclass(?) IS NOT NULL", [name])[0][0])
 
+    def replaces(self) -> str:
+        return "replaces"
+
     def records(self, task: str, after: int = 0) -> list[Record]:
         sql = f"SELECT {_EVENT} FROM events WHERE task = ? AND seq > ? ORDER BY seq"
         return [self._record(row) for row in self.rows(sql, [task, after])]
@@ -133,7 +136,7 @@ class PostgresBrowser:
     def stored_tasks(self) -> Iterator[Stored]:
         tables = {
             "events": ("task", f"{_EVENT}, convert_to(kind, 'UTF8')"),
-            "tasks": ("id", f"{', '.join(INDEX_COLUMNS)}, first_key, start_key"),
+            "tasks": ("id", f"{', '.join(INDEX_COLUMNS)}, first_key, start_key, replaces"),
             "queued": ("task", "*"),
         }
         there = {table: parts for table, parts in tables.items() if self.has_table(table)}

@@ -1,4 +1,4 @@
-"""The two columns that only this store has. An index holds hashes, so it cannot match in part."""
+"""The columns that only this store has. An index holds hashes, so it cannot match in part."""
 
 from collections.abc import Mapping
 
@@ -22,18 +22,18 @@ def chosen(key: Key, chain: Mapping[str, str]) -> str | None:
     return last_of(chain)
 
 
-def lookups(text: object) -> tuple[str | None, str | None]:
-    """The `first_key` and `start_key` that go with a `key`. Raises `ValueError` if it is none."""
+def lookups(text: object) -> tuple[str | None, str | None, str | None]:
+    """The `first_key`, `start_key` and `replaces` of a `key`. Raises `ValueError` if it is none."""
     if not isinstance(text, str):
-        return None, None
+        return None, None, None
     try:
         key = msgspec.json.decode(text, type=Key)
     except msgspec.DecodeError as error:
         raise ValueError(error) from error
-    return first_key(key), key.key
+    return first_key(key), key.key, key.replaces
 
 
 def task_row(state: State) -> tuple[object, ...]:
-    """The task's row in `tasks`. If its last two columns are null, they are left off."""
+    """The task's row in `tasks`. If its last three columns are null, they are left off."""
     row = index_row(state)
     return row if row[4] is None else (*row, *lookups(row[4]))

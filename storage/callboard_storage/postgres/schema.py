@@ -8,6 +8,7 @@ import psycopg
 from psycopg import errors, sql
 
 from ..errors import LogError
+from ..retention import needed
 from .address import Address
 
 FORMAT = 2  # the same events as SQLite's format of that number
@@ -19,11 +20,12 @@ SCRIPTS = ("tables", "leases", "writing", "reading")
 _PLANNED = """LANGUAGE plpgsql SET search_path FROM CURRENT SET plan_cache_mode = force_generic_plan
 SET enable_seqscan = off SET enable_bitmapscan = off SET enable_hashjoin = off
 SET enable_mergejoin = off SET jit = off SET extra_float_digits = 1"""
+_NEEDED = needed("replaces", "expires_at", "moment")
 
 
 def script(name: str) -> str:
     text = (resources.files(__package__) / "sql" / f"{name}.sql").read_text("utf-8")
-    return text.replace(":planned", _PLANNED)
+    return text.replace(":planned", _PLANNED).replace(":needed", _NEEDED)
 
 
 def secret_of(address: Address, connection: psycopg.Connection[Any]) -> bytes | None:

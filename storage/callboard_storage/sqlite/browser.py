@@ -12,6 +12,7 @@ from ..rows import sound_record
 from . import audit, locks, maintenance
 from .log import Log
 from .reader import COLUMNS, EVENTS, Reader
+from .schema import REPLACES
 
 PAGE = 500
 
@@ -21,6 +22,9 @@ class SQLiteBrowser(Reader):
 
     def has_table(self, name: str) -> bool:
         return bool(self.rows("SELECT 1 FROM sqlite_master WHERE name = ?", [name]))
+
+    def replaces(self) -> str | None:
+        return REPLACES if self.has_table("queued") else None
 
     def follow(self, back: int) -> Iterator[list[Record]]:
         sql = "SELECT position FROM events ORDER BY position DESC LIMIT 1 OFFSET ?"

@@ -12,9 +12,10 @@ from callboard_statemachine.fold import evolve
 from callboard_statemachine.state import State
 
 from ..errors import LogDamaged, damaged, explain
+from ..retention import needed
 from ..rows import WAITING, key_text, last_of, sound_record
 from ..store import Key, Load
-from .schema import START_KEY
+from .schema import REPLACES, START_KEY
 
 PRUNE_BYTES = 2**20  # deleting a value reads all of it, so a batch is bounded in size too
 
@@ -137,15 +138,14 @@ class Reader:
         return self._ids(sql) if parent is None else self._ids(f"{sql} AND parent = ?", parent)
 
     def expired(self, now: float, events: int) -> list[str]:
-        """A batch of tasks past their ttl, with no live parent: about `events` events at most."""
+        """A batch of tasks past their ttl that no other needs: about `events` events at most."""
         sql = (
-            "SELECT id, seq FROM tasks AS child WHERE expires_at <= ? AND NOT EXISTS"
-            " (SELECT 1 FROM tasks WHERE id = child.parent AND expires_at IS NULL)"
-            " ORDER BY expires_at LIMIT ?"
+            "SELECT id, seq FROM tasks AS child WHERE expires_at <= ?"
+            f" AND NOT {needed(REPLACES, 'expires_at', '?')} ORDER BY expires_at LIMIT ?"
         )
         weigh = "SELECT total(length(CAST(data AS BLOB))) FROM events WHERE task = ?"
         ids, room = [], PRUNE_BYTES
-        for task, count in self.rows(sql, (now, events // 3 + 1)):
+        for task, count in self.rows(sql, (now, now, events // 3 + 1)):
             try:
                 room -= self.rows(weigh, [task], task)[0][0]
             except LogDamaged:

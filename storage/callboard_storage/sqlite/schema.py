@@ -21,6 +21,7 @@ APPLICATION_ID = int.from_bytes(b"CALB")
 FORMAT = 2
 
 START_KEY = "json_remove(key, '$[4]', '$[2]', '$[1]', '$[0]')"  # a list of the bare key
+REPLACES = "CAST(json_extract(key, '$[4]') AS TEXT)"
 
 
 def format_of(connection: sqlite3.Connection, path: Path) -> int:
@@ -132,6 +133,7 @@ BEGIN SELECT RAISE(ABORT, 'events are deleted only with their whole task'); END"
 _FORMAT_2 = (
     "ALTER TABLE events ADD COLUMN checksum INTEGER",
     f"CREATE INDEX tasks_start_keys ON tasks ({START_KEY}) WHERE key IS NOT NULL",
+    f"CREATE INDEX tasks_replacing ON tasks ({REPLACES}) WHERE {REPLACES} IS NOT NULL",
     "CREATE INDEX tasks_failed ON tasks (updated_at) WHERE status = 'failed'",
     """CREATE TABLE queued (
     task TEXT PRIMARY KEY,

@@ -143,6 +143,32 @@ async def test_pruning_takes_whole_tasks_that_have_expired_and_have_no_live_pare
     assert (await store.cursor("schedule:s")).value == "kept"
 
 
+async def append_cancelled(store, id, **spec):
+    await store.append([append := created(id, at=NOW + 1, **spec)])
+    assert await store.append([then(append, c.Cancel())]) == set()
+
+
+async def test_pruning_keeps_what_a_retry_needs_while_one_is_live_or_can_be_made(store):
+    await append_cancelled(store, "first", ttl=20)
+    await append_finished(store, ["keyed"], parent="first", key="k")
+    await append_finished(store, ["unkeyed"], parent="first")
+    assert await store.prune(NOW + 10, 100) == 1
+    await append_cancelled(store, "second", replaces="first", lineage=("first",))
+    third = created("third", replaces="second", lineage=("first", "second"))
+    await store.append([third])
+    assert await store.prune(NOW + 1000, 100) == 0
+    assert await ids(store) == ["first", "keyed", "second", "third"]
+    await store.append([completed(third)])
+    assert await store.prune(NOW + 1000, 100) == 4
+
+
+async def test_task_that_only_takes_a_start_key_over_keeps_nothing_from_pruning(store):
+    await append_cancelled(store, "old", key="k")
+    await append_finished(store, ["child"], parent="old", key="k")
+    await store.append([created("new", key="k", replaces="old")])
+    assert await store.prune(NOW + 10, 100) == 2
+
+
 async def test_pruning_goes_a_batch_at_a_time(store):
     await append_finished(store, [f"{n:02}" for n in range(30)])
     assert 5 <= await store.prune(NOW + 10, 30) <= 15

@@ -42,7 +42,8 @@ CREATE TABLE tasks (
     due_at float8,
     expires_at float8,
     first_key text COLLATE "C",  -- the `key` of the first of the tasks that replace each other
-    start_key text COLLATE "C"
+    start_key text COLLATE "C",
+    replaces text COLLATE "C"
 ) WITH (autovacuum_vacuum_scale_factor = 0.02);
 CREATE INDEX tasks_live ON tasks (holder, id) WHERE expires_at IS NULL;
 CREATE INDEX tasks_due ON tasks (due_at, id) WHERE due_at IS NOT NULL;
@@ -53,6 +54,7 @@ CREATE INDEX tasks_live_children ON tasks (parent)
     WHERE parent IS NOT NULL AND expires_at IS NULL AND cancelling = 0;
 CREATE UNIQUE INDEX tasks_keyed ON tasks (short(first_key), short(key)) WHERE key IS NOT NULL;
 CREATE INDEX tasks_start_keys ON tasks (short(start_key), id) WHERE start_key IS NOT NULL;
+CREATE INDEX tasks_replacing ON tasks (replaces) WHERE replaces IS NOT NULL;
 CREATE INDEX tasks_failed ON tasks (updated_at) WHERE status = 'failed';
 
 CREATE TABLE queued (

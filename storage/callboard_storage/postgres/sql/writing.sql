@@ -13,12 +13,12 @@ END $$;
 CREATE FUNCTION task_row(t jsonb) RETURNS TABLE (
     id text, name text, owner text, parent text, key text, created_at float8, updated_at float8,
     seq integer, status text, holder text, cancelling integer, due_at float8, expires_at float8,
-    first_key text, start_key text
+    first_key text, start_key text, replaces text
 ) LANGUAGE sql IMMUTABLE
 BEGIN ATOMIC
     SELECT t ->> 0, t ->> 1, t ->> 2, t ->> 3, t ->> 4, (t ->> 5)::float8, (t ->> 6)::float8,
         (t -> 7)::integer, t ->> 8, t ->> 9, (t -> 10)::integer, (t ->> 11)::float8,
-        (t ->> 12)::float8, t ->> 13, t ->> 14;
+        (t ->> 12)::float8, t ->> 13, t ->> 14, t ->> 15;
 END;
 
 -- Returns the losers. Two groups cannot deadlock, since both lock in one order: cursors by name,
@@ -142,8 +142,7 @@ DECLARE
     bytes bigint := 0;
 BEGIN
     FOR expired IN
-        SELECT id, seq FROM tasks child WHERE expires_at <= moment
-        AND (SELECT expires_at IS NULL FROM tasks WHERE id = child.parent) IS NOT TRUE
+        SELECT id, seq FROM tasks child WHERE expires_at <= moment AND NOT :needed
         ORDER BY expires_at LIMIT room / 3 + 1 FOR UPDATE SKIP LOCKED
     LOOP
         batch := batch || expired.id;

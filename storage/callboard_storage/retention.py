@@ -1,0 +1,31 @@
+"""Which finished tasks stay past their time, as SQL that every store understands."""
+
+
+def needed(replaces: str | None, expiry: str, moment: str) -> str:
+    """The condition that another task still needs `child`, a finished row of `tasks`.
+
+    A live parent needs its children. A retry needs the completed children that have a key, of all
+    the tasks before it, and finds them through those tasks. So they stay while one is live, or can
+    be made: while a task of that line that did not complete has an `expiry` after `moment`.
+
+    `replaces` is the id of the task whose place a row takes, or None if the log has no retries. A
+    task that only takes a start key over is no retry, and has no lineage.
+    """
+    retries = (
+        "FALSE"
+        if replaces is None
+        else f"{replaces} = line.task AND EXISTS (SELECT 1 FROM events"
+        """ WHERE task = tasks.id AND seq = 1 AND data LIKE '%"lineage":%')"""
+    )
+    return f"""(
+        (SELECT expires_at IS NULL FROM tasks WHERE id = child.parent) IS TRUE
+        OR (child.status <> 'completed' OR child.parent IS NOT NULL AND child.key IS NOT NULL)
+        AND EXISTS (
+            WITH RECURSIVE line (task) AS (
+                SELECT CASE child.status WHEN 'completed' THEN child.parent ELSE child.id END
+                UNION SELECT id FROM line CROSS JOIN tasks WHERE {retries}
+            )
+            SELECT 1 FROM line CROSS JOIN tasks WHERE id = line.task AND status <> 'completed'
+            AND (expires_at IS NULL OR {expiry} > {moment})
+        )
+    )"""
