@@ -4,7 +4,7 @@ import anyio
 import pytest
 
 from callboard import Queue, TaskConfig, TaskContext
-from tests.core.rig import reason, until
+from tests.core.rig import DAY, reason, until
 from tests.dispatch.jobs import rest
 
 
@@ -51,6 +51,25 @@ async def test_parent_that_takes_the_room_of_its_child_fails_with_the_cause(
     assert "fill the queue 'q'. Give the children another queue." in task.error.message
     for task in await board.list():
         await board.wait(task.id)
+
+
+async def test_parent_that_waits_on_after_its_timeout_does_not_hold_the_queue_for_its_grace(
+    rig, board
+):
+    began, queue = anyio.Event(), Queue("q", concurrency=1)
+    add_family(board, queue)
+
+    @board.task(config=TaskConfig(queue=queue, timeout=60, cancel_grace=DAY, on_cancel="notify"))
+    async def parent(task: TaskContext) -> None:
+        began.set()
+        await task.cancelled()
+        await board.wait(await descend(board))
+
+    id = (await board.start(parent)).id
+    await began.wait()
+    rig.jump(61)
+    assert (await board.wait(id)).status == "failed"
+    assert "abandoned" not in [event.kind for event in await board.history(id)]
 
 
 async def test_parent_with_room_beside_it_gets_all_its_children(board):

@@ -55,6 +55,19 @@ class Joins:
         return None
 
 
+def lasting(joins: Mapping[str, str], live: Mapping[str, State]) -> dict[str, str]:
+    """The waits that have not ended, and that no cancel on its way to the child is about to end."""
+
+    def lasts(parent: State | None, child: State | None) -> bool:
+        if parent is None or child is None:
+            return False
+        return not (parent.cancelling and child.parent == parent.id and not child.spec.spared)
+
+    return {
+        parent: child for parent, child in joins.items() if lasts(live.get(parent), live.get(child))
+    }
+
+
 def victim(queue: Queue, joins: Mapping[str, str], live: Mapping[str, State]) -> str | None:
     """The parent that must fail for the others to go on. Every process names the same one."""
     stuck = dict(joins)

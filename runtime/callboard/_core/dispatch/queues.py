@@ -322,8 +322,8 @@ class Queues:
         if len(joins) < least:
             return joins
         states = await self._states.read_sound(sorted({*joins, *joins.values()}), self._complaints)
-        live = {state.id: state for state in states if state.live and state.stop_by is None}
-        joins = {parent: child for parent, child in joins.items() if live.keys() >= {parent, child}}
+        live = {state.id: state for state in states if state.live}
+        joins = deadlocks.lasting(joins, live)
         actor = self._actors.get(deadlocks.victim(queue, joins, live) or "")
         if actor is not None and actor.attempt is not None and actor.attempt.fault is None:
             message = (
