@@ -377,9 +377,12 @@ class Script:
 
     async def _start_child(self, name, moves):
         child = await self.process.board.start("a", {"moves": moves}, key=name)
-        parents = [self.task.id, *(self.story.state.spec.lineage or ())]
+        stories = self.referee.stories.values()  # a retry may adopt it before this reply is seen
+        retries = [each.id for each in stories if self.task.id in (each.state.spec.lineage or ())]
+        parents = [self.task.id, *(self.story.state.spec.lineage or ()), *retries]
         self.check(child.parent in parents, COMMIT_FIRST, f"{child} is not its child")
-        self._saw(f"the child of {name}", child.id)
+        first = self.referee.stories[child.id].state.spec.first  # the child may have been retried
+        self._saw(f"the child of {name}", first or child.id)
         return child
 
     async def await_child(self, name):

@@ -19,7 +19,7 @@ from callboard_statemachine import events as e
 from callboard_statemachine.fold import evolve
 from callboard_statemachine.state import State
 from callboard_statemachine.table import TABLE
-from callboard_storage.sqlite.schema import index_row
+from callboard_storage.rows import index_row, queued_row
 
 from .dispatch import Dispatch
 from .rules import (
@@ -98,6 +98,7 @@ class Story:
         self.seen = {}  # by move: an outcome that the handler has acted on
         self.forgot = False
         self.pruned = False
+        self.orphan = False  # a retry of a child whose parent had been pruned
 
     @property
     def state(self):
@@ -169,6 +170,8 @@ class Referee:
             case e.Created(replaces=str() as old):
                 twins = [s.id for s in self._kept() if s.state.spec.replaces == old]
                 check(not twins, RUNS_ONCE, f"{task} is a retry of {old}, as {twins} is")
+                parent = self.stories.get(record.event.parent)
+                story.orphan = parent is not None and parent.pruned
             case e.Created(key=key) as spec if key is not None:
                 scope = spec.owner, spec.name, spec.parent, key
                 for other in self.stories.values():
@@ -311,8 +314,9 @@ class Referee:
         index = connection.execute("SELECT * FROM tasks ORDER BY id").fetchall()
         folded = [index_row(story.state) for story in kept]
         self.check(index == folded, TRUTH, f"the index says {index}, and the events {folded}")
-        queued = connection.execute("SELECT * FROM queued").fetchall()
-        self.check(not queued, TRUTH, f"all tasks have ended, and the queues have {queued}")
+        queued = connection.execute("SELECT * FROM queued ORDER BY task").fetchall()
+        due = [row for story in kept if (row := queued_row(story.state))]  # if started in the close
+        self.check(queued == due, TRUTH, f"the queues have {queued}, and the events say {due}")
         for story in self.stories.values():
             followed = follow_table(story.id, story.records)
             self.check(isinstance(followed, State), TABLE_DECIDES, followed)

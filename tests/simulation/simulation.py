@@ -227,7 +227,7 @@ class Simulation:
     def _help(self, story):
         state = story.state
         run = story.runs[-1] if story.runs and story.runs[-1].active else None
-        parent = self.referee.stories.get(state.parent)
+        parent = None if story.orphan else self.referee.stories.get(state.parent)
         given_up = run.given_up if run and run.process.in_service else ()
         if keys := [key for key in state.open if key.partition("~")[0] not in given_up]:
             self.clients.make(Call(0, "answer", {"keys": keys}), story)

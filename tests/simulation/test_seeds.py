@@ -36,6 +36,21 @@ def test_what_followed_a_forgotten_wait_is_emitted_again():
     assert run_seeds([3582, 4719, 6382])[1] == {}
 
 
+@pytest.mark.parametrize(
+    "seeds",
+    [
+        pytest.param([8135, 13727, 41233], id="the clock is set back before an answer"),
+        pytest.param([24239], id="a call is resent after it was given up"),
+        pytest.param([11979, 20236, 41108], id="a retry meets the pruning"),
+        pytest.param([25237], id="a stopping parent fills its queue"),
+        pytest.param([13277, 15121, 33980, 19487, 38464], id="children and retries cross"),
+        pytest.param([13225, 24047, 26737], id="work begins as other work goes"),
+    ],
+)
+def test_every_rule_holds_in_rare_storms(seeds):
+    assert run_seeds(seeds)[1] == {}
+
+
 @pytest.mark.soak
 @pytest.mark.timeout(7200)
 def test_every_rule_holds_through_100_000_random_storms():
