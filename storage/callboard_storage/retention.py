@@ -11,21 +11,24 @@ def needed(replaces: str | None, expiry: str, moment: str) -> str:
     `replaces` is the id of the task whose place a row takes, or None if the log has no retries. A
     task that only takes a start key over is no retry, and has no lineage.
     """
-    retries = (
-        "FALSE"
-        if replaces is None
-        else f"{replaces} = line.task AND EXISTS (SELECT 1 FROM events"
-        """ WHERE task = tasks.id AND seq = 1 AND data LIKE '%"lineage":%')"""
-    )
+    # Each lookup is a subquery of one value. A join would let a planner that has no statistics
+    # start from the whole table.
+    retry = "NULL"
+    if replaces is not None:
+        retry = f"""(SELECT id FROM tasks WHERE {replaces} = line.task AND (
+            SELECT data LIKE '%"lineage":%' FROM events WHERE task = tasks.id AND seq = 1
+        ) LIMIT 1)"""
     return f"""(
         (SELECT expires_at IS NULL FROM tasks WHERE id = child.parent) IS TRUE
         OR (child.status <> 'completed' OR child.parent IS NOT NULL AND child.key IS NOT NULL)
         AND EXISTS (
             WITH RECURSIVE line (task) AS (
                 SELECT CASE child.status WHEN 'completed' THEN child.parent ELSE child.id END
-                UNION SELECT id FROM line CROSS JOIN tasks WHERE {retries}
+                UNION SELECT {retry} FROM line WHERE task IS NOT NULL
             )
-            SELECT 1 FROM line CROSS JOIN tasks WHERE id = line.task AND status <> 'completed'
-            AND (expires_at IS NULL OR {expiry} > {moment})
+            SELECT 1 FROM line WHERE (
+                SELECT status <> 'completed' AND (expires_at IS NULL OR {expiry} > {moment})
+                FROM tasks WHERE id = line.task
+            )
         )
     )"""
