@@ -119,6 +119,27 @@ async def test_queued_task_is_not_started_by_a_closing_board(rig):
         assert (await script.get(queued)).status == "working"
 
 
+async def test_request_that_the_close_overtakes_does_not_blame_the_log(rig, monkeypatch):
+    on_its_way, closed = anyio.Event(), anyio.Event()
+
+    async def find_late(key):
+        on_its_way.set()
+        await closed.wait()
+        return await find(key)
+
+    async def start():
+        with pytest.raises(BoardClosed):
+            await board.start("confirm", key="k")
+
+    async with anyio.create_task_group() as group:
+        async with rig.board(confirm) as board:
+            find = parts_of(board).store.find
+            monkeypatch.setattr(parts_of(board).store, "find", find_late)
+            group.start_soon(start)
+            await on_its_way.wait()
+        closed.set()
+
+
 async def test_waiting_callers_are_released_and_the_task_goes_on_later(rig):
     async def wait():
         with pytest.raises(BoardClosed):

@@ -44,7 +44,7 @@ def test_what_followed_a_forgotten_wait_is_emitted_again():
         pytest.param([11979, 20236, 41108], id="a retry meets the pruning"),
         pytest.param([25237], id="a stopping parent fills its queue"),
         pytest.param([13277, 15121, 33980, 19487, 38464], id="children and retries cross"),
-        pytest.param([13225, 24047, 26737], id="work begins as other work goes"),
+        pytest.param([13225, 24047, 26737, 86841], id="work begins as other work goes"),
     ],
 )
 def test_every_rule_holds_in_rare_storms(seeds):

@@ -89,8 +89,10 @@ class Tasks:
         """Around a request, so that `on_error` chooses what its caller sees of a `LogError`."""
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        if isinstance(error, LogError) and (replacement := self._on_error(error, None)):
-            raise replacement from error
+        if isinstance(error, LogError):
+            self._states.check_open()  # a close that overtakes a request is not the log's fault
+            if replacement := self._on_error(error, None):
+                raise replacement from error
 
     # Reading
 
@@ -163,16 +165,7 @@ class Tasks:
         return states
 
     async def _query(self, read: Callable[[*Args], Awaitable[T]], *args: *Args) -> T:
-        """Ask the store, which may have closed under a reader who took their time."""
-
-        async def once() -> T:
-            try:
-                return await read(*args)
-            except LogError:
-                self._states.check_open()
-                raise
-
-        return await patiently(self.caller, once)
+        return await patiently(self.caller, lambda: read(*args))
 
     # Following
 
