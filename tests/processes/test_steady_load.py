@@ -79,4 +79,4 @@ def test_memory_and_file_size_level_off_under_ten_minutes_of_steady_load(own, lo
     eventually(lambda: query(log, "SELECT count(*) FROM events") == [(0,)])
     statistics = server.call("statistics")
     assert [statistics[n] for n in ("held", "running", "threads", "subscriptions")] == [0] * 4
-    assert all(line.endswith("failed: As planned.") for line in server.stderr.splitlines())
+    assert all(line.endswith("failed: As planned.") for line in server.close().splitlines())
