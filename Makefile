@@ -37,6 +37,7 @@ docs: $(READY)
 	$(BIN)/python -m tests.docs.api_page
 	$(BIN)/python -m tests.cli.page
 	$(BIN)/python -m tests.statemachine.page
+	$(BIN)/python -m tests.surface.listing > tests/surface/2.0.txt
 
 $(READY): pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Callboard needs Python 3.11 or newer. Try: make PYTHON=python3.11")'
