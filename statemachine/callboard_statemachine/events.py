@@ -309,7 +309,7 @@ class Inherited(Fact, frozen=True):
     events: tuple[Earlier, ...]
 
 
-Format1: TypeAlias = (
+Event: TypeAlias = (
     Created
     | Claimed
     | Started
@@ -330,9 +330,6 @@ Format1: TypeAlias = (
     | Completed
     | Failed
     | Cancelled
-)
-Event: TypeAlias = (
-    Format1
     | StepFailed
     | Woke
     | Joined
@@ -347,13 +344,6 @@ Event: TypeAlias = (
     | Adopted
     | Inherited
 )
-
-
-def needs_format_2(event: Event) -> bool:
-    """Whether release 1.0 could not read this event, or would act on it wrongly."""
-    if isinstance(event, Created):
-        return bool(event.unwind or event.queue or event.at or event.replaces)
-    return not isinstance(event, Format1)
 
 
 class Record(msgspec.Struct, frozen=True, gc=False):

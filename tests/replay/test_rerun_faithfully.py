@@ -336,7 +336,7 @@ async def test_a_question_given_up_under_release_1_0(shop):
     await shop.assert_matches(1)
 
 
-async def test_an_exception_that_the_log_has_too_little_of_stops_the_rerun(shop):
+async def test_rerun_raises_what_a_resumed_run_would_for_an_attribute_that_the_log_lacks(shop):
     class Refusal(Exception):
         pass
 
@@ -353,7 +353,7 @@ async def test_an_exception_that_the_log_has_too_little_of_stops_the_rerun(shop)
             return error.headers
 
     await shop.run()
-    with pytest.raises(AssertionError, match="needs more of a step's exception than the log has"):
+    with pytest.raises(AttributeError, match="headers"):
         await rerun(shop.board, shop.record)
 
 

@@ -430,7 +430,7 @@ async def test_failure_of_a_live_object_keeps_its_status_code_and_no_header(rig)
 
 
 @pytest.mark.parametrize("once", [False, True], ids=["", "once"])
-async def test_step_runs_again_if_its_handler_needs_more_than_the_record_has(rig, caplog, once):
+async def test_step_does_not_run_again_for_what_its_recorded_exception_lacks(rig, caplog, once):
     runs = []
 
     def call_vendor() -> None:
@@ -446,8 +446,8 @@ async def test_step_runs_again_if_its_handler_needs_more_than_the_record_has(rig
         return headers
 
     task = await restarted(rig, job)
-    assert (task.status, len(runs)) == (("failed", 1) if once else ("completed", 2))
-    assert once or "so that runs again" in caplog.text
+    assert (task.status, len(runs)) == ("failed", 1)
+    assert "AttributeError" in caplog.text
 
 
 async def test_two_branches_that_fail_on_purpose_fail_the_task_at_once(board):

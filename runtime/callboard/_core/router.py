@@ -39,10 +39,6 @@ class Lost(Exception):
     """Another process came first, with the same start key or with a move of the same cursor."""
 
 
-class Outdated(LogError):
-    """The command needs format 2, and a process of release 1.0 still uses the log."""
-
-
 class Order(Struct):
     """A command on its way.
 
@@ -248,12 +244,10 @@ class Router:
         """Add one task's decisions to the group. False if that takes a fresh state."""
         decided: _Decided = []
         refused: list[tuple[Order, Exception]] = []
-        before, outdated = state.seq, self._store.outdated
+        before = state.seq
         for order in orders:
             try:
                 decision = decide(state, order.command, now, order.by)
-                if outdated and any(events.needs_format_2(r.event) for r in decision.records):
-                    raise Outdated(outdated)
             except Exception as error:
                 refused.append((order, error))
             else:

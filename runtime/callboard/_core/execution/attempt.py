@@ -30,7 +30,7 @@ from ..errors import (
 )
 from ..loops.deadlines import Deadlines, Timer
 from ..loops.hosts import Host, Job
-from ..router import Order, Outcome, Outdated, Reply, Router
+from ..router import Order, Outcome, Reply, Router
 from ..values import Returns
 from . import outcomes
 from .permits import Permit, Permits, Pool, Pools
@@ -67,9 +67,6 @@ class Journal(Protocol):
 
     def review(self, error: BaseException) -> tuple[tuple[str, ...], str | None]:
         """Given the ending exception: the calls for a retry to forget, and a cleanup step."""
-
-    def lacking(self, error: BaseException) -> str | None:
-        """The call whose recorded exception lacks an attribute that `error` is about."""
 
 
 class Attempt:
@@ -254,10 +251,6 @@ class Attempt:
         if closed and services.shutdown.begun:  # another board, by the same signal
             return c.Interrupt(self.number, "shutdown")
         journal = self.journal
-        if journal is not None and self.state.stop_by is None and (call := journal.lacking(cause)):
-            text = "needs more of the exception of %s than the log has, so that runs again."
-            telemetry.log(logging.WARNING, self.state, text, call)
-            return c.Suspend(self.number, {}, memo=self.state.memo, forgets=(call,))
         outcome = outcomes.raised(error, self.state, self.number, self.limits, self._on_error)
         if journal is None:
             return outcome
@@ -289,11 +282,6 @@ class Attempt:
             raise self.fault
         if not self.counts:
             raise ShuttingDown if self.told == "shutdown" else TaskCancelled()
-
-    def check_format(self) -> None:
-        """For what must not go unrecorded, before it has had any effect."""
-        if outdated := self.services.store.outdated:
-            raise Outdated(outdated)
 
     def check_room(self, *, asked: bool = True) -> None:
         """Raise if the task has as many events as it may, those on their way included."""

@@ -424,9 +424,6 @@ class Calls:
         state = self.attempt.state
         return self.setbacks.to_forget(error, state), self.setbacks.cleanup(error, state)
 
-    def lacking(self, error: BaseException) -> str | None:
-        return self.setbacks.lacking(error)
-
 
 def calls_of(attempt: Attempt) -> Calls:
     if attempt.journal is None:

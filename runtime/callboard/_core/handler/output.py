@@ -29,7 +29,6 @@ class Output:
     async def emit(self, value: object) -> None:
         attempt, limits, step = self._attempt, self._attempt.limits, self._calls.current_step
         attempt.check_current()
-        attempt.check_format()
         encoded = to_json(value, "The output", limits)
         if step is None and self._to_skip:
             self._to_skip -= 1

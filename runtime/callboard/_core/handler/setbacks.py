@@ -6,14 +6,12 @@ from typing import NamedTuple
 from callboard_statemachine.state import State
 
 from ..errors import held_by
-from ..values import lacking_from
 
 
 class _Setback(NamedTuple):
     error: BaseException
     calls_before: int
     given_up: bool
-    repeatable: bool  # its exception is from the log, and its step may run again
 
 
 class Setbacks:
@@ -37,10 +35,8 @@ class Setbacks:
         """Something is on record that may depend on the setbacks before that call, or so far."""
         self._progress = max(self._progress, self.calls + 1 if number is None else number)
 
-    def add(
-        self, call: str, error: BaseException, *, given_up: bool = False, repeatable: bool = False
-    ) -> None:
-        self._met[call] = _Setback(error, self.calls, given_up, repeatable)
+    def add(self, call: str, error: BaseException, *, given_up: bool = False) -> None:
+        self._met[call] = _Setback(error, self.calls, given_up)
 
     def to_forget(self, error: BaseException, state: State) -> tuple[str, ...]:
         """Those that `error` holds, what was given up for them, and those that nothing followed."""
@@ -61,10 +57,3 @@ class Setbacks:
         held = set(map(id, held_by(error)))
         calls = (call for each, call in self._cleanups if id(each) in held and call in state.ended)
         return next((call.removeprefix("step:") for call in calls), None)
-
-    def lacking(self, error: BaseException) -> str | None:
-        rebuilt = lacking_from(error) if self._met else None
-        calls = (
-            call for call, each in self._met.items() if each.error is rebuilt and each.repeatable
-        )
-        return next(calls, None)

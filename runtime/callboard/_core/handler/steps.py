@@ -26,7 +26,6 @@ from ..errors import (
     sole_cause,
 )
 from ..execution.permits import Permit, Pool
-from ..router import Outdated
 from ..values import Returns, Stored, dump_error, is_async, load_error
 from .calls import Call, Calls, inside
 
@@ -114,7 +113,7 @@ class Step:
                     return self._load(Stored(result, types))
                 case e.StepFailed(error=error) if self._raised is None:
                     rebuilt = load_error(error)
-                    self._calls.setbacks.add(call.name, rebuilt, repeatable=not self._policy.once)
+                    self._calls.setbacks.add(call.name, rebuilt)
                     raise rebuilt
             assert self._raised is not None
             self._calls.setbacks.add(call.name, self._raised)
@@ -158,8 +157,6 @@ class Step:
 
     async def _may_begin(self, call: Call) -> bool:
         attempt, name = self._attempt, self.name
-        if self._policy.retries:
-            attempt.check_format()
         if attempt.step_threads and name in attempt.step_threads:
             await attempt.step_threads[name].wait()
         await attempt.host.checkpoint()  # an interrupted handler starts no new work
@@ -202,10 +199,7 @@ class Step:
             self._raised = error
         failed = e.StepFailed(self.name, dump_error(error, attempt.limits), began_at, retry_at)
         self._before_record()
-        try:
-            await attempt.send(c.FailStep(attempt.number, failed, earlier), asked=False)
-        except Outdated:
-            call.end(None)
+        await attempt.send(c.FailStep(attempt.number, failed, earlier), asked=False)
 
     @contextlib.contextmanager
     def running(self, call: Call) -> Iterator[None]:

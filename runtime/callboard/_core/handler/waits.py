@@ -58,7 +58,6 @@ async def sleep(calls: Calls, name: str, duration: float) -> None:
 
 async def receive(calls: Calls, name: str, type: Any, timeout: float | None) -> Message[Any]:
     attempt = calls.attempt
-    attempt.check_format()
     try:
         convert = converter(type)
     except TypeError as error:

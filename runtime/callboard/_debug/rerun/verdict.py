@@ -9,7 +9,7 @@ from callboard_statemachine.state import Phase, State
 
 from ..._core.errors import TaskCancelled, TaskFailed, UnknownTask
 from ..._core.execution.outcomes import GENERIC
-from ..._core.values import canonical, from_json, lacking_from
+from ..._core.values import canonical, from_json
 from ..timeline import call_text, preview, question_text, result_text
 from .marks import Mark
 from .script import Call
@@ -79,10 +79,6 @@ def _sentence(text: str) -> str:
 def _judge_error(run: Run) -> Finding | None:
     """An exception outweighs the rest, as it cuts the handler short of all that it would do."""
     error, end = run.error, run.state.end
-    if error is not None and end is None and lacking_from(error) and not _ends_alike(run):
-        return "stops", (
-            f"The handler needs more of a step's exception than the log has: {headline_of(error)}"
-        )
     if error is None or not isinstance(end, e.Failed) or isinstance(error, TaskCancelled):
         return None
     if end.traceback is None or (isinstance(error, TaskFailed) and not _is_ours(end.error)):
