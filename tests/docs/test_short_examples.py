@@ -1,5 +1,7 @@
 """Each `py` block of the manual, run after the prelude and put to the use that its page says."""
 
+import contextlib
+import contextvars
 import shutil
 from datetime import timedelta
 from types import SimpleNamespace
@@ -51,6 +53,15 @@ async def charges_after_the_notice(text):
         await sandbox.advance(timedelta(days=3))
         assert await example.board.result(task) == "receipt"
     assert example.calls == ["quote", "charge"]
+
+
+@uses("def around(")
+async def sets_the_tenant_for_a_delayed_task(text):
+    tenant = contextvars.ContextVar("tenant")
+    board = run(text, tenant=tenant, contextmanager=contextlib.contextmanager).board
+    board.task(name="whose")(lambda: tenant.get())
+    async with board:
+        assert await board.result(await board.start("whose", owner="ann", at=0.01)) == "ann"
 
 
 @uses("class Rollout")

@@ -27,6 +27,7 @@ from .door.starting import StartOptions, start_time
 from .errors import InvalidInput, UnknownTask
 from .execution.actor import Handler
 from .execution.outcomes import InputRequired, Result
+from .handler.context import Around
 from .handler.function import function_handler
 from .lifecycle import ErrorPolicy, OpenBoard, Setup
 from .opening import Opening
@@ -55,6 +56,9 @@ class Board:
             `None`. It may return the `TaskFailed` to show in place of the default.
         run: If false, the board never runs a handler, which suits scripts.
         shutdown_grace: How long working handlers may go on once the board is closing.
+        around: Given the `TaskContext`, it returns a context manager. That is entered around each
+            attempt and each sync step, in the thread that runs it. An async one serves async
+            handlers only, and is not entered again for their steps.
     """
 
     def __init__(
@@ -65,14 +69,19 @@ class Board:
         on_error: ErrorPolicy | None = None,
         run: bool = True,
         shutdown_grace: Duration = 5.0,
+        around: Around | None = None,
     ) -> None:
         if os.fspath(path) in ("", ":memory:"):
             raise InvalidInput(f"A board needs the path of a file, not {path!r}.")
         if on_error is not None and (not callable(on_error) or is_async(on_error)):
             raise InvalidInput(f"on_error is a plain function, not {on_error!r}.")
+        if around is not None and (not callable(around) or is_async(around)):
+            raise InvalidInput("around is a plain function that returns a context manager.")
         if not isinstance(limits, Limits | None):
             raise InvalidInput(f"limits is a Limits, not {limits!r}.")
-        self._setup = Setup(path, limits or Limits(), on_error, run, seconds(shutdown_grace))
+        self._setup = Setup(
+            path, limits or Limits(), on_error, run, seconds(shutdown_grace), around
+        )
         self._opening = Opening(self._setup)
 
     def __repr__(self) -> str:

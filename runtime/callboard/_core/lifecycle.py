@@ -1,5 +1,6 @@
 """A board from opening to closing: its parts are put together here, and stopped in order."""
 
+import contextvars
 import functools
 import logging
 import os
@@ -27,6 +28,7 @@ from .execution.attempt import Services
 from .execution.outcomes import GENERIC
 from .execution.permits import Permits
 from .execution.shutdown import Shutdown
+from .handler.context import Around, manager_for
 from .loops import signals
 from .loops.deadlines import Deadlines
 from .loops.hosts import Host
@@ -49,6 +51,8 @@ class Setup:
     on_error: ErrorPolicy | None
     run: bool
     shutdown_grace: float
+    around: Around | None = None
+    context: contextvars.Context = attrs.Factory(contextvars.Context)  # for runs with no starter
     handlers: dict[str, Handler] = attrs.Factory(dict)
     schedules: dict[str, Schedule] = attrs.Factory(dict)
     migrate: bool = True
@@ -78,8 +82,11 @@ class OpenBoard:
         self.router = router = Router(store, states, host, now)
         self.permits = permits = Permits(host)
         on_error = setup.replacement_for
-        services = Services(host, deadlines, store, router, permits, shutdown, limits, on_error)
-        self.actors = actors = Actors(services, states, handlers, setup.run)
+        around = None if setup.around is None else functools.partial(manager_for, setup.around)
+        services = Services(
+            host, deadlines, store, router, permits, shutdown, limits, on_error, around
+        )
+        self.actors = actors = Actors(services, states, handlers, setup.run, setup.context)
         watches = Watches(states, host, shutdown, limits)
         self.recovery = recovery = Recovery(
             store, states, router, actors, deadlines, shutdown, host, watches.tasks

@@ -82,7 +82,7 @@ class Tasks:
         return running_on(self._router)
 
     def apart(self, fn: Callable[[], Any]) -> Any:
-        """Call `fn` in the context that opened the board, as a resumed handler is."""
+        """Call `fn` with no caller's context variables, as a resumed handler is."""
         return self._actors.context.copy().run(fn)
 
     def __enter__(self) -> None:

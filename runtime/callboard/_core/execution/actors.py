@@ -16,7 +16,7 @@ from ..router import RETRY_AFTER, Order, Outcome, Reply
 from ..states import States
 from ..telemetry import logger
 from .actor import Actor, Handler, Launch
-from .attempt import Services, current
+from .attempt import Services
 from .permits import Pool, Pools
 
 SPARE = 128  # trio tasks that wait to be the next actor
@@ -24,7 +24,12 @@ SPARE = 128  # trio tasks that wait to be the next actor
 
 class Actors:
     def __init__(
-        self, services: Services, states: States, handlers: Mapping[str, Handler], runs: bool
+        self,
+        services: Services,
+        states: States,
+        handlers: Mapping[str, Handler],
+        runs: bool,
+        context: contextvars.Context,
     ) -> None:
         self._services = services
         self._states = states
@@ -39,8 +44,7 @@ class Actors:
         self.owned: dict[str | None, int] = {}
         self.queued: collections.Counter[str | None] = collections.Counter()  # by their queue
         self.on_room: list[Callable[[], None]] = []
-        self.context = contextvars.copy_context()  # in which handlers with no starter run
-        self.context.run(current.set, None)
+        self.context = context  # in which handlers with no starter run
         states.on_change.append(self._adopt)
         services.shutdown.on_stage.append(self._shutting_down)
 

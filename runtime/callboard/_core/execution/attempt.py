@@ -32,7 +32,7 @@ from ..loops.deadlines import Deadlines, Timer
 from ..loops.hosts import Host, Job
 from ..router import Order, Outcome, Reply, Router
 from ..values import Returns
-from . import outcomes
+from . import around, outcomes
 from .permits import Permit, Permits, Pool, Pools
 from .shutdown import Shutdown
 
@@ -57,6 +57,7 @@ class Services:
     shutdown: Shutdown
     limits: Limits
     on_error: outcomes.OnError
+    around: Callable[["Attempt"], object] | None  # makes the context manager for user code
 
 
 class Journal(Protocol):
@@ -77,7 +78,7 @@ class Attempt:
         *("_timers", "_unsaved", "_waits", "_wake_actor", "ambient", "before_outcome"),
         *("context", "fault", "host", "interrupted", "journal", "limits", "number", "outcome"),
         *("over", "parked", "prepared", "services", "state", "step_threads", "stepping"),
-        *("threaded", "told", "unexpected", "working"),
+        *("threaded", "told", "unexpected", "woke_at", "working"),
     )
 
     def __init__(
@@ -110,6 +111,7 @@ class Attempt:
         self.ambient: BaseException | None = None  # what the event loop itself is handling
         self.interrupted = False
         self.over = False  # the task has moved on, so nothing that this run does counts
+        self.woke_at = 0.0  # when a wait last ended
         self.parked = 0  # how many waits are under way
         self.working = 0  # how many calls are that do not wait
         self.stepping = 0  # how many steps run, even if they wait for a child
@@ -370,6 +372,7 @@ class Attempt:
             raise
         finally:
             self.parked -= 1
+            self.woke_at = self.services.deadlines.now()
             if not self.parked and self._has_say:
                 self._back_at_a_wait = False
                 self._seize_permit()  # a handler that is unwinding must not have to queue
@@ -418,6 +421,17 @@ class Attempt:
         if self._permit.held != self._pools:
             self.services.permits.leave_line(self._permit)
             self.services.permits.take(self._permit, self._missing())
+
+    def call_on_loop(self, fn: Callable[[], Awaitable[T]]) -> Awaitable[T]:
+        """Call an async handler, inside the board's `around`."""
+        make = self.services.around
+        return fn() if make is None else around.on_loop(make(self), fn)
+
+    def surrounded(self, fn: Callable[[], T], *, is_step: bool = False) -> Callable[[], T]:
+        """User code for a thread of its own, inside the board's `around`."""
+        if (make := self.services.around) is None:
+            return fn
+        return functools.partial(around.in_thread, lambda: make(self), fn, is_step=is_step)
 
     async def in_thread(self, fn: Callable[[], T]) -> T:
         """Run user code in a thread. The holder looks alive until it returns, open board or not."""

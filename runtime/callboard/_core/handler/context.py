@@ -3,7 +3,8 @@
 import copy
 import functools
 from collections.abc import Awaitable, Callable, Mapping
-from typing import Any, TypeVar, TypeVarTuple, cast, overload
+from contextlib import AbstractAsyncContextManager, AbstractContextManager
+from typing import Any, TypeAlias, TypeVar, TypeVarTuple, cast, overload
 
 from callboard_statemachine import commands as c
 from callboard_statemachine.events import Json, StatusSet
@@ -377,6 +378,15 @@ def context_of(attempt: Attempt) -> TaskContext:
     if attempt.context is None:
         attempt.context = TaskContext(attempt)
     return cast(TaskContext, attempt.context)
+
+
+Around: TypeAlias = Callable[
+    [TaskContext], AbstractContextManager[object] | AbstractAsyncContextManager[object]
+]
+
+
+def manager_for(around: Around, attempt: Attempt) -> object:
+    return around(context_of(attempt))
 
 
 def current_task() -> TaskContext:

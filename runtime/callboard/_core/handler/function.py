@@ -25,8 +25,8 @@ def function_handler(name: str, fn: Callable[..., Any], config: TaskConfig) -> H
         for parameter in parameters.injected:
             arguments[parameter] = context_of(attempt)
         if not threaded:
-            return await fn(**arguments)
-        value = await attempt.in_thread(functools.partial(fn, **arguments))
+            return await attempt.call_on_loop(functools.partial(fn, **arguments))
+        value = await attempt.in_thread(attempt.surrounded(functools.partial(fn, **arguments)))
         # A plain decorator around an async function looks sync, and returns its coroutine.
         return await value if inspect.isawaitable(value) else value
 

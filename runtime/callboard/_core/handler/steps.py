@@ -220,10 +220,12 @@ class Step:
         if is_async(self._fn):
             return await self._fn(*self._args)
         attempt, permit = self._attempt, Permit()
-        fn, permits = functools.partial(self._fn, *self._args), attempt.services.permits
+        fn: Callable[[], Any] = functools.partial(self._fn, *self._args)
+        permits = attempt.services.permits
         try:
             if runner is None:
                 await permits.acquire(permit, (Pool("step threads", attempt.limits.threads),))
+                fn = attempt.surrounded(fn, is_step=True)
             # A thread cannot be interrupted, so a cancel waits for it, and the result is recorded.
             in_thread.append(True)
             value = await (runner or attempt.in_thread)(fn)
