@@ -40,7 +40,8 @@ def status_set(state: State, command: c.SetStatus, now: float) -> e.StatusSet:
 def asked(state: State, command: c.Ask | c.Suspend, now: float) -> e.Asked:
     if isinstance(command, c.Suspend):
         return e.Asked(command.requests, command.message)
-    deadline = None if command.timeout is None else now + command.timeout
+    timeout = state.question_timeout if command.timeout is None else command.timeout
+    deadline = None if timeout is None else now + timeout
     return e.Asked(command.requests, command.message, deadline, command.after, command.twin)
 
 
@@ -168,7 +169,10 @@ def failed(state: State, command: c.Fail, now: float) -> e.Failed:
 
 
 def failed_timeout(state: State, command: c.Command, now: float) -> e.Failed:
-    message = f"The task did not finish within its timeout of {state.spec.timeout or 0:g} s."
+    if (timeout := state.spec.timeout) is not None:
+        message = f"The task did not finish within its timeout of {timeout:g} s."
+    else:
+        message = f"The task timed out after {state.spec.idle or 0:g} s with no progress."
     traceback = command.traceback if isinstance(command, c.Fail) else None
     return e.Failed(stated_error("timeout", message), traceback)
 

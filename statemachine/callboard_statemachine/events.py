@@ -67,6 +67,7 @@ class Created(Fact, frozen=True):
     # The tasks that it is a retry of, oldest first. It finds the children that each had by then.
     lineage: dict[str, float] | None = None
     first: str | None = None  # the one of those whose effects it carries on
+    idle: float | None = None  # its author set no timeout: how long it may work and record nothing
 
 
 class Claimed(Fact, frozen=True):

@@ -114,6 +114,10 @@ def _life(state: State, record: Record) -> Changes:
     return {"unasked": state.unasked + is_unasked(event), **_calls(state, record)}
 
 
+def _until(state: State, deadline: float | None) -> Changes:
+    return {"waits_until": max(state.waits_until, deadline or 0.0)}
+
+
 def _calls(state: State, record: Record) -> Changes:
     """For the events that begin and end a handler's calls."""
     progress = {"crashes": 0, "active_at": record.at}
@@ -127,7 +131,7 @@ def _calls(state: State, record: Record) -> Changes:
                 open = open.set(key, math.inf if event.deadline is None else event.deadline)
             said = None if event.message is None else e.StatusSet(event.message)
             asked = {"questions": questions, "open": open, "said": said}
-            return {"phase": Phase.ASKING, **asked, **parked}
+            return {"phase": Phase.ASKING, **asked, **parked, **_until(state, event.deadline)}
         case e.Answered():
             answers = {k: {"closed": "answered", "response": v} for k, v in event.responses.items()}
             calls = [f"question:{key}" for key in answers]
@@ -162,6 +166,7 @@ def _calls(state: State, record: Record) -> Changes:
                 "sleeps": state.sleeps.set(name, until),
                 "asleep": asleep.set(name, until),
                 "sleeps_until": max(state.sleeps_until, until),
+                **_until(state, until),
                 **parked,
             }
         case e.Woke(names):
@@ -172,7 +177,11 @@ def _calls(state: State, record: Record) -> Changes:
             return {"waits": state.waits.without(call)}
         case e.Waiting(call):
             on_record = parked if call.startswith("message:") else {}
-            return {"waits": state.waits.set(call, event), **on_record}
+            return {
+                "waits": state.waits.set(call, event),
+                **on_record,
+                **_until(state, event.deadline),
+            }
         case e.GaveUp(call):
             ending = Ending((event.after, record.seq), event, attempt=state.attempt)
             cut = _cut_short(state, ending, call)

@@ -138,6 +138,7 @@ class State(Struct, frozen=True, gc=False):
     sleeps: Map[str, float] = EMPTY
     asleep: Map[str, float] = EMPTY  # those that may yet need an event for their end
     sleeps_until: float = 0.0
+    waits_until: float = 0.0  # the latest deadline that the handler has given any wait
     ended: Map[str, Ending] = EMPTY  # by call
     cut_short: Map[str, Ending] = EMPTY  # the handler saw these instead: given up, or unwound
     active_at: float = 0.0  # when the handler last made progress
@@ -222,7 +223,18 @@ class State(Struct, frozen=True, gc=False):
         spec = self.spec
         if self.waiting == "time":
             return spec.at
-        return None if spec.timeout is None else (spec.at or self.created_at) + spec.timeout
+        if spec.timeout is None:
+            lapses = self.phase is Phase.SUSPENDED and self.question_timeout
+            return self.updated_at + lapses if lapses else None
+        deadline = (spec.at or self.created_at) + spec.timeout
+        if spec.idle is not None and self.waits_until >= deadline:  # its code asked for longer
+            return self.waits_until + spec.idle
+        return deadline
+
+    @property
+    def question_timeout(self) -> float | None:
+        """For a question with none of its own. An MCP client may have gone for good."""
+        return self.spec.idle if self.spec.origin != NULL and self.spec.timeout is None else None
 
     @property
     def expires_at(self) -> float | None:

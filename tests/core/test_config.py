@@ -13,7 +13,7 @@ def test_defaults():
     assert attrs.asdict(TaskConfig()) == {
         "mode": "optional",
         "poll_interval": None,
-        "timeout": 7 * DAY,
+        "timeout": ...,
         "ttl": 7 * DAY,
         "resume": False,
         "retries": 0,

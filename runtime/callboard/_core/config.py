@@ -3,6 +3,7 @@
 import math
 from collections.abc import Awaitable, Callable, Mapping
 from datetime import timedelta
+from types import EllipsisType
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import attrs
@@ -15,6 +16,7 @@ from .errors import InvalidInput, LimitExceeded
 Duration: TypeAlias = float | timedelta
 
 DAY = 86_400.0
+DEFAULT_TIMEOUT = 7 * DAY
 
 
 def seconds(duration: Duration) -> float:
@@ -29,6 +31,10 @@ def seconds(duration: Duration) -> float:
 
 def optional_seconds(duration: Duration | None) -> float | None:
     return None if duration is None else seconds(duration)
+
+
+def _timeout(duration: Duration | EllipsisType | None) -> float | EllipsisType | None:
+    return ... if duration is ... else optional_seconds(duration)
 
 
 _Validator: TypeAlias = Callable[[object, "attrs.Attribute[Any]", Any], None]
@@ -124,6 +130,7 @@ class TaskConfig:
         poll_interval: The hint sent to MCP clients. By default it is a tenth of the task's age,
             from 0.1 to 5 s.
         timeout: Counted from creation or `at`, waits included. Then the task stops and fails.
+            Left out, it is 7 days: for a task that resumes, of work with nothing recorded.
         ttl: How long the task is kept after it ends.
         resume: Whether to run the handler again after a crash or a shutdown.
         retries: How often to run it again after an unexpected exception. Implies `resume`.
@@ -144,7 +151,7 @@ class TaskConfig:
         default="optional", validator=_one_of("optional", "required", "forbidden")
     )
     poll_interval: float | None = attrs.field(default=None, converter=optional_seconds)
-    timeout: float | None = attrs.field(default=7 * DAY, converter=optional_seconds)
+    timeout: float | EllipsisType | None = attrs.field(default=..., converter=_timeout)
     ttl: float = attrs.field(default=7 * DAY, converter=seconds)
     resume: bool = attrs.field(default=False, converter=bool)
     retries: int = attrs.field(default=0, validator=_whole(0))
@@ -201,6 +208,23 @@ class Limits:
     waiting_tasks: int = attrs.field(default=1_000_000, validator=_whole(1))
     unread_messages: int = attrs.field(default=1_000, validator=_whole(1))
     output_size: int = attrs.field(default=64 * 2**20, validator=_whole(1))
+
+
+def policy_of(config: TaskConfig) -> dict[str, Any]:
+    """The fields of a task's first event that come from its handler's config."""
+    unwind, timeout, idle = config.on_cancel == "unwind", config.timeout, None
+    if timeout is ...:
+        resumes = config.resume or config.retries or unwind
+        timeout, idle = None if resumes else DEFAULT_TIMEOUT, DEFAULT_TIMEOUT
+    return {
+        "timeout": timeout,
+        "idle": idle,
+        "grace": config.cancel_grace,
+        "resume": config.resume,
+        "retries": config.retries,
+        "unwind": unwind,
+        "queue": None if config.queue is None else config.queue.name,
+    }
 
 
 def exceeded(limits: Limits, name: str, what: str) -> LimitExceeded:

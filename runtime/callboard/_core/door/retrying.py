@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from callboard_statemachine import events as e
 from callboard_statemachine.state import CENTURY, State, Status
 
-from ..config import TaskConfig
+from ..config import TaskConfig, policy_of
 from ..errors import InvalidInput
 
 _STEP = e.StepBegun | e.StepRecorded | e.StepFailed
@@ -41,15 +41,7 @@ def successor(
         first=(old.first or state.id) if from_step is None else None,
     )
     if config is not None:
-        spec = replace(
-            spec,
-            timeout=config.timeout,
-            grace=config.cancel_grace,
-            resume=config.resume,
-            retries=config.retries,
-            unwind=config.on_cancel == "unwind",
-            queue=None if config.queue is None else config.queue.name,
-        )
+        spec = replace(spec, **policy_of(config))
     messages = [each for each in history[cut:] if isinstance(each.event, e.Sent)]
     return spec, (*_kept(history[:cut], state), *messages)
 

@@ -17,7 +17,7 @@ from callboard_statemachine.state import State, Status
 from callboard_storage.store import Cursor, Key, Load, Store
 
 from .. import telemetry
-from ..config import Duration, Limits, Preparation, exceeded, seconds
+from ..config import Duration, Limits, Preparation, exceeded, policy_of, seconds
 from ..errors import BoardClosed, InvalidInput
 from ..execution.actor import Body, Handler, Launch
 from ..execution.actors import Actors
@@ -151,11 +151,8 @@ class Starter:
         spec = Created(
             name=handler.name,
             arguments=request.arguments,
-            timeout=config.timeout,
+            **policy_of(config),
             ttl=config.ttl if request.ttl is None else request.ttl,
-            grace=config.cancel_grace,
-            resume=config.resume,
-            retries=config.retries,
             owner=owner,
             parent=scope.parent,
             key=key,
@@ -164,10 +161,8 @@ class Starter:
             origin=request.origin,
             trace=telemetry.traceparent(),
             types=request.types,
-            unwind=config.on_cancel == "unwind",
             spared=spared and parent is not None,
             at=at,
-            queue=None if config.queue is None else config.queue.name,
             group=self._group(request, owner),
             priority=request.priority,
         )

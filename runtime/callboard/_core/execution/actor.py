@@ -63,7 +63,17 @@ class Actor:
     """
 
     __slots__ = (
-        *("_allowed", "_backoff", "_due", "_grace", "_holder", "_reply", "_sent", "_services"),
+        *(
+            "_allowed",
+            "_backoff",
+            "_due",
+            "_grace",
+            "_holder",
+            "_idle",
+            "_reply",
+            "_sent",
+            "_services",
+        ),
         *("_step_threads", "_worked", "attempt", "generation", "handler", "launch", "permit"),
         *("pools", "spec", "state", "wakeup"),
     )
@@ -93,6 +103,7 @@ class Actor:
         self._due: Timer | None = None
         self._backoff: Timer | None = None
         self._grace: Timer | None = None
+        self._idle: Timer | None = None
         self._worked = self._allowed = 0.0  # of the grace of an attempt that unwinds
         self._step_threads: dict[str, Waiter] | None = None
 
@@ -135,8 +146,8 @@ class Actor:
 
     def leave(self) -> None:
         self._end_attempt()
-        if self._due or self._backoff:
-            for timer in self._due, self._backoff:
+        if self._due or self._backoff or self._idle:
+            for timer in self._due, self._backoff, self._idle:
                 self._services.deadlines.cancel(timer)
         if self.permit.held or self.permit.wanted:
             self._services.permits.release(self.permit)
@@ -166,7 +177,18 @@ class Actor:
             if state.phase is Phase.STOPPING and not state.unwinds:
                 return c.Stop(state.attempt)
             attempt = self._start_attempt()
-        return self._supervise(attempt)
+        return c.Expire() if self._has_hung(attempt) else self._supervise(attempt)
+
+    def _has_hung(self, attempt: Attempt) -> bool:
+        """Whether the handler has worked for all its default timeout, and recorded nothing."""
+        state, deadlines = self.state, self._services.deadlines
+        if state.spec.timeout is not None or state.spec.idle is None or state.stop_by is not None:
+            return False
+        if self._idle is None or self._idle.passed:  # not at every event, which would be dear
+            since = max(state.updated_at, attempt.woke_at)
+            since = deadlines.now() if attempt.parked and not attempt.working else since
+            self._idle = deadlines.at(since + state.spec.idle, self.wakeup.set)
+        return self._idle.passed
 
     def _timer(self, timer: Timer | None, at: float | None) -> Timer | None:
         if timer is not None and timer.at == at:

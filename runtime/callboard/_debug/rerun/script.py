@@ -162,6 +162,7 @@ def _undisturbed(records: Sequence[Record], grace: float) -> list[Record]:
     spec = replace(
         _spec(records),
         timeout=None,
+        idle=None,
         ttl=CENTURY,
         grace=grace,
         retries=0,
