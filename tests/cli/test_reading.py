@@ -102,6 +102,29 @@ def test_what_is_not_a_duration_is_not_guessed_at(night, text):
     assert "is not a duration" in error_of("list", night, "--older-than", text)
 
 
+@pytest.mark.parametrize("text", ["1800000000", "1800000000.5", "1800000000000"])
+def test_timestamp_is_not_taken_for_a_duration(night, ids, text):
+    assert "timestamp" in error_of("list", night, "--newer-than", text)
+    assert "timestamp" in error_of("prune", night, "--older-than", text)
+    assert "timestamp" in error_of("cancel", night, ids["deploy"], "--grace", text)
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        *[["list", "--status"], ["list", "--older-than"], ["list", "--limit"]],
+        *[["show"], ["replay", "--at"], ["ui", "--port"], ["retry"]],
+    ],
+    ids=" ".join,
+)
+def test_long_argument_is_refused_in_a_short_line(night, words):
+    assert len(error_of(words[0], night, *words[1:], "9" * 1_000_000)) < 1100
+
+
+def test_password_stays_hidden_in_a_quotation_that_is_cut_short(night):
+    assert "secret" not in error_of("show", night, f"postgresql://ann:{'secret' * 50}@db/tasks")
+
+
 def test_status_may_be_typed_in_any_case(night):
     failed = data("list", night, "--status", "failed")
     assert failed

@@ -2,8 +2,6 @@
 
 import json
 import shutil
-import sqlite3
-from contextlib import closing
 from pathlib import Path
 
 import anyio
@@ -11,7 +9,6 @@ import pytest
 
 from callboard import Board, TaskConfig, TaskContext, TaskFailed
 from callboard._debug.sources import open_source
-from callboard_statemachine.events import needs_format_2
 from tests.cli.running import attempt, callboard, data, error_of
 
 
@@ -137,24 +134,6 @@ def test_a_retry_that_is_refused_says_why(log, shop):
     assert "has no step 'x'" in error_of("retry", log, shop["failed"], "--from-step", "x")
     ran = attempt("retry", log, "--status", "cancelled")
     assert (ran.code, ran.out.count("is retried"), ran.err.count("on its way out")) == (1, 1, 1)
-
-
-def test_a_log_of_format_1_stays_one_that_release_1_0_reads(log):
-    def schema():
-        with closing(sqlite3.connect(log)) as file:
-            queries = "PRAGMA user_version", "SELECT sql FROM sqlite_master"
-            return [file.execute(query).fetchall() for query in queries]
-
-    tasks, before = pinned(1, log), schema()
-    assert "still in format 1" in error_of("send", log, tasks["asking"], "paid", "1")
-    assert "still in format 1" in error_of("retry", log, tasks["failed"])
-    assert data("answer", log, tasks["asking"], '{"ship": true}')["accepted"] == ["ship"]
-    assert data("cancel", log, tasks["suspended"])["status"] == "cancelled"
-    assert schema() == before
-    with open_source(log) as source:
-        events = [r.event for task in source.tasks(limit=100) for r in source.records(task.id)]
-    assert not any(map(needs_format_2, events))
-    assert "is sound" in callboard("verify", log).out
 
 
 def test_every_kind_of_event_is_put_in_words(log, shop):

@@ -166,13 +166,13 @@ def test_text_from_tasks_and_addresses_stays_text(hostile, client_of):
 @pytest.mark.parametrize(
     ("path", "status", "message"),
     [
-        ("?status=done", 400, "'done' is not a status. They are working, input_required"),
+        ("?status=done", 400, "'done' is not a status. The statuses are working"),
         ("?name=%00&owner=%ff&before=%27&parent=%25", 200, "No tasks match"),
         ("tasks/nothing", 404, "has no task 'nothing'"),
         ("tasks/%00%ff", 404, "has no task"),
         ("?window=year", 400, "'year' is not a window. They are 1h, 24h"),
         ("tasks?from=yesterday", 400, "'yesterday' is not a time"),
-        (f"tasks?to={'9' * 19}&queue=none&holder=none", 200, "No tasks match"),
+        (f"tasks?to={'9' * 11}&queue=none&holder=none", 200, "No tasks match"),
         ("find", 400, "has several tasks"),
         ("elsewhere", 404, "There is no such page."),
     ],

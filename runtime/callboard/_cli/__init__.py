@@ -17,7 +17,12 @@ COMMANDS = (
     *("answer", "send", "cancel", "retry", "prune", "copy", "worker", "ui", "demo"),
 )
 
-_URL_PASSWORD = re.compile(r"(?<=://)[^\s:/@]*:\S*@|(?<=password=)[^\s&]+")
+LONGEST_ERROR = 1000
+
+# A quotation that was cut short ends in "...", perhaps before the URL's "@".
+_URL_PASSWORD = re.compile(
+    r"(?<=://)[^\s:/@]*+:(?:\S{0,5000}@|\S{0,100}(?='\.\.\.))|(?<=password=)[^\s&]+"
+)
 
 
 class Commands(click.Group):
@@ -58,6 +63,8 @@ def _fail(error: Exception) -> NoReturn:
     if isinstance(error, click.UsageError) and error.ctx is not None:
         message += f" See `{error.ctx.command_path} --help`."
     message = _URL_PASSWORD.sub("", message)  # a URL in the wrong place is quoted like any word
+    if len(message) > LONGEST_ERROR:  # click and the system quote an argument whole
+        message = f"{message[: LONGEST_ERROR // 2]} ... {message[-LONGEST_ERROR // 2 :]}"
     click.echo(f"Error: {safe(message)}", err=True)
     raise click.exceptions.Exit(getattr(error, "exit_code", 1))
 

@@ -8,7 +8,7 @@ import click
 from callboard_statemachine.state import State
 
 from .._core.board import Board
-from .._core.errors import InvalidInput
+from .._core.errors import InvalidInput, quoted
 from .._core.snapshots import Task
 from .._debug.sources import open_log
 from .._debug.timeline import short_id
@@ -78,4 +78,4 @@ def _parse(responses: str, state: State) -> dict[str, Any]:
 
 
 def _keys(keys: list[str] | tuple[str, ...]) -> str:
-    return ", ".join(map(repr, keys))
+    return ", ".join(map(quoted, keys[:20])) + ", ..." * (len(keys) > 20)

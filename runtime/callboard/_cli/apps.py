@@ -6,6 +6,7 @@ import sys
 
 import click
 
+from .._core.errors import quoted
 from .._debug.rerun.tracebacks import location
 
 
@@ -13,7 +14,7 @@ def load_app(app: str, parameter: str) -> object:
     """Import MODULE:OBJECT, looking in the current folder first."""
     module, _, name = app.partition(":")
     if not all(part.isidentifier() for part in [*module.split("."), *name.split(".")]):
-        example = f"{app!r} is not MODULE:OBJECT, such as server:board for `board` in server.py."
+        example = f"{quoted(app)} is not MODULE:OBJECT, such as app:board for `board` in app.py."
         raise click.BadParameter(example, param_hint=repr(parameter))
     sys.path.insert(0, os.getcwd())
     try:

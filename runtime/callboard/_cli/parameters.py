@@ -1,6 +1,5 @@
 """The arguments and options that several commands share."""
 
-import math
 import os
 import re
 import time
@@ -13,6 +12,8 @@ import click
 from callboard_statemachine.state import Status
 from callboard_storage.opening import Url, is_url
 
+from .._core.config import is_timestamp
+from .._core.errors import quoted
 from .._core.values import storable
 from .._debug.sources import Filter
 
@@ -27,18 +28,26 @@ def duration(given: str) -> float:
     """Seconds, from `90`, `15m` or `1h30m`. It serves as an option's type."""
     text = given.strip()
     text += "s" if text.replace(".", "", 1).isdecimal() else ""
-    seconds = sum(float(number) * _UNITS[unit.lower()] for number, unit in _PART.findall(text))
-    if not text or _PART.sub("", text).strip() or not math.isfinite(seconds):
-        raise click.BadParameter(f"{given!r} is not a duration, such as 90s, 15m, 1h30m or 7d.")
-    return seconds
+    if not 0 < len(text) < 100 or _PART.sub("", text).strip():
+        problem = "is not a duration"
+    elif is_timestamp(seconds := _total(text)) and text.endswith("s"):
+        problem = "looks like a Unix timestamp. Give a duration"
+    else:
+        return seconds
+    raise click.BadParameter(f"{quoted(given)} {problem}, such as 90s, 15m, 1h30m or 7d.")
+
+
+def _total(text: str) -> float:
+    return sum(float(number) * _UNITS[unit.lower()] for number, unit in _PART.findall(text))
 
 
 def count(least: int) -> Callable[[str | int], int]:
     """An option's type, for a number that is handed to SQLite and so has to fit in 64 bits."""
 
     def convert(given: str | int) -> int:
-        if not str(given).isdecimal() or int(given) < least:
-            raise click.BadParameter(f"{given!r} is not a whole number of {least} or more.")
+        text = str(given).strip()
+        if not (text.isdecimal() and len(text) < 100 and int(text) >= least):
+            raise click.BadParameter(f"{quoted(given)} is not a whole number of {least} or more.")
         return min(int(given), 2**62)
 
     return convert

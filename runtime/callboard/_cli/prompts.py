@@ -8,7 +8,7 @@ import click
 from callboard_statemachine.events import Json
 
 from .._core.config import Limits
-from .._core.errors import InvalidInput
+from .._core.errors import InvalidInput, quoted
 from .._core.values import check_response, from_json, kind_of, schema_misfit
 from .terminal import FAINT, safe, say
 
@@ -100,7 +100,7 @@ def _choices(field: dict[str, Any]) -> dict[str, Any]:
 
 def _chosen(text: str, choices: dict[str, Any]) -> Any:
     if choices and text not in choices:
-        raise click.BadParameter(safe(f"{text!r} is not one of {', '.join(choices)}."))
+        raise click.BadParameter(safe(f"{quoted(text)} is not one of {', '.join(choices)}."))
     return choices.get(text, text)
 
 

@@ -11,6 +11,7 @@ from collections.abc import (
     Awaitable,
     Callable,
     Collection,
+    Iterable,
     Mapping,
 )
 from datetime import datetime
@@ -20,11 +21,21 @@ from callboard_statemachine.state import Status
 from callboard_storage.store import Selection
 
 from .blocking import BlockingBoard
-from .config import Duration, Limits, TaskConfig, optional_seconds, seconds
+from .config import (
+    Duration,
+    Limits,
+    TaskConfig,
+    check_text,
+    flag,
+    optional_seconds,
+    seconds,
+    start_time,
+    whole,
+)
 from .dispatch.schedules import Schedule
 from .door.answers import in_envelopes
-from .door.starting import StartOptions, start_time
-from .errors import InvalidInput, UnknownTask
+from .door.starting import StartOptions
+from .errors import InvalidInput, UnknownTask, quoted
 from .execution.actor import Handler
 from .execution.outcomes import InputRequired, Result
 from .handler.context import Around
@@ -32,7 +43,7 @@ from .handler.function import function_handler
 from .lifecycle import ErrorPolicy, OpenBoard, Setup
 from .opening import Opening
 from .registry import check_queue, resolve
-from .snapshots import Chunk, Event, Statistics, Task, event_of, result_of, task_of
+from .snapshots import Chunk, Event, Statistics, Task, event_of, result_of, status_named, task_of
 from .tasks import Owner, Start, Tasks
 from .values import is_async, to_name
 
@@ -74,13 +85,13 @@ class Board:
         if os.fspath(path) in ("", ":memory:"):
             raise InvalidInput(f"A board needs the path of a file, not {path!r}.")
         if on_error is not None and (not callable(on_error) or is_async(on_error)):
-            raise InvalidInput(f"on_error is a plain function, not {on_error!r}.")
+            raise InvalidInput(f"on_error is a plain function, not {quoted(on_error)}.")
         if around is not None and (not callable(around) or is_async(around)):
             raise InvalidInput("around is a plain function that returns a context manager.")
         if not isinstance(limits, Limits | None):
-            raise InvalidInput(f"limits is a Limits, not {limits!r}.")
+            raise InvalidInput(f"limits is a Limits, not {quoted(limits)}.")
         self._setup = Setup(
-            path, limits or Limits(), on_error, run, seconds(shutdown_grace), around
+            path, limits or Limits(), on_error, flag(run, "run"), seconds(shutdown_grace), around
         )
         self._opening = Opening(self._setup)
 
@@ -99,14 +110,15 @@ class Board:
         self, fn: F | None = None, /, *, name: str | None = None, config: TaskConfig | None = None
     ) -> F | Callable[[F], F]:
         """Register a function, async or sync, as a handler. It is returned unchanged."""
+        check_text(name=name)
         if not isinstance(config, TaskConfig | None):
-            raise InvalidInput(f"config is a TaskConfig, not {config!r}.")
+            raise InvalidInput(f"config is a TaskConfig, not {quoted(config)}.")
 
         def register(fn: F) -> F:
             if not callable(fn):
-                raise InvalidInput(f"{fn!r} is no function. Write @board.task(name=...).")
+                raise InvalidInput(f"{quoted(fn)} is no function. Write @board.task(name=...).")
             if name is None and not hasattr(fn, "__name__"):
-                raise InvalidInput(f"{fn!r} has no name. Give it one: board.task(name=...).")
+                raise InvalidInput(f"{quoted(fn)} has no name. Give it one: board.task(name=...).")
             add_handler(self, function_handler(name or fn.__name__, fn, config or TaskConfig()))
             return fn
 
@@ -130,7 +142,9 @@ class Board:
         found.check(arguments, setup.limits)
         name = to_name(found.name if name is None else name, "A schedule's name", setup.limits)
         if name in setup.schedules:
-            raise InvalidInput(f"{self!r} has a schedule named {name!r}. Give this one a name=.")
+            raise InvalidInput(
+                f"{self!r} has a schedule named {quoted(name)}. Give this one a name=."
+            )
         setup.schedules[name] = Schedule.of(name, found.name, arguments, cron, timezone)
         if (parts := self._opening.open) is not None:
             parts.host.call_from_thread(parts.schedules.look_soon)
@@ -216,16 +230,14 @@ class Board:
         `name` is the handler's name, its function, or a `functools.partial` of that. A `key` that
         the same owner, handler and parent have used returns the first task instead, or raises
         `InvalidInput` if the arguments differ. A task that a handler starts inherits its owner, and
-        is its child unless `detached`. `at` is an aware time or a delay. A higher `priority` goes
-        first wherever tasks queue.
+        is its child unless `detached`. `at` is an aware time, a Unix timestamp or a delay. A higher
+        `priority` goes first wherever tasks queue.
 
         Defaults are stored with the arguments, so for a `key` leaving one out is the same as
         passing it, unless it comes from a `default_factory` or would change on its way to JSON.
         """
-        tasks = tasks_of(self)
+        tasks = self._tasks(owner)
         handler, arguments = resolve(tasks.handlers, name, arguments)
-        if isinstance(priority, bool) or not isinstance(priority, int) or abs(priority) >= 2**31:
-            raise InvalidInput(f"priority is a whole number within ±2**31, not {priority!r}.")
         (stored, types), checked = handler.check(arguments, tasks.limits)
         request = Start(
             handler=handler,
@@ -237,22 +249,22 @@ class Board:
             key=key,
             meta=meta,
             at=None if at is None else start_time(at, tasks.now()),
-            priority=priority,
-            detached=detached,
+            priority=whole(priority, "priority", 1 - 2**31, 2**31 - 1),
+            detached=flag(detached, "detached"),
         )
         with tasks:
             return task_of(await tasks.start(request))
 
     async def get(self, id: str, *, owner: Owner = ...) -> Task:
         """The task as it is now. Raises `UnknownTask`."""
-        tasks = tasks_of(self)
+        tasks = self._tasks(owner)
         await tasks.host.checkpoint()
         with tasks:
             return task_of(await tasks.read(id, owner))
 
     async def wait(self, id: str, *, until: str | Collection[str] = (), owner: Owner = ...) -> Task:
         """Wait until the task has ended, or has a status in `until`. A failure is not raised."""
-        tasks, statuses = tasks_of(self), () if until == () else _statuses(until)
+        tasks, statuses = self._tasks(owner), () if until == () else _statuses(until)
         with tasks:
             state = await (tasks.read if statuses else tasks.read_to_join)(id, owner)
             if not statuses:
@@ -277,7 +289,7 @@ class Board:
         Raises `TaskFailed` or `TaskCancelled`. In a handler, a cancelled task raises `TaskFailed`
         too, so that it is not taken for the handler's own cancel.
         """
-        tasks = tasks_of(self)
+        tasks = self._tasks(owner)
         with tasks:
             state = await tasks.read_to_join(task.id if isinstance(task, Task) else task, owner)
             state = await tasks.join(state)
@@ -287,7 +299,7 @@ class Board:
 
     async def watch(self, id: str, *, owner: Owner = ...) -> AsyncIterator[Task]:
         """Yield the task now and after each change until it ends. A slow reader skips ahead."""
-        tasks = tasks_of(self)
+        tasks = self._tasks(owner)
         with tasks:
             if (state := await tasks.read(id, owner)).live:
                 with tasks.watch([state]) as watch:
@@ -299,9 +311,8 @@ class Board:
 
     async def stream(self, id: str, *, after: int = 0, owner: Owner = ...) -> AsyncIterator[Chunk]:
         """Yield each value that the task emits, past the position `after`, until the task ends."""
-        tasks = tasks_of(self)
-        if isinstance(after, bool) or not isinstance(after, int) or after < 0:
-            raise InvalidInput(f"after is a chunk's position, a number from 0 up, not {after!r}.")
+        tasks = self._tasks(owner)
+        whole(after, "after, a chunk's position,", 0)
         with tasks:
             async with contextlib.aclosing(
                 tasks.stream(await tasks.read(id, owner), after)
@@ -318,7 +329,7 @@ class Board:
         ignored. If a response does not fit its question, the call raises `InvalidInput` and accepts
         none. `by` names the person in the log.
         """
-        tasks = tasks_of(self)
+        tasks = self._tasks(owner)
         if not isinstance(responses, Mapping):
             raise InvalidInput("Answers are a mapping from key to response.")
         with tasks:
@@ -339,7 +350,7 @@ class Board:
         The same `key` is delivered once. A task that has ended raises `InvalidInput`, unless it
         has had that key.
         """
-        tasks = tasks_of(self)
+        tasks = self._tasks(owner)
         with tasks:
             return task_of(await tasks.send(id, name, value, key, owner, by))
 
@@ -347,7 +358,7 @@ class Board:
         self, id: str, *, grace: Duration | None = None, by: str | None = None, owner: Owner = ...
     ) -> Task:
         """Ask the task to stop, and return it. With `grace=0` it has ended on return."""
-        tasks = tasks_of(self)
+        tasks = self._tasks(owner)
         with tasks:
             state = (await tasks.cancel(id, optional_seconds(grace), owner, by)).state
             if not state.seq:
@@ -362,7 +373,8 @@ class Board:
         It has the old one's successful steps, answers, messages and completed children. `from_step`
         drops that step and all after it. Asking twice gives the same task.
         """
-        tasks = tasks_of(self)
+        tasks = self._tasks(owner)
+        check_text(from_step=from_step)
         with tasks:
             return task_of(await tasks.retry(id, from_step, owner, by))
 
@@ -378,20 +390,16 @@ class Board:
         parent: str | None = None,
     ) -> builtins.list[Task]:
         """A page of tasks, oldest first. For the next page, pass the last one's id as `after`."""
-        tasks = tasks_of(self)
-        if not isinstance(limit, int) or not 1 <= limit <= LONGEST_PAGE:
-            raise InvalidInput(f"limit is a number from 1 to {LONGEST_PAGE}, not {limit!r}.")
-        if not (isinstance(name, str | None) and isinstance(after, str | None)):
-            raise InvalidInput("name is a handler's name and after is a task's id: both strings.")
-        if not (isinstance(key, str | None) and isinstance(parent, str | None)):
-            raise InvalidInput("key is a start key and parent is a task's id: both strings.")
+        tasks = self._tasks(owner)
+        whole(limit, "limit", 1, LONGEST_PAGE)
+        check_text(name=name, after=after, key=key, parent=parent)
         which = Selection(owner, None if status is None else _statuses(status), name, key, parent)
         with tasks:
             return [task_of(state) for state in await tasks.page(which, after, limit)]
 
     async def history(self, id: str, *, owner: Owner = ...) -> builtins.list[Event]:
         """The task's events, oldest first. Only the operator gets tracebacks and exceptions."""
-        tasks = tasks_of(self)
+        tasks = self._tasks(owner)
         with tasks:
             await tasks.read(id, owner)
             events = [event_of(record) for record in await tasks.records(id)]
@@ -404,12 +412,15 @@ class Board:
         """The board's load now, and its writes since it opened."""
         return parts_of(self).statistics()
 
+    def _tasks(self, owner: Owner) -> Tasks:
+        if owner is not ...:
+            check_text(owner=owner)
+        return tasks_of(self)
 
-def _statuses(statuses: str | Collection[str]) -> set[Status]:
-    try:
-        return {Status(each) for each in ([statuses] if isinstance(statuses, str) else statuses)}
-    except ValueError as error:
-        raise InvalidInput(f"{error}. The statuses are {', '.join(Status)}.") from None
+
+def _statuses(given: str | Collection[str]) -> set[Status]:
+    several = isinstance(given, Iterable) and not isinstance(given, str | bytes)
+    return {status_named(each) for each in (given if several else [given])}
 
 
 # The rest of Callboard reaches into a board through these.
@@ -434,6 +445,6 @@ def tasks_of(board: Board) -> Tasks:
 def add_handler(board: Board, handler: Handler) -> None:
     setup = board._setup
     if to_name(handler.name, "A handler's name", setup.limits) in setup.handlers:
-        raise InvalidInput(f"{board!r} has a handler named {handler.name!r} already.")
+        raise InvalidInput(f"{board!r} has a handler named {quoted(handler.name)} already.")
     check_queue(setup.handlers, handler)
     setup.handlers[handler.name] = handler

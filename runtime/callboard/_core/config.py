@@ -1,8 +1,8 @@
 """How a kind of task runs, and how much a board takes on."""
 
-import math
+import copy
 from collections.abc import Awaitable, Callable, Mapping
-from datetime import timedelta
+from datetime import date, datetime, timedelta
 from types import EllipsisType
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
@@ -11,20 +11,28 @@ from attrs import validators
 
 from callboard_statemachine.state import CENTURY
 
-from .errors import InvalidInput, LimitExceeded
+from .errors import InvalidInput, LimitExceeded, quoted
 
 Duration: TypeAlias = float | timedelta
 
 DAY = 86_400.0
 DEFAULT_TIMEOUT = 7 * DAY
+YEAR = 365 * DAY
+_TYPING = ("types", "typing", "typing_extensions")
+LARGEST = 2**63 - 1  # of the whole numbers that a log can hold
 
 
 def seconds(duration: Duration) -> float:
     """A duration in seconds. Raises `InvalidInput` unless it is between zero and a century."""
+    if isinstance(duration, date) or is_timestamp(duration):
+        raise InvalidInput(
+            f"{quoted(duration)} looks like a date or a Unix timestamp, where a duration belongs."
+            " Give the seconds from now, or a timedelta."
+        )
     value = duration.total_seconds() if isinstance(duration, timedelta) else duration
     if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value <= CENTURY:
         raise InvalidInput(
-            f"A duration is seconds or a timedelta, from zero to 100 years, not {duration!r}."
+            f"A duration is seconds or a timedelta, from zero to 100 years, not {quoted(duration)}."
         )
     return float(value)
 
@@ -37,27 +45,85 @@ def _timeout(duration: Duration | EllipsisType | None) -> float | EllipsisType |
     return ... if duration is ... else optional_seconds(duration)
 
 
+def is_timestamp(given: object) -> bool:
+    """Whether a number is likelier a time since 2001, in seconds or finer units, than a duration.
+
+    As a duration it would be over 31 years, and people write those as whole years.
+    """
+    if not (isinstance(given, int | float) and 10**9 < given < 10**19):
+        return False
+    return given > CENTURY or all(given % year for year in (YEAR, YEAR + DAY / 4))
+
+
+def start_time(at: datetime | Duration, now: float) -> float:
+    """The time that `at` stands for: an aware time, a timestamp, or a delay from `now`."""
+    if isinstance(at, datetime) and at.utcoffset() is not None:
+        if at.timestamp() - now > CENTURY:
+            raise InvalidInput(f"at is more than 100 years from now: {at}.")
+        return max(at.timestamp(), now)
+    if isinstance(at, date):
+        raise InvalidInput(f"at needs a datetime with a time zone, such as tzinfo=UTC, not {at}.")
+    if not isinstance(at, int | float | timedelta):
+        raise InvalidInput(f"at is an aware datetime, a timestamp or a delay, not {quoted(at)}.")
+    if isinstance(at, timedelta) or not is_timestamp(at):
+        return now + seconds(at)
+    if not -YEAR < at - now < 10 * YEAR:  # so that a delay of decades never means "at once"
+        raise InvalidInput(
+            f"at={quoted(at)} is too far from now for a Unix timestamp in seconds. Is it in"
+            " milliseconds? For a distant time give a datetime, or for a long delay a timedelta."
+        )
+    return max(float(at), now)
+
+
+def whole(value: object, name: str, least: int, most: int = LARGEST) -> int:
+    if isinstance(value, bool) or not isinstance(value, int) or not least <= value <= most:
+        span = f"from {least} up" if most == LARGEST else f"from {least} to {most}"
+        raise InvalidInput(f"{name} is a whole number {span}, not {quoted(value)}.")
+    return value
+
+
+def check_text(**given: object) -> None:
+    for name, value in given.items():
+        if not isinstance(value, str | None):
+            raise InvalidInput(f"{name} is a string, not {quoted(value)}.")
+
+
+def check_type(given: object) -> None:
+    """Refuses a value where a type belongs. Aliases and unions are types, but not callable."""
+    if not (given is None or callable(given) or type(given).__module__ in _TYPING):
+        raise InvalidInput(f"type is a type, such as bool or a dataclass, not {quoted(given)}.")
+
+
+def flag(value: object, name: str) -> bool:
+    """Refuses text above all: "false", as it comes from the environment, would count as true."""
+    if not isinstance(value, int | None):
+        raise InvalidInput(f"{name} is True or False, not {quoted(value)}.")
+    return bool(value)
+
+
 _Validator: TypeAlias = Callable[[object, "attrs.Attribute[Any]", Any], None]
 
 
-def _whole(least: int, most: float = math.inf) -> _Validator:
+def _whole(least: int, most: int = LARGEST) -> _Validator:
     def check(instance: object, field: "attrs.Attribute[Any]", value: object) -> None:
-        if isinstance(value, bool) or not isinstance(value, int) or not least <= value <= most:
-            span = f"from {least} up" if most == math.inf else f"from {least} to {most}"
-            raise InvalidInput(f"{field.name} is a whole number {span}, not {value!r}.")
+        whole(value, field.name, least, most)
 
     return check
 
 
+def _resume(value: object) -> bool:
+    return flag(value, "resume")
+
+
 def _function(instance: object, field: "attrs.Attribute[Any]", value: object) -> None:
     if value is not None and not callable(value):
-        raise InvalidInput(f"{field.name} is a function, not {value!r}.")
+        raise InvalidInput(f"{field.name} is a function, not {quoted(value)}.")
 
 
 def _one_of(*choices: object) -> _Validator:
     def check(instance: object, field: "attrs.Attribute[Any]", value: object) -> None:
         if value not in choices:
-            raise InvalidInput(f"{field.name} is one of {choices}, not {value!r}.")
+            raise InvalidInput(f"{field.name} is one of {choices}, not {quoted(value)}.")
 
     return check
 
@@ -79,8 +145,8 @@ Prepare: TypeAlias = Callable[
 
 
 def _queue_name(instance: object, field: "attrs.Attribute[Any]", value: object) -> None:
-    if not (isinstance(value, str) and value.isprintable() and 0 < len(value) <= 200):
-        raise InvalidInput(f"A queue's name is text of 1 to 200 characters, not {value!r}.")
+    if not (isinstance(value, str) and 0 < len(value) <= 200 and value.isprintable()):
+        raise InvalidInput(f"A queue's name is text of 1 to 200 characters, not {quoted(value)}.")
 
 
 def _rate(rate: tuple[int, Duration] | None) -> tuple[int, float] | None:
@@ -88,8 +154,8 @@ def _rate(rate: tuple[int, Duration] | None) -> tuple[int, float] | None:
         case None:
             return None
         case (int(starts), period) if starts is not True and starts > 0 and seconds(period):
-            return starts, seconds(period)
-    raise InvalidInput(f"rate is (starts, seconds), both above zero, not {rate!r}.")
+            return whole(starts, "rate's first part", 1), seconds(period)
+    raise InvalidInput(f"rate is (starts, seconds), both above zero, not {quoted(rate)}.")
 
 
 @attrs.frozen
@@ -118,7 +184,7 @@ class Queue:
 
 def _queue(instance: object, field: "attrs.Attribute[Any]", value: object) -> None:
     if not isinstance(value, Queue | None):
-        raise InvalidInput(f"queue is a Queue, such as Queue('vendor'), not {value!r}.")
+        raise InvalidInput(f"queue is a Queue, such as Queue('vendor'), not {quoted(value)}.")
 
 
 @attrs.frozen(kw_only=True)
@@ -153,7 +219,7 @@ class TaskConfig:
     poll_interval: float | None = attrs.field(default=None, converter=optional_seconds)
     timeout: float | EllipsisType | None = attrs.field(default=..., converter=_timeout)
     ttl: float = attrs.field(default=7 * DAY, converter=seconds)
-    resume: bool = attrs.field(default=False, converter=bool)
+    resume: bool = attrs.field(default=False, converter=_resume)
     retries: int = attrs.field(default=0, validator=_whole(0))
     max_running: int | None = attrs.field(default=None, validator=validators.optional(_whole(1)))
     on_cancel: Literal["interrupt", "notify", "unwind"] = attrs.field(
@@ -225,6 +291,14 @@ def policy_of(config: TaskConfig) -> dict[str, Any]:
         "unwind": unwind,
         "queue": None if config.queue is None else config.queue.name,
     }
+
+
+def without(config: TaskConfig, *names: str) -> TaskConfig:
+    """A copy with these fields unset. `attrs.evolve` would take a long `ttl` for a timestamp."""
+    config = copy.copy(config)
+    for name in names:
+        object.__setattr__(config, name, None)
+    return config
 
 
 def exceeded(limits: Limits, name: str, what: str) -> LimitExceeded:

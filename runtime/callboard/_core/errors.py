@@ -1,5 +1,7 @@
 """The errors that callers and handlers meet."""
 
+import datetime
+import reprlib
 from collections.abc import Iterator
 from typing import Any
 
@@ -75,6 +77,35 @@ class LeftBehind(BoardClosed, TaskCancelled):
 
 class TaskFault(TaskFailed):
     """A failure of Callboard's own finding, and in its own words."""
+
+
+class _Quoting(reprlib.Repr):
+    """Never calls an object's own `repr`, which may be huge, raise, or hold a secret."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.maxlevel, self.maxlist, self.maxtuple, self.maxset, self.maxdict = 1, 4, 4, 4, 2
+
+    def repr_str(self, text: str | bytes, level: int) -> str:
+        most = 100 if level == self.maxlevel else 20
+        return repr(text[:most]) + "..." * (len(text) > most)
+
+    repr_bytes = repr_str
+
+    def repr_int(self, number: int, level: int) -> str:
+        return repr(number) if abs(number) < 10**40 else "a number of over 40 digits"
+
+    def repr_instance(self, value: object, level: int) -> str:
+        if isinstance(value, str):
+            return self.repr_str(str.__str__(value), level)
+        if isinstance(value, bool | float | datetime.date | datetime.timedelta | None):
+            return repr(value)
+        return f"<{getattr(value, '__qualname__', type(value).__name__)}>"
+
+
+def quoted(given: object) -> str:
+    """A short piece of what a caller gave, for the message that refuses it."""
+    return _Quoting().repr(given)
 
 
 def failure(reason: str, message: str) -> TaskFailed:

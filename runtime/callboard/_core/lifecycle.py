@@ -15,7 +15,7 @@ from callboard_statemachine.state import State
 from callboard_storage.store import Append, Cursor, Store, Waiter
 
 from . import telemetry
-from .config import Limits
+from .config import Limits, without
 from .dispatch.queues import Queues
 from .dispatch.recovery import Recovery
 from .dispatch.schedules import Schedule, Schedules
@@ -157,7 +157,7 @@ class OpenBoard:
     async def _tick(self, schedule: Schedule, moves: Callable[[str], Cursor]) -> State:
         tasks = self.tasks
         handler = tasks.handlers[schedule.handler]
-        handler = attrs.evolve(handler, config=attrs.evolve(handler.config, start_key=None))
+        handler = attrs.evolve(handler, config=without(handler.config, "start_key"))
         (arguments, types), checked = handler.check(schedule.arguments, tasks.limits)
         start = Start(
             handler=handler, arguments=arguments, types=types, checked=checked, moves=moves

@@ -7,7 +7,7 @@ from typing import Any
 import attrs
 
 from .config import Queue
-from .errors import InvalidInput
+from .errors import InvalidInput, quoted
 from .execution.actor import Handler
 
 
@@ -38,10 +38,10 @@ def resolve(
         if given in handlers:
             return handlers[given], arguments
         known = ", ".join(sorted(handlers)) or "none"
-        raise InvalidInput(f"There is no handler named {given!r}. This board has: {known}.")
+        raise InvalidInput(f"There is no handler named {quoted(given)}. This board has: {known}.")
     if not callable(given):
         raise InvalidInput(
-            f"Give a handler's name, its function, or partial(function, ...), not {given!r}."
+            f"Give a handler's name, its function, or partial(function, ...), not {quoted(given)}."
         )
     bound = functools.partial(given)
     for fn in given, bound.func:
@@ -53,7 +53,9 @@ def resolve(
             case [Handler(parameters=parameters) as handler] if parameters is not None:
                 return handler, parameters.named(bound.args, {**bound.keywords, **arguments})
             case [_]:
-                raise InvalidInput(f"Give the arguments of {fn!r} by name.")
+                raise InvalidInput(f"Give the arguments of {quoted(fn)} by name.")
             case [_, _, *_]:
-                raise InvalidInput(f"{fn!r} is several handlers. Start one by its name.")
-    raise InvalidInput(f"{bound.func!r} is no handler of this board. Register it with @board.task.")
+                raise InvalidInput(f"{quoted(fn)} is several handlers. Start one by its name.")
+    raise InvalidInput(
+        f"{quoted(bound.func)} is no handler of this board. Register it with @board.task."
+    )

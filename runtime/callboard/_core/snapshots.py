@@ -13,7 +13,7 @@ from callboard_statemachine import events
 from callboard_statemachine.events import NULL
 from callboard_statemachine.state import State, Status
 
-from .errors import InvalidInput, TaskCancelled, TaskFailed, UnknownTask
+from .errors import InvalidInput, TaskCancelled, TaskFailed, UnknownTask, quoted
 from .values import Returns, Stored, from_json, masked
 
 if TYPE_CHECKING:
@@ -148,6 +148,12 @@ class _Draft(Task):
 
     __slots__ = ()
     __setattr__, __delattr__ = object.__setattr__, object.__delattr__
+
+
+def status_named(given: object) -> Status:
+    if isinstance(given, str) and (name := given.strip().lower()) in list(Status):
+        return Status(name)
+    raise InvalidInput(f"{quoted(given)} is not a status. The statuses are {', '.join(Status)}.")
 
 
 def task_of(state: State) -> Task:

@@ -19,7 +19,7 @@ from callboard_storage.errors import LogDamaged, LogError, NoLog, damaged
 from callboard_storage.opening import Url, is_url, open_browser
 from callboard_storage.sqlite.readonly import NotSQLite, ReadOnlyReader, reader_of
 
-from .._core.errors import InvalidInput, UnknownTask
+from .._core.errors import InvalidInput, UnknownTask, quoted
 from .._core.snapshots import without_secrets
 from .exports import read_export
 from .failures import Failure, failure_of
@@ -50,6 +50,8 @@ class Source:
 
     def resolve(self, prefix: str | None = None) -> str:
         """The one id that starts with `prefix`. With no prefix, the only task that is there."""
+        if not isinstance(prefix, str | None):
+            raise InvalidInput(f"A task's id is a string, not {quoted(prefix)}.")
         text = (prefix or "").strip().lower().encode(errors="replace").decode()
         if prefix is not None and not text:  # an unset shell variable must not pick a task
             raise InvalidInput("The task's id is empty. Give an id, or the start of one.")
@@ -160,7 +162,7 @@ class Source:
             raise damaged(str(self.path), error, task) from error
 
     def _unknown(self, task: str | None) -> UnknownTask:
-        return UnknownTask(f"{self.path} has no task {task!r}. It may have expired.")
+        return UnknownTask(f"{self.path} has no task {quoted(task)}. It may have expired.")
 
 
 def _folded(name: str) -> str:

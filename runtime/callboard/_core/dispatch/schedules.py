@@ -7,7 +7,7 @@ import contextlib
 import math
 import zoneinfo
 from collections.abc import Awaitable, Callable, Mapping
-from datetime import UTC, datetime
+from datetime import UTC, datetime, tzinfo
 from typing import Any
 
 import attrs
@@ -18,7 +18,7 @@ from callboard_statemachine.state import State
 from callboard_storage.errors import LogDamaged
 from callboard_storage.store import Cursor, Store
 
-from ..errors import BoardClosed, InvalidInput
+from ..errors import BoardClosed, InvalidInput, quoted
 from ..loops.deadlines import Deadlines
 from ..loops.hosts import Host
 from ..router import Lost, Router
@@ -26,6 +26,7 @@ from ..telemetry import Complaints, logger
 from .queues import moved
 
 RETRY_AFTER = 1.0
+LONGEST_CRON = 800  # room to list every value of every field
 SOME_TIME = 1e9  # from which to look for a first tick
 
 _NICKNAMES = {
@@ -52,8 +53,11 @@ class Schedule:
         cls, name: str, handler: str, arguments: Mapping[str, Any], cron: str, timezone: str
     ) -> "Schedule":
         """Raises `InvalidInput` for an expression or a zone that is wrong."""
-        if not isinstance(cron, str):
-            raise InvalidInput(f"A cron expression is text, such as '0 2 * * *', not {cron!r}.")
+        if not isinstance(cron, str) or len(cron) > LONGEST_CRON:
+            raise InvalidInput(
+                f"A cron expression is text of up to {LONGEST_CRON} characters, such as"
+                f" '0 2 * * *', not {quoted(cron)}."
+            )
         cron = _NICKNAMES.get(cron.strip().lower(), " ".join(cron.split()))
         schedule = cls(name, handler, dict(arguments), cron, _zone(timezone))
         try:
@@ -61,8 +65,8 @@ class Schedule:
                 raise CronSimError("It needs five fields, or six with the seconds first")
             if schedule.tick_after(SOME_TIME) == math.inf:
                 raise CronSimError("No date fits it")
-        except CronSimError as error:
-            raise InvalidInput(f"{cron!r} is no usable cron expression: {error}.") from None
+        except (CronSimError, ValueError) as error:
+            raise InvalidInput(f"{quoted(cron)} is no usable cron expression: {error}.") from None
         return schedule
 
     def tick_after(self, moment: float) -> float:
@@ -88,13 +92,14 @@ class Schedule:
 
 
 def _zone(name: str) -> zoneinfo.ZoneInfo:
-    wanted = str(name).strip().replace(" ", "_")
+    text = str(name) if isinstance(name, str | tzinfo) else ""
+    wanted = text.strip()[:100].replace(" ", "_")  # it becomes a file's name
     try:
         return zoneinfo.ZoneInfo(wanted)
     except (zoneinfo.ZoneInfoNotFoundError, ValueError, OSError):
         known = {each.lower(): each for each in zoneinfo.available_timezones()}
     if wanted.lower() not in known:
-        raise InvalidInput(f"There is no time zone {name!r}. Give one such as 'Europe/Oslo'.")
+        raise InvalidInput(f"There is no time zone {quoted(name)}. Give one such as 'Europe/Oslo'.")
     return zoneinfo.ZoneInfo(known[wanted.lower()])
 
 

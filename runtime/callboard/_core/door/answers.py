@@ -6,7 +6,7 @@ from typing import Any
 
 from callboard_statemachine.state import State
 
-from ..errors import InvalidInput
+from ..errors import InvalidInput, quoted
 from ..values import as_response
 
 
@@ -19,10 +19,10 @@ def in_envelopes(responses: Mapping[str, Any], state: State) -> dict[str, Any]:
             response = as_response(question.request, response)
         # Otherwise a response that lacks its key would pass for answers to questions not open.
         if not (isinstance(response, Mapping) or hasattr(response, "model_dump")):
-            open_now = ", ".join(map(repr, itertools.islice(state.open, 20))) or "none"
+            open_now = ", ".join(map(quoted, itertools.islice(state.open, 20))) or "none"
             raise InvalidInput(
-                f"The answer to {key!r} does not fit: a plain value answers an open form with one"
-                f" field. Open now: {open_now}. In full, answers look like"
+                f"The answer to {quoted(key)} does not fit: a plain value answers an open form"
+                f" with one field. Open now: {open_now}. In full, answers look like"
                 ' {"q1": {"action": "accept", "content": {"value": True}}}.'
             )
         whole[key] = response

@@ -8,7 +8,7 @@ from callboard_statemachine import events as e
 from callboard_statemachine.state import CENTURY, State, Status
 
 from ..config import TaskConfig, policy_of
-from ..errors import InvalidInput
+from ..errors import InvalidInput, quoted
 
 _STEP = e.StepBegun | e.StepRecorded | e.StepFailed
 
@@ -63,7 +63,7 @@ def _first_of(step: str, history: Sequence[e.Earlier], state: State) -> tuple[in
     for place, each in enumerate(history):
         if isinstance(each.event, _STEP) and each.event.name == step:
             return place, getattr(each.event, "began_at", each.at)
-    raise InvalidInput(f"Task {state.id} has no step {step!r}. Its steps: {_steps(history)}.")
+    raise InvalidInput(f"Task {state.id} has no step {quoted(step)}. Its steps: {_steps(history)}.")
 
 
 def _cleanup(state: State, records: Sequence[e.Record]) -> str | None:

@@ -17,8 +17,8 @@ from callboard_statemachine.state import State, Status
 from callboard_storage.store import Cursor, Key, Load, Store
 
 from .. import telemetry
-from ..config import Duration, Limits, Preparation, exceeded, policy_of, seconds
-from ..errors import BoardClosed, InvalidInput
+from ..config import Duration, Limits, Preparation, exceeded, policy_of
+from ..errors import BoardClosed, InvalidInput, quoted
 from ..execution.actor import Body, Handler, Launch
 from ..execution.actors import Actors
 from ..execution.attempt import Attempt, current, running_on
@@ -216,7 +216,7 @@ class Starter:
             state = await self._from_earlier_parent(key, parent.state)
         if state is not None and _joins(request, state) and not _same_arguments(request, state):
             raise InvalidInput(
-                f"The key {key.key!r} already started a task of {key.name!r} with"
+                f"The key {quoted(key.key)} already started a task of {key.name!r} with"
                 " other arguments. Use a new key for new work."
             )
         return state
@@ -312,13 +312,5 @@ async def _prepare(prepared: Any) -> Preparation:
     if inspect.isawaitable(prepared):
         prepared = await prepared
     if not isinstance(prepared, Preparation | None):
-        raise InvalidInput(f"prepare must return a Preparation or None, not {prepared!r}.")
+        raise InvalidInput(f"prepare must return a Preparation or None, not {quoted(prepared)}.")
     return prepared or Preparation()
-
-
-def start_time(at: datetime | Duration, now: float) -> float:
-    if not isinstance(at, datetime):
-        return now + seconds(at)
-    if at.utcoffset() is None:
-        raise InvalidInput(f"at needs a time zone, such as tzinfo=UTC; {at} has none.")
-    return now + seconds(max(at.timestamp() - now, 0))

@@ -10,7 +10,7 @@ from callboard_statemachine import commands as c
 from callboard_statemachine.events import Json, StatusSet
 from callboard_storage.errors import CallboardError
 
-from ..config import Duration, optional_seconds, seconds
+from ..config import Duration, check_text, check_type, optional_seconds, seconds
 from ..errors import (
     InvalidInput,
     LimitExceeded,
@@ -201,6 +201,8 @@ class TaskContext:
         `type` is `bool`, `str`, a number, a `Literal`, an enum, or a flat dataclass or model. The
         key defaults to the order in which they were first asked: `q1`, `q2` and so on.
         """
+        check_type(type)
+        check_text(key=key)
         form = form_for(type)
         text, tries, first = self._message(message), 1, None
         while True:
@@ -234,6 +236,7 @@ class TaskContext:
         One that is no `type` is passed over with a warning. Raises `TimeoutError` after `timeout`,
         which holds across restarts; `timeout=0` only looks.
         """
+        check_type(type)
         self._use("message")
         name = to_name(name, "A message's name", self._attempt.limits)
         return await waits.receive(self._calls, name, type, optional_seconds(timeout))

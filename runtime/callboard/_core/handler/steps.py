@@ -14,7 +14,7 @@ from callboard_statemachine import events as e
 from callboard_statemachine.effects import backoff
 
 from .. import telemetry
-from ..config import Duration, optional_seconds
+from ..config import Duration, flag, optional_seconds, whole
 from ..errors import (
     InvalidInput,
     LimitExceeded,
@@ -23,6 +23,7 @@ from ..errors import (
     TaskFailed,
     as_failure,
     failure,
+    quoted,
     sole_cause,
 )
 from ..execution.permits import Permit, Pool
@@ -44,15 +45,16 @@ class Policy:
 
     @classmethod
     def of(cls, once: bool, retries: int, retry_on: RetryOn, timeout: Duration | None) -> "Policy":
-        if isinstance(retries, bool) or not isinstance(retries, int) or retries < 0:
-            raise InvalidInput(f"retries is a whole number from 0 up, not {retries!r}.")
+        once, retries = flag(once, "once"), whole(retries, "retries", 0)
         if once and retries:
             raise InvalidInput("A step with once=True never runs twice, so it takes no retries.")
         if isinstance(retry_on, list | set):
             retry_on = tuple(retry_on)
         is_predicate = callable(retry_on) and not (isinstance(retry_on, type) or is_async(retry_on))
         if not (is_predicate or _are_classes(retry_on)):
-            raise InvalidInput(f"retry_on is exception classes or a predicate, not {retry_on!r}.")
+            raise InvalidInput(
+                f"retry_on is exception classes or a predicate, not {quoted(retry_on)}."
+            )
         return cls(once, retries, retry_on, optional_seconds(timeout))
 
     def retries_after(self, error: Exception, earlier: int) -> bool:

@@ -2,9 +2,8 @@
 
 from collections.abc import Mapping
 
-from callboard_statemachine.state import Status
-
-from ..._core.errors import InvalidInput
+from ..._core.errors import InvalidInput, quoted
+from ..._core.snapshots import status_named
 from ..sources import Filter, Source
 from ..summaries import Summary
 
@@ -15,10 +14,8 @@ FAILURES_PER_PAGE = 2000  # how many are read in search of one cause
 
 def filter_of(filters: Mapping[str, str]) -> Filter:
     status = filters.get("status", "failed" if "cause" in filters else None)
-    if status is not None and status not in list(Status):
-        raise InvalidInput(f"{status!r} is not a status. They are {', '.join(Status)}.")
     return Filter(
-        statuses=(status,) if status else (),
+        statuses=(status_named(status),) if status else (),
         name=filters.get("name"),
         owner=filters.get("owner"),
         parent=filters.get("parent"),
@@ -46,6 +43,6 @@ def page_of(
 def _time(given: str | None) -> float | None:
     if given is None:
         return None
-    if given.strip().isdecimal() and len(given) < 20:
+    if given.strip().isdecimal() and len(given.strip()) < 12:  # milliseconds have 13 digits
         return float(given)
-    raise InvalidInput(f"{given!r} is not a time. Give whole seconds since 1970.")
+    raise InvalidInput(f"{quoted(given)} is not a time. Give whole seconds since 1970.")

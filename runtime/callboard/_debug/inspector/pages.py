@@ -15,7 +15,7 @@ from callboard_statemachine.fold import fold
 from callboard_statemachine.state import State, Status
 from callboard_storage.errors import LogDamaged
 
-from ..._core.errors import InvalidInput, UnknownTask
+from ..._core.errors import InvalidInput, UnknownTask, quoted
 from ..._core.snapshots import event_of, task_of
 from ..exports import lines_of
 from ..failures import failure_of
@@ -54,7 +54,7 @@ class Pages:
             return self.tasks(request)
         window = query.get("window", "").strip().lower() or "24h"
         if window not in WINDOWS:
-            raise InvalidInput(f"{window!r} is not a window. They are {', '.join(WINDOWS)}.")
+            raise InvalidInput(f"{quoted(window)} is not a window. They are {', '.join(WINDOWS)}.")
         overview = self._reuse(overview_of, self.source, WINDOWS[window])
         return self._page(
             "overview.html",
@@ -194,4 +194,4 @@ def _event_number(given: str | None, last: int) -> int:
         return last
     if given.isdecimal() and len(given) < 20 and 1 <= int(given) <= last:
         return int(given)
-    raise InvalidInput(f"There is no event {given!r}. This task has events 1 to {last}.")
+    raise InvalidInput(f"There is no event {quoted(given)}. This task has events 1 to {last}.")

@@ -12,7 +12,7 @@ from starlette.types import ASGIApp
 
 from callboard_storage.errors import CallboardError
 
-from ..._core.errors import InvalidInput
+from ..._core.errors import InvalidInput, quoted
 from ..sources import Source
 from .access import Access, Guard
 from .pages import Pages
@@ -41,7 +41,7 @@ def listen(host: str, port: int) -> socket.socket:
     except (OSError, TypeError) as error:
         cause = str(getattr(error, "strerror", error)).partition(" (while")[0]
         raise InvalidInput(
-            f"The inspector cannot listen on {host!r}, port {port}: {cause}."
+            f"The inspector cannot listen on {quoted(host)}, port {port}: {cause}."
             " Choose another with --host or --port."
         ) from error
 

@@ -15,6 +15,7 @@ from callboard_statemachine import events as e
 from callboard_statemachine.state import HANDLED, State
 
 from ..._core.board import Board, parts_of, setup_of
+from ..._core.config import without
 from ..._core.errors import Crash, InvalidInput, ShuttingDown, sole_cause
 from ..._core.execution.actor import Handler
 from ..._core.execution.attempt import Attempt, current
@@ -98,7 +99,7 @@ class _Rerun:
             )
             setup.handlers = {
                 name: attrs.evolve(
-                    handler, body=self._body, config=attrs.evolve(handler.config, prepare=None)
+                    handler, body=self._body, config=without(handler.config, "prepare")
                 )
                 for name, handler in setup.handlers.items()
             }

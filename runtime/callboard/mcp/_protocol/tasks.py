@@ -25,7 +25,7 @@ from callboard_storage.store import Selection
 
 from ..._core import tasks as core
 from ..._core.board import Board, add_handler, setup_of, tasks_of
-from ..._core.config import Limits, poll_interval
+from ..._core.config import Limits, poll_interval, without
 from ..._core.errors import BoardClosed, InvalidInput, LimitExceeded, TaskFailed, UnknownTask
 from ..._core.protocol import Body, Chunk, Handler, Host, Job, logger
 from ..._core.tasks import Watch as Watch
@@ -180,7 +180,7 @@ class Tasks:
         tasks = self._open
         handler = tasks.handlers[name]
         if origin.result is not None:  # the function will not be called, so nothing is prepared
-            handler = attrs.evolve(handler, config=attrs.evolve(handler.config, **_NO_FUNCTION))
+            handler = attrs.evolve(handler, config=without(handler.config, *_NO_FUNCTION))
         with tasks:
             stored = to_json(arguments, "The input", self.limits, to_rebuild=True)
             start = core.Start(
