@@ -5,7 +5,7 @@ import signal
 import httpx2
 import pytest
 
-from .events import interruptions, kinds
+from .events import interruptions, kinds, query
 from .process import PATIENCE, Process, Refused, eventually, free_port, listening
 
 HOUR = 3600
@@ -125,3 +125,47 @@ def test_signal_stops_uvicorn_while_a_response_is_watching_a_task(own, log, jour
     assert server.stderr == ""
     assert interruptions(log, working) == interruptions(log, parked) == ["shutdown"]
     assert journal.story(working) == ["began", "unwound"]
+
+
+def sync_server(own, log, *arguments):
+    return own(Process("-m", "tests.processes.sync_server", log, *arguments))
+
+
+def stop_in_order(server, log):
+    """Send SIGTERM, and let the working task end only after the parked one has been put away."""
+    eventually(lambda: query(log, "SELECT 1 FROM events WHERE kind = 'waiting'"))
+    [(parked,)] = query(log, "SELECT id FROM tasks WHERE name = 'parked'")
+    server.signal(signal.SIGTERM)
+    eventually(lambda: interruptions(log, parked) == ["shutdown"] or not server.running)
+    log.with_name(f"{log.name}.go").touch()
+    code = server.wait()
+    assert interruptions(log, parked) == ["shutdown"]
+    assert set(query(log, "SELECT status FROM tasks WHERE name = 'working'")) == {("completed",)}
+    return code
+
+
+@pytest.mark.parametrize("how", ["waiting", "in a block", "from a thread"])
+def test_sigterm_shuts_down_a_board_that_sync_code_opened(own, log, how):
+    server = sync_server(own, log, how)
+    eventually(lambda: server.stderr)
+    assert (stop_in_order(server, log), server.stderr) == (-signal.SIGTERM, "ready\n")
+
+
+@pytest.mark.parametrize("how", ["uvicorn", "werkzeug"])
+def test_sigterm_shuts_down_a_board_that_a_request_thread_opened(own, log, how):
+    server = sync_server(own, log, how, port := free_port())
+    eventually(lambda: listening(port))
+    with httpx2.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False) as http:
+        for path in "/start", "/":  # the second shows that the main thread has had a turn
+            http.get(path, timeout=PATIENCE).raise_for_status()
+    assert stop_in_order(server, log) == -signal.SIGTERM
+
+
+def test_sync_program_keeps_its_own_sigterm_handler(own, log):
+    server = sync_server(own, log, "own handler")
+    eventually(lambda: server.stderr)
+    assert (stop_in_order(server, log), server.stderr) == (7, "ready\n")
+
+
+def test_sync_code_that_closes_its_board_leaves_sigterm_as_it_was(own, log):
+    assert sync_server(own, log, "closed again").wait() == 0

@@ -24,6 +24,7 @@ from .errors import BoardClosed, ShuttingDown
 from .execution.attempt import current
 from .execution.outcomes import InputRequired, Result
 from .handler.blocking import Mailbox, call_from_thread
+from .loops.signals import wait_if_dying
 from .opening import Opening
 from .snapshots import Chunk, Event, Statistics, Task
 from .tasks import Owner
@@ -187,7 +188,11 @@ class BlockingBoard:
         except ShuttingDown:
             if current.get() is not None:  # it unwinds a handler
                 raise
-        raise self._closed()
+            wait_if_dying()
+            raise self._closed() from None
+        except BoardClosed:
+            wait_if_dying()
+            raise
 
     def _closed(self) -> BoardClosed:
         return BoardClosed(f"{self._board!r} has closed.")

@@ -111,7 +111,7 @@ class OpenBoard:
         self.metrics = metrics = Metrics(store, host, actors)
         router.on_commit.append(metrics.committed)
         router.on_appends += [metrics.appended, functools.partial(_log_ends, actors)]
-        shutdown.on_stage.append(self._give_up_writing)
+        shutdown.on_stage.append(self._follow_shutdown)
 
     @classmethod
     async def open(cls, setup: Setup) -> Self:
@@ -181,10 +181,12 @@ class OpenBoard:
     def begin_shutdown(self) -> None:
         self.shutdown.begin()
 
-    def _give_up_writing(self) -> None:
+    def _follow_shutdown(self) -> None:
         self.schedules.close()
         if self.shutdown.abandoning:
             self.router.give_up()
+        if self.shutdown.drained.is_set():
+            signals.drained(self)
 
     def close_in_background(self) -> None:
         if not self._closing:

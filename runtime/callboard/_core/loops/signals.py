@@ -4,11 +4,18 @@
   shutdown at once and end their waits, since those would block the server's own. Ctrl-C is treated
   alike if it has the same handler; otherwise it unwinds `async with board` without our help.
 - If nobody handles it, boards shut down and the process then dies of the signal, as it would have.
+
+A board on another thread, such as one that `board.blocking` opened, leaves the application's
+handler alone, since it closes when the process exits. Only uvicorn never lets that happen: once it
+has stopped, it kills the process with the same signal. So it gets SIGTERM after such a board's
+handlers have stopped.
 """
 
+import ctypes
 import os
 import signal
 import threading
+import time
 from collections.abc import Callable
 from types import FrameType
 from typing import NoReturn, Protocol
@@ -28,6 +35,7 @@ class Closable(Protocol):
 
 _boards: list[Closable] = []
 _dying = False  # of a SIGTERM that nobody handles, once the last board has closed
+_draining: list[Closable] = []  # the boards for which uvicorn's SIGTERM is held back
 
 
 class _Link:
@@ -35,56 +43,113 @@ class _Link:
 
     def __init__(self, earlier: Callable[[int, FrameType | None], object] | None) -> None:
         self.earlier = earlier
+        self._may_hold_back = _is_uvicorns(earlier)
         # sse-starlette finds uvicorn's server through its signal handler, to end its streams.
         self.__self__ = getattr(earlier, "__self__", None)
 
     def __call__(self, number: int, frame: FrameType | None) -> None:
         global _dying
         if self.earlier is not None:
-            for board in _boards:
+            holds_back = self._may_hold_back and number == signal.SIGTERM and _elsewhere()
+            self._may_hold_back = False
+            _draining[:] = holds_back or []
+            for board in _boards.copy():
                 board.host.call_from_thread(board.begin_shutdown)
-            self.earlier(number, frame)
+            if not holds_back:
+                self.earlier(number, frame)
         elif _dying or not _boards:  # a second signal does not wait
             die_of(number)
         else:
             _dying = True
-            for board in _boards:
+            for board in _boards.copy():
                 board.host.call_from_thread(board.close_in_background)
 
 
-def register(board: Closable) -> None:
-    if threading.current_thread() is threading.main_thread():
-        _boards.append(board)
+def _on_main_thread() -> bool:
+    return threading.current_thread() is threading.main_thread()
+
+
+def _elsewhere() -> list[Closable]:
+    """The boards whose loop is not on the main thread."""
+    return [board for board in _boards if board.host.thread != threading.main_thread().ident]
+
+
+def _is_uvicorns(handler: object) -> bool:
+    return hasattr(getattr(handler, "__self__", None), "should_exit")
+
+
+def _update_handlers(_: object = None) -> int:
+    if _boards:
         go_first()
-        if _dying:  # it was opening when the signal came
-            board.host.call_from_thread(board.close_in_background)
+    else:
+        step_aside()
+    return 0
+
+
+_as_c_function = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_void_p)(_update_handlers)
+
+
+def _update_on_main_thread() -> None:
+    """Only the main thread may set a handler, and only the C API can ask it to run something."""
+    if _on_main_thread():
+        _update_handlers()
+    else:
+        ctypes.pythonapi.Py_AddPendingCall(_as_c_function, None)
+
+
+def register(board: Closable) -> None:
+    _boards.append(board)
+    _update_on_main_thread()
+    if _dying:  # it was opening when the signal came
+        board.host.call_from_thread(board.close_in_background)
+
+
+def drained(board: Closable) -> None:
+    """All of the board's handlers have stopped."""
+    if board in _draining:
+        _draining.remove(board)
+        if not _draining:
+            os.kill(os.getpid(), signal.SIGTERM)
 
 
 def unregister(board: Closable) -> None:
     if board in _boards:
         _boards.remove(board)
+        drained(board)
         if not _boards:
-            step_aside()
             if _dying:
                 die_of(signal.SIGTERM)
+            _update_on_main_thread()
+
+
+def wait_if_dying() -> None:
+    """Keep a script in its blocking call until the signal ends it, with no traceback."""
+    while _dying and _on_main_thread() and _elsewhere() == _boards:
+        time.sleep(1)
 
 
 def go_first() -> None:
     """Get in front of the current handler, which a server that starts in an open board replaces."""
-    if not _boards or threading.current_thread() is not threading.main_thread():
+    if not _boards or not _on_main_thread():
         return
     found = signal.getsignal(signal.SIGTERM)
     if found is signal.SIG_DFL:
         signal.signal(signal.SIGTERM, _Link(None))
     elif callable(found) and not isinstance(found, _Link):
+        if _elsewhere() == _boards and not _is_uvicorns(found):
+            return
         for number in (signal.SIGTERM, signal.SIGINT):
             if signal.getsignal(number) == found:
                 signal.signal(number, _Link(found))
 
 
 def die_of(number: int) -> NoReturn:
-    signal.signal(number, signal.SIG_DFL)
-    signal.raise_signal(number)
+    if _on_main_thread():
+        signal.signal(number, signal.SIG_DFL)
+        signal.raise_signal(number)
+    else:  # our handler takes this for a second signal, unless the main thread is stuck
+        os.kill(os.getpid(), number)
+        time.sleep(1)
     os._exit(128 + number)  # a container's first process is immune to signals that it leaves alone
 
 
@@ -100,6 +165,7 @@ def _forget_in_child() -> None:
     global _dying
     _dying = False
     _boards.clear()
+    _draining.clear()
     step_aside()
 
 
