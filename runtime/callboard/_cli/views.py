@@ -18,10 +18,10 @@ from .._debug.timeline import (
     clip,
     duration,
     exception_text,
-    from_the_handler,
     inheritance,
     question_text,
 )
+from .._debug.tracebacks import from_the_handler
 from .._debug.traffic import last_output, messages
 from .terminal import FAINT, Cell, local_time, say_block, say_table, status_cell
 

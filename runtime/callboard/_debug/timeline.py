@@ -14,15 +14,9 @@ from callboard_statemachine.state import State
 from callboard_storage.errors import LogDamaged
 from callboard_storage.sqlite.locks import pid_of
 
-NAMED = 5  # how many of a list of names are spelled out
+from .tracebacks import from_the_handler, headline
 
-# The frames of the machinery that open a traceback, if another frame follows them.
-_MACHINERY = "callboard/_core|callboard/mcp|mcp/server/mcpserver|-packages/outcome"
-_CALLERS = re.compile(
-    r"^(Traceback \(most recent call last\):\n)"
-    rf'(?:  File "[^"\n]*(?:{_MACHINERY})/.*\n(?:    .*\n)*)++(?=  File ")'.replace("/", r"[/\\]"),
-    re.MULTILINE,
-)
+NAMED = 5  # how many of a list of names are spelled out
 
 
 @attrs.frozen
@@ -113,7 +107,7 @@ def describe(record: Record) -> str:
         case e.AttemptFailed(traceback, not_before, forgets):
             retry = f"retry in {duration(not_before - record.at)}"
             anew = f", with {_listed(map(call_text, forgets))} anew" if forgets else ""
-            return f"{_last_line(traceback) or 'raised'}; {retry}{anew}"
+            return f"{_exception(traceback) or 'raised'}; {retry}{anew}"
         case e.Interrupted(cause):
             return f"its process {'died' if cause == 'crash' else 'shut down'}"
         case e.CancelRequested(grace=float()):
@@ -125,7 +119,7 @@ def describe(record: Record) -> str:
         case e.Completed(result):
             return result_text(result)
         case e.Failed(error, traceback):
-            return _last_line(traceback) or clip(error.message)
+            return _exception(traceback) or clip(error.message)
         case e.Cancelled(message):
             return clip(message or "")
         case e.StepFailed(name, _, began_at, retry_at):
@@ -263,11 +257,6 @@ def _block_text(block: object) -> str:
     return preview(Json(e.encode(block)))
 
 
-def from_the_handler(traceback: str) -> str:
-    """A traceback without the frames that only led to the handler."""
-    return _CALLERS.sub(r"\1", traceback)
-
-
 def question_text(request: Json) -> str:
     match msgspec.json.decode(request):
         case {"params": {"message": str(message)}}:
@@ -288,13 +277,8 @@ def _answer_text(response: Json) -> str:
     return preview(response)
 
 
-def _last_line(traceback: str | None) -> str:
-    """The exception itself: the first line after the last frame."""
-    lines = (traceback or "").splitlines()
-    frames = [n for n, line in enumerate(lines) if line.startswith('  File "')]
-    start = frames[-1] if frames else int(bool(lines) and lines[0].startswith("Traceback ("))
-    found = (line for line in lines[start:] if line and not line.startswith(" "))
-    return clip(next(found, "").removeprefix("callboard._core.errors."))
+def _exception(traceback: str | None) -> str:
+    return clip(re.sub(r"^callboard[\w.]*\.", "", headline(traceback or "")))
 
 
 def clip(text: str, width: int = 120) -> str:

@@ -8,20 +8,14 @@ import traceback
 from pathlib import Path
 from types import FrameType, TracebackType
 
+from ..tracebacks import headline, lines_of
+
 _OWN_CODE = Path(__file__).parents[2]
 _LIBRARIES = [sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")]
 
-_GROUP_MARGIN = re.compile(r"^ +[|+][ -]?", re.MULTILINE)
-_FRAME = re.compile(r'^  File ".*", line \d+.*\n(?: .*\n)*', re.MULTILINE)
-_STEP_FRAME = re.compile(r'_core\S+(?:context|blocking)\.py", line \d+, in step$', re.MULTILINE)
+_STEP_FRAME = re.compile(r'_core\S+(?:context|blocking)\.py", line \d+, in step$')
 # The module of a class depends on how the program was started, and an address on luck.
 _INCIDENTAL = re.compile(r"^[\w.<>]+\.(?=\w+(?::|$))|0x[0-9a-fA-F]{6,}")
-
-
-def headline(trace: str) -> str:
-    """The line of a traceback that names the exception. Of a group, that of its last member."""
-    last = _FRAME.split(_GROUP_MARGIN.sub("", trace))[-1]
-    return last.removeprefix("Traceback (most recent call last):\n").partition("\n")[0]
 
 
 def headline_of(error: BaseException) -> str:
@@ -41,7 +35,7 @@ def ends_with(trace: str, exception: str) -> bool:
 
 def came_from_a_step(trace: str) -> bool:
     """For a record by release 1.0, which has no event for that."""
-    return _STEP_FRAME.search(trace) is not None
+    return any(line.role == "frame" and _STEP_FRAME.search(line.text) for line in lines_of(trace))
 
 
 @functools.cache

@@ -11,9 +11,10 @@ from ..._core.errors import TaskCancelled, TaskFailed, UnknownTask
 from ..._core.execution.outcomes import GENERIC
 from ..._core.values import canonical, from_json
 from ..timeline import call_text, preview, question_text, result_text
+from ..tracebacks import headline
 from .marks import Mark
 from .script import Call
-from .tracebacks import came_from_a_step, headline, headline_of, is_same
+from .tracebacks import came_from_a_step, headline_of, is_same
 from .trail import Trail, Visit
 
 Verdict: TypeAlias = Literal["matches", "gets_past", "reproduces", "raises", "departs", "stops"]
