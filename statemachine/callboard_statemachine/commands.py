@@ -146,6 +146,19 @@ class Join(OfAttempt, frozen=True):
     """The task that a call waits for has ended."""
 
     call: str
+    failed: bool = False
+
+
+class Keep(OfAttempt, frozen=True):
+    """The handler has acted on these failures."""
+
+    kept: e.Kept
+
+
+class PassOver(OfAttempt, frozen=True):
+    """The message that a call took does not fit."""
+
+    call: str
 
 
 class Wait(OfAttempt, frozen=True):
@@ -191,7 +204,6 @@ class Suspend(OfAttempt, frozen=True):
     requests: dict[str, Json]
     message: str | None = None
     memo: Json = NULL
-    forgets: tuple[str, ...] = ()
 
 
 class Complete(OfAttempt, frozen=True):
@@ -209,7 +221,6 @@ class Fail(OfAttempt, frozen=True):
     traceback: str | None = None
     unexpected: bool = False
     reply: Json = NULL
-    forgets: tuple[str, ...] = ()
     cleanup: str | None = None
 
 
@@ -249,6 +260,8 @@ Command: TypeAlias = (
     | FailStep
     | EndSleep
     | Join
+    | Keep
+    | PassOver
     | Wait
     | GiveUp
     | Unwind

@@ -74,7 +74,15 @@ def woke(state: State, command: c.Wake | c.EndSleep, now: float) -> e.Woke:
 
 
 def joined(state: State, command: c.Join, now: float) -> e.Joined:
-    return e.Joined(command.call)
+    return e.Joined(command.call, command.failed)
+
+
+def kept(state: State, command: c.Keep, now: float) -> e.Kept:
+    return command.kept
+
+
+def passed_over(state: State, command: c.PassOver, now: float) -> e.PassedOver:
+    return e.PassedOver(command.call)
 
 
 def waiting(state: State, command: c.Wait, now: float) -> e.Waiting:
@@ -129,12 +137,12 @@ def caught_up(state: State, command: c.CatchUp, now: float) -> e.CaughtUp:
 def suspended(state: State, command: c.Suspend, now: float) -> e.Suspended:
     # With nothing to wait for, a handler that keeps asking to be called again would spin.
     return e.Suspended(
-        command.memo, None if state.open else now + IDLE_ROUND_PAUSE, command.forgets
+        command.memo, None if state.open else now + IDLE_ROUND_PAUSE, state.forgettable
     )
 
 
 def attempt_failed(state: State, command: c.Fail, now: float) -> e.AttemptFailed:
-    return e.AttemptFailed(command.traceback, now + backoff(state.failures), command.forgets)
+    return e.AttemptFailed(command.traceback, now + backoff(state.failures), state.forgettable)
 
 
 def interrupted(state: State, command: c.Interrupt, now: float) -> e.Interrupted:

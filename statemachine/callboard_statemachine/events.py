@@ -68,6 +68,7 @@ class Created(Fact, frozen=True):
     lineage: dict[str, float] | None = None
     first: str | None = None  # the one of those whose effects it carries on
     idle: float | None = None  # its author set no timeout: how long it may work and record nothing
+    format: int = 2  # before 3, no `Kept` said which failures a handler had acted on
 
 
 class Claimed(Fact, frozen=True):
@@ -197,7 +198,7 @@ class Failed(Fact, frozen=True):
     error: Error
     traceback: str | None = None
     reply: Json = NULL  # what the protocol shows in place of the error, if it has its own way
-    cleanup: str | None = None  # a step that it ran on its way out, which may have undone others
+    cleanup: str | None = None  # what it went on to from its failure, which a retry cannot undo
 
 
 class Cancelled(Fact, frozen=True):
@@ -223,9 +224,10 @@ class Woke(Fact, frozen=True):
 
 
 class Joined(Fact, frozen=True):
-    """A wait for another task ended. One that had nothing to race against ends with no event."""
+    """A wait for another task ended. If that completed with no race, there is no event."""
 
     call: str
+    failed: bool = False  # or was cancelled
 
 
 class Waiting(Fact, frozen=True):
@@ -244,6 +246,13 @@ class GaveUp(Fact, frozen=True):
     after: int
 
 
+class Kept(Fact, frozen=True):
+    """The handler went on from these failures to the call `by`, so no retry may forget them."""
+
+    calls: tuple[str, ...]
+    by: str
+
+
 class Unwound(Fact, frozen=True):
     """The task's cancel or timeout is raised in these calls."""
 
@@ -251,7 +260,7 @@ class Unwound(Fact, frozen=True):
 
 
 class Sent(Fact, frozen=True):
-    """A message came."""
+    """A message came. If its key is taken, it stands by in case the first does not fit."""
 
     name: str
     value: Json
@@ -266,6 +275,12 @@ class Received(Fact, frozen=True):
     name: str
     deadline: float | None = None
     missed: bool = False
+
+
+class PassedOver(Fact, frozen=True):
+    """The message that a call took did not fit, so it gives up its key."""
+
+    call: str
 
 
 class Emitted(Fact, frozen=True):
@@ -293,7 +308,21 @@ class Adopted(Fact, frozen=True):
     parent: str
 
 
-Progress: TypeAlias = StepBegun | StepRecorded | SleepBegun | Woke | Asked | Answered | Sent
+Progress: TypeAlias = (
+    StepBegun
+    | StepRecorded
+    | StepFailed
+    | SleepBegun
+    | Woke
+    | Asked
+    | Answered
+    | Withdrawn
+    | Sent
+    | Received
+    | Joined
+    | GaveUp
+    | Kept
+)
 
 
 class Earlier(msgspec.Struct, frozen=True, gc=False):
@@ -336,6 +365,8 @@ Event: TypeAlias = (
     | Joined
     | Waiting
     | GaveUp
+    | Kept
+    | PassedOver
     | Unwound
     | Sent
     | Received

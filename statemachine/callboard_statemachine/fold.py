@@ -9,9 +9,33 @@ from msgspec.structs import replace
 from . import events as e
 from .events import Record
 from .maps import EMPTY
-from .state import HANDLED, Ending, Letter, Mailbox, Output, Phase, Question, State, Tries
+from .state import (
+    HANDLED,
+    Ending,
+    Letter,
+    Mailbox,
+    Output,
+    Phase,
+    Question,
+    State,
+    Taken,
+    Tries,
+    digest,
+)
 
 Changes: TypeAlias = dict[str, Any]
+
+_UNASKED = (
+    e.StepFailed
+    | e.Woke
+    | e.Joined
+    | e.Waiting
+    | e.GaveUp
+    | e.Kept
+    | e.Unwound
+    | e.PassedOver
+    | e.Emitted
+)
 
 
 def fold(task: str, records: Iterable[Record]) -> State:
@@ -37,9 +61,7 @@ def is_unasked(event: e.Event) -> bool:
     """Whether it is left out of the events that a task's limit counts."""
     if isinstance(event, e.StepBegun):
         return not event.once
-    return isinstance(
-        event, e.StepFailed | e.Woke | e.Joined | e.Waiting | e.GaveUp | e.Unwound | e.Emitted
-    )
+    return isinstance(event, _UNASKED)
 
 
 def _life(state: State, record: Record) -> Changes:
@@ -139,22 +161,24 @@ def _calls(state: State, record: Record) -> Changes:
         case e.Withdrawn():
             calls = [f"question:{key}" for key in event.keys if event.reason == "timeout"]
             closing = {key: {"closed": event.reason} for key in event.keys}
-            return {**_close(state, closing), **_end(state, record, *calls)}
+            return {**_close(state, closing), **_end(state, record, *calls, failed=True)}
         case e.StepBegun(name):
             tries = state.tries.set(name, replace(state.tries_of(name), under_way=True))
             steps = state.steps.set(name, None) if event.once else state.steps
-            return {"steps": steps, "tries": tries, "active_at": record.at}
+            kept = _keep_unsaid(state, name, record.at) if event.once else {}
+            return {"steps": steps, "tries": tries, "active_at": record.at, **kept}
         case e.StepRecorded(name):
             step = {
                 "steps": state.steps.set(name, event.result),
                 "tries": state.tries.without(name),
             }
-            return {**step, **_end(state, record, f"step:{name}"), **progress}
+            kept = _keep_unsaid(state, name, event.began_at)
+            return {**step, **_end(state, record, f"step:{name}"), **progress, **kept}
         case e.StepFailed(name):
             tries = state.tries.set(name, Tries(state.tries_of(name).failed + 1, event.retry_at))
             if event.retry_at is None:
                 failed = {"tries": tries, "output": _set_back(state.output, f"step:{name}")}
-                return {**failed, **_end(state, record, f"step:{name}"), **progress}
+                return {**failed, **_end(state, record, f"step:{name}", failed=True), **progress}
             return {
                 "tries": tries,
                 "sleeps_until": max(state.sleeps_until, event.retry_at),
@@ -172,7 +196,7 @@ def _calls(state: State, record: Record) -> Changes:
         case e.Woke(names):
             return _end(state, record, *(f"sleep:{name}" for name in names))
         case e.Joined(call):
-            return {**_end(state, record, call), "active_at": record.at}
+            return {**_end(state, record, call, failed=event.failed), "active_at": record.at}
         case e.Waiting(call, None):
             return {"waits": state.waits.without(call)}
         case e.Waiting(call):
@@ -184,19 +208,25 @@ def _calls(state: State, record: Record) -> Changes:
             }
         case e.GaveUp(call):
             ending = Ending((event.after, record.seq), event, attempt=state.attempt)
-            cut = _cut_short(state, ending, call)
+            cut = _cut_short(state, ending, call) | {"failed": state.failed.set(call, record.at)}
             return {**cut, "output": _set_back(state.output, call), "active_at": record.at}
+        case e.Kept(calls, by):
+            return _keep(state, calls, by)
         case e.Unwound(calls):
             return {**_cut_short(state, Ending((record.seq, 0), event), *calls), **progress}
         case e.Sent(name):
             box, keys = state.mailbox(name), state.message_keys
-            letter = Letter(event.value, record.by, record.at)
+            letter = Letter(event.value, record.by, record.at, event.key)
+            if event.key is not None and (taken := keys.get(event.key)) is not None:
+                return {"message_keys": keys.set(event.key, Taken(taken.digest, letter))}
             box = Mailbox(box.first, box.letters.set(box.first + len(box.letters), letter))
-            keys = keys if event.key is None else keys.set(event.key, None)
+            keys = keys if event.key is None else keys.set(event.key, Taken(digest(event.value)))
             mail = {"inbox": state.inbox.set(name, box), "unread": state.unread + 1}
             return {**mail, "message_keys": keys}
         case e.Received(call, missed=True):
-            return {**_end(state, record, call), **progress}
+            return {**_end(state, record, call, failed=True), **progress}
+        case e.PassedOver(call):
+            return _pass_over(state, call)
         case e.Received(call, name):
             if (oldest := (box := state.mailbox(name)).oldest) is None:
                 raise ValueError(f"event {record.seq} takes a message {name!r} that is not there")
@@ -208,13 +238,47 @@ def _calls(state: State, record: Record) -> Changes:
     raise ValueError(f"event {record.seq} ({event.kind()}) cannot follow {state.phase}")
 
 
-def _end(state: State, record: Record, *calls: str, letter: Letter | None = None) -> Changes:
-    ended, cut_short = state.ended, state.cut_short
+def _end(
+    state: State, record: Record, *calls: str, letter: Letter | None = None, failed: bool = False
+) -> Changes:
+    ended, cut_short, failures = state.ended, state.cut_short, state.failed
     for number, call in enumerate(calls, -len(calls)):
+        failures = failures.set(call, record.at) if failed else failures.without(call)
         ended = ended.set(call, Ending((record.seq, number), record.event, letter))
         if call in cut_short and isinstance(cut_short[call].event, e.GaveUp):
             cut_short = cut_short.without(call)  # a later attempt did not give it up
-    return {"ended": ended, "cut_short": cut_short, **_stop_waiting(state, calls)}
+    ends = {"ended": ended, "cut_short": cut_short, "failed": failures}
+    return {**ends, **_stop_waiting(state, calls)}
+
+
+def _keep(state: State, calls: Iterable[str], by: str) -> Changes:
+    failed, kept = state.failed, state.kept
+    for call in calls:
+        failed, kept = failed.without(call), kept.set(call, by)
+    return {"failed": failed, "kept": kept}
+
+
+def _keep_unsaid(state: State, step: str, began_at: float) -> Changes:
+    """Before format 3 the log did not say, so a step keeps every failure that came before it."""
+    if state.spec.format >= 3 or not state.failed:
+        return {}
+    call = f"step:{step}"
+    return _keep(state, [c for c, at in state.failed.items() if at <= began_at and c != call], call)
+
+
+def _pass_over(state: State, call: str) -> Changes:
+    ending, keys = state.ended.get(call), state.message_keys
+    if ending is None or ending.letter is None or not isinstance(ending.event, e.Received):
+        raise ValueError(f"event {state.seq + 1} passes over a message that was not taken")
+    changes = {"ended": state.ended.set(call, replace(ending, passed_over=True))}
+    if (key := ending.letter.key) is None:
+        return changes
+    if (standby := keys[key].standby) is None:
+        return {**changes, "message_keys": keys.without(key)}
+    box = state.mailbox(name := ending.event.name)
+    box = Mailbox(box.first - 1, box.letters.set(box.first - 1, standby))
+    mail = {"inbox": state.inbox.set(name, box), "unread": state.unread + 1}
+    return {**changes, **mail, "message_keys": keys.set(key, Taken(digest(standby.value)))}
 
 
 def _cut_short(state: State, ending: Ending, *calls: str) -> Changes:
@@ -244,15 +308,17 @@ def _stop_waiting(state: State, calls: Iterable[str]) -> Changes:
 
 def _forget(state: State, calls: Iterable[str]) -> Changes:
     """The steps that have no outcome get their tries anew, too."""
-    ended, cut_short, output = state.ended, state.cut_short, state.output
+    ended, cut_short, output, failed = state.ended, state.cut_short, state.output, state.failed
     for call in calls:
+        failed = failed.without(call)
         if (before := output.at_setbacks.get(call, math.inf)) < output.outside_steps:
             output = replace(output, outside_steps=before)
         if call in cut_short and isinstance(cut_short[call].event, e.GaveUp):
             cut_short = cut_short.without(call)
-        if call in ended and isinstance(ended[call].event, e.StepFailed):
+        if call in ended and isinstance(ended[call].event, e.StepFailed | e.Joined):
             ended = ended.without(call)
-    return {"ended": ended, "cut_short": cut_short, "tries": EMPTY, "output": output}
+    ends = {"ended": ended, "cut_short": cut_short, "failed": failed}
+    return {**ends, "tries": EMPTY, "output": output}
 
 
 def _set_back(output: Output, call: str) -> Output:

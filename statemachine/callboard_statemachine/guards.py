@@ -120,7 +120,16 @@ def unwinds_none(state: State, command: c.Unwind, now: float) -> bool:
 
 
 def sent_already(state: State, command: c.Send, now: float) -> bool:
-    return command.message.key in state.message_keys
+    return state.is_repeat(command.message)
+
+
+def kept_already(state: State, command: c.Keep, now: float) -> bool:
+    return all(call in state.kept for call in command.kept.calls)
+
+
+def has_a_message(state: State, command: c.PassOver, now: float) -> bool:
+    ending = state.ended.get(command.call)
+    return ending is not None and ending.letter is not None and not ending.passed_over
 
 
 def inbox_full(state: State, command: c.Send, now: float) -> bool:
@@ -170,7 +179,7 @@ def clears_suspicion(state: State, command: c.CatchUp, now: float) -> bool:
 
 
 def retries_left(state: State, command: c.Fail, now: float) -> bool:
-    return command.unexpected and state.failures < state.spec.retries
+    return command.unexpected and not command.cleanup and state.failures < state.spec.retries
 
 
 def timed_out(state: State, command: c.Command, now: float) -> bool:

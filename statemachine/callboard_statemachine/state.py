@@ -1,5 +1,6 @@
 """A task's state: all that is known of it."""
 
+import hashlib
 from datetime import UTC, datetime
 from enum import StrEnum
 from typing import Literal
@@ -62,6 +63,14 @@ class Letter(Struct, frozen=True, gc=False):
     value: Json
     by: str
     at: float
+    key: str | None = None
+
+
+class Taken(Struct, frozen=True, gc=False):
+    """A message's key that is in use."""
+
+    digest: bytes  # of the value that has it
+    standby: Letter | None = None  # the newest other value that came with it
 
 
 class Mailbox(Struct, frozen=True, gc=False):
@@ -81,6 +90,7 @@ class Ending(Struct, frozen=True, gc=False):
     order: tuple[int, int]
     event: e.Event
     letter: Letter | None = None
+    passed_over: bool = False
     attempt: int = 0  # the one that gave it up
 
 
@@ -101,6 +111,10 @@ class Output(Struct, frozen=True, gc=False):
     outside_steps: int = 0  # on the path that the next attempt takes again, and so skips
     at_setbacks: Map[str, int] = EMPTY  # that number when each call failed or was given up
     attempts: Map[str, int] = EMPTY  # for each step, the `attempt` of its newest values
+
+
+def digest(value: Json) -> bytes:
+    return hashlib.blake2b(value, digest_size=16).digest()
 
 
 _NO_TRIES, _NO_MAIL = Tries(), Mailbox()
@@ -141,11 +155,13 @@ class State(Struct, frozen=True, gc=False):
     waits_until: float = 0.0  # the latest deadline that the handler has given any wait
     ended: Map[str, Ending] = EMPTY  # by call
     cut_short: Map[str, Ending] = EMPTY  # the handler saw these instead: given up, or unwound
+    failed: Map[str, float] = EMPTY  # when each call failed, was given up or timed out, unless kept
+    kept: Map[str, str] = EMPTY  # the call that followed each of the others
     active_at: float = 0.0  # when the handler last made progress
 
     inbox: Map[str, Mailbox] = EMPTY
     unread: int = 0
-    message_keys: Map[str, None] = EMPTY
+    message_keys: Map[str, Taken] = EMPTY
     output: Output = Output()
 
     cancel_requested: bool = False
@@ -167,7 +183,7 @@ class State(Struct, frozen=True, gc=False):
     def message(self) -> str | None:
         if (end := self.end) is not None:
             if isinstance(end, e.Completed):
-                return None
+                return self.left_unread
             return end.error.message if isinstance(end, e.Failed) else end.message
         if self.waiting == "time":
             start = datetime.fromtimestamp(self.spec.at or 0, UTC)
@@ -183,6 +199,14 @@ class State(Struct, frozen=True, gc=False):
         if self.waits and not self.open:
             return self.waits[self.waits.first()].message
         return self.said.message if self.said else None
+
+    @property
+    def left_unread(self) -> str | None:
+        """For a task that has ended: what to tell people of messages that it never read."""
+        if not self.unread:
+            return None
+        names = [repr(name[:100]) for name, box in self.inbox.items() if box.letters]
+        return f"It ended with {self.unread} unread of the messages {', '.join(names[:5])}."
 
     @property
     def admitted(self) -> bool:
@@ -250,10 +274,20 @@ class State(Struct, frozen=True, gc=False):
         return tuple(sorted(due, key=self.asleep.__getitem__))
 
     @property
-    def setbacks(self) -> tuple[str, ...]:
-        """The calls that failed or were given up, which a later attempt may be told to forget."""
-        endings = (*self.ended.items(), *self.cut_short.items())
-        return tuple(c for c, end in endings if isinstance(end.event, e.StepFailed | e.GaveUp))
+    def forgettable(self) -> tuple[str, ...]:
+        """The calls that the next attempt makes anew. A wait's own timeout stands."""
+        timed_out = e.Withdrawn | e.Received
+        ends = ((call, self.cut_short.get(call) or self.ended[call]) for call in self.failed)
+        return tuple(call for call, end in ends if not isinstance(end.event, timed_out))
+
+    def is_repeat(self, message: e.Sent) -> bool:
+        taken = None if message.key is None else self.message_keys.get(message.key)
+        if taken is None:
+            return False
+        standby = taken.standby
+        return taken.digest == digest(message.value) or bool(
+            standby and standby.value == message.value
+        )
 
     def tries_of(self, step: str) -> Tries:
         return self.tries.get(step, _NO_TRIES)

@@ -110,6 +110,8 @@ TABLE = (
     Row(HANDLED,   c.Receive,    when.too_late,         [do.received]),
     Row(HANDLED,   c.Receive,    when.listening,        Ignore("no message has come")),
     Row(HANDLED,   c.Receive,    None,                  [do.listening]),
+    Row(HANDLED,   c.PassOver,   when.has_a_message,    [do.passed_over]),
+    Row(HANDLED,   c.PassOver,   None,                  Ignore("that message is passed over")),
     Row(HANDLED,   c.Emit,       when.next_output,      [do.emitted]),
     Row(HANDLED,   c.Emit,       None,                  Ignore("that output is recorded")),
 
@@ -133,6 +135,8 @@ TABLE = (
     Row(HANDLED,   c.Wait,       None,                  [do.waiting]),
     Row(HANDLED,   c.GiveUp,     when.given_up_already, Ignore("the call was cut short before")),
     Row(HANDLED,   c.GiveUp,     None,                  [do.gave_up]),
+    Row(HANDLED,   c.Keep,       when.kept_already,     Ignore("those failures are kept")),
+    Row(HANDLED,   c.Keep,       None,                  [do.kept]),
     Row(HANDLED,   c.CatchUp,    when.clears_suspicion, [do.caught_up]),
     Row(HANDLED,   c.CatchUp,    None,                  Ignore("the task is under no suspicion")),
 

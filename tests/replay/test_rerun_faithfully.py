@@ -283,7 +283,7 @@ async def test_a_fallback_that_a_later_attempt_had_no_need_of(shop):
         try:
             return await task.step("card", shop.fails if task.attempt == 1 else shop.works)
         except ConnectionError:
-            await task.step("complain", shop.works)
+            await task.sleep("complain", 1)
             raise
 
     await shop.run(advance=60)

@@ -33,7 +33,7 @@ async def hurried(rig, board, id):
     return await board.get(id)
 
 
-@pytest.mark.parametrize("how", ["as it is", "as a cause", "in a group", "after a cleanup"])
+@pytest.mark.parametrize("how", ["as it is", "as a cause", "in a group"])
 async def test_retry_runs_the_step_again_whose_failure_ended_the_attempt(rig, board, how):
     card, before = Flaky(), Flaky(0)
 
@@ -46,26 +46,10 @@ async def test_retry_runs_the_step_again_whose_failure_ended_the_attempt(rig, bo
                 raise RuntimeError from error
             if how == "in a group":
                 raise ExceptionGroup("", [error, KeyError()]) from None
-            if how == "after a cleanup":
-                await task.step("release", int)
             raise
 
     assert (await hurried(rig, board, await launch(board, job, retries=1))).result == 2
     assert before.calls == 1
-
-
-async def test_retry_keeps_a_failure_that_a_fallback_followed(rig, board):
-    card, invoice, ship = Flaky(), Flaky(0), Flaky()
-
-    async def job(task: TaskContext):
-        try:
-            await task.step("card", card)
-        except ConnectionError:
-            await task.step("invoice", invoice)
-        return await task.step("ship", ship)
-
-    assert (await hurried(rig, board, await launch(board, job, retries=1))).result == 2
-    assert (card.calls, invoice.calls) == (1, 1)
 
 
 async def test_retry_runs_again_all_that_failed_side_by_side(rig, board):
@@ -86,19 +70,6 @@ async def test_retry_runs_again_all_that_failed_side_by_side(rig, board):
 
     assert (await hurried(rig, board, await launch(board, job, retries=1))).status == "completed"
     assert [each.calls for each in flaky] == [2, 1, 2]
-
-
-async def test_retry_that_would_only_repeat_the_attempt_forgets_every_failure(rig, board):
-    card = Flaky()
-
-    async def job(task: TaskContext):
-        paid = None
-        with contextlib.suppress(ConnectionError):
-            paid = await task.step("card", card)
-        await task.step("note", int)
-        return paid + 0
-
-    assert (await hurried(rig, board, await launch(board, job, retries=1))).result == 2
 
 
 async def test_retry_runs_the_step_again_that_timed_the_attempt_out(rig, board):

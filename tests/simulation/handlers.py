@@ -222,6 +222,12 @@ class Script:
         except TimeoutError:
             self._saw(name, "timeout")
 
+    async def receive_corrected(self, name):
+        for value in "no number", 7:
+            await self.process.board.send(self.task.id, name, value, key=name)
+        value = (await self.task.receive(name, int)).value
+        self.check(value == 7, DELIVERED_ONCE, f"{name} gave {value}")
+
     # Output
 
     async def emit(self, name):

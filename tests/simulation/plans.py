@@ -88,6 +88,7 @@ MOVES = {
     "ignore_cancels": 2,
     "raise_once": 2,
     "receive": 3,
+    "receive_corrected": 0.5,
     "receive_briefly": 3,
     "give_up_receiving": 2,
     "emit": 3,

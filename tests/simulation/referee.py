@@ -238,10 +238,11 @@ class Referee:
                 for key, response in responses.items():
                     check(key not in story.answers, RIGHT_ANSWER, f"{task}: {key} answered twice")
                     story.answers[key] = json.loads(bytes(response))
-            case e.Sent(value=value, key=key):
-                again = any(m.value == value or (key and m.key == key) for m in story.messages)
+            case e.Sent("note", value, key):
+                again = any(m.value == value for m in story.messages)
                 check(not again, DELIVERED_ONCE, f"{task} got {event} again")
-                story.messages.append(event)
+                if not (key and any(m.key == key for m in story.messages)):  # or it only stands by
+                    story.messages.append(event)
             case e.Received(deadline=deadline, missed=True):
                 self.not_before(deadline, f"{task} missed a message")
             case e.Emitted(first, values, attempt, step):

@@ -38,7 +38,7 @@ RETRY = Plan(
     },
     lives=[Life()],
     calls=[
-        start("step_fails", "emit_in_step", "fail_until_retried"),
+        start("step_fails", "emit_in_step", "receive_corrected", "fail_until_retried"),
         start("await_child", "sleep", "receive", "receive", "hang", name="b", at=0.1),
         Call(0.1, "stream"),
         Call(2.0, "send", {"of": "b"}),

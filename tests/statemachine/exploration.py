@@ -67,7 +67,8 @@ def _of_theme(theme, state, now):
             if failed < 2:
                 yield c.FailStep(attempt, e.StepFailed("step", RESULT, now, None), failed)
             yield c.FailStep(attempt, e.StepFailed("step", RESULT, now, now + 10), 0)
-            yield c.Fail(attempt, ERROR, unexpected=True, forgets=("step:step",))
+            yield c.Fail(attempt, ERROR, unexpected=True)
+            yield c.Keep(attempt, e.Kept(("step:step",), "step:other"))
         case "messages":
             yield c.Send(_SENT, room=1)
             if len(state.message_keys) < 2:
@@ -75,6 +76,7 @@ def _of_theme(theme, state, now):
             waiting = state.waits.get("message:note#1")
             for deadline in [waiting.deadline] if waiting else [now, now + 10]:
                 yield c.Receive(attempt, "message:note#1", "note", deadline, deadline <= now)
+            yield c.PassOver(attempt, "message:note#1")
             yield c.GiveUp(attempt, e.GaveUp("message:note#1", 1.0, 0))
         case "output":
             yield c.Emit(attempt, e.Emitted(1, (RESULT,), attempt))
@@ -180,6 +182,7 @@ def _essence(state, now):
         tuple((call, cut.attempt == state.attempt) for call, cut in state.cut_short.items()),
         tuple(left(each.deadline) for each in state.waits.values()),
         state.unread,
+        len(state.kept),
         len(state.message_keys),
         state.output.count,
     )

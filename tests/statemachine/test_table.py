@@ -98,7 +98,7 @@ def runs_again_only_if_asked(state, command, now, decision):
 
 def no_message_or_output_is_lost_or_doubled(state, command, now, decision):
     after = decision.state
-    taken = [each for each in after.ended.values() if each.letter is not None]
+    taken = [each for each in after.ended.values() if each.letter and not each.passed_over]
     assert after.unread == len(after.mailbox("note").letters)
     assert after.unread + len(taken) == len(after.message_keys)
     assert after.output.count == max(state.output.count, isinstance(command, c.Emit))

@@ -406,6 +406,8 @@ class Board:
         if owner is not ...:
             for event in events:
                 event.data.pop("error" if event.kind == "step_failed" else "traceback", None)
+                for earlier in event.data["events"] if event.kind == "inherited" else ():
+                    earlier["event"].pop("error", None)
         return events
 
     def statistics(self) -> Statistics:

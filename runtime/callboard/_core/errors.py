@@ -137,13 +137,13 @@ def sole_cause(error: BaseException) -> BaseException:
     return error
 
 
-def held_by(error: BaseException) -> Iterator[BaseException]:
+def held_by(error: BaseException, *, contexts: bool = True) -> Iterator[BaseException]:
     """An exception, with its causes, its contexts and the members of its groups."""
     seen, left = {id(error)}, [error]
     while left:
         yield (each := left.pop())
         members = each.exceptions if isinstance(each, BaseExceptionGroup) else ()
-        for other in (each.__cause__, each.__context__, *members):
+        for other in (each.__cause__, each.__context__ if contexts else None, *members):
             if other is not None and id(other) not in seen:
                 seen.add(id(other))
                 left.append(other)

@@ -248,6 +248,8 @@ def _log_ends(actors: Actors, appends: list[Append]) -> None:
     verbose = telemetry.logger.isEnabledFor(logging.DEBUG)
     for append in appends:
         state = append.state
+        if state.end is not None and state.unread:
+            telemetry.log(logging.WARNING, state, "is %s. %s", state.phase, state.left_unread)
         if type(state.end) is Failed:
             tell(_log_failure, actors, state, state.end)
         elif verbose and state.end is not None:
@@ -259,6 +261,6 @@ def _log_failure(actors: Actors, state: State, end: Failed) -> None:
     if actor is not None and (attempt := actor.attempt) is not None:
         unexpected, attempt.unexpected = attempt.unexpected, None
     cause = end.error.message
-    if unexpected is not None and end.error == GENERIC:
+    if unexpected is not None and end.error.message.startswith(GENERIC.message):
         cause = "".join(traceback.format_exception_only(unexpected)).strip()
     telemetry.log_failure(state, cause, unexpected)

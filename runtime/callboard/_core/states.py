@@ -116,7 +116,7 @@ class States:
     def _remember(self, state: State) -> None:
         if state.seq > WORTH_CACHING:
             if state.end is not None:
-                state = replace(state, steps=EMPTY, sleeps=EMPTY, ended=EMPTY, inbox=EMPTY)
+                state = replace(state, steps=EMPTY, sleeps=EMPTY, ended=EMPTY)
             before = self._recent.pop(state.id, state)
             self._recent[state.id] = before if before.seq > state.seq else state
             if len(self._recent) > CACHED_TASKS:

@@ -279,7 +279,7 @@ class Tasks:
         encoded = to_json(value, "The message", limits, to_rebuild=True)
         message = e.Sent(name, encoded, key, secrets_of(value, encoded))
         by, state = caller_name(self.caller, owner, by, limits), await self.read(task, owner)
-        if key not in state.message_keys and state.live:
+        if state.live and not state.is_repeat(message):
             if state.seq - state.unasked + state.unread >= limits.events_per_task:
                 raise exceeded(limits, "events_per_task", "The task has too many events")
             decision = await self._send(state, c.Send(message, limits.unread_messages), by)

@@ -49,6 +49,10 @@ class Entry:
             case e.CancelRequested(deadline) | e.TimedOut(deadline):
                 unwinds = self.after.unwinds and deadline > self.record.at
                 return "the handler is to unwind" if unwinds else said
+            case e.Sent() if self.before.unread == self.after.unread:
+                return f"{said}, in case the first with that key does not fit"
+            case e.Completed() | e.Failed() | e.Cancelled() if self.after.unread:
+                return f"{said}  {self.after.left_unread}"
         return said
 
     @property
@@ -137,6 +141,10 @@ def describe(record: Record) -> str:
             return clip(message) + limit
         case e.GaveUp(call):
             return f"the handler stopped waiting for {call_text(call)}"
+        case e.Kept(calls, by):
+            return f"{call_text(by)} follows {_listed(map(call_text, calls))}, so that stands"
+        case e.PassedOver(call):
+            return f"{call_text(call)} does not fit"
         case e.Unwound(calls):
             return f"TaskCancelled is raised in {_listed(map(call_text, calls))}"
         case e.Sent(name, value, key):

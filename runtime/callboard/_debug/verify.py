@@ -167,6 +167,10 @@ def _commands_behind(state: State, record: Record) -> Iterator[c.Command]:
             yield from (c.EndSleep(attempt, name) for name in names)
         case e.Joined(call):
             yield c.Join(attempt, call)
+        case e.Kept():
+            yield c.Keep(attempt, event)
+        case e.PassedOver(call):
+            yield c.PassOver(attempt, call)
         case e.Waiting():
             yield c.Wait(attempt, event)
         case e.GaveUp():

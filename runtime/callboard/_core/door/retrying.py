@@ -1,10 +1,13 @@
 """What a retry inherits from the task that failed or was cancelled."""
 
+import bisect
+import math
 from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
 from callboard_statemachine import events as e
+from callboard_statemachine.fold import fold
 from callboard_statemachine.state import CENTURY, State, Status
 
 from ..config import TaskConfig, policy_of
@@ -21,14 +24,15 @@ def successor(
         raise InvalidInput(
             f"Task {state.id} is {state.status}. Only a failed or cancelled task can be retried."
         )
-    history = list(_flattened(records))
+    state = fold(state.id, records)  # so that its calls hold these very events
+    numbers, history = zip(*_flattened(records), strict=True)
     cut, cut_at = len(history), state.updated_at + CENTURY
     if from_step is not None:
         cut, cut_at = _first_of(from_step, history, state)
     elif cleanup := _cleanup(state, records):
         raise InvalidInput(
-            f"Task {state.id} ran the step {cleanup!r} on its way out, which may have undone its"
-            f" work. Pass from_step to say where to begin again. Its steps: {_steps(history)}."
+            f"Task {state.id} ran {cleanup!r} on its way out, which a retry cannot undo."
+            f" Pass from_step to say where to begin again. Its steps: {_steps(history)}."
         )
     old = state.spec
     spec = replace(
@@ -36,6 +40,7 @@ def successor(
         holder=None,
         at=None,
         spared=False,
+        format=3,
         replaces=state.id,
         lineage={**(old.lineage or {}), state.id: cut_at},
         first=(old.first or state.id) if from_step is None else None,
@@ -43,15 +48,17 @@ def successor(
     if config is not None:
         spec = replace(spec, **policy_of(config))
     messages = [each for each in history[cut:] if isinstance(each.event, e.Sent)]
-    return spec, (*_kept(history[:cut], state), *messages)
+    cut_off = any(isinstance(r.event, e.Interrupted | e.Abandoned) for r in records[-2:])
+    inherited = _inherited(history[:cut], numbers, state, keeps_all=cut_off and not from_step)
+    return spec, _renumbered([*inherited, *((math.inf, each) for each in messages)])
 
 
-def _flattened(records: Sequence[e.Record]) -> Iterator[e.Earlier]:
+def _flattened(records: Sequence[e.Record]) -> Iterator[tuple[int, e.Earlier]]:
     for record in records:
         if isinstance(record.event, e.Inherited):
-            yield from record.event.events
+            yield from enumerate(record.event.events, -len(record.event.events))
         else:
-            yield e.Earlier(record.at, record.by, record.event)  # type: ignore[arg-type]
+            yield record.seq, e.Earlier(record.at, record.by, record.event)  # type: ignore[arg-type]
 
 
 def _steps(history: Sequence[e.Earlier]) -> str:
@@ -75,26 +82,67 @@ def _cleanup(state: State, records: Sequence[e.Record]) -> str | None:
     return state.end.cleanup if isinstance(state.end, e.Failed | e.Cancelled) else None
 
 
-def _kept(history: Sequence[e.Earlier], state: State) -> Iterator[e.Earlier]:
-    """Messages are all unread again, so the new run receives them in the same order."""
-    answered = {
-        key
+def _inherited(
+    history: Sequence[e.Earlier], numbers: Sequence[int], state: State, keeps_all: bool
+) -> Iterator[tuple[float, e.Earlier]]:
+    """What succeeded, and the failures that the handler acted on.
+
+    A handler that was cut off had not said which those are, so with `keeps_all` it is all of them.
+    """
+    events = {id(each.event) for each in history}
+    endings = {**state.ended, **state.cut_short}
+    standing = {
+        call: ending.event
+        for call, ending in endings.items()
+        if id(ending.event) in events and (keeps_all or call not in state.failed)
+    }
+    stands = set(map(id, standing.values()))
+    keys = {key for key in state.questions if f"question:{key}" in standing}
+    keys -= {key for key in keys if state.questions[key].closed == "stopped"}
+    # A message that went back or did not fit is read again, and so are the others of its name.
+    reread = {
+        each.event.name
         for each in history
-        if isinstance(each.event, e.Answered)
-        for key in each.event.responses
+        if isinstance(each.event, e.Received) and not each.event.missed
+        if id(each.event) not in stands or endings[each.event.call].passed_over
     }
 
     def renamed(key: str) -> str:
-        """What was given up is not inherited, so a question asked again takes its first key."""
+        """What was given up and forgotten leaves its key to the question that was asked again."""
         first = state.questions.get(stem := key.rpartition("~")[0])
-        return stem if first and first.closed == "given_up" and f"{stem}~2" == key else key
+        forgotten = first and first.closed == "given_up" and stem not in keys
+        return stem if forgotten and f"{stem}~2" == key else key
 
-    for each in history:
+    for number, each in zip(numbers, history, strict=False):
         match event := each.event:
-            case e.StepBegun(once=True) | e.StepRecorded() | e.SleepBegun() | e.Woke() | e.Sent():
-                yield each
-            case e.Asked(requests) if not answered.isdisjoint(requests):
-                kept = {renamed(key): requests[key] for key in requests if key in answered}
-                yield replace(each, event=replace(event, requests=kept))
+            case e.StepBegun(once=True) | e.SleepBegun() | e.Woke() | e.Sent():
+                yield number, each
+            case e.Asked(requests) if not keys.isdisjoint(requests):
+                kept = {renamed(key): requests[key] for key in requests if key in keys}
+                yield number, replace(each, event=replace(event, requests=kept))
             case e.Answered(responses):
-                yield replace(each, event=e.Answered({renamed(k): v for k, v in responses.items()}))
+                answered = e.Answered({renamed(key): value for key, value in responses.items()})
+                yield number, replace(each, event=answered)
+            case e.Withdrawn(closed, why) if not keys.isdisjoint(closed):
+                withdrawn = e.Withdrawn(tuple(renamed(key) for key in closed if key in keys), why)
+                yield number, replace(each, event=withdrawn)
+            case e.Received(name=name, missed=False) if name in reread:
+                pass
+            case e.StepRecorded() | e.StepFailed() | e.Received() | e.Joined() | e.GaveUp():
+                if id(event) in stands:
+                    yield number, each
+    for call in filter(state.kept.__contains__, standing):
+        yield math.inf, e.Earlier(state.updated_at, "handler", e.Kept((call,), state.kept[call]))
+
+
+def _renumbered(inherited: Sequence[tuple[float, e.Earlier]]) -> tuple[e.Earlier, ...]:
+    """A give-up names the event that it came after, and inherited events count up to zero."""
+    numbers = [number for number, _ in inherited]
+
+    def moved(each: e.Earlier) -> e.Earlier:
+        if not isinstance(event := each.event, e.GaveUp):
+            return each
+        after = bisect.bisect_right(numbers, event.after) - 1 - len(numbers)
+        return replace(each, event=replace(event, after=after))
+
+    return tuple(moved(each) for _, each in inherited)

@@ -130,8 +130,7 @@ class Starter:
         meta = meta_to_json(request.meta, "The metadata", limits)
         scope = Key(owner, handler.name, None if parent is None else parent.state.id, key)
         if caller is not None:
-            calls.calls_of(caller).identify()
-            calls.calls_of(caller).setbacks.progressed()
+            calls.calls_of(caller).starts_child(handler.name)
 
         earlier = await self._with_key(request, scope, parent) if key else None
         if earlier is not None and _joins(request, earlier):
@@ -165,6 +164,7 @@ class Starter:
             at=at,
             group=self._group(request, owner),
             priority=request.priority,
+            format=3,
         )
         by = "parent" if parent is not None else caller_name(caller, request.owner, None, limits)
         moves = request.moves and request.moves(task)
@@ -239,7 +239,8 @@ class Starter:
             if child.live and not child.cancelling and child.created_at < until:
                 adopt = Order(child.id, c.Adopt(parent.id), "parent", None, parent.holder)
                 child = (await self._router.send(adopt)).state
-            return child if child.created_at < until and not _came_to_nothing(child) else None
+            stands = f"task:{child.id}#1" in parent.kept or not _came_to_nothing(child)
+            return child if child.created_at < until and stands else None
         return None
 
     async def check_room(self, owner: str | None, *, waits: bool, is_child: bool = False) -> None:

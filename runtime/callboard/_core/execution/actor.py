@@ -185,8 +185,11 @@ class Actor:
         if state.spec.timeout is not None or state.spec.idle is None or state.stop_by is not None:
             return False
         if self._idle is None or self._idle.passed:  # not at every event, which would be dear
-            since = max(state.updated_at, attempt.woke_at)
-            since = deadlines.now() if attempt.parked and not attempt.working else since
+            now = deadlines.now()
+            since = max(
+                state.updated_at, attempt.woke_at, state.waits_until * (state.waits_until <= now)
+            )
+            since = now if attempt.parked and not attempt.working else since
             self._idle = deadlines.at(since + state.spec.idle, self.wakeup.set)
         return self._idle.passed
 

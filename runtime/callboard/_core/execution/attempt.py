@@ -66,8 +66,8 @@ class Journal(Protocol):
     def changed(self, records: Sequence[Record]) -> None:
         """The task has these new events, or the handler has been told to stop."""
 
-    def review(self, error: BaseException) -> tuple[tuple[str, ...], str | None]:
-        """Given the ending exception: the calls for a retry to forget, and a cleanup step."""
+    def review(self, error: BaseException | None) -> str | None:
+        """Given the ending exception: what the handler went on to from it, if anything."""
 
 
 class Attempt:
@@ -77,7 +77,7 @@ class Attempt:
         *("_back_at_a_wait", "_holder", "_job", "_let_holder_go", "_permit", "_pools"),
         *("_timers", "_unsaved", "_waits", "_wake_actor", "ambient", "before_outcome"),
         *("context", "fault", "host", "interrupted", "journal", "limits", "number", "outcome"),
-        *("over", "parked", "prepared", "services", "state", "step_threads", "stepping"),
+        *("over", "parked", "prepared", "services", "state", "step_threads", "stepping", "task"),
         *("threaded", "told", "unexpected", "woke_at", "working"),
     )
 
@@ -111,6 +111,7 @@ class Attempt:
         self.ambient: BaseException | None = None  # what the event loop itself is handling
         self.interrupted = False
         self.over = False  # the task has moved on, so nothing that this run does counts
+        self.task = 0  # the id of the loop's task that runs the handler
         self.woke_at = 0.0  # when a wait last ended
         self.parked = 0  # how many waits are under way
         self.working = 0  # how many calls are that do not wait
@@ -216,6 +217,8 @@ class Attempt:
                 if self.fault is not None:
                     raise self.fault
                 outcome = outcomes.returned(value, self.state, self.limits, returns)
+                if self.journal is not None and isinstance(outcome, c.Suspend):
+                    self.journal.review(None)
                 if outcome.attempt != self.number:
                     outcome = replace(outcome, attempt=self.number)
         except BaseException as error:  # SystemExit too: it would stop an asyncio loop
@@ -243,6 +246,8 @@ class Attempt:
             others = error.split(host.Cancelled)[1]
             cancelled, error = others is None, others or error
         if cancelled and self.told and self.fault is None:
+            if self.journal is not None:
+                self.journal.review(None)
             return c.Stop(self.number)
         if cancelled and not self.told and host.is_cancelling():  # by the end of the loop
             return c.Interrupt(self.number, "crash")
@@ -252,14 +257,9 @@ class Attempt:
         closed = isinstance(sole, BoardClosed) and not isinstance(sole, TaskCancelled)
         if closed and services.shutdown.begun:  # another board, by the same signal
             return c.Interrupt(self.number, "shutdown")
-        journal = self.journal
+        cleanup = None if self.journal is None else self.journal.review(cause)
         outcome = outcomes.raised(error, self.state, self.number, self.limits, self._on_error)
-        if journal is None:
-            return outcome
-        forgets, cleanup = journal.review(cause)
-        if isinstance(outcome, c.Stop):
-            return replace(outcome, cleanup=cleanup)
-        return replace(outcome, forgets=forgets, cleanup=cleanup)
+        return outcome if cleanup is None else outcomes.with_cleanup(outcome, cleanup, self.state)
 
     def _on_error(self, error: BaseException, state: State | None) -> TaskFailed | None:
         self.unexpected = error
@@ -424,7 +424,7 @@ class Attempt:
 
     def call_on_loop(self, fn: Callable[[], Awaitable[T]]) -> Awaitable[T]:
         """Call an async handler, inside the board's `around`."""
-        make = self.services.around
+        make, self.task = self.services.around, id(self.host.current_task())
         return fn() if make is None else around.on_loop(make(self), fn)
 
     def surrounded(self, fn: Callable[[], T], *, is_step: bool = False) -> Callable[[], T]:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, Generic, TypeAlias, TypeVar
 
 import attrs
+from msgspec.structs import replace
 
 from callboard_statemachine import commands as c
 from callboard_statemachine.effects import INTERNAL_ERROR
@@ -81,7 +82,7 @@ def returned(
                     raise InvalidInput(f"The key {spent[0]!r} has been asked already.")
                 message = value.message and to_message(value.message, "The message", limits)
                 memo = to_json(getattr(value, "memo", None), "The request state", limits)
-                return c.Suspend(state.attempt, requests, message, memo, state.setbacks)
+                return c.Suspend(state.attempt, requests, message, memo)
             case Result():
                 value, meta = value.value, meta_to_json(value.meta, "The result's metadata", limits)
             case _:
@@ -126,6 +127,15 @@ def raised(
     except BaseException as fault:  # such as from a subclass of TaskFailed that has no message
         telemetry.log(logging.ERROR, state, "raised an error that cannot be read.", error=fault)
         return c.Fail(attempt, GENERIC, trace)
+
+
+def with_cleanup(outcome: c.Fail | c.Stop, cleanup: str, state: State) -> c.Fail | c.Stop:
+    """Another attempt would only come to the same end, or else take both ways."""
+    retries_left = state.failures < state.spec.retries
+    if isinstance(outcome, c.Fail) and outcome.error == GENERIC and retries_left:
+        why = f"It is not retried, since it went on to {cleanup!r}, which a retry cannot undo."
+        outcome = replace(outcome, error=Error(INTERNAL_ERROR, f"{GENERIC.message} {why}"))
+    return replace(outcome, cleanup=cleanup)
 
 
 def _traceback(error: BaseException) -> str:

@@ -67,6 +67,10 @@ def must_be_awaited(call: Call) -> Call:
         # A step may be a lambda that returns the coroutine, and is awaited on the loop.
         if threading.get_ident() != task._attempt.host.thread and inside.get() is None:
             raise InvalidInput(f"task.{name}() is async. In a thread, use task.blocking.{name}().")
+        if threading.get_ident() == task._attempt.host.thread:  # it may be run as a task of its own
+            (calls := task._calls).choices.branch_of(
+                calls.task_of(task._attempt.host.current_task())
+            )
         if (handling := sys.exception()) is None:
             return _Unawaited(name, call(task, *args, **kwargs))
         return _Unawaited(name, _while_handling(handling, call, task, *args, **kwargs))

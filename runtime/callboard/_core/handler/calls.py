@@ -3,6 +3,7 @@
 import contextvars
 import math
 import sys
+import threading
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Self, cast
 
@@ -14,8 +15,8 @@ from ..errors import InvalidInput, TaskCancelled
 from ..execution.attempt import Attempt
 from ..loops.deadlines import Timer
 from ..router import Outcome
+from . import choices
 from .order import Order
-from .setbacks import Setbacks
 from .unwinding import Unwinding
 
 MARGIN = 1.0  # for a wait that was given up before, on top of half as long again
@@ -43,7 +44,7 @@ class Call:
 
     __slots__ = (
         *("_began", "_cancelled", "_giving_up", "_parks", "_timer", "_turn", "branch", "calls"),
-        *("done", "ended", "ending", "handling", "hit", "missing", "name", "names", "number"),
+        *("done", "ended", "ending", "handling", "hit", "missing", "name", "names", "place"),
         *("on_give_up", "on_message", "recorded", "runs", "stops"),
     )
 
@@ -54,7 +55,7 @@ class Call:
         self.branch, self.handling = who
         self.stops = stops  # a plain cancel ends it
         self.recorded = True  # a later attempt makes the same call
-        self.number = 0
+        self.place = calls.choices.place(calls.task_of(who.branch), who.handling)
         self.missing = len(names)
         self.ended = False
         self.ending: Ending | None = None  # None also if it ended with no event
@@ -83,7 +84,7 @@ class Call:
         if gave_up and attempt.counts:
             if self._giving_up is None and self.recorded:
                 calls.give_up(self, attempt.host.monotonic() - self._began)
-            calls.setbacks.add(self.name, cast(BaseException, error), given_up=True)
+            self.failed(error)
         calls.finish(self)
 
     @property
@@ -107,9 +108,15 @@ class Call:
     def replays_giving_up(self) -> bool:
         return self._giving_up is not None
 
-    def progressed(self) -> None:
-        """Its beginning or its outcome is on record."""
-        self.calls.setbacks.progressed(self.number)
+    def failed(self, error: BaseException | None) -> None:
+        if self.recorded:
+            self.calls.choices.failed(self.name, self.place, error, self.calls.attempt.state)
+
+    def acted(self) -> None:
+        self.calls.choices.acted(self.name, self.place)
+
+    def heard(self) -> None:
+        self.calls.choices.heard(self.name, self.place)
 
     def hand_over(self) -> None:
         self._turn.set()
@@ -162,7 +169,7 @@ class Call:
         self._timer = deadlines.at(moment, fn)
         return self._timer
 
-    def record_end(self, command: c.Command, at: float) -> None:
+    def record_end(self, command: c.Command, at: float, *, always: bool = False) -> None:
         """End a wait for something that happened at `at`, and needs an event only for its order."""
         calls, attempt = self.calls, self.calls.attempt
 
@@ -173,7 +180,7 @@ class Call:
             if seen_before:  # so it goes ahead of what is on record, as it did
                 self.ended = True
                 calls.order.add(self, (calls.order.seen, 0), live=False)
-            elif calls.order.branched or attempt.state.spec.unwind:
+            elif always or calls.order.branched or attempt.state.spec.unwind:
                 attempt.submit(command, lambda _: None if self.hit else self.end(None))
             else:
                 self.end(None)
@@ -209,8 +216,6 @@ class Call:
         if self._unwound:
             calls.unwound(self)
             raise TaskCancelled
-        if self.ending is not None and not isinstance(self.ending.event, e.StepFailed):
-            self.progressed()
         return self.ending
 
     async def _parked(self) -> None:
@@ -254,7 +259,7 @@ class Calls:
     def __init__(self, attempt: Attempt) -> None:
         self.attempt = attempt
         self.order = Order(attempt, self._raise_cancel)
-        self.setbacks = Setbacks()
+        self.choices = choices.Choices(self._keep)
         self.under_way: dict[str, Call] = {}
         self.overdue: set[object] | None = None  # branches whose cancellation has been put off
         self.unkeyed_children: dict[str, bool] = {}  # and whether a step's record may keep the id
@@ -294,10 +299,23 @@ class Calls:
                 return Caller(branch, handling)
         return Caller(branch, None)
 
+    def task_of(self, branch: object) -> int:
+        """Threads count as the handler's own branch."""
+        is_own = isinstance(branch, threading.Thread) or id(branch) == self.attempt.task
+        return 0 if is_own else id(branch)
+
+    def starts_child(self, handler: str) -> None:
+        branch, handling = self.identify()
+        step = self.current_step
+        place = self.choices.place(self.task_of(branch), handling) if step is None else step.place
+        self.choices.acted(f"child:{handler}", place)
+
+    def _keep(self, calls: tuple[str, ...], by: str) -> None:
+        self.attempt.submit(c.Keep(self.attempt.number, e.Kept(calls, by)))
+
     def make(self, *names: str, stops: bool = True, recorded: bool = True) -> Call:
         call = Call(self, names, self.identify(), stops)
         call.recorded = recorded
-        call.number = self.setbacks.began(call.name, call.handling)
         if recorded:
             previous.set(call.name)
         for name in names:
@@ -359,7 +377,7 @@ class Calls:
             match record.event:
                 case e.Sent(name=name) | e.Received(name=name):
                     self._tell_listener(name)
-                case e.GaveUp(call=name) if name.startswith("message:"):
+                case e.GaveUp(call=name) | e.PassedOver(call=name) if name.startswith("message:"):
                     self._tell_listener(name.removeprefix("message:").rpartition("#")[0])
         if attempt.told is not None or not attempt.counts:
             self.order.drop()
@@ -420,9 +438,9 @@ class Calls:
 
     # What the attempt asks at its end
 
-    def review(self, error: BaseException) -> tuple[tuple[str, ...], str | None]:
-        state = self.attempt.state
-        return self.setbacks.to_forget(error, state), self.setbacks.cleanup(error, state)
+    def review(self, error: BaseException | None) -> str | None:
+        followed_by = self.choices.review(error)
+        return followed_by and followed_by.partition(":")[2]
 
 
 def calls_of(attempt: Attempt) -> Calls:
@@ -435,6 +453,7 @@ def forget_caller() -> None:
     """For the context of a new task."""
     caller.set(None)
     inside.set(None)
+    choices.branch.set(None)
     previous.set("")
 
 

@@ -52,14 +52,14 @@ def _yields_before_refusing(call: Call) -> Call:
 
     @functools.wraps(call)
     async def yielding(self: "TaskContext", /, *args: Any, **kwargs: Any) -> Any:
-        made = self._calls.setbacks.calls
+        made = self._calls.choices.calls
         try:
             if self._attempt.fault is not None:
                 raise copy.copy(self._attempt.fault)  # its own traceback would grow at each raise
             return await call(self, *args, **kwargs)
         except (CallboardError, ShuttingDown) as error:
             # A call's outcome has had its wait, and a cancellation must not take its place now.
-            if self._calls.setbacks.calls == made or not isinstance(
+            if self._calls.choices.calls == made or not isinstance(
                 error, TaskFailed | TaskCancelled
             ):
                 await self._attempt.host.checkpoint()

@@ -118,18 +118,22 @@ class PendingInput:
                 call.on_give_up = self._withdraw
                 if call.open:
                     await self._open()
-                    call.progressed()
                 await call.wait()
                 break
         questions = {key: attempt.state.questions[logged] for key, logged in self._keys.items()}
         if late := [key for key, question in questions.items() if question.closed == "timeout"]:
-            raise Unanswered(
+            error = Unanswered(
                 f"The question {late[0]!r} was not answered in time.", data={"reason": "unanswered"}
             )
+            for key in late:
+                name = f"question:{self._keys[key]}"
+                self._calls.choices.failed(name, call.place, error, attempt.state)
+            raise error
+        call.heard()
         responses = {key: from_json(question.response) for key, question in questions.items()}
         for response in responses.values():
-            if (error := refusal_in(response)) is not None:
-                raise Refused(error)
+            if (refusal := refusal_in(response)) is not None:
+                raise Refused(refusal)
         return responses
 
     def _make_call(self) -> Call:

@@ -106,19 +106,22 @@ class Step:
 
     async def run(self) -> Any:
         with self._calls.make(f"step:{self.name}") as call:
+            if self._policy.once and self.name in self._attempt.state.steps:
+                call.acted()
             await call.replay()
             while call.open:
                 await self._try(call)
             ending = await call.wait()
             match None if ending is None else ending.event:
                 case e.StepRecorded(result=result, types=types):
+                    call.acted()
                     return self._load(Stored(result, types))
                 case e.StepFailed(error=error) if self._raised is None:
                     rebuilt = load_error(error)
-                    self._calls.setbacks.add(call.name, rebuilt)
+                    call.failed(rebuilt)
                     raise rebuilt
             assert self._raised is not None
-            self._calls.setbacks.add(call.name, self._raised)
+            call.failed(self._raised)
             try:
                 raise self._raised
             finally:
@@ -144,6 +147,8 @@ class Step:
         began_at, call.runs = attempt.services.deadlines.now(), True
         attempt.stepping += 1
         try:
+            if policy.once:
+                call.acted()
             if policy.once or attempt.state.spec.unwind:
                 await attempt.send(
                     c.BeginStep(attempt.number, name, policy.once), asked=policy.once
@@ -152,8 +157,11 @@ class Step:
                 value = await self._run_function(call)
             except Exception as error:
                 return await self._record_failure(call, error, began_at, tries.failed)
+            call.acted()
             await self._record(value, began_at)
         finally:
+            if attempt.told is not None:  # it may have had its effect before it was cut short
+                call.acted()
             call.runs = False
             attempt.stepping -= 1
 

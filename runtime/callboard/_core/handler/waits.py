@@ -43,7 +43,6 @@ async def sleep(calls: Calls, name: str, duration: float) -> None:
             await attempt.send(c.Sleep(attempt.number, name, duration))
         if call.open:
             until = attempt.state.sleeps[name]
-            call.progressed()
 
             def wake() -> None:
                 call.record_end(c.EndSleep(attempt.number, name), until)
@@ -74,13 +73,18 @@ async def receive(calls: Calls, name: str, type: Any, timeout: float | None) -> 
         assert isinstance(ending.event, e.Received)
         if (letter := ending.letter) is None:
             message = f"The message {name!r} did not come in time."
-            raise Unanswered(message, data={"reason": "unanswered"})
+            call.failed(late := Unanswered(message, data={"reason": "unanswered"}))
+            raise late
+        call.heard()
+        deadline = ending.event.deadline
+        if attempt.state.ended[call.name].passed_over:
+            continue
         try:
             return Message(convert(letter.value), letter.by, moment(letter.at))
         except ValueError as error:
             text = "passes over a message %r from %r that does not fit: %.500s"
             telemetry.log(logging.WARNING, attempt.state, text, name, letter.by, error)
-            deadline = ending.event.deadline
+            await attempt.send(c.PassOver(attempt.number, call.name), asked=False)
 
 
 async def _listen(call: Call, name: str, deadline: float | None) -> None:
@@ -114,7 +118,9 @@ async def join(calls: Calls, states: States, state: State) -> State:
             if said != (waiting := e.Waiting(call.name, _waits_for(newer))) and call.open:
                 attempt.submit(c.Wait(attempt.number, said := waiting))
             if not newer.live and found_again:
-                call.record_end(c.Join(attempt.number, call.name), newer.updated_at)
+                failed = not isinstance(newer.end, e.Completed)
+                join = c.Join(attempt.number, call.name, failed)
+                call.record_end(join, newer.updated_at, always=failed)
             elif not newer.live:
                 call.end(None)
 
@@ -125,6 +131,8 @@ async def join(calls: Calls, states: States, state: State) -> State:
             states.forget(task, changed)
             if said.message is not None and attempt.counts and attempt.told is None:
                 attempt.submit(c.Wait(attempt.number, e.Waiting(call.name)))
+        if not isinstance(state.end, e.Completed):
+            call.failed(None)
     return state
 
 

@@ -118,7 +118,9 @@ def _recorded_exception(call: Call) -> str | None:
     match call.ending and call.ending.event:
         case e.AttemptFailed(trace):
             return trace
-        case e.Failed(error, str(trace)) if error == GENERIC or _is_ours(error):
+        case e.Failed(error, str(trace)) if error.message.startswith(GENERIC.message) or _is_ours(
+            error
+        ):
             return trace
         case e.Failed(error, str(trace)) if error.message.partition("\n")[0] not in headline(trace):
             return trace  # `on_error` chose what to show for an unexpected exception
