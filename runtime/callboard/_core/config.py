@@ -1,6 +1,7 @@
 """How a kind of task runs, and how much a board takes on."""
 
 import copy
+import math
 from collections.abc import Awaitable, Callable, Mapping
 from datetime import date, datetime, timedelta
 from types import EllipsisType
@@ -19,7 +20,6 @@ DAY = 86_400.0
 DEFAULT_TIMEOUT = 7 * DAY
 YEAR = 365 * DAY
 _TYPING = ("types", "typing", "typing_extensions")
-LARGEST = 2**63 - 1  # of the whole numbers that a log can hold
 
 
 def seconds(duration: Duration) -> float:
@@ -75,9 +75,9 @@ def start_time(at: datetime | Duration, now: float) -> float:
     return max(float(at), now)
 
 
-def whole(value: object, name: str, least: int, most: int = LARGEST) -> int:
+def whole(value: object, name: str, least: int, most: float = math.inf) -> int:
     if isinstance(value, bool) or not isinstance(value, int) or not least <= value <= most:
-        span = f"from {least} up" if most == LARGEST else f"from {least} to {most}"
+        span = f"from {least} up" if most == math.inf else f"from {least} to {most}"
         raise InvalidInput(f"{name} is a whole number {span}, not {quoted(value)}.")
     return value
 
@@ -104,7 +104,7 @@ def flag(value: object, name: str) -> bool:
 _Validator: TypeAlias = Callable[[object, "attrs.Attribute[Any]", Any], None]
 
 
-def _whole(least: int, most: int = LARGEST) -> _Validator:
+def _whole(least: int, most: float = math.inf) -> _Validator:
     def check(instance: object, field: "attrs.Attribute[Any]", value: object) -> None:
         whole(value, field.name, least, most)
 
@@ -154,7 +154,7 @@ def _rate(rate: tuple[int, Duration] | None) -> tuple[int, float] | None:
         case None:
             return None
         case (int(starts), period) if starts is not True and starts > 0 and seconds(period):
-            return whole(starts, "rate's first part", 1), seconds(period)
+            return starts, seconds(period)
     raise InvalidInput(f"rate is (starts, seconds), both above zero, not {quoted(rate)}.")
 
 
