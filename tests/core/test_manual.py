@@ -5,7 +5,7 @@ import re
 import attrs
 
 from callboard import BlockingContext, Limits, TaskConfig, TaskContext
-from callboard._core import states
+from callboard._core import config, states
 from callboard._core.dispatch import recovery
 from callboard._core.handler import progress
 from callboard_statemachine import effects
@@ -54,7 +54,7 @@ def test_table_has_every_reason_that_the_core_gives():
 def test_figures_in_the_prose_are_the_codes():
     prose = " ".join((text_of(LIMITS) + text_of(HANDLERS) + TaskContext.working.__doc__).split())
     figures = [
-        f"`timeout`, {spelled(TaskConfig().timeout)} by default",
+        f"| does not | {spelled(config.DEFAULT_TIMEOUT)}",
         f"`ttl`, {spelled(TaskConfig().ttl)} by default",
         f"`cancel_grace` ({spelled(TaskConfig().cancel_grace)})",
         f"about {recovery.PRUNE_EVENTS} events or {spelled(PRUNE_BYTES)}",

@@ -191,9 +191,11 @@ async def test_wrong_use_of_questions_is_an_error_in_the_handler(board):
         ]:
             with pytest.raises(InvalidInput, match=complaint):
                 await task.require_input(requests)
-        for kind in (list[int], dict[str, int], object, [1, 2], int | str):
+        for kind in (list[int], dict[str, int], object, int | str):
             with pytest.raises(InvalidInput, match="cannot be asked in a form"):
                 await task.ask("What?", kind)
+        with pytest.raises(InvalidInput, match=r"type is a type, .* not \[1, 2\]"):
+            await task.ask("What?", [1, 2])
         return "all refused"
 
     id = await launch(board, misuse)

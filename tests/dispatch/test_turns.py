@@ -145,8 +145,8 @@ async def test_delay_is_seconds_or_a_timedelta_and_a_past_time_is_now(board, job
 @pytest.mark.parametrize(
     ("options", "why"),
     [
-        ({"at": datetime(2100, 1, 1)}, "needs a time zone"),
-        ({"at": "tomorrow"}, "A duration"),
+        ({"at": datetime(2100, 1, 1)}, "with a time zone"),
+        ({"at": "tomorrow"}, "a timestamp or a delay"),
         ({"at": -1}, "A duration"),
         ({"priority": 1.5}, "priority is a whole number"),
         ({"priority": 2**63}, "priority is a whole number"),

@@ -344,5 +344,5 @@ async def test_list_finds_a_task_by_its_key_or_its_parent(rig):
         assert await found(parent=top.id, key="b") == [b]
         assert await found(key="a", owner="bob") == await found(key="\0") == []
         assert await found(key="") == await found(parent="") == []
-        with pytest.raises(InvalidInput, match="both strings"):
+        with pytest.raises(InvalidInput, match="key is a string"):
             await board.list(key=7)
