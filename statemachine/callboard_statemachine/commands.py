@@ -186,6 +186,7 @@ class Receive(OfAttempt, frozen=True):
     name: str
     deadline: float | None = None
     expired: bool = False
+    secrets: tuple[str, ...] = ()
 
 
 class Emit(OfAttempt, frozen=True):

@@ -90,7 +90,12 @@ def waiting(state: State, command: c.Wait, now: float) -> e.Waiting:
 
 
 def listening(state: State, command: c.Receive, now: float) -> e.Waiting:
-    return e.Waiting(command.call, f"Waiting for the message {command.name!r}.", command.deadline)
+    message = f"Waiting for the message {command.name!r}."
+    return e.Waiting(command.call, message, command.deadline, _secrets(command))
+
+
+def _secrets(command: c.Receive) -> dict[str, tuple[str, ...]] | None:
+    return {command.name: command.secrets} if command.secrets else None
 
 
 def gave_up(state: State, command: c.GiveUp, now: float) -> e.GaveUp:
@@ -107,7 +112,7 @@ def sent(state: State, command: c.Send, now: float) -> e.Sent:
 
 def received(state: State, command: c.Receive, now: float) -> e.Received:
     missed = not has_message(state, command, now)
-    return e.Received(command.call, command.name, command.deadline, missed)
+    return e.Received(command.call, command.name, command.deadline, missed, _secrets(command))
 
 
 def emitted(state: State, command: c.Emit, now: float) -> e.Emitted:

@@ -236,6 +236,7 @@ class Waiting(Fact, frozen=True):
     call: str
     message: str | None = None
     deadline: float | None = None
+    secrets: dict[str, tuple[str, ...]] | None = None  # as in `Received`
 
 
 class GaveUp(Fact, frozen=True):
@@ -265,7 +266,7 @@ class Sent(Fact, frozen=True):
     name: str
     value: Json
     key: str | None = None
-    types: Json = NULL  # where it holds secrets
+    types: Json = NULL
 
 
 class Received(Fact, frozen=True):
@@ -275,6 +276,8 @@ class Received(Fact, frozen=True):
     name: str
     deadline: float | None = None
     missed: bool = False
+    # For the message's name: the JSON keys that the receiving type says are secret. "" is all.
+    secrets: dict[str, tuple[str, ...]] | None = None
 
 
 class PassedOver(Fact, frozen=True):

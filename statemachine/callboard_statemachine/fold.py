@@ -216,7 +216,7 @@ def _calls(state: State, record: Record) -> Changes:
             return {**_cut_short(state, Ending((record.seq, 0), event), *calls), **progress}
         case e.Sent(name):
             box, keys = state.mailbox(name), state.message_keys
-            letter = Letter(event.value, record.by, record.at, event.key)
+            letter = Letter(event.value, record.by, record.at, event.key, event.types)
             if event.key is not None and (taken := keys.get(event.key)) is not None:
                 return {"message_keys": keys.set(event.key, Taken(taken.digest, letter))}
             box = Mailbox(box.first, box.letters.set(box.first + len(box.letters), letter))

@@ -64,6 +64,7 @@ class Letter(Struct, frozen=True, gc=False):
     by: str
     at: float
     key: str | None = None
+    types: Json = e.NULL
 
 
 class Taken(Struct, frozen=True, gc=False):

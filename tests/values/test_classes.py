@@ -11,7 +11,7 @@ import threading
 from abc import ABC, abstractmethod
 from collections import Counter, defaultdict, deque
 from collections.abc import Awaitable, Callable, Iterator
-from datetime import datetime, timedelta, tzinfo
+from datetime import date, datetime, timedelta, tzinfo
 from ipaddress import IPv4Address
 from pathlib import Path
 from typing import Annotated, Any, Generic, TypeVar
@@ -23,7 +23,7 @@ import pytest
 from pydantic import BaseModel, Field, SecretStr
 from typing_extensions import TypedDict
 
-from callboard import InputRequired, InvalidInput, Limits, Result
+from callboard import InputRequired, InvalidInput, LimitExceeded, Limits, Result
 from callboard._core.values import Returns, Stored, from_json, masked, secrets_in
 from callboard_statemachine.events import NULL, Json
 from tests.values.trips import LIMITS, as_argument, as_result, as_step, returning, taking
@@ -137,6 +137,9 @@ KEPT = [
     (Any, pydantic.HttpUrl("http://localhost/a")),
     (str, Name("ann")),
     (Any, Corner.TOP),
+    (Hidden, Hidden(cache="x")),
+    (Growing, seen(Growing(text="a"))),
+    (Any, defaultdict(Counter)),
     (Any, re.IGNORECASE | re.DOTALL),
 ]
 
@@ -203,33 +206,44 @@ def test_value_that_breaks_its_annotation_is_still_refused(annotation, value):
 
 class Local(tzinfo):
     def utcoffset(self, moment):
-        return timedelta(hours=1)
+        return moment and timedelta(hours=1 + (moment.month == 7))
+
+
+def connected(model):
+    model._seen = threading.Lock()
+    return model
 
 
 @pytest.mark.parametrize(
     ("value", "place"),
     [
-        (Hidden(cache="x"), "result.cache"),
-        (seen(Growing(text="a")), "result._seen"),
-        ([datetime(2030, 1, 2, tzinfo=Local())], "result[].tzinfo"),
-        (defaultdict(lambda: 1), "result.default_factory"),
+        (connected(Growing(text="a")), "._seen"),
+        ([datetime(2030, 1, 2, tzinfo=Local())], "[].tzinfo"),
+        (defaultdict(lambda: 1), ".default_factory"),
     ],
 )
-def test_loss_is_warned_of_once_by_name(value, place, caplog):
+def test_live_part_is_refused_in_an_argument_and_named_in_a_result(value, place, caplog):
+    with pytest.raises(InvalidInput, match=re.escape(f"`given{place}`")):
+        as_argument(Any, value)
     for _ in range(2):
         assert type(as_step(Any, value)) is type(value)
     [warning] = caplog.messages
-    assert f"`{place}`" in warning
+    assert f"`result{place}`" in warning
 
 
-def test_key_that_a_typed_dict_does_not_declare_is_dropped_with_a_warning(caplog):
+def test_key_that_a_typed_dict_does_not_declare_is_kept():
     class Mail(TypedDict):
         first: Notice
         second: Notice
 
     given = {"first": URGENT, "extra": 1, "second": {"to": "a"}}
-    assert as_argument(Mail, given) == {"first": URGENT, "second": Notice(to="a")}
-    assert "`given['extra']`" in caplog.text
+    assert as_argument(Mail, given) == {"first": URGENT, "extra": 1, "second": Notice(to="a")}
+
+
+@pytest.mark.parametrize("trip", [as_step, as_argument, as_result])
+def test_keys_that_json_would_merge_are_refused(trip):
+    with pytest.raises(InvalidInput, match="the same in JSON"):
+        trip(Any, {1: "number", "1": "text"})
 
 
 def test_result_that_is_awaited_is_read_by_what_it_gives(caplog):
@@ -266,27 +280,21 @@ class Arbitrary(BaseModel, arbitrary_types_allowed=True):
         Arbitrary,
         Iterator[int],
         Callable[[], int],
-        dict[tuple[int, int], int],
+        socket.socket | None,
+        tuple[int, list[Link]],
     ],
 )
-def test_step_whose_result_could_never_be_recorded_is_refused_before_it_runs(annotation):
+def test_step_whose_result_may_not_be_recordable_is_refused_before_it_runs(annotation):
     with pytest.raises(InvalidInput, match="has no JSON form"):
         Returns(returning(annotation), "The result")
 
 
-def test_step_whose_result_may_not_be_recordable_runs_with_a_warning(caplog):
-    assert as_step(socket.socket | None, None) is None
-    assert "may fail its task: socket" in caplog.text
+def test_generator_is_refused_before_it_runs():
+    def rows():
+        yield 1
 
-
-def test_collection_with_no_json_form_inside_a_result_may_stay_empty():
-    @dataclasses.dataclass
-    class Report:
-        links: list[Link]
-        by_cell: dict[tuple[int, int], int]
-
-    assert as_step(Report, Report([], {})) == Report([], {})
-    assert as_step(tuple[int, list[Link]], (1, [])) == (1, [])
+    with pytest.raises(InvalidInput, match="generator has no JSON form"):
+        Returns(rows, "The result")
 
 
 class Reading(BaseModel):
@@ -294,29 +302,36 @@ class Reading(BaseModel):
     anything: Any = None
 
 
+BEYOND_JSON = [
+    (float, math.inf, "inf"),
+    (Any, -math.inf, "-inf"),
+    (float | None, math.nan, "nan"),
+    (Any, {"a": (math.nan,)}, "nan"),
+    (Reading, Reading(exact=math.inf), "inf"),
+    (Any, range(3), "range"),
+    (range, range(1, 10**12, 2), "range"),
+    (Any, Counter([None]), "None as a key"),
+    (dict[tuple[int, int], date], {(1, 2): date(2030, 1, 2)}, "tuple as a key"),
+    (Any, {Price(1): 2}, "Price as a key"),
+]
+
+
+@pytest.mark.parametrize(("annotation", "value", "named"), BEYOND_JSON)
+def test_step_keeps_what_json_lacks_and_elsewhere_it_is_refused_by_name(annotation, value, named):
+    assert repr(as_step(annotation, value)) == repr(value)
+    for trip in (as_argument, as_result):
+        with pytest.raises(InvalidInput, match=f"{named} has no JSON form"):
+            trip(annotation, value)
+
+
 @pytest.mark.parametrize("trip", [as_step, as_argument, as_result])
-@pytest.mark.parametrize(
-    ("annotation", "value", "named"),
-    [
-        (float, math.inf, "inf"),
-        (Any, -math.inf, "-inf"),
-        (float | None, math.nan, "nan"),
-        (Any, {"a": (math.nan,)}, "nan"),
-        (Reading, Reading(exact=math.inf), "inf"),
-        (Any, range(3), "range"),
-        (list[int], range(3), "range"),
-        (Any, Counter([None]), "None as a key"),
-        (Any, [...], "ellipsis"),
-    ],
-)
-def test_value_with_no_json_form_is_refused_by_name(trip, annotation, value, named):
-    with pytest.raises(InvalidInput, match=f"{named} has no JSON form"):
-        trip(annotation, value)
+def test_value_with_no_json_form_is_refused_by_name(trip):
+    with pytest.raises(InvalidInput, match="ellipsis has no JSON form"):
+        trip(Any, [...])
 
 
-def test_infinity_that_pydantic_writes_as_null_is_named(caplog):
-    assert as_step(Reading, Reading(anything=math.inf)) == Reading()
-    assert "`result.anything` cannot be recorded" in caplog.text
+def test_infinity_that_pydantic_writes_as_null_is_kept():
+    assert as_argument(Reading, Reading(anything=math.inf)) == Reading(anything=math.inf)
 
 
 def test_class_based_decorator_keeps_the_return_annotation():
@@ -330,13 +345,13 @@ def test_class_based_decorator_keeps_the_return_annotation():
     assert returns.load(Stored(Json(b'{"to":"a"}'))) == Notice(to="a")
 
 
-def test_class_that_is_not_imported_is_not_imported_for_the_log(tmp_path, monkeypatch, caplog):
+def test_class_that_is_not_imported_is_not_imported_for_the_log(tmp_path, monkeypatch):
     (tmp_path / "never_imported.py").write_text("class Rare: ...")
     monkeypatch.syspath_prepend(tmp_path)
     stored = Stored(Json(b'{"to":"a"}'), Json(b'{"shape":{"class":"never_imported:Rare"}}'))
-    assert Returns(returning(Notice), "It").load(stored) == Notice(to="a")
+    with pytest.raises(ValueError, match=r"never_imported\.Rare"):
+        Returns(returning(Notice), "It").load(stored)
     assert "never_imported" not in sys.modules
-    assert "never_imported.Rare" in caplog.text
 
 
 def test_subclass_that_a_deploy_changed_gets_its_new_default_or_no_longer_fits():
@@ -362,11 +377,9 @@ def test_subclass_that_a_deploy_changed_gets_its_new_default_or_no_longer_fits()
         load_as(b"Required")
 
 
-def test_classes_past_the_size_limit_are_left_out_with_a_warning(caplog):
-    returns = Returns(lambda: None, "It")
-    stored = returns.dump([(), set()] * 500, Limits(value_size=5000))
-    assert stored.types == NULL
-    assert "Limits.value_size" in caplog.text
+def test_classes_past_the_size_limit_are_refused():
+    with pytest.raises(LimitExceeded, match="value_size"):
+        Returns(lambda: None, "It").dump([(), set()] * 500, Limits(value_size=5000))
 
 
 @pytest.mark.parametrize("annotation", [int, socket.socket, "Undefined", 3])
@@ -396,12 +409,6 @@ def test_refusal_does_not_quote_a_secret():
     with pytest.raises(InvalidInput, match="user: Field required") as refusal:
         as_argument(Login, {"Passwords": [SecretStr("abc")]})
     assert "abc" not in str(refusal.value)
-
-
-def test_secret_in_a_handlers_result_is_not_stored(caplog):
-    stored = Returns.of_handler(returning(Login)).dump(LOGIN, LIMITS)
-    assert b"abc" not in bytes(stored.json) + bytes(stored.types)
-    assert "`result.passwords[]`" in caplog.text
 
 
 @pytest.mark.parametrize(

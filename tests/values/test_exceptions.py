@@ -12,7 +12,7 @@ import pydantic
 import pytest
 
 from callboard import Declined, Limits, TaskCancelled, TaskFailed
-from callboard._core.values import dump_error, from_json, lacking_from, load_error
+from callboard._core.values import dump_error, from_json, load_error
 from callboard_statemachine.events import Json
 
 
@@ -103,15 +103,19 @@ def test_live_object_leaves_its_scalar_fields_and_never_its_headers():
     assert back.reply["Code"] == "Slow"
 
 
-def test_only_what_the_record_lacks_is_traced_to_the_rebuilt_exception():
-    back = again(ExceptionGroup("All", [refused()]))
-    response = back.exceptions[0].response
-    lacking = caught(lambda: response.headers)
-    wrapped = RuntimeError()
-    wrapped.__cause__ = ExceptionGroup("Some", [lacking])
-    assert lacking_from(lacking) is lacking_from(wrapped) is back
-    for mistake in (lambda: response.typo, lambda: back.typo, lambda: refused().typo):
-        assert lacking_from(caught(mistake)) is None
+def test_what_the_record_lacks_says_so():
+    class BadBatch(Exception):
+        rows = ()
+
+    error = BadBatch("No.")
+    error.rows = error.others = list(range(100_000))
+    back = again(error)
+    with pytest.raises(AttributeError, match="comes from the task's log"):
+        again(refused()).response.headers  # noqa: B018
+    with pytest.raises(AttributeError, match="comes from the task's log"):
+        len(back.rows)
+    assert not hasattr(back, "others")
+    assert "lacks: rows, others" in back.__notes__[0]
 
 
 def test_any_exception_is_recorded_within_bounds():

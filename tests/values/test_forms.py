@@ -70,7 +70,7 @@ def test_whole_response_and_answer_to_no_form_are_left_alone():
         assert as_response(question, response) is response
 
 
-def test_answer_that_its_class_would_change_again_is_warned_of(caplog):
+def test_answer_that_its_class_would_change_again_is_refused():
     @dataclass
     class Price:
         cents: int
@@ -78,5 +78,5 @@ def test_answer_that_its_class_would_change_again_is_warned_of(caplog):
         def __post_init__(self):
             self.cents *= 100
 
-    answered(Price, Price(2))
-    assert "`Price.cents`" in caplog.text
+    with pytest.raises(InvalidInput, match=r"`Price\.cents`"):
+        answered(Price, Price(2))

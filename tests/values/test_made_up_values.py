@@ -1,10 +1,9 @@
-"""Made-up types and values come back equal and of the same classes, or their author is told."""
+"""Made-up types and values come back equal and of the same classes."""
 
 import collections
 import dataclasses
 import enum
 import itertools
-import logging
 import random
 from datetime import UTC, date, datetime, time, timedelta, timezone
 from decimal import Decimal
@@ -20,7 +19,6 @@ import pytest
 from typing_extensions import TypedDict
 
 from callboard._core.values import Returns, masked
-from callboard._core.values.codec import warn_once
 from tests.values.trips import LIMITS, as_argument, as_result, as_step, returning, taking
 
 T = TypeVar("T")
@@ -161,20 +159,12 @@ def cases(seeds):
 
 
 @pytest.mark.parametrize("trip", [as_step, as_argument, as_result])
-def test_value_comes_back_or_its_author_is_told(trip, caplog):
-    kept = 0
-    for seed, annotation, value in cases(range(300)):
-        caplog.clear()
-        warn_once.cache_clear()
-        back = trip(annotation, value)
-        if spelled(back) == spelled(value):
-            kept += 1
-        else:
-            warned = [each for each in caplog.records if each.levelno == logging.WARNING]
-            assert warned, f"seed {seed}: {spelled(value)} came back as {spelled(back)}"
-            assert trip is as_result, f"seed {seed}"  # which keeps only a secret's mask
-            assert SECRET in spelled(value), f"seed {seed}"
-    assert kept > 250
+def test_value_comes_back(trip, caplog):
+    made = list(cases(range(300)))
+    assert len(made) > 250
+    for seed, annotation, value in made:
+        assert spelled(trip(annotation, value)) == spelled(value), f"seed {seed}"
+    assert not caplog.records
 
 
 def test_no_secret_is_left_once_masked():

@@ -10,7 +10,7 @@ import click
 from callboard_statemachine.events import Cancelled, Completed, Failed, Record
 
 from .._core.errors import UnknownTask
-from .._core.snapshots import moment, without_secrets
+from .._core.snapshots import moment
 from .._debug.sources import Source, open_source
 from .._debug.timeline import describe, short_id
 from .parameters import count, json_option, log_argument, task_argument
@@ -60,7 +60,7 @@ def _all(source: Source, last: int) -> Iterator[Record]:
 
 
 def _one(source: Source, task: str, last: int) -> Iterator[Record]:
-    records = source.shown(task)
+    records, mask = source.shown(task), source.masker()
     yield from records[max(len(records) - last, 0) :]
     newest = records[-1]
     while not (source.is_export or isinstance(newest.event, Completed | Failed | Cancelled)):
@@ -68,5 +68,5 @@ def _one(source: Source, task: str, last: int) -> Iterator[Record]:
         records = source.reader.records(task, after=newest.seq - 1)
         if not records:
             raise UnknownTask(f"Task {task} has ended, and has been pruned from {source.path}.")
-        yield from map(without_secrets, records[1:])
+        yield from mask(records[1:])
         newest = records[-1]

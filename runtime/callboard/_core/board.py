@@ -43,7 +43,17 @@ from .handler.function import function_handler
 from .lifecycle import ErrorPolicy, OpenBoard, Setup
 from .opening import Opening
 from .registry import check_queue, resolve
-from .snapshots import Chunk, Event, Statistics, Task, event_of, result_of, status_named, task_of
+from .snapshots import (
+    Chunk,
+    Event,
+    Statistics,
+    Task,
+    event_of,
+    result_of,
+    status_named,
+    task_of,
+    without_secrets,
+)
 from .tasks import Owner, Start, Tasks
 from .values import is_async, to_name
 
@@ -402,7 +412,7 @@ class Board:
         tasks = self._tasks(owner)
         with tasks:
             await tasks.read(id, owner)
-            events = [event_of(record) for record in await tasks.records(id)]
+            events = [event_of(record) for record in without_secrets(await tasks.records(id))]
         if owner is not ...:
             for event in events:
                 event.data.pop("error" if event.kind == "step_failed" else "traceback", None)

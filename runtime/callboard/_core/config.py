@@ -262,7 +262,7 @@ class Limits:
     """
 
     # Past these two ceilings, SQLite could not store an event or Python could not read it back.
-    value_size: int = attrs.field(default=4 * 2**20, validator=_whole(1, 256 * 2**20))
+    value_size: int = attrs.field(default=64 * 2**20, validator=_whole(1, 256 * 2**20))
     value_depth: int = attrs.field(default=100, validator=_whole(1, 200))
     message_length: int = attrs.field(default=10_000, validator=_whole(1))
     events_per_task: int = attrs.field(default=50_000, validator=_whole(1))

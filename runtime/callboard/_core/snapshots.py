@@ -3,6 +3,7 @@
 They are dataclasses, which web frameworks and serializers take as they are.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any, Generic, cast
@@ -14,7 +15,7 @@ from callboard_statemachine.events import NULL
 from callboard_statemachine.state import State, Status
 
 from .errors import InvalidInput, TaskCancelled, TaskFailed, UnknownTask, quoted
-from .values import Returns, Stored, from_json, masked
+from .values import Returns, Stored, from_json, masked, secret_fields, shown_error, with_secret_keys
 
 if TYPE_CHECKING:
     from typing_extensions import TypeVar
@@ -184,25 +185,70 @@ def _questions(state: State) -> dict[str, Any]:
     return {key: from_json(state.questions[key].request) for key in state.open}
 
 
-def without_secrets(record: E) -> E:
-    """An event as people may see it: secrets are masked, and what rebuilds values is left out."""
-    event: Any = record.event
-    match event:
-        case events.Created() if event.types != NULL:
-            event = replace(event, arguments=masked(event.arguments, event.types), types=NULL)
-        case events.StepRecorded() | events.Completed() if event.types != NULL:
-            event = replace(event, result=masked(event.result, event.types), types=NULL)
-        case events.Sent() if event.types != NULL:
-            event = replace(event, value=masked(event.value, event.types), types=NULL)
-        case events.Inherited(earlier):
-            event = events.Inherited(tuple(map(without_secrets, earlier)))
-        case _:
-            return record
-    return replace(record, event=event)
+class Secrets:
+    """What one task's events say of the secrets in its messages and answers.
+
+    Those may come as plain JSON, and only the type that receives them says what is secret.
+    """
+
+    def __init__(self, records: Iterable[events.Record] = ()) -> None:
+        self._messages: dict[str, set[str]] = {}  # the secret keys, by the message's name
+        self._questions: dict[str, events.Json] = {}
+        for record in records:
+            self.learn(record.event)
+
+    def learn(self, event: events.Event) -> None:
+        match event:
+            case events.Waiting() | events.Received():
+                for name, keys in (event.secrets or {}).items():
+                    self._messages.setdefault(name, set()).update(keys)
+            case events.Asked(requests):
+                self._questions |= requests
+            case events.Inherited(earlier):
+                for each in earlier:
+                    self.learn(each.event)
+
+    def marked(self, sent: events.Sent) -> events.Sent:
+        """The message, with the places of its secrets in its own `types`."""
+        keys = self._messages.get(sent.name, ())
+        return replace(sent, types=with_secret_keys(sent.value, sent.types, keys))
+
+    def masked(self, record: E) -> E:
+        """An event as people may see it, without its secrets and what rebuilds its values."""
+        event: Any = record.event
+        match event:
+            case events.Created() if event.types != NULL:
+                event = replace(event, arguments=masked(event.arguments, event.types), types=NULL)
+            case events.StepRecorded() | events.Completed() if event.types != NULL:
+                event = replace(event, result=masked(event.result, event.types), types=NULL)
+            case events.StepFailed():
+                event = replace(event, error=shown_error(event.error))
+            case events.Sent():
+                value = masked(event.value, self.marked(event).types)
+                event = replace(event, value=value, types=NULL)
+            case events.Answered(responses):
+                event = events.Answered(
+                    {key: self._answer(key, responses[key]) for key in responses}
+                )
+            case events.Inherited(earlier):
+                event = events.Inherited(tuple(map(self.masked, earlier)))
+            case _:
+                return record
+        return replace(record, event=event)
+
+    def _answer(self, key: str, response: events.Json) -> events.Json:
+        fields = secret_fields(self._questions.get(key, NULL))
+        return masked(response, with_secret_keys(response, NULL, fields))
+
+
+def without_secrets(records: list[events.Record]) -> list[events.Record]:
+    """All of one task's events, as people may see them."""
+    return list(map(Secrets(records).masked, records))
 
 
 def event_of(record: events.Record) -> Event:
-    data = from_json(events.encode(without_secrets(record).event))
+    """Of a record that has been through `without_secrets`."""
+    data = from_json(events.encode(record.event))
     return Event(
         seq=record.seq, at=moment(record.at), by=record.by, kind=data.pop("kind"), data=data
     )

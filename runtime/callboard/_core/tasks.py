@@ -40,7 +40,7 @@ from .router import Lost, Order, Router
 from .snapshots import Chunk
 from .states import States
 from .telemetry import Complaints
-from .values import check_response, from_json, secrets_of, storable, to_json, to_name
+from .values import check_response, dump_message, from_json, storable, to_json, to_name
 
 T = TypeVar("T")
 Args = TypeVarTuple("Args")
@@ -276,8 +276,8 @@ class Tasks:
         limits = self.limits
         name = to_name(name, "A message's name", limits)
         key = None if key is None else to_name(key, "The key", limits)
-        encoded = to_json(value, "The message", limits, to_rebuild=True)
-        message = e.Sent(name, encoded, key, secrets_of(value, encoded))
+        encoded, types = dump_message(value, limits)
+        message = e.Sent(name, encoded, key, types)
         by, state = caller_name(self.caller, owner, by, limits), await self.read(task, owner)
         if state.live and not state.is_repeat(message):
             if state.seq - state.unasked + state.unread >= limits.events_per_task:

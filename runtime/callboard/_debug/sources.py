@@ -1,14 +1,23 @@
 """Where tasks are read from: a log, or a file that `callboard export` wrote."""
 
+import functools
 import os
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Self
 
 import attrs
 
-from callboard_statemachine.events import Record
+from callboard_statemachine.events import (
+    Answered,
+    Asked,
+    Inherited,
+    Received,
+    Record,
+    Sent,
+    Waiting,
+)
 from callboard_statemachine.fold import fold
 from callboard_statemachine.state import State
 from callboard_storage.browsing import listing, totals
@@ -20,12 +29,13 @@ from callboard_storage.opening import Url, is_url, open_browser
 from callboard_storage.sqlite.readonly import NotSQLite, ReadOnlyReader, reader_of
 
 from .._core.errors import InvalidInput, UnknownTask, quoted
-from .._core.snapshots import without_secrets
+from .._core.snapshots import Secrets, without_secrets
 from .exports import read_export
 from .failures import Failure, failure_of
 from .summaries import Summary, summary_of
 
 _ALL = 2**62
+_INPUT = Sent | Answered | Inherited  # only other events say what is secret in these
 
 
 @attrs.frozen
@@ -76,7 +86,7 @@ class Source:
 
     def shown(self, task: str) -> list[Record]:
         """The same events with their secrets masked."""
-        return [without_secrets(record) for record in self.records(task)]
+        return without_secrets(self.records(task))
 
     def state(self, task: str) -> State:
         """The state of the task with this whole id. Raises `UnknownTask` and `LogDamaged`."""
@@ -145,7 +155,26 @@ class Source:
 
     def follow(self, back: int) -> Iterator[list[Record]]:
         """The last `back` events of all tasks, then each later one. Empty lists mean: not yet."""
-        return ([*map(without_secrets, records)] for records in self.reader.follow(back))
+        mask = self.masker()
+        return (mask(records) for records in self.reader.follow(back))
+
+    def masker(self) -> Callable[[list[Record]], list[Record]]:
+        """A function that masks the secrets in events as they come, batch after batch."""
+
+        @functools.lru_cache(maxsize=256)
+        def known(task: str) -> Secrets:
+            return Secrets(self.reader.records(task))
+
+        def mask(records: list[Record]) -> list[Record]:
+            for record in records:
+                if isinstance(record.event, Asked | Waiting | Received):
+                    known(record.task).learn(record.event)
+            return [
+                (known(r.task) if isinstance(r.event, _INPUT) else Secrets()).masked(r)
+                for r in records
+            ]
+
+        return mask
 
     def holder_is_alive(self, holder: str) -> bool | None:
         """Whether the holder still runs, or None for an export or a copy, which cannot tell."""

@@ -12,6 +12,7 @@ from callboard_statemachine.state import CENTURY, State, Status
 
 from ..config import TaskConfig, policy_of
 from ..errors import InvalidInput, quoted
+from ..snapshots import Secrets
 
 _STEP = e.StepBegun | e.StepRecorded | e.StepFailed
 
@@ -54,9 +55,15 @@ def successor(
 
 
 def _flattened(records: Sequence[e.Record]) -> Iterator[tuple[int, e.Earlier]]:
+    secrets = Secrets(records)  # the retry does not inherit the events that name them
     for record in records:
-        if isinstance(record.event, e.Inherited):
-            yield from enumerate(record.event.events, -len(record.event.events))
+        if isinstance(record.event, e.Sent):
+            yield record.seq, e.Earlier(record.at, record.by, secrets.marked(record.event))
+        elif isinstance(record.event, e.Inherited):
+            for number, each in enumerate(record.event.events, -len(record.event.events)):
+                if isinstance(each.event, e.Sent):
+                    each = replace(each, event=secrets.marked(each.event))
+                yield number, each
         else:
             yield record.seq, e.Earlier(record.at, record.by, record.event)  # type: ignore[arg-type]
 

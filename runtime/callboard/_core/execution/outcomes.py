@@ -26,7 +26,15 @@ from ..errors import (
     as_failure,
     sole_cause,
 )
-from ..values import Returns, check_requests, meta_to_json, storable, to_json, to_message
+from ..values import (
+    Returns,
+    check_requests,
+    meta_to_json,
+    storable,
+    to_json,
+    to_message,
+    without_inputs,
+)
 
 T = TypeVar("T")
 
@@ -140,7 +148,8 @@ def with_cleanup(outcome: c.Fail | c.Stop, cleanup: str, state: State) -> c.Fail
 
 def _traceback(error: BaseException) -> str:
     """A long message is cut first, so that the frames and the exception's name are kept."""
-    parts = [_abridged(part, LONGEST_TRACEBACK // 2) for part in traceback.format_exception(error)]
+    lines = map(without_inputs, traceback.format_exception(error))
+    parts = [_abridged(part, LONGEST_TRACEBACK // 2) for part in lines]
     return storable("".join(parts)[-LONGEST_TRACEBACK:])
 
 

@@ -14,7 +14,7 @@ from .. import telemetry
 from ..errors import InvalidInput, Unanswered
 from ..snapshots import moment
 from ..states import States
-from ..values import converter, from_json
+from ..values import Receiver, Stored, from_json
 from .calls import Call, Calls
 
 T = TypeVar("T")
@@ -58,7 +58,7 @@ async def sleep(calls: Calls, name: str, duration: float) -> None:
 async def receive(calls: Calls, name: str, type: Any, timeout: float | None) -> Message[Any]:
     attempt = calls.attempt
     try:
-        convert = converter(type)
+        receiver = Receiver(type)
     except TypeError as error:
         raise InvalidInput(f"The message {name!r} cannot be received: {error}.") from None
     now = max(attempt.services.deadlines.now(), attempt.state.updated_at)
@@ -67,7 +67,7 @@ async def receive(calls: Calls, name: str, type: Any, timeout: float | None) -> 
         with calls.make(calls.numbered(f"message:{name}")) as call:
             await call.replay()
             if call.open:
-                await _listen(call, name, deadline)
+                await _listen(call, name, deadline, receiver.secrets)
             ending = await call.wait()
         assert ending is not None
         assert isinstance(ending.event, e.Received)
@@ -80,20 +80,22 @@ async def receive(calls: Calls, name: str, type: Any, timeout: float | None) -> 
         if attempt.state.ended[call.name].passed_over:
             continue
         try:
-            return Message(convert(letter.value), letter.by, moment(letter.at))
+            value = receiver.load(Stored(letter.value, letter.types))
+            return Message(value, letter.by, moment(letter.at))
         except ValueError as error:
             text = "passes over a message %r from %r that does not fit: %.500s"
             telemetry.log(logging.WARNING, attempt.state, text, name, letter.by, error)
             await attempt.send(c.PassOver(attempt.number, call.name), asked=False)
 
 
-async def _listen(call: Call, name: str, deadline: float | None) -> None:
+async def _listen(call: Call, name: str, deadline: float | None, secrets: tuple[str, ...]) -> None:
     attempt = call.calls.attempt
     if (waiting := attempt.state.waits.get(call.name)) is not None:
         deadline = waiting.deadline
 
     def command() -> c.Receive:
-        return c.Receive(attempt.number, call.name, name, deadline, bool(timer and timer.passed))
+        expired = bool(timer and timer.passed)
+        return c.Receive(attempt.number, call.name, name, deadline, expired, secrets)
 
     def look() -> None:
         if call.open:

@@ -151,49 +151,30 @@ def _meets(member: Any, notes: tuple[Any, ...], value: Any) -> bool:
     return True
 
 
-def unrecordable(annotation: Any, seen: tuple[Any, ...] = ()) -> tuple[str, bool] | None:
-    """A type in an annotation that has no JSON form, and whether any useful value holds one."""
+def unrecordable(annotation: Any, seen: tuple[Any, ...] = ()) -> str | None:
+    """The name of a type in an annotation that has no JSON form."""
     if annotation in seen or len(seen) > 20:
         return None
-    found = [_unrecordable(*member, (*seen, annotation)) for member in members(annotation)]
-    names = [each[0] for each in found if each]
-    return (names[0], all(each and each[1] for each in found)) if names else None
-
-
-def _unrecordable(
-    member: Any, notes: tuple[Any, ...], seen: tuple[Any, ...]
-) -> tuple[str, bool] | None:
-    cls = get_origin(member) or member
-    if not inspect.isclass(cls) or cls in (Any, object, msgspec.UnsetType):
-        return None
-    if any(hasattr(each, "__get_pydantic_core_schema__") for each in notes):
-        return None
-    if cls in _LIVE:
-        return cls.__name__, True
-    if hasattr(cls, "__pydantic_fields__"):
-        try:
-            adapter(cls).json_schema(mode="serialization")
-        except Exception:  # it may write itself all the same, so this is no ground to refuse it
-            fields = (field.annotation for field in cls.__pydantic_fields__.values())
-            found = next(filter(None, (unrecordable(each, seen) for each in fields)), None)
-            return found and (found[0], found[1] and _is_unwritable(cls))
-        return None
-    if is_record(cls) or _is_typed_dict(cls) or hasattr(cls, "_fields"):
-        hints = field_hints(cls)
-        names = [name for name in declared(cls) or hints if not name.startswith("_")]
-        inner = [hints.get(name, Any) for name in names] + [*get_args(member)]
-        certain = True
-    elif issubclass(cls, (dict, *SEQUENCES, *SETS)) or cls.__module__ == "collections.abc":
+    for member, notes in members(annotation):
+        cls = get_origin(member) or member
+        if not inspect.isclass(cls) or cls in (Any, object, msgspec.UnsetType, range):
+            continue
+        if any(hasattr(each, "__get_pydantic_core_schema__") for each in notes):
+            continue
+        if cls in _LIVE:
+            return cls.__name__
         inner = [*get_args(member)]
-        # A collection that is only part of a result may well be empty, as a list of errors is.
-        certain = len(seen) == 1 or (cls is tuple and ... not in inner)
-        key = get_origin(key_hint(member)) or key_hint(member)
-        if issubclass(cls, abc.Mapping) and inspect.isclass(key) and _is_compound(key):
-            return f"a key that is a {key.__name__}", certain
-    else:
-        return None if _has_json_form(cls) else (cls.__name__, True)
-    parts = [(part[0], part[1] and certain) for each in inner if (part := unrecordable(each, seen))]
-    return max(parts, key=lambda part: part[1], default=None)
+        if hasattr(cls, "__pydantic_fields__"):
+            inner = _unwritten(cls)
+        elif is_record(cls) or _is_typed_dict(cls) or hasattr(cls, "_fields"):
+            hints = field_hints(cls)
+            inner += [hints.get(name, Any) for name in declared(cls) or hints if name[0] != "_"]
+        elif not _has_json_form(cls):
+            return cls.__name__
+        for each in inner:
+            if name := unrecordable(each, (*seen, annotation)):
+                return name
+    return None
 
 
 _LIVE = (
@@ -203,24 +184,22 @@ _LIVE = (
 )
 
 
-def _is_compound(cls: type) -> bool:
-    return issubclass(cls, (tuple, frozenset)) or is_record(cls)
-
-
-def _is_unwritable(model: Any) -> bool:
-    """Whether a model has a field with no JSON form, and no way to write it or leave it out."""
+def _unwritten(model: Any) -> list[Any]:
+    """The annotations of those fields of a model that pydantic may be unable to write."""
     hooks = model.__pydantic_decorators__
-    return not (hooks.field_serializers or hooks.model_serializers) and any(
-        field.is_required()
-        and not field.exclude
-        and not field.metadata
-        and (unrecordable(field.annotation, (model,)) or ("", False))[1]
-        for field in model.__pydantic_fields__.values()
-    )
+    with contextlib.suppress(Exception):
+        adapter(model).json_schema(mode="serialization")
+        return []
+    if hooks.field_serializers or hooks.model_serializers:
+        return []
+    fields = model.__pydantic_fields__.values()
+    return [field.annotation for field in fields if not (field.exclude or field.metadata)]
 
 
 def _has_json_form(cls: type) -> bool:
     if issubclass(cls, (str, int, float, Enum, PurePath)) or hasattr(cls, "model_dump"):
+        return True
+    if issubclass(cls, (abc.Mapping, *SEQUENCES, *SETS)) or cls.__module__ == abc.__name__:
         return True
     if typing.Protocol in cls.__bases__ or inspect.isabstract(cls) or cls.__module__ == "numbers":
         return True

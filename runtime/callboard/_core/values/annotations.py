@@ -44,6 +44,12 @@ def cached(fn: Callable[[Any], T]) -> Callable[[Any], T]:
     return call
 
 
+def brief(text: object, length: int = 300) -> str:
+    """The two ends of a text that may quote a user's value, for an error's message."""
+    said = str(text)
+    return said if len(said) <= length else f"{said[: length // 2]}…{said[-length // 2 :]}"
+
+
 def hint_of(fn: Callable[..., Any], name: str) -> Any:
     """One annotation of any callable, or None. Raises NameError if it cannot be resolved.
 
@@ -150,7 +156,7 @@ def converter(annotation: Any) -> Converter:
         try:
             return decode(data)
         except msgspec.DecodeError as error:
-            raise ValueError(str(error)) from None
+            raise ValueError(brief(error)) from None
 
     return convert
 
@@ -185,8 +191,14 @@ def validated(validate: Callable[[bytes], Any], data: bytes) -> Any:
     except ValueError as error:
         if not hasattr(error, "errors"):
             raise
-        reasons = (": ".join([*map(str, each["loc"]), each["msg"]]) for each in error.errors())
-        raise ValueError("; ".join(reasons)) from None
+        raise ValueError(problems_in(error)) from None
+
+
+def problems_in(error: Any) -> str:
+    """What pydantic's `ValidationError` says, without its links and its input."""
+    found = error.errors(include_url=False, include_context=False, include_input=False)
+    reasons = [brief(": ".join([*map(str, each["loc"]), each["msg"]]), 200) for each in found[:5]]
+    return "; ".join(reasons) + f"; and {len(found) - 5} more" * (len(found) > 5)
 
 
 @cached

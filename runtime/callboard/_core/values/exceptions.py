@@ -1,23 +1,27 @@
 """An exception into the log and back, so that a later attempt meets the first one's failure."""
 
 import contextlib
-import itertools
 import re
+import reprlib
 import types
 from collections.abc import Iterator
 from typing import Any
 
 import msgspec
 
-from callboard_statemachine.events import Json
+from callboard_statemachine.events import NULL, Json
 
 from ..config import Limits
-from ..errors import held_by
+from ..errors import LimitExceeded
+from .annotations import field_hints, problems_in
 from .classes import find, name_of
-from .codec import codec_for
-from .plain import from_json, storable, to_json
-from .records import SCALARS, declared, is_secret, within
+from .codec import Types, codec_for
+from .plain import as_shown, from_json, storable
+from .records import SCALARS, fields_of, is_record, is_secret, within
+from .secrets import masked, secret_keys, with_secret_keys, without_inputs
 from .shapes import Shape
+from .sizes import measure
+from .unset import Unset
 
 LARGEST = 64_000  # bytes in one record
 LONGEST_MESSAGE = 4000
@@ -25,7 +29,6 @@ DEEPEST = 8  # causes and groups within each other
 
 _HEADERS = re.compile("header|hdrs|cookie|authorization", re.IGNORECASE)
 _CREDENTIALS = re.compile("auth|token|secret|passw|key|credential|body", re.IGNORECASE)
-_ORIGIN = "__recorded__"
 
 
 class _Value(msgspec.Struct, omit_defaults=True):
@@ -35,8 +38,8 @@ class _Value(msgspec.Struct, omit_defaults=True):
     shape: Shape | None = None
     error: "_Record | None" = None
     live: str | None = None  # its class; `json` then has its scalar fields
-    lacks: list[str] = []
     false: bool = False
+    unset: Unset = []
 
 
 class _Record(msgspec.Struct, omit_defaults=True):
@@ -55,22 +58,29 @@ class _Record(msgspec.Struct, omit_defaults=True):
 class StandIn:
     """What the log has of a live object that an exception carried: its scalar fields."""
 
-    def __init__(self, value: _Value, origin: "_Origin") -> None:
+    def __init__(self, value: _Value) -> None:
         vars(self).update(value.json or {})
-        vars(self).update({_ORIGIN: origin, "__value__": value})
+        vars(self)["__value__"] = value
+
+    def __getattr__(self, name: str) -> Any:
+        raise AttributeError(
+            f"{self!r} has no {name!r}. It comes from the task's log, which keeps little of a live"
+            " or large object in an exception. Read it inside the step, and return what you need.",
+            name=name,
+            obj=self,
+        )
+
+    def __len__(self) -> Any:
+        return self.__getattr__("items")
+
+    def __getitem__(self, key: object) -> Any:
+        return self.__getattr__("items")
 
     def __bool__(self) -> bool:
         return not vars(self)["__value__"].false
 
     def __repr__(self) -> str:
         return f"<recorded {vars(self)['__value__'].live}>"
-
-
-class _Origin(msgspec.Struct):
-    """Marks what was rebuilt. `lacks` is None where it is not known what the original had."""
-
-    rebuilt: list[BaseException]  # holds the outermost exception, once that is made
-    lacks: list[str] | None
 
 
 def dump_error(error: BaseException, limits: Limits) -> Json:
@@ -86,13 +96,29 @@ def dump_error(error: BaseException, limits: Limits) -> Json:
 def _outline(error: BaseException, room: int) -> _Record:
     cls = type(error)
     try:
-        message = str(error)
+        message = _message(error)
     except Exception:
         message = ""
     bases = [each for each in cls.__mro__ if issubclass(each, BaseException)]
     name = f"{cls.__module__}.{cls.__qualname__}".removeprefix("builtins.")
     message = storable(message[: max(200, min(LONGEST_MESSAGE, room // 4))])
     return _Record(storable(name), message, [storable(name_of(each)) for each in bases[:-1]])
+
+
+def _message(error: BaseException) -> str:
+    if _is_validation_error(type(error)):
+        return f"Invalid {error.title}: {problems_in(error)}"  # type: ignore[attr-defined]
+    if not _is_small(error.args) and not all(type(each) is str for each in error.args):
+        return ", ".join(map(reprlib.repr, error.args[:20]))  # `str` would spell out all of them
+    return without_inputs(str(error)[: 2 * LONGEST_MESSAGE])
+
+
+def _is_small(value: object) -> bool:
+    try:
+        measure(value, "", Limits(value_size=LARGEST))
+    except LimitExceeded:
+        return False
+    return True
 
 
 class _Writer:
@@ -114,7 +140,10 @@ class _Writer:
         self._room -= len(msgspec.json.encode(record))
         self._open.add(id(error))
         for name, held in _attributes(error):
+            keys = secret_keys(field_hints(type(error)).get(name, Any))
             if not _HEADERS.search(name) and (value := self._value(held, depth)):
+                if keys and not value.live:  # its annotation says so, whatever it holds
+                    value = _hidden(value, keys)
                 record.attributes[name] = value
             else:
                 record.lacks.append(name)
@@ -128,7 +157,7 @@ class _Writer:
         else:
             record.args = [self._value(each, depth) or _cut(each) for each in error.args[:20]]
         if _is_validation_error(type(error)):
-            found = error.errors()  # type: ignore[attr-defined]
+            found = error.errors(include_url=False, include_input=False)[:1000]  # type: ignore[attr-defined]
             problems = [(each["type"], list(each["loc"]), each["msg"]) for each in found]
             record.problems = [each for each in problems if self._spend(each)]
             record.args = [_Value(error.title)]  # type: ignore[attr-defined]
@@ -153,8 +182,19 @@ class _Writer:
         return None
 
 
+def _hidden(value: _Value, keys: tuple[str, ...]) -> _Value:
+    """The same value, with what lies under those keys only in its shape, which is never shown."""
+    json, shape = Json(msgspec.json.encode(value.json)), value.shape or Shape()
+    if shape.json is msgspec.UNSET:
+        shape.json = value.json
+    shown = from_json(masked(json, with_secret_keys(json, NULL, keys)))
+    return msgspec.structs.replace(value, json=shown, shape=shape)
+
+
 def _cut(argument: object) -> _Value:
-    return _Value(storable(argument[:200]) if isinstance(argument, str) else None)
+    if isinstance(argument, str):
+        return _Value(storable(argument[:200]))
+    return _Value(live=name_of(type(argument)).replace(":", "."))
 
 
 def _is_validation_error(cls: type) -> bool:
@@ -163,9 +203,7 @@ def _is_validation_error(cls: type) -> bool:
 
 def _attributes(holder: object) -> Iterator[tuple[str, Any]]:
     """What an object holds in its dict and its slots. Properties are not run."""
-    for name, held in list(getattr(holder, "__dict__", {}).items()):
-        if name != _ORIGIN:
-            yield name, held
+    yield from list(getattr(holder, "__dict__", {}).items())
     for cls in type(holder).__mro__:
         for name, slot in vars(cls).items():
             if isinstance(slot, types.MemberDescriptorType) and not name.startswith("__"):
@@ -178,21 +216,21 @@ def _attributes(holder: object) -> Iterator[tuple[str, Any]]:
 
 def _data(held: Any) -> _Value | None:
     """A value that JSON can hold, less any headers in it."""
+    if not _is_small(held):
+        return None
     if isinstance(held, str) and type(held) is str:
-        return _Value(storable(held))
-    parts = list(within(held))
-    if any(map(is_secret, parts)):
-        return None
-    names = (declared(type(part)) or getattr(part, "_fields", ()) for part in parts)
-    if any(map(_HEADERS.search, itertools.chain.from_iterable(names))):
-        return None
+        return _Value(storable(without_inputs(held)))
     held = _without_headers(held)
+    for part in within(held):
+        names = fields_of(part) if is_record(type(part)) else getattr(part, "_fields", ())
+        if any(_HEADERS.search(str(name)) for name in (part if type(part) is dict else names)):
+            return None
     try:
-        json = to_json(held, "", Limits(), to_rebuild=True)
-        shape = codec_for(Any).study(held, json, "", lambda place: None)[0].shape
+        json = as_shown(held, "", Limits())  # with masks, since it is shown; the shape has the rest
+        types, _ = codec_for(Any).study(held, json, "", lambda place: None)
     except ValueError:
         return None
-    return _Value(from_json(json), shape)
+    return _Value(from_json(json), types.shape, unset=types.unset)
 
 
 def _without_headers(held: Any) -> Any:
@@ -208,7 +246,7 @@ def _stand_in(held: Any) -> _Value | None:
     if isinstance(held, StandIn):
         value: _Value = vars(held)["__value__"]
         return value
-    if isinstance(held, dict | list | tuple | set | float | int) or is_secret(held):
+    if isinstance(held, dict | list | tuple | set | float | int | str | bytes) or is_secret(held):
         return None
     fields = {
         name: storable(field) if isinstance(field, str) else field
@@ -217,36 +255,55 @@ def _stand_in(held: Any) -> _Value | None:
         and (type(field) in SCALARS or isinstance(field, int))
         and len(str(field)) <= LONGEST_MESSAGE
     }
-    lacks = [name for name in dir(held) if name not in fields and not name.startswith("__")]
     name = name_of(type(held)).replace(":", ".")
-    return _Value(fields, live=name, lacks=lacks, false=not held)
+    return _Value(fields, live=name, false=not held)
+
+
+def shown_error(json: Json) -> Json:
+    """A recorded exception without its values' shapes, which may hold secrets."""
+
+    def strip(record: _Record) -> None:
+        for value in (*record.args, *record.attributes.values()):
+            value.shape, value.unset = None, []
+        values = (value.error for value in (*record.args, *record.attributes.values()))
+        for inner in filter(None, (*values, *record.group, record.cause, record.context)):
+            strip(inner)
+
+    if b'"shape"' not in bytes(json):
+        return json
+    strip(record := msgspec.json.decode(json, type=_Record))
+    return Json(msgspec.json.encode(record))
 
 
 def load_error(json: Json) -> BaseException:
     """The exception, as its own class or else its nearest base that this program has imported."""
-    rebuilt: list[BaseException] = []
-    rebuilt.append(_load(msgspec.json.decode(json, type=_Record), rebuilt))
-    return rebuilt[0]
+    return _load(msgspec.json.decode(json, type=_Record))
 
 
-def _load(record: _Record, rebuilt: list[BaseException]) -> BaseException:
-    args = tuple(_load_value(each, rebuilt) for each in record.args)
+def _load(record: _Record) -> BaseException:
+    args = tuple(_load_value(each) for each in record.args)
     if record.group:
-        args = (*args, [_load(each, rebuilt) for each in record.group])
+        args = (*args, [_load(each) for each in record.group])
     error, exact = _instance(record, args)
     object.__setattr__(error, "args", args)  # it may be frozen
     for name, value in record.attributes.items():
-        held = _load_value(value, rebuilt)
+        held = _load_value(value)
         try:
             object.__setattr__(error, name, held)
         except (AttributeError, TypeError):
             vars(error)[name] = held
     if not exact and _says(error) != record.message:
         object.__setattr__(error, "args", (record.message,))
-    vars(error)[_ORIGIN] = _Origin(rebuilt, record.lacks if exact else None)
+    for name in record.lacks:
+        if hasattr(type(error), name) and name not in dir(BaseException):
+            # The class's default would pass for the real value.
+            vars(error)[name] = StandIn(_Value(live=name))
+    if record.lacks:
+        note = f"This exception comes from the task's log, which lacks: {', '.join(record.lacks)}."
+        vars(error)["__notes__"] = list(dict.fromkeys([*vars(error).get("__notes__", ()), note]))
     for name, linked in (("__context__", record.context), ("__cause__", record.cause)):
         if linked:
-            object.__setattr__(error, name, _load(linked, rebuilt))
+            object.__setattr__(error, name, _load(linked))
     return error
 
 
@@ -284,22 +341,13 @@ def _validation_error(cls: Any, title: str, record: _Record) -> BaseException:
     return error
 
 
-def _load_value(value: _Value, rebuilt: list[BaseException]) -> Any:
+def _load_value(value: _Value) -> Any:
     if value.error:
-        return _load(value.error, rebuilt)
+        return _load(value.error)
     if value.live:
-        return StandIn(value, _Origin(rebuilt, value.lacks))
+        return StandIn(value)
     try:
-        return codec_for(Any).load(Json(msgspec.json.encode(value.json)), value.shape)
+        types = Types(value.shape, unset=value.unset)
+        return codec_for(Any).load(Json(msgspec.json.encode(value.json)), types)
     except ValueError:
         return value.json
-
-
-def lacking_from(error: BaseException) -> BaseException | None:
-    """The rebuilt exception, if `error` comes of asking it for something that the record lacks."""
-    for each in held_by(error):
-        if isinstance(each, AttributeError) and isinstance(each.obj, BaseException | StandIn):
-            origin: _Origin | None = vars(each.obj).get(_ORIGIN)
-            if origin and (origin.lacks is None or each.name in origin.lacks):
-                return origin.rebuilt[0]
-    return None

@@ -17,11 +17,12 @@ from callboard_statemachine.events import Json
 
 from ..config import Limits
 from ..errors import Declined, InvalidInput
-from .annotations import converter, needs_pydantic
-from .codec import codec_for, warn_of_loss
-from .plain import from_json, to_json
-from .questions import filled_in, kind_of
-from .records import is_record
+from .annotations import converter, needs_pydantic, reader
+from .codec import codec_for, refuse_loss, to_json
+from .plain import from_json
+from .questions import kind_of
+from .records import MISSING, fields_of, is_record
+from .secrets import WHOLE, secret_keys
 
 _EXAMPLES = {
     "decimal": "A number, such as 12.50.",
@@ -42,6 +43,7 @@ class Form:
     annotation: Any
     schema: dict[str, Any]
     single: bool
+    nullable: frozenset[str]  # the fields for which null is a value, and not a blank
 
     def request(self, message: str) -> dict[str, Any]:
         params = {"mode": "form", "message": message, "requestedSchema": self.schema}
@@ -52,8 +54,9 @@ class Form:
             raise Declined(response["action"])
         content = {
             # JSON Schema takes 3.0 for an integer, so the converter must too.
-            name: int(value) if self._type_of(name) == "integer" else value
-            for name, value in filled_in(response.get("content") or {}).items()
+            name: int(value) if type(value) is float and self._type_of(name) == "integer" else value
+            for name, value in (response.get("content") or {}).items()
+            if value is not None or name in self.nullable
         }
         data = msgspec.json.encode(content["value"] if self.single else content)
         try:
@@ -89,9 +92,12 @@ def _form_for(annotation: Any, spelling: str) -> Form:
     }
     if not needs_pydantic(annotation):
         _unsort_choices(schema, {"value": annotation} if single else _hints(annotation))
-    for field in schema["properties"].values():
+    for name, field in schema["properties"].items():
         _move_forbidden(field)
-    return Form(annotation, schema, single)
+        if (WHOLE if single else name) in secret_keys(annotation):
+            field["writeOnly"] = True  # by which whatever shows the answer masks it
+    nullable = (name for name, each in fields.items() if {"type": "null"} in each.get("anyOf", ()))
+    return Form(annotation, schema, single, frozenset(nullable))
 
 
 def _pydantic_schema(annotation: Any) -> dict[str, Any]:
@@ -204,13 +210,16 @@ def _is_response(value: Any) -> bool:
 
 
 def _content_of(record: Any, fields: list[str]) -> Any:
-    """The handler makes its own instance from these, so say if that one will differ."""
-    what = "The answer"
+    """The handler makes its own instance from these, so refuse a record if that would differ."""
+    what, cls = "The answer", type(record)
     data = to_json(record, what, Limits(), to_rebuild=True)
+    lost = []
     with contextlib.suppress(ValueError):
-        lose = functools.partial(warn_of_loss, what)
-        shape = codec_for(type(record)).study(record, data, type(record).__name__, lose)[0].shape
-        for name in shape.parts if shape else ():
-            lose(f"{type(record).__name__}.{name}")
+        theirs = fields_of(reader(cls)(data))
+        shape = codec_for(cls).study(record, data, cls.__name__, lambda place: None)[0].shape
+        for name, field in fields_of(record).items():
+            if shape and name in shape.parts and field != theirs.get(name, MISSING):
+                lost.append(f"{cls.__name__}.{name}")
+    refuse_loss(what, lost)
     content = from_json(data)
     return content if isinstance(content, dict) or len(fields) != 1 else {fields[0]: content}

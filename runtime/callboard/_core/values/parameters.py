@@ -14,22 +14,29 @@ from callboard_statemachine.events import NULL, Json
 
 from ..config import Limits
 from ..errors import InvalidInput, LimitExceeded
-from .annotations import hint_of, mentions, signature
+from .annotations import brief, hint_of, mentions, signature
 from .codec import (
     NO_TYPES,
     Stored,
     Types,
     codec_for,
     read_types,
-    warn_of_loss,
+    refuse_loss,
     warn_once,
     write_types,
 )
-from .plain import canonical, from_json, to_json
+from .plain import canonical, encode, from_json
 from .records import MISSING, same
 from .shapes import Shape
+from .unset import unset_in
 
 _split = msgspec.json.Decoder(dict[str, Json]).decode
+
+
+def _types_of(name: str, whole: Types) -> Types:
+    """One argument's part of the types of them all."""
+    unset = [(place[1:], keys) for place, keys in whole.unset if place[0] == name]
+    return Types(whole.shape and whole.shape.parts.get(name), unset=unset)
 
 
 class _Parameter:
@@ -51,7 +58,7 @@ class _Parameter:
         """A default is stored with the task, unless it is one that only the function can supply."""
         lost: list[str] = []
         try:
-            json = to_json(default, "", Limits(), to_rebuild=True)
+            json = encode(default, "", Limits())
             types, _ = self.codec.study(default, json, "", lost.append)
         except (ValueError, LimitExceeded):
             return False
@@ -126,7 +133,9 @@ class Parameters:
         try:
             return dict(taken.bind_partial(*args, **keywords).arguments)
         except TypeError as error:
-            raise InvalidInput(f"The arguments do not fit {self._name!r}: {error}.") from None
+            raise InvalidInput(
+                f"The arguments do not fit {self._name!r}: {brief(error)}."
+            ) from None
 
     def check(self, arguments: Mapping[str, Any], limits: Limits) -> tuple[Stored, dict[str, Any]]:
         """The arguments as they are stored, and as the function gets them."""
@@ -141,30 +150,34 @@ class Parameters:
                 generated.append(name)
             elif complete.get(name, MISSING) is parameter.default:
                 complete.pop(name, None)
-        json = to_json(complete, self._what, limits, to_rebuild=True)
+        json = encode(complete, self._what, limits)
         if not generated and self._are_exact(complete):
             return Stored(json), complete
-        checked, studied = {}, {}
+        checked, studied, lost = {}, {}, list[str]()
         for name, part in _split(json).items():
             parameter = self._parameter(name)
             try:
-                types, checked[name] = parameter.codec.study(complete[name], part, name, self._lose)
+                types, checked[name] = parameter.codec.study(
+                    complete[name], part, name, lost.append
+                )
             except ValueError as error:
                 raise self._misfit(name, error) from None
             if types is not NO_TYPES:
                 studied[name] = types
                 if types.shape and not (parameter.annotated or types.secrets):
-                    checked[name] = from_json(part)
+                    checked[name] = parameter.codec.load(part, Types(unset=types.unset))
                     warn_once(
                         f"The argument {name!r} of {self._name!r} arrives as plain JSON. Annotate"
                         " the parameter to keep its class."
                     )
+        refuse_loss(self._what, lost)
         self._fill(checked)
         if not studied and not generated:
             return Stored(json), checked
         shapes = {name: types.shape for name, types in studied.items() if types.shape}
         secrets = [[name, *place] for name, types in studied.items() for place in types.secrets]
-        whole = Types(Shape(parts=shapes) if shapes else None, secrets, generated)
+        unset = [([name, *at], keys) for name, types in studied.items() for at, keys in types.unset]
+        whole = Types(Shape(parts=shapes) if shapes else None, secrets, generated, unset)
         return Stored(json, write_types(whole, self._what, limits)), checked
 
     def load(self, stored: Stored) -> dict[str, Any]:
@@ -174,15 +187,15 @@ class Parameters:
             if self._are_exact(loaded):
                 return loaded
         types = read_types(stored.types)
-        shapes = types.shape.parts if types.shape else {}
         loaded = {}
         for name, part in _split(stored.json).items():
             parameter = self._parameter(name)
             # A parameter with no annotation gets plain JSON, but never a secret in the clear.
-            rebuilt = parameter.annotated or any(place[0] == name for place in types.secrets)
-            shape = shapes.get(name) if rebuilt else None
+            own = _types_of(name, types)
+            if not (parameter.annotated or any(place[0] == name for place in types.secrets)):
+                own.shape = None
             try:
-                loaded[name] = parameter.codec.load(part, shape)
+                loaded[name] = parameter.codec.load(part, own)
             except ValueError as error:
                 raise self._misfit(name, error) from None
         self._fill(loaded)
@@ -199,8 +212,8 @@ class Parameters:
                 name in old_types.generated or name not in old_parts
             ):
                 continue
-            shapes = [types.shape and types.shape.parts.get(name) for _, types in sides]
-            if not self._same(name, (old_parts.get(name), new_parts.get(name)), *shapes):
+            own = (_types_of(name, types) for _, types in sides)
+            if not self._same(name, (old_parts.get(name), new_parts.get(name)), *own):
                 return False
         return True
 
@@ -208,22 +221,24 @@ class Parameters:
         self,
         name: str,
         parts: tuple[Json | None, Json | None],
-        old_shape: Shape | None,
-        new_shape: Shape | None,
+        old_types: Types,
+        new_types: Types,
     ) -> bool:
         parameter = self._taken.get(name)
         if parameter is None:
             return False
         with contextlib.suppress(ValueError, LimitExceeded):
             old, new = (
-                to_json(parameter.default, "", Limits(), to_rebuild=True) if part is None else part
-                for part in parts
+                encode(parameter.default, "", Limits()) if part is None else part for part in parts
             )
-            # 1.0 stored no shapes, so a record without one may be of the new value's classes.
-            if canonical(old) == canonical(new) and None in (old_shape, new_shape):
+            # 1.0 stored no shapes and 1.1 no unset fields, so a record may lack the new value's.
+            shapes, load = (old_types.shape, new_types.shape), parameter.codec.load
+            if canonical(old) == canonical(new) and None in shapes and not old_types.unset:
                 return True
-            load = parameter.codec.load
-            return same(load(old, old_shape or new_shape), load(new, new_shape))
+            first = load(old, Types(shapes[0] or shapes[1], unset=old_types.unset))
+            second = load(new, new_types)
+            unset = [unset_in(each, from_json(new)) for each in (first, second)]
+            return same(first, second) and (not old_types.unset or unset[0] == unset[1])
         return False
 
     @functools.cached_property
@@ -239,7 +254,7 @@ class Parameters:
 
     def _parameter(self, name: str) -> _Parameter:
         if name not in self._taken:
-            raise InvalidInput(f"{self._name!r} takes no argument {name!r}.")
+            raise InvalidInput(f"{self._name!r} takes no argument {brief(repr(name))}.")
         return self._taken[name]
 
     def _fill(self, arguments: dict[str, Any]) -> None:
@@ -250,6 +265,3 @@ class Parameters:
 
     def _misfit(self, name: str, error: ValueError) -> InvalidInput:
         return InvalidInput(f"The argument {name!r} of {self._name!r}: {error}.")
-
-    def _lose(self, place: str) -> None:
-        warn_of_loss(self._what, place)

@@ -5,7 +5,7 @@ import functools
 import inspect
 import math
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import PurePath
 from typing import Any
 
@@ -16,8 +16,19 @@ from callboard_statemachine.events import NULL, Json
 
 from ..config import Limits, exceeded
 from ..errors import InvalidInput, LimitExceeded
-from .annotations import adapter, validated
-from .records import fields_of, is_excluded, is_model, is_secret, keys_of, same, within
+from .annotations import adapter, brief, validated
+from .records import (
+    VIEWS,
+    fields_of,
+    is_excluded,
+    is_model,
+    is_record,
+    is_secret,
+    keys_of,
+    same,
+    within,
+)
+from .sizes import measure
 
 
 def _dump(value: Any) -> Any:
@@ -28,7 +39,7 @@ def _dump(value: Any) -> Any:
         return str(value)
     if hasattr(value, "model_dump"):
         try:
-            return value.model_dump(mode="json", by_alias=True)
+            return value.model_dump(mode="json", by_alias=True, **_quietly(value))
         except ValueError:
             if not is_model(type(value)):
                 raise
@@ -38,12 +49,36 @@ def _dump(value: Any) -> Any:
     for scalar, exact in _SCALARS.items():
         if isinstance(value, scalar):
             return exact(value)
-    if value is None:  # only as a key does it get here
-        raise TypeError("None as a key has no JSON form")
+    if _is_key(value):
+        raise TypeError(
+            f"{'None' if value is None else type(value).__name__} as a key has no JSON form"
+        )
     with contextlib.suppress(TypeError, ValueError):  # such as a URL or an IP address
         if (dumped := adapter(type(value)).dump_python(value, mode="json")) is not value:
             return dumped
     raise TypeError(f"{type(value).__name__} has no JSON form")
+
+
+def _is_key(value: object) -> bool:
+    """msgspec writes these itself, unless one is a key."""
+    is_native = is_record(type(value)) and not is_model(type(value))
+    return value is None or is_native or isinstance(value, tuple | frozenset | dict)
+
+
+def _quietly(model: object) -> dict[str, Any]:
+    """pydantic warns of a field that has another type by quoting it, and it may be secret."""
+    return {"warnings": False} if is_model(type(model)) else {}
+
+
+def _dump_result(value: Any) -> Any:
+    """A step has had its effect, so what JSON can come near is recorded, and not refused."""
+    if _is_key(value):
+        return str(value)
+    if isinstance(value, range):
+        return list(value) if len(value[:10_001]) <= 10_000 else str(value)
+    if isinstance(value, Mapping):
+        return dict(value)
+    return list(value) if isinstance(value, VIEWS) else _dump_to_rebuild(value)
 
 
 def _dump_to_rebuild(value: Any) -> Any:
@@ -73,7 +108,8 @@ def _dump_model(model: Any, apart: dict[str, Any], by_alias: bool = True, **opti
     """The fields in `apart` are put in as they are."""
     if "root" in apart and model.__pydantic_root_model__:
         return apart["root"]
-    dumped = model.model_dump(mode="json", by_alias=by_alias, exclude=set(apart) or None, **options)
+    options |= {"by_alias": by_alias, "exclude": set(apart) or None, "warnings": False}
+    dumped = model.model_dump(mode="json", **options)
     for name, field in apart.items():
         dumped[keys_of(type(model), name)[0] if by_alias else name] = field
     return dumped
@@ -97,13 +133,12 @@ def _is_beyond_pydantic(value: object) -> bool:
 
 _SCALARS: dict[type, Any] = {str: str.__str__, int: int.__int__, float: float.__float__}
 _encode = msgspec.json.Encoder(enc_hook=_dump).encode
-_encode_to_rebuild = msgspec.json.Encoder(enc_hook=_dump_to_rebuild).encode
 from_json = msgspec.json.Decoder().decode
 
 
 def plain(value: object) -> Any:
     """A value as JSON's own lists, objects and scalars, with its secrets in the clear."""
-    return from_json(_encode_to_rebuild(value))
+    return from_json(msgspec.json.encode(value, enc_hook=_dump_result))
 
 
 def canonical(data: Json) -> bytes:
@@ -111,25 +146,32 @@ def canonical(data: Json) -> bytes:
     return msgspec.json.encode(from_json(data), order="sorted")
 
 
-def to_json(value: object, what: str, limits: Limits, *, to_rebuild: bool = False) -> Json:
-    """Encode a value. `what` names it in the error if it is not JSON or is past a limit.
+def as_shown(value: object, what: str, limits: Limits) -> Json:
+    """The JSON of a value for anyone to read, with masks for its secrets."""
+    return _to_json(value, what, limits, _dump)
 
-    `to_rebuild` is for a value that a handler will get back as the type that it has now.
-    """
-    dump = _dump_to_rebuild if to_rebuild else _dump
+
+def encode(value: object, what: str, limits: Limits, *, of_step: bool = False) -> Json:
+    """The JSON of a value that is stored with its `Types`, which say what JSON cannot."""
+    return _to_json(value, what, limits, _dump_result if of_step else _dump_to_rebuild)
+
+
+def _to_json(value: object, what: str, limits: Limits, dump: Callable[[Any], Any]) -> Json:
     try:
-        data = _encode_to_rebuild(value) if to_rebuild else _encode(value)
+        if type(value) not in (int, float, bool, type(None)):
+            measure(value, what, limits)
+        data = msgspec.json.encode(value, enc_hook=dump)
         if len(data) > limits.value_size:
             raise exceeded(limits, "value_size", f"{what} takes {len(data)} bytes")
         decoded = from_json(data)  # the log must never hold what it cannot read back
-        if b"null" in data:  # which is how the encoder writes NaN and the infinities
+        if dump is not _dump_result and b"null" in data:  # as NaN and the infinities are written
             _refuse_non_finite(msgspec.to_builtins(value, enc_hook=dump))
     except LimitExceeded:
         raise
     except RecursionError:
         raise exceeded(limits, "value_depth", f"{what} is nested too deeply") from None
     except Exception as error:  # a model's own serializer may raise anything
-        raise InvalidInput(f"{what} cannot be written as JSON: {error}.") from None
+        raise InvalidInput(f"{what} cannot be written as JSON: {brief(error)}.") from None
     if data.count(b"[") + data.count(b"{") > limits.value_depth < _depth(decoded):
         raise exceeded(limits, "value_depth", f"{what} is nested too deeply")
     return Json(data)
@@ -141,7 +183,7 @@ def meta_to_json(meta: object, what: str, limits: Limits) -> Json:
         return NULL
     if not isinstance(meta, Mapping):
         raise InvalidInput(f"{what} must be a mapping, not {type(meta).__name__}.")
-    return to_json(dict(meta), what, limits) if meta else NULL
+    return as_shown(dict(meta), what, limits) if meta else NULL
 
 
 def _levels(value: object) -> Iterator[list[object]]:
@@ -186,5 +228,5 @@ def to_name(text: object, what: str, limits: Limits) -> str:
     """Check text that identifies something, and so must be stored exactly."""
     name = to_message(text, what, limits)
     if not name or name != text or "\0" in name:
-        raise InvalidInput(f"{what} must be valid text and not empty; it is {text!r}.")
+        raise InvalidInput(f"{what} must be valid text and not empty; it is {brief(repr(text))}.")
     return name

@@ -14,7 +14,9 @@ from callboard_statemachine.events import Json
 
 from ..config import Limits, exceeded
 from ..errors import Declined, InvalidInput
-from .plain import from_json, to_json, to_name
+from .annotations import brief
+from .codec import to_json
+from .plain import from_json, to_name
 
 _METHODS = {"sampling/createMessage": "sampling", "roots/list": "roots"}
 _FORMATS = {
@@ -87,7 +89,7 @@ def check_requests(
         raise InvalidInput("Questions are a mapping from key to request.")
     checked = {}
     for key, request in requests.items():
-        what = f"The question {to_name(key, 'A key', limits)!r}"
+        what = f"The question {brief(to_name(key, 'A key', limits))!r}"
         checked[key] = to_json(_wire_form(request), what, limits)
         try:
             kind = kind_of(from_json(checked[key]))
@@ -108,7 +110,7 @@ def check_response(key: str, request: Json, response: object, limits: Limits) ->
     what = f"The answer to {key!r}"
     encoded = to_json(_wire_form(response), what, limits)
     if misfit := _misfit(from_json(request), from_json(encoded)):
-        raise InvalidInput(f"{what} does not fit its question: {misfit[:500]}.")
+        raise InvalidInput(f"{what} does not fit its question: {brief(misfit, 500)}.")
     return encoded
 
 
@@ -151,10 +153,30 @@ def schema_misfit(schema: dict[str, Any], content: object) -> str | None:
     try:
         error = next(validator.iter_errors(filled_in(content)), None)
     except Exception as broken:  # jsonschema raises almost anything for a schema that is wrong
-        return f"the question's schema cannot be applied ({broken})"
+        return f"the question's schema cannot be applied ({brief(broken)})"
     if error is None:
         return None
-    return ": ".join([*map(str, error.path), error.message])
+    said = error.message
+    if error.path and error.path[0] in _secret_fields(schema):
+        said = f"it does not meet {error.validator!r} of {error.validator_value!r}"
+    return brief(": ".join([*map(str, error.path), said]), 500)
+
+
+def secret_fields(request: Json) -> list[str]:
+    """The fields of a form that take secrets, as a `SecretStr` does."""
+    match from_json(request):
+        case {"params": {"requestedSchema": {"properties": dict()} as schema}}:
+            return _secret_fields(schema)
+    return []
+
+
+def _secret_fields(schema: dict[str, Any]) -> list[str]:
+    fields = ((name, _in_full(field)) for name, field in schema.get("properties", {}).items())
+    return [
+        name
+        for name, field in fields
+        if isinstance(field, dict) and (field.get("writeOnly") or field.get("format") == "password")
+    ]
 
 
 def _in_full(field: Any) -> Any:

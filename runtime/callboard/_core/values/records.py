@@ -1,11 +1,13 @@
 """One view of the classes that have fields: dataclasses, attrs, msgspec and pydantic."""
 
 import contextlib
+import contextvars
 import dataclasses
 import functools
 import marshal
+import re
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, ItemsView, Iterator, KeysView, ValuesView
 from datetime import datetime, time, timezone
 from decimal import Decimal
 from enum import Enum
@@ -20,6 +22,7 @@ MISSING: Any = object()
 SCALARS = frozenset({str, int, float, bool, type(None)})
 SEQUENCES = (list, tuple, deque)
 SETS = (set, frozenset)
+VIEWS = (KeysView, ValuesView, ItemsView)
 
 
 def _by_class(fn: Callable[[Any], T]) -> Callable[[Any], T]:
@@ -80,6 +83,22 @@ def fields_of(record: Any) -> dict[str, Any]:
     }
 
 
+def written_fields(record: Any) -> list[Any]:
+    """The fields that go into a record's JSON as they are."""
+    held = [getattr(record, name, None) for name in _written_names(type(record))]
+    return [*held, *(getattr(record, "__pydantic_extra__", None) or {}).values()]
+
+
+@_by_class
+def _written_names(cls: Any) -> list[str]:
+    names = [name for name in declared(cls) or () if not is_excluded(cls, name)]
+    if not is_model(cls):
+        return names
+    hooks = cls.__pydantic_decorators__
+    own = {name for each in hooks.field_serializers.values() for name in each.info.fields}
+    return [] if hooks.model_serializers or "*" in own else [n for n in names if n not in own]
+
+
 def put(record: Any, name: str, value: object) -> None:
     """Set a field, frozen or not, without its validators: the value has been through them."""
     cls: Any = type(record)
@@ -91,6 +110,8 @@ def put(record: Any, name: str, value: object) -> None:
         record.model_extra[name] = value
     elif hasattr(record, "__dict__") and not hasattr(getattr(cls, name, None), "__set__"):
         vars(record)[name] = value
+        if is_model(cls):
+            record.model_fields_set.add(name)
     else:
         with contextlib.suppress(AttributeError):  # the class has since dropped the field
             object.__setattr__(record, name, value)
@@ -140,16 +161,21 @@ def keys_of(cls: Any, name: str) -> list[str]:
     return [name]
 
 
+def json_key(cls: Any, name: str, data: Any) -> Any:
+    """The key or index of a field in its record's JSON, or MISSING."""
+    if isinstance(data, dict):
+        return next((key for key in keys_of(cls, name) if key in data), MISSING)
+    if isinstance(data, list) and name in getattr(cls, "__struct_fields__", ()):
+        index = cls.__struct_fields__.index(name) + (cls.__struct_config__.tag is not None)
+        return index if index < len(data) else MISSING
+    return MISSING
+
+
 def json_of(cls: Any, name: str, data: Any) -> Any:
     """A field's part of its record's JSON, or MISSING."""
     if is_model(cls) and cls.__pydantic_root_model__:
         return data if name == "root" else MISSING
-    if isinstance(data, dict):
-        return next((data[key] for key in keys_of(cls, name) if key in data), MISSING)
-    if isinstance(data, list) and name in getattr(cls, "__struct_fields__", ()):
-        index = cls.__struct_fields__.index(name) + (cls.__struct_config__.tag is not None)
-        return data[index] if index < len(data) else MISSING
-    return MISSING
+    return key if (key := json_key(cls, name, data)) is MISSING else data[key]
 
 
 def within(value: object) -> Iterator[Any]:
@@ -183,7 +209,24 @@ def zone_of(moment: datetime | time) -> object:
     zone = moment.tzinfo
     if zone is None or isinstance(zone, timezone) or type(zone).__name__ == "TzInfo":
         return None
-    return getattr(zone, "key", None) or zone
+    if hasattr(zone, "localize") or zone.utcoffset(None) is not None:  # pytz's never change either
+        return None
+    named = re.search(r"/zoneinfo/([\w/+-]+)", repr(zone))  # as dateutil's tell their names
+    return getattr(zone, "key", None) or (named[1] if named else zone)
+
+
+_comparing: contextvars.ContextVar[tuple[int, ...]] = contextvars.ContextVar("ids", default=())
+
+
+def _same_attributes(record: object, ours: dict[str, Any], theirs: dict[str, Any]) -> bool:
+    """An attribute that is no field may lead back to its record, as a `_parent` does."""
+    if id(record) in _comparing.get():
+        return True
+    token = _comparing.set((*_comparing.get(), id(record)))
+    try:
+        return all(same(item, theirs[name]) for name, item in ours.items())
+    finally:
+        _comparing.reset(token)
 
 
 def same(a: Any, b: Any) -> bool:
@@ -193,10 +236,14 @@ def same(a: Any, b: Any) -> bool:
     if type(a) is not type(b):
         return False
     if type(a) in SCALARS:
-        return bool(a == b)
-    if is_record(type(a)):
-        a, b = fields_of(a), fields_of(b)
-        return a.keys() == b.keys() and all(same(item, b[name]) for name, item in a.items())
+        return bool(a == b or (a != a and b != b))  # NaN equals nothing
+    if (names := declared(type(a))) is not None:
+        ours, theirs = fields_of(a), fields_of(b)
+        if ours.keys() != theirs.keys():
+            return False
+        if len(ours) == len(names):
+            return all(map(same, ours.values(), theirs.values()))
+        return _same_attributes(a, ours, theirs)
     if isinstance(a, dict):
         return (
             (same(list(a), list(b)) or same(set(a), set(b)))

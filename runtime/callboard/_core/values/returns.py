@@ -11,7 +11,7 @@ from ..errors import InvalidInput
 from .admitting import members, unrecordable
 from .annotations import awaited, cached, hint_of
 from .codec import Codec, Stored, codec_for, read_types, warn_of_loss, warn_once, write_types
-from .plain import to_json
+from .plain import as_shown, encode
 
 
 def _annotation(fn: Callable[..., Any]) -> Any:
@@ -28,18 +28,17 @@ _unrecordable = cached(unrecordable)
 class Returns:
     """The result of a step, which `what` names in messages. Make it before the step's effect.
 
-    Raises `InvalidInput` if no value of `fn`'s return annotation could be given back.
+    Raises `InvalidInput` if `fn` says that it may return what cannot be recorded.
     """
 
     def __init__(self, fn: Callable[..., Any], what: str) -> None:
         self._what = what
         self._fn = fn
         annotation = _annotation(fn)
-        match _unrecordable(annotation):
-            case name, True:
-                raise InvalidInput(f"{what} cannot be recorded: {name} has no JSON form.")
-            case name, False:
-                warn_once(f"{self._source} may fail its task: {name} has no JSON form.")
+        if inspect.isgeneratorfunction(fn) or inspect.isasyncgenfunction(fn):
+            raise InvalidInput(f"{what} cannot be recorded: a generator has no JSON form.")
+        if name := _unrecordable(annotation):
+            raise InvalidInput(f"{what} cannot be recorded: {name} has no JSON form.")
         self._codec = codec_for(annotation)
 
     @staticmethod
@@ -58,9 +57,11 @@ class Returns:
 
     def dump(self, value: object, limits: Limits) -> Stored:
         """Raises `InvalidInput` or `LimitExceeded`."""
-        json = to_json(value, self._what, limits, to_rebuild=True)
+        json = encode(value, self._what, limits, of_step=True)
         try:
             types, _ = self._codec.study(value, json, "result", self._lose)
+        except InvalidInput:
+            raise
         except ValueError as error:
             raise InvalidInput(
                 f"{self._what} does not fit its return annotation: {error}"
@@ -69,7 +70,7 @@ class Returns:
 
     def load(self, stored: Stored) -> Any:
         """A new copy of the value. Raises ValueError if it no longer fits."""
-        return self._codec.load(stored.json, read_types(stored.types).shape)
+        return self._codec.load(stored.json, read_types(stored.types))
 
 
 class _HandlerReturns(Returns):
@@ -86,16 +87,20 @@ class _HandlerReturns(Returns):
             return codec_for(Any)
 
     def dump(self, value: object, limits: Limits) -> Stored:
-        json = to_json(value, self._what, limits)
+        json = as_shown(value, self._what, limits)
         if type(value) in self._codec.exact:
             return Stored(json)
         for codec in (self._codec, codec_for(Any)):
             try:
-                types, _ = codec.study(value, json, "result", self._lose)
+                types, copy = codec.study(value, json, "result", self._lose)
+                if types.secrets:  # anyone may be shown the JSON, so only the shape holds them
+                    shown = as_shown(copy, self._what, limits)
+                    types, json = codec.study(copy, shown, "result", self._lose)[0], shown
+                    types.secrets = []
+            except InvalidInput:
+                raise
             except Exception:  # it does not fit, or its validators raise: that fails no task
                 continue
-            if types.secrets:  # the JSON has only their masks
-                types = type(types)(types.shape)
             return Stored(json, write_types(types, self._what, limits))
         return Stored(json)
 
@@ -106,7 +111,7 @@ class _HandlerReturns(Returns):
         except ValueError as error:
             warn_once(f"{self._source} does not fit its return annotation, so it is not converted.")
             try:
-                return codec_for(Any).load(stored.json, read_types(stored.types).shape)
+                return codec_for(Any).load(stored.json, read_types(stored.types))
             except ValueError:
                 raise error from None
 

@@ -1,16 +1,84 @@
 """Where the secrets are in stored JSON, so that whatever shows it can mask them."""
 
-from collections.abc import Iterator, Mapping
-from typing import Any
+import inspect
+import re
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any, get_args, get_origin
 
 from callboard_statemachine.events import NULL, Json, encode
 
+from .admitting import members
+from .annotations import cached, field_hints
 from .plain import from_json, plain
-from .records import is_secret, within
+from .records import declared, is_model, is_secret, keys_of, within
+from .unset import Place
 
 MASK = "**********"
+WHOLE = ""  # among secret keys: all of the value
 
-Place = list[str | int]  # the keys and indexes that lead there
+_INPUT = re.compile(r", input_value=.*, input_type=[^\]\n]*\]$", re.MULTILINE)
+
+
+def without_inputs(text: str) -> str:
+    """A traceback without the inputs that pydantic's errors quote, which may be secret."""
+    return _INPUT.sub("]", text)
+
+
+@cached
+def secret_keys(annotation: Any) -> tuple[str, ...]:
+    """The JSON keys, at any depth, under which a value of this type holds secrets.
+
+    They come from the type and not from a value, so they also serve for JSON that does not fit.
+    """
+    return tuple(sorted(_secret_keys(annotation, (WHOLE,), [])))
+
+
+def _secret_keys(annotation: Any, keys: tuple[str, ...], seen: list[Any]) -> set[str]:
+    """`keys` are those of the nearest field that holds the annotation."""
+    found: set[str] = set()
+    if (annotation, keys) in seen:
+        return found
+    seen.append((annotation, keys))
+    for member, _ in members(annotation):
+        cls = get_origin(member) or member
+        if hasattr(cls, "get_secret_value"):
+            found.update(keys)
+        inner = [(each, keys) for each in get_args(member)]
+        if inspect.isclass(cls):
+            inner += [(hint, names or keys) for hint, names in _fields(cls)]
+        for hint, names in inner:
+            found |= _secret_keys(hint, names, seen)
+    return found
+
+
+def _fields(cls: Any) -> Iterator[tuple[Any, tuple[str, ...]]]:
+    """Each field's annotation, and its keys if it is found by a key."""
+    if is_model(cls):
+        for name, field in cls.model_fields.items():
+            alias = field.validation_alias
+            ways = [getattr(each, "path", [each]) for each in getattr(alias, "choices", [alias])]
+            names = (*keys_of(cls, name), *(key for way in ways for key in way if type(key) is str))
+            yield field.annotation, () if cls.__pydantic_root_model__ else names
+    elif declared(cls) is not None or hasattr(cls, "__total__") or hasattr(cls, "_fields"):
+        config = getattr(cls, "__struct_config__", None)
+        by_place = hasattr(cls, "_fields") or (config and config.array_like)
+        for name, hint in field_hints(cls).items():
+            yield hint, () if by_place else tuple(keys_of(cls, name))
+
+
+def with_secret_keys(json: Json, types: Json, keys: Collection[str]) -> Json:
+    """`types`, which now also knows of the secrets under those keys of `json`."""
+    if not keys:
+        return types
+    known = from_json(types) or {}
+    places = [[]] if WHOLE in keys else list(_under(from_json(json), keys, []))
+    return Json(encode(known | {"secrets": [*known.get("secrets", ()), *places]}))
+
+
+def _under(data: Any, keys: Collection[str], at: Place) -> Iterator[Place]:
+    if isinstance(data, dict | list):
+        for key, part in data.items() if isinstance(data, dict) else enumerate(data):
+            yield from [[*at, key]] if key in keys else _under(part, keys, [*at, key])
 
 
 def secret_places(value: object, data: Any) -> list[Place]:
@@ -42,12 +110,6 @@ def secrets_in(checked: Mapping[str, Any], sent: Json) -> Json:
                 unnamed = {key: part for key, part in data.items() if key not in checked}
                 for place in secret_places(value, unnamed):
                     places += [place] if place else [[key] for key in unnamed]
-    return Json(encode({"secrets": places})) if places else NULL
-
-
-def secrets_of(value: object, json: Json) -> Json:
-    """The `types` for one value that is stored as `json`."""
-    places = secret_places(value, from_json(json)) if any(map(is_secret, within(value))) else []
     return Json(encode({"secrets": places})) if places else NULL
 
 

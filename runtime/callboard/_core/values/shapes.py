@@ -6,8 +6,9 @@ what the annotation made of it (or `data` again); and the value or its shape.
 
 import contextlib
 import copy
+import math
 from collections import defaultdict, deque
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from datetime import datetime, time
 from enum import Enum
 from typing import Any
@@ -17,22 +18,23 @@ import msgspec
 
 from callboard_statemachine.events import Json
 
+from ..config import Limits
+from ..errors import InvalidInput
 from .admitting import admitting, fits, key_hint, part_hint
 from .annotations import converter, field_hints, pydantic_converter, reader
 from .classes import remember
-from .plain import plain
+from .plain import encode, from_json, plain
 from .records import (
     MISSING,
     SCALARS,
     SEQUENCES,
     SETS,
+    VIEWS,
     assemble,
     declared,
     fields_of,
-    is_excluded,
     is_model,
     is_record,
-    is_secret,
     json_of,
     put,
     same,
@@ -41,13 +43,13 @@ from .records import (
 )
 
 Lose = Callable[[str], None]  # is told the place of something that will not come back
-Find = Callable[[str, type], type | None]  # a class by its name, and by the class that was given
+Find = Callable[[str, type], type]  # a class by its name, and by the class that was given
 
 
 class Shape(msgspec.Struct, omit_defaults=True):
     """How to make the value at one place. Without a class, it is the JSON as it stands."""
 
-    cls: str | None = msgspec.field(default=None, name="class")
+    cls: str | None = msgspec.field(default=None, name="class")  # "": as it is given
     parts: dict[str, "Shape"] = {}  # by index, JSON key or field; any other part is as given
     each: "Shape | None" = None  # in place of `parts`, when they are all alike
     keys: dict[str, "Shape"] = {}
@@ -57,9 +59,6 @@ class Shape(msgspec.Struct, omit_defaults=True):
     fold: int = 0
     maxlen: int | None = None
     factory: str | None = None
-
-
-_FACTORIES = {cls.__name__: cls for cls in (list, set, dict, int, float, str)}
 
 
 def describe(value: Any, data: Any, given: Any, hint: Any, at: str, lose: Lose) -> Shape | None:
@@ -73,11 +72,13 @@ def describe(value: Any, data: Any, given: Any, hint: Any, at: str, lose: Lose) 
     cls = type(value)
     if is_record(cls):
         return _describe_record(value, data, given, member, at, lose)
+    if (
+        isinstance(value, dict)
+        and isinstance(data, dict)
+        and len(set(map(str, value))) < len(value)
+    ):
+        raise InvalidInput(f"Two keys of `{at}` are the same in JSON, so one would be lost.")
     if isinstance(value, dict) and isinstance(data, dict) and len(value) == len(data):
-        data = _declared_keys(data, given)
-        if len(data) < len(value):
-            lose(f"{at}[{next(key for key in value if key not in data)!r}]")
-            value = {key: value[key] for key in data}
         shape = _describe_dict(value, data, given, member, at, lose)
     elif isinstance(value, SEQUENCES + SETS) and isinstance(data, list) and len(value) == len(data):
         shape = Shape(remember(cls), maxlen=getattr(value, "maxlen", None))
@@ -91,7 +92,7 @@ def describe(value: Any, data: Any, given: Any, hint: Any, at: str, lose: Lose) 
         return _describe_leaf(value, data, at, lose)
     parts = list(shape.parts.values())
     if not (parts or shape.keys or shape.maxlen or shape.factory) and type(given) is cls:
-        return None if not isinstance(value, SETS) else shape
+        return shape if isinstance(value, SETS) or len(given) < len(value) else None
     if len(parts) == len(data) > 1 and all(part == parts[0] for part in parts):
         shape.each, shape.parts = parts[0], {}
     return shape
@@ -132,22 +133,17 @@ def _items(cls: type, data: list[Any], given: Any) -> Any:
     return given if in_step and not issubclass(cls, SETS) else data
 
 
-def _declared_keys(data: dict[str, Any], given: Any) -> dict[str, Any]:
-    """A TypedDict is read without the keys that it does not declare."""
-    if isinstance(given, dict) and given.keys() < data.keys():
-        return {key: item for key, item in data.items() if key in given}
-    return data
-
-
 def _entries(data: dict[str, Any], given: Any) -> Any:
+    if isinstance(given, dict) and given.keys() < data.keys():
+        return (data | given).items()  # a TypedDict is read without the keys that it lacks
     return (given if isinstance(given, dict) and len(given) == len(data) else data).items()
 
 
 def _describe_dict(value: Any, data: Any, given: Any, member: Any, at: str, lose: Lose) -> Shape:
     shape = Shape(remember(type(value)))
     if isinstance(value, defaultdict) and value.default_factory is not None:
-        if value.default_factory in _FACTORIES.values():
-            shape.factory = value.default_factory.__name__
+        if isinstance(value.default_factory, type):
+            shape.factory = remember(value.default_factory)
         else:
             lose(f"{at}.default_factory")
     for name, (key, item), (given_key, given_item) in _in_step(value, data, given):
@@ -184,7 +180,7 @@ def _describe_record(
     value: Any, data: Any, given: Any, member: Any, at: str, lose: Lose
 ) -> Shape | None:
     cls = type(value)
-    shape, read = Shape(remember(cls)), _read(cls, data, given)
+    shape, read = Shape("" if type(given) is cls else remember(cls)), _read(cls, data, given)
     for name, field in fields_of(value).items():
         place, part_data = f"{at}.{name}", json_of(cls, name, data)
         part_given = read.get(name, part_data)
@@ -200,8 +196,7 @@ def _describe_record(
             undeclared = name not in (declared(cls) or ())
             if part is None and undeclared and type(field) is type(part_given):
                 continue  # the record makes its own, as of a lock
-            if part is None or is_excluded(cls, name) or (undeclared and name.startswith("_")):
-                part = None  # what its author keeps out of JSON stays out of the log
+            if part is None:
                 lose(place)
         if part:
             shape.parts[name] = part
@@ -209,22 +204,32 @@ def _describe_record(
 
 
 def _describe_whole(value: Any, at: str, lose: Lose) -> Shape | None:
-    """A shape that carries its own JSON. Shapes are shown unmasked, so none may hold a secret."""
-    if any(map(is_secret, within(value))):
-        return None
+    """A shape that carries its own JSON. It may be secret, so shapes are never shown."""
+    if value is msgspec.UNSET:
+        return Shape(remember(type(value)), json=None)
     try:
-        data = plain(value)
-    except Exception:  # a model's own serializer may raise anything
+        data = from_json(encode(value, at, Limits(), of_step=True))
+    except Exception:  # it has no JSON form, or it is too large
         return None
     shape = describe(value, data, data, Any, at, lose) or Shape()
-    shape.json = data
+    shape.json = data if shape.json is msgspec.UNSET else shape.json
     return shape
 
 
 def _describe_leaf(value: Any, data: Any, at: str, lose: Lose) -> Shape | None:
     if same(value, data):
         return Shape()
+    if value is None:  # a key
+        return Shape(json=None)
     shape = Shape(remember(type(value)))
+    if type(value) is range:
+        return Shape(shape.cls, json=[value.start, value.stop, value.step])
+    if type(value) is float and not math.isfinite(value):
+        return Shape(shape.cls, json=str(value))
+    if isinstance(value, (*VIEWS, Mapping)) and not isinstance(value, dict):
+        copied = dict(value) if isinstance(value, Mapping) else list(value)
+        lose(f"{at}.__class__")
+        return describe(copied, data, data, Any, at, lose) or Shape()
     if isinstance(value, datetime | time) and isinstance(zone := zone_of(value), str):
         shape.zone, shape.fold = zone, value.fold
     # pydantic writes bytes as text, where msgspec writes base64.
@@ -236,6 +241,9 @@ def _describe_leaf(value: Any, data: Any, at: str, lose: Lose) -> Shape | None:
             if isinstance(value, datetime) and made == value:
                 lose(f"{at}.tzinfo")
                 return shape
+    with contextlib.suppress(Exception):
+        if plain(value) != data:  # a serializer has changed it, or masked a secret
+            return _describe_whole(value, at, lose)
     lose(at)
     return None
 
@@ -243,8 +251,14 @@ def _describe_leaf(value: Any, data: Any, at: str, lose: Lose) -> Shape | None:
 def _leaf(cls: Any, shape: Shape, data: Any) -> Any:
     if shape.by_pydantic:
         return pydantic_converter(cls)(Json(msgspec.json.encode(data)))
-    if cls in (int, float, bool) and isinstance(data, str):  # a key
-        return msgspec.json.decode(data, type=cls)
+    if cls in (int, float) and isinstance(data, str):  # a key, or such as "inf"
+        return cls(data)
+    if cls is bool and isinstance(data, str):
+        return data == "true"
+    if cls is range:
+        return range(*data)
+    if cls is msgspec.UnsetType:
+        return msgspec.UNSET
     if issubclass(cls, Enum):
         # A number is text when it is a key, and flags combine into values that no member has.
         spellings = ((member, plain(member.value)) for member in cls)
@@ -254,6 +268,8 @@ def _leaf(cls: Any, shape: Shape, data: Any) -> Any:
         return type(data).__new__(cls, data)
     if cls.__name__ == "SecretBytes":
         return cls(msgspec.convert(data, bytes))
+    if hasattr(cls, "get_secret_value"):
+        return cls(data)
     value = converter(cls)(Json(msgspec.json.encode(data)))
     if shape.zone is None:
         return value
@@ -262,7 +278,7 @@ def _leaf(cls: Any, shape: Shape, data: Any) -> Any:
 
 
 def rebuild(shape: Shape | None, data: Any, given: Any, find: Find) -> Any:
-    """The value that a shape describes. Where `find` has no class, it stays as given."""
+    """The value that a shape describes."""
     if shape is None:
         return given
     if shape.json is not msgspec.UNSET:
@@ -270,8 +286,6 @@ def rebuild(shape: Shape | None, data: Any, given: Any, find: Find) -> Any:
     if shape.cls is None:
         return data
     cls: Any = find(shape.cls, type(given))
-    if cls is None:
-        return given
 
     def part(key: object, data: Any, given: Any) -> Any:
         return rebuild(shape.parts.get(str(key), shape.each), data, given, find)
@@ -279,9 +293,10 @@ def rebuild(shape: Shape | None, data: Any, given: Any, find: Find) -> Any:
     if is_record(cls):
         return _rebuild_record(cls, shape, data, given, find)
     if issubclass(cls, dict) and isinstance(data, dict):
-        made, data = cls.__new__(cls), _declared_keys(data, given)
+        made = cls.__new__(cls)
         if shape.factory:
-            made.default_factory = _FACTORIES[shape.factory]
+            module = "builtins:" * (":" not in shape.factory)  # which 1.1 left out
+            made.default_factory = find(module + shape.factory, object)
         for name, _, (key, item) in _in_step(data, data, given):
             made[rebuild(shape.keys.get(name), name, key, find)] = part(name, data[name], item)
         return made
