@@ -1,6 +1,7 @@
 """What can be wrong with a log, and how SQLite's errors map onto that."""
 
 import sqlite3
+from collections.abc import Iterable
 from pathlib import Path
 
 
@@ -34,6 +35,21 @@ def explain(path: Path, error: sqlite3.Error | OSError, task: str | None = None)
 
 def not_a_log(path: Path) -> LogError:
     return LogError(f"{path} is not a Callboard log. Give the path of a log, or of a new file.")
+
+
+def too_new(log: Path | str, format: int, known: int) -> LogError:
+    return LogError(
+        f"{log} was written by a newer Callboard (format {format}; this one reads up to {known})."
+        " Upgrade to open it."
+    )
+
+
+def in_older_hands(log: Path | str, holders: Iterable[str]) -> LogError:
+    processes = ", ".join(sorted({holder.partition("-")[0] for holder in holders}))
+    return LogError(
+        f"{log} is open in an older Callboard (process {processes}), so it cannot be upgraded to"
+        " this one's format. Stop every such process first."
+    )
 
 
 def damaged(path: Path | str, cause: object, task: str | None = None) -> LogDamaged:

@@ -67,15 +67,11 @@ def need_driver() -> None:
         ) from None
 
 
-async def open_store(
-    location: str, waits: Waits, hint: Callable[[], None], *, migrate: bool = True
-) -> Store:
+async def open_store(location: str, waits: Waits, hint: Callable[[], None]) -> Store:
     """The `Opener` that a board uses unless it is given another."""
     if not is_url(location):
-        return await SQLiteStore.open(
-            location, waits, hint, migrate=migrate, hints=True, may_block=True
-        )
+        return await SQLiteStore.open(location, waits, hint, hints=True, may_block=True)
     await waits.in_thread(need_driver)  # the import would hold up the loop
     from .postgres.store import PostgresStore
 
-    return await PostgresStore.open(location, waits, hint, migrate=migrate)
+    return await PostgresStore.open(location, waits, hint)

@@ -1,23 +1,20 @@
 """Which finished tasks stay past their time, as SQL that every store understands."""
 
 
-def needed(replaces: str | None, expiry: str, moment: str) -> str:
+def needed(expiry: str, moment: str) -> str:
     """The condition that another task still needs `child`, a finished row of `tasks`.
 
     A live parent needs its children. A retry needs the completed children that have a key, of all
     the tasks before it, and finds them through those tasks. So they stay while one is live, or can
     be made: while a task of that line that did not complete has an `expiry` after `moment`.
 
-    `replaces` is the id of the task whose place a row takes, or None if the log has no retries. A
-    task that only takes a start key over is no retry, and has no lineage.
+    A task that only takes a start key over is no retry, and has no lineage.
     """
     # Each lookup is a subquery of one value. A join would let a planner that has no statistics
     # start from the whole table.
-    retry = "NULL"
-    if replaces is not None:
-        retry = f"""(SELECT id FROM tasks WHERE {replaces} = line.task AND (
-            SELECT data LIKE '%"lineage":%' FROM events WHERE task = tasks.id AND seq = 1
-        ) LIMIT 1)"""
+    retry = """(SELECT id FROM tasks WHERE replaces = line.task AND (
+        SELECT data LIKE '%"lineage":%' FROM events WHERE task = tasks.id AND seq = 1
+    ) LIMIT 1)"""
     return f"""(
         (SELECT expires_at IS NULL FROM tasks WHERE id = child.parent) IS TRUE
         OR (child.status <> 'completed' OR child.parent IS NOT NULL AND child.key IS NOT NULL)

@@ -2,7 +2,6 @@
 
 import struct
 import zlib
-from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, get_args
 
@@ -17,7 +16,7 @@ from .store import Key
 WAITING = ""  # the holder of a task that waits its turn or its time, which keeps it out of scans
 INDEX_COLUMNS = (
     *("id", "name", "owner", "parent", "key", "created_at", "updated_at"),
-    *("seq", "status", "holder", "cancelling", "due_at", "expires_at"),
+    *("seq", "status", "holder", "cancelling", "due_at", "expires_at", "key_parent", "replaces"),
 )
 
 _pack = struct.Struct(">qd").pack
@@ -61,26 +60,11 @@ def sound_record(log: Path | str, task: str, seq: int, *columns: Any) -> Record:
         raise damaged(log, f"event {seq} is unreadable ({error})", task) from error
 
 
-def key_text(key: Key) -> str:
-    """A key as the index holds it. Tasks that replace each other differ only in a fifth item."""
-    return encode(key[:4] if key.replaces is None else key[:]).decode()
-
-
-def replaced_by(keys: Iterable[str]) -> set[str]:
-    """The ids of the tasks whose place the tasks with these keys took."""
-    return {id for text in keys for id in msgspec.json.decode(text)[4:]}
-
-
-def last_of(chain: Mapping[str, str]) -> str | None:
-    """Given the ids and keys of tasks that replace each other, the one that none has replaced."""
-    return max(chain.keys() - replaced_by(chain.values()), default=None)
-
-
-def key_of(state: State) -> str | None:
+def key_of(state: State) -> Key | None:
     spec = state.spec
     if spec.key is None and spec.replaces is None:
         return None
-    return key_text(Key(spec.owner, spec.name, spec.parent, spec.key, spec.replaces))
+    return Key(spec.owner, spec.name, spec.parent, spec.key, spec.replaces)
 
 
 def queued_row(state: State) -> tuple[object, ...] | None:
@@ -99,7 +83,7 @@ def index_row(state: State) -> tuple[object, ...]:
         spec.name,
         spec.owner,
         state.parent,
-        key_of(state),
+        spec.key,
         state.created_at,
         state.updated_at,
         state.seq,
@@ -108,4 +92,6 @@ def index_row(state: State) -> tuple[object, ...]:
         int(state.cancelling),
         state.due_at,
         state.expires_at,
+        key_of(state) and spec.parent,  # a key stays with the first parent, even after an adoption
+        spec.replaces,
     )

@@ -130,10 +130,6 @@ class Store(Protocol):
         """32 random bytes that every process on this log shares."""
 
     @property
-    def outdated(self) -> str | None:
-        """Why only what release 1.0 understands may be written, as a sentence. Usually None."""
-
-    @property
     def remote(self) -> bool:
         """Whether the loop always runs on while a write waits for its reply."""
 
@@ -232,10 +228,8 @@ class Store(Protocol):
 
 
 class Opener(Protocol):
-    async def __call__(
-        self, location: str, waits: Waits, hint: Callable[[], None], *, migrate: bool = True
-    ) -> Store:
-        """Open a log, or create it. Without `migrate`, an older format stays as it is.
+    async def __call__(self, location: str, waits: Waits, hint: Callable[[], None]) -> Store:
+        """Open a log, create it, or upgrade it. It refuses while an older release has it open.
 
         `hint` is called on the loop when it may pay to look: at `changes`, for work, or at
         `holder` and `leased`. Hints get lost, which only delays.

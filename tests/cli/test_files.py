@@ -73,7 +73,7 @@ def database(*statements):
         (database("CREATE TABLE events (x)"), "is not a Callboard log"),
         (
             database(
-                f"PRAGMA application_id = {int.from_bytes(b'CALB')}", "PRAGMA user_version = 3"
+                f"PRAGMA application_id = {int.from_bytes(b'CALB')}", "PRAGMA user_version = 99"
             ),
             "was written by a newer Callboard",
         ),

@@ -1,4 +1,4 @@
-"""A process of release 1.0, from this repository's history, that does what a test tells it."""
+"""A process of an earlier release, from this repository's history, that does what it is told."""
 
 import contextlib
 import io
@@ -12,14 +12,15 @@ from pathlib import Path
 import anyio
 import pytest
 
-COMMIT = "cd5d853"
+COMMITS = {"1.0": "cd5d853", "1.1": "efc8c1d"}
 PACKAGES = ["runtime", "statemachine", "storage"]
 ROOT = Path(__file__).parents[2]
 
 
-def install(folder):
+def install(release, folder):
     """Returns the environment in which Python imports that release."""
-    archive = subprocess.run(["git", "archive", COMMIT, *PACKAGES], cwd=ROOT, capture_output=True)
+    command = ["git", "archive", COMMITS[release], *PACKAGES]
+    archive = subprocess.run(command, cwd=ROOT, capture_output=True)
     if archive.returncode:
         pytest.skip("This copy of the repository lacks its history.")
     with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
@@ -28,9 +29,9 @@ def install(folder):
 
 
 class OldProcess(contextlib.AbstractContextManager):
-    def __init__(self, environment, log):
+    def __init__(self, environment, log, *, run=True):
         self.process = subprocess.Popen(
-            [sys.executable, Path(__file__).with_name("old_program.py"), log],
+            [sys.executable, Path(__file__).with_name("old_program.py"), log, "run" * run],
             env=environment,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,

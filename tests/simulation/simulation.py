@@ -85,7 +85,7 @@ class Process:
         if self.alive:
             self.simulation.referee.caught(error)
 
-    async def _open_store(self, location, waits, hint, *, migrate):
+    async def _open_store(self, location, waits, hint):
         self.hint = hint
         store = await SQLiteStore.open(location, waits, hint, open_log=self._open_log)
         return RemoteStore(store, self) if self.simulation.plan.latencies else store

@@ -13,7 +13,7 @@ from callboard_storage.sqlite.log import Log
 from tests.core.rig import connect, count_events, query
 from tests.storage.writing import created, kinds, write, write_finished
 
-PINNED = Path(__file__).parents[1] / "format" / f"format-{schema.FORMAT}.db"
+PINNED = Path(__file__).parents[1] / "format"
 
 
 def layout(log):
@@ -51,8 +51,10 @@ def test_new_log_says_what_it_is_and_commits_durably(opened, log):
     assert opened._writer.execute("PRAGMA synchronous").fetchone() == (2,)  # FULL
 
 
-def test_tables_do_not_change_without_a_new_format(opened, log, tmp_path):
-    assert layout(log) == layout(shutil.copy(PINNED, tmp_path))
+@pytest.mark.parametrize("name", ["format-1.db", "format-2.db"])
+def test_upgraded_log_has_the_tables_of_a_new_one(opened, log, tmp_path, name):
+    Log(old := shutil.copy(PINNED / name, tmp_path)).close()
+    assert layout(old) == layout(log)
 
 
 def test_migration_runs_once_and_reopening_changes_nothing(log):
@@ -65,6 +67,7 @@ def test_migration_runs_once_and_reopening_changes_nothing(log):
     assert query(log, "SELECT migration_set, name FROM _sqlite_migrations") == [
         ("callboard", "format_1"),
         ("callboard", "format_2"),
+        ("callboard", "format_3"),
     ]
 
 

@@ -8,19 +8,15 @@ from typing import Any, TypeVar
 
 import trio
 
-from .._core.board import Board, setup_of
+from .._core.board import Board
 from .._core.errors import InvalidInput
 
 T = TypeVar("T")
 
 
 def on_board(log: Path, act: Callable[[Board], Awaitable[T]]) -> T:
-    """The log keeps its format, since the server that uses it may be of an older release."""
-    board = Board(log, run=False)
-    setup_of(board).migrate = False
-
     async def run() -> T:
-        async with board:
+        async with Board(log, run=False) as board:
             return await act(board)
 
     return trio.run(run)

@@ -55,7 +55,6 @@ class Setup:
     context: contextvars.Context = attrs.Factory(contextvars.Context)  # for runs with no starter
     handlers: dict[str, Handler] = attrs.Factory(dict)
     schedules: dict[str, Schedule] = attrs.Factory(dict)
-    migrate: bool = True
     world: World = attrs.Factory(World)
 
     def replacement_for(self, error: BaseException, state: State | None) -> TaskFailed | None:
@@ -124,7 +123,7 @@ class OpenBoard:
         await host.open()
         try:
             location = os.fspath(setup.path)
-            store = await setup.world.open_store(location, host, hint, migrate=setup.migrate)
+            store = await setup.world.open_store(location, host, hint)
             try:
                 await host.checkpoint()  # for a cancel that the opening outlasted
             except BaseException:

@@ -1,7 +1,7 @@
 """Finding the task that took the place of one that failed or was cancelled."""
 
 from callboard_statemachine.state import State, Status
-from callboard_storage.store import Key
+from callboard_storage.browsing import listing
 
 from .sources import Source
 
@@ -10,5 +10,4 @@ def successor(source: Source, state: State) -> str | None:
     """The id of its retry, or of the task that its start key has started since."""
     if state.status not in (Status.FAILED, Status.CANCELLED):
         return None
-    spec = state.spec
-    return source.reader.find(Key(spec.owner, spec.name, spec.parent, spec.key, replaces=state.id))
+    return listing.successor(source.reader, state.id)

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple, Protocol, Self
 from callboard_statemachine.events import Record
 
 from ..rows import record_of
-from ..store import Key
 
 
 class Stored(NamedTuple):
@@ -34,23 +33,18 @@ class Stored(NamedTuple):
 
 
 class Browser(Protocol):
-    """It is no holder, creates nothing, and sees commits as they land."""
+    """It is no holder, creates nothing, and sees commits as they land.
+
+    It shows a log of an older format as if it had been upgraded. Writing upgrades it.
+    """
 
     def close(self) -> None: ...
 
     def rows(self, sql: str, parameters: Sequence[object] = ()) -> Any:
         """The tuples that a query gives. Each `?` stands for a parameter."""
 
-    def has_table(self, name: str) -> bool: ...
-
-    def replaces(self) -> str | None:
-        """SQL for the id of the task whose place a row of `tasks` takes. Format 1 has none."""
-
     def records(self, task: str, after: int = 0) -> list[Record]:
         """A task's events after number `after`. An unknown task has none."""
-
-    def find(self, key: Key) -> str | None:
-        """As `Store.find`."""
 
     def follow(self, back: int) -> Iterator[list[Record]]:
         """The last `back` events of all tasks, then each later one. Empty lists mean: not yet."""

@@ -8,7 +8,7 @@ import attrs
 from callboard_statemachine.state import Status
 
 from ..retention import needed
-from ..rows import WAITING, replaced_by
+from ..rows import WAITING
 from .browser import Browser
 
 # The holder of a live task, or a word for why it has none.
@@ -49,9 +49,7 @@ class Listed(NamedTuple):
     seq: int
 
 
-def _where(reader: Browser, which: Filter, before: str | None = None) -> tuple[str, list[object]]:
-    if which.queue is not None and not reader.has_table("queued"):
-        return "FALSE", []
+def _where(which: Filter, before: str | None = None) -> tuple[str, list[object]]:
     conditions = {
         "name = ?": which.name,
         "owner = ?" if which.owner else "coalesce(owner, '') = ?": which.owner,
@@ -74,14 +72,14 @@ def _where(reader: Browser, which: Filter, before: str | None = None) -> tuple[s
 
 def newest(reader: Browser, which: Filter, before: str | None, limit: int) -> list[Listed]:
     """Up to `limit` tasks that are older than the task `before`, newest first."""
-    where, values = _where(reader, which, before)
+    where, values = _where(which, before)
     sql = f"SELECT {', '.join(Listed._fields)} FROM tasks WHERE {where} ORDER BY id DESC LIMIT ?"
     return [Listed(*row) for row in reader.rows(sql, [*values, limit])]
 
 
 def counts(reader: Browser, which: Filter) -> dict[str, int]:
     """How many tasks have each status."""
-    where, values = _where(reader, which)
+    where, values = _where(which)
     each = ", ".join(f"count(*) FILTER (WHERE status = '{status}')" for status in Status)
     [row] = reader.rows(f"SELECT {each} FROM tasks WHERE {where}", values)  # GROUP BY would sort
     return {str(status): count for status, count in zip(Status, row, strict=True) if count}
@@ -91,7 +89,7 @@ def lifetimes(reader: Browser, which: Filter) -> Iterator[tuple[str, str, str, f
     """Each task's id, name, status, seconds from first to last event, and whether it asked."""
     before = None
     while True:
-        where, values = _where(reader, which, before)
+        where, values = _where(which, before)
         rows = reader.rows(
             "SELECT id, name, status, updated_at - created_at,"
             " EXISTS (SELECT 1 FROM events WHERE task = tasks.id AND kind = 'asked')"
@@ -110,7 +108,13 @@ def names(reader: Browser) -> list[str]:
 
 def replaced(reader: Browser) -> set[str]:
     """The ids of all tasks whose place another has taken, as a retry does."""
-    return replaced_by(key for (key,) in reader.rows("SELECT key FROM tasks WHERE key IS NOT NULL"))
+    return {id for (id,) in reader.rows("SELECT replaces FROM tasks WHERE replaces IS NOT NULL")}
+
+
+def successor(reader: Browser, task: str) -> str | None:
+    """The first task that took this one's place."""
+    [(id,)] = reader.rows("SELECT min(id) FROM tasks WHERE replaces = ?", [task])
+    return None if id is None else str(id)
 
 
 def starting_with(reader: Browser, prefix: str, limit: int) -> list[str]:
@@ -124,7 +128,7 @@ def prunable(reader: Browser, now: float, older_than: float | None) -> Iterator[
     column, moment = ("expires_at", now) if older_than is None else ("updated_at", now - older_than)
     sql = (
         f"SELECT id FROM tasks AS child WHERE id > ? AND +expires_at IS NOT NULL AND +{column} <= ?"
-        f" AND NOT {needed(reader.replaces(), column, '?')} ORDER BY id LIMIT ?"
+        f" AND NOT {needed(column, '?')} ORDER BY id LIMIT ?"
     )
     after = ""
     while batch := [task for (task,) in reader.rows(sql, [after, moment, moment, BATCH])]:

@@ -99,14 +99,14 @@ def queue_shares(reader: Browser) -> list[QueueShare]:
         " sum(CAST(admitted AS INTEGER)), min(updated_at) FILTER (WHERE holder = ?)"
         " FROM queued JOIN tasks ON id = task GROUP BY queue, queued.name"
     )
-    rows = reader.rows(sql, [WAITING, WAITING]) if reader.has_table("queued") else []
+    rows = reader.rows(sql, [WAITING, WAITING])
     return [QueueShare(*row) for row in rows]
 
 
 def cursors(reader: Browser, prefix: str = "") -> dict[str, str]:
     """The values of the cursors whose names have this prefix, by the rest of the name."""
     sql = "SELECT name, value FROM cursors WHERE substr(name, 1, ?) = ?"
-    rows = reader.rows(sql, [len(prefix), prefix]) if reader.has_table("cursors") else []
+    rows = reader.rows(sql, [len(prefix), prefix])
     return {name.removeprefix(prefix): value for name, value in rows}
 
 

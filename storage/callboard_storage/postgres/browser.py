@@ -3,7 +3,6 @@
 import collections
 import contextlib
 import itertools
-import re
 import threading
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, TypeVar
@@ -16,11 +15,9 @@ from callboard_statemachine.fold import fold
 
 from ..browsing.browser import Stored
 from ..errors import LogError, NoLog, damaged
-from ..rows import INDEX_COLUMNS, queued_row, sound_record
-from ..store import Key
+from ..rows import INDEX_COLUMNS, index_row, queued_row, sound_record
 from . import calls, schema
 from .address import Address
-from .keys import chosen, first_key, lookups, task_row
 
 T = TypeVar("T")
 
@@ -28,7 +25,6 @@ PAGE = 500
 
 _EVENT = "task, seq, at, convert_to(by, 'UTF8'), convert_to(data, 'UTF8'), checksum"
 _NOW = "SELECT pg_current_snapshot()::text"
-_PART = re.compile(r"^CREATE (?:UNIQUE )?(?:TABLE|INDEX|TRIGGER) (\w+).*?;$", re.M | re.S)
 
 
 class PostgresBrowser:
@@ -40,9 +36,14 @@ class PostgresBrowser:
         self._connection = self._address.connect(to_write=False)
         with contextlib.ExitStack() as undo:
             undo.callback(self.close)
-            if schema.secret_of(self._address, self._connection) is None:
-                raise NoLog(f"{self._address.name} does not exist: no board has opened it.")
+            self._is_old = self._has_old_format()
             undo.pop_all()
+
+    def _has_old_format(self) -> bool:
+        with self._connected() as connection:
+            if (header := schema.header_of(self._address, connection)) is None:
+                raise NoLog(f"{self._address.name} does not exist: no board has opened it.")
+        return header.format < schema.FORMAT
 
     def close(self) -> None:
         with self._mutex:
@@ -59,7 +60,18 @@ class PostgresBrowser:
                 raise self._address.explain(error) from None
 
     def _together(self, statements: Sequence[str], parameters: Sequence[object] = ()) -> Any:
-        """The rows of each statement, as of one moment."""
+        """The rows of each query, as of one moment."""
+        if self._is_old:
+            shown = [f"{schema.AS_CURRENT} SELECT * FROM ({each}) query" for each in statements]
+            try:
+                return self._execute(shown, parameters)
+            except LogError:
+                self._is_old = self._has_old_format()  # a board may have upgraded it
+                if self._is_old:
+                    raise
+        return self._execute(statements, parameters)
+
+    def _execute(self, statements: Sequence[str], parameters: Sequence[object] = ()) -> Any:
         values = [calls.to_text(each) if isinstance(each, str) else each for each in parameters]
         with self._connected() as connection:
             path = sql.Identifier(self._address.schema).as_string(connection)
@@ -77,7 +89,14 @@ class PostgresBrowser:
                     results.append(list(map(_meant, cursor.fetchall())))
             return results
 
-    def _call(self, row: type[T], function: str, *arguments: object) -> list[T]:
+    def _upgrade(self) -> None:
+        if self._is_old:
+            with self._connected() as connection:
+                schema.prepare(self._address, connection)
+            self._is_old = False
+
+    def _write(self, row: type[T], function: str, *arguments: object) -> list[T]:
+        self._upgrade()
         with self._connected() as connection:
             return calls.run(self._address, connection, calls.call(function, *arguments), row)
 
@@ -89,21 +108,12 @@ class PostgresBrowser:
                 raise
         return self._together([sql], parameters)[0]  # over a new connection
 
-    def has_table(self, name: str) -> bool:
-        return bool(self.rows("SELECT to_regclass(?) IS NOT NULL", [name])[0][0])
-
-    def replaces(self) -> str:
-        return "replaces"
-
     def records(self, task: str, after: int = 0) -> list[Record]:
         sql = f"SELECT {_EVENT} FROM events WHERE task = ? AND seq > ? ORDER BY seq"
         return [self._record(row) for row in self.rows(sql, [task, after])]
 
     def _record(self, row: Sequence[Any]) -> Record:
         return sound_record(self._address.name, *_as_written(row))
-
-    def find(self, key: Key) -> str | None:
-        return chosen(key, dict(self._call(tuple[str, str], "find", first_key(key))))
 
     def follow(self, back: int) -> Iterator[list[Record]]:
         """It goes by position, and finds in `commits` what became visible behind it."""
@@ -136,10 +146,11 @@ class PostgresBrowser:
     def stored_tasks(self) -> Iterator[Stored]:
         tables = {
             "events": ("task", f"{_EVENT}, convert_to(kind, 'UTF8')"),
-            "tasks": ("id", f"{', '.join(INDEX_COLUMNS)}, first_key, start_key, replaces"),
+            "tasks": ("id", ", ".join(INDEX_COLUMNS)),
             "queued": ("task", "*"),
         }
-        there = {table: parts for table, parts in tables.items() if self.has_table(table)}
+        missing = self.missing_parts()
+        there = {table: parts for table, parts in tables.items() if table not in missing}
         end = "SELECT task FROM events WHERE task > ? ORDER BY task LIMIT 1 OFFSET ?"
         last: str | None = ""
         while (after := last) is not None:
@@ -152,13 +163,11 @@ class PostgresBrowser:
             yield from _by_task(**dict(zip(there, pages, strict=True)))
 
     def missing_parts(self) -> dict[str, str]:
-        found = self.rows(
-            "SELECT unnest(ARRAY[relname, tgname]) FROM pg_class"
-            " LEFT JOIN pg_trigger ON tgrelid = pg_class.oid"
-            " WHERE relnamespace = quote_ident(current_schema)::regnamespace"
-        )
-        parts = _PART.finditer(schema.script("tables"))
-        return {part[1]: part[0] for part in parts if (part[1],) not in found}
+        with self._connected() as connection:
+            missing = schema.missing_parts(self._address, connection)
+        if self._is_old:
+            missing.pop("outlines", None)
+        return missing
 
     def structural_faults(self) -> list[str]:
         return []  # checking pages takes an extension and a superuser
@@ -166,7 +175,8 @@ class PostgresBrowser:
     # Writing
 
     def restore_schema(self) -> None:
-        self._together(list(self.missing_parts().values()))
+        self._upgrade()
+        self._execute(list(self.missing_parts().values()))
 
     def rebuild_index(self, tasks: Sequence[str]) -> None:
         for task in tasks:
@@ -176,11 +186,11 @@ class PostgresBrowser:
                     state = fold(task, self.records(task))
                 except ValueError as error:
                     raise damaged(self._address.name, error, task) from error
-                rows = (task_row(state), queued_row(state)) if state.seq else (None, None)
-                [done] = self._call(bool, "reindex", task, state.seq, *rows)
+                rows = (index_row(state), queued_row(state)) if state.seq else (None, None)
+                [done] = self._write(bool, "rebuild_index", task, state.seq, *rows)
 
     def remove(self, batches: Iterable[Sequence[str]]) -> int:
-        return sum(self._call(int, "remove_ended", list(batch))[0] for batch in batches)
+        return sum(self._write(int, "remove_listed", list(batch))[0] for batch in batches)
 
 
 def _meant(row: Sequence[object]) -> tuple[object, ...]:
@@ -198,15 +208,6 @@ def _by_task(
     histories = collections.defaultdict(list)
     for row in events:
         histories[row[0]].append(_as_written(row)[1:])
-    indexed, in_queue = {row[0]: _index_row(row) for row in tasks}, {row[0]: row for row in queued}
+    indexed, in_queue = {row[0]: row for row in tasks}, {row[0]: row for row in queued}
     for task in sorted({*histories, *indexed, *in_queue}):
         yield Stored.of(task, histories[task], indexed.get(task), in_queue.get(task))
-
-
-def _index_row(row: Sequence[Any]) -> tuple[object, ...]:
-    """The columns that SQLite has too. A `key` counts as wrong if what it is looked up by is."""
-    columns = dict(zip(INDEX_COLUMNS, row, strict=False))
-    with contextlib.suppress(ValueError):  # then it is no key at all
-        if (found := tuple(row[len(columns) :])) != lookups(columns["key"]):
-            columns["key"] = found
-    return tuple(columns.values())

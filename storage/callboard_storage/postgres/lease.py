@@ -19,6 +19,7 @@ from ..store import Waits
 from . import calls
 from .address import Address
 from .connection import Connection
+from .schema import FORMAT
 
 RENEWALS = 5  # in the time of one lease
 CERTAIN = 0.9  # of a lease, since two clocks do not run at quite the same rate
@@ -64,7 +65,8 @@ class Lease:
 
     def take(self, connection: psycopg.Connection[Any]) -> None:
         """Blocks. The thread keeps the connection."""
-        sent, join = time.monotonic(), calls.call("take_lease", self.holder, self._address.lease)
+        sent = time.monotonic()
+        join = calls.call("take_lease", self.holder, self._address.lease, FORMAT)
         self._note(self.holder, sent, calls.run(self._address, connection, join, Renewal))
         self._thread = threading.Thread(
             target=self._keep_from_thread, args=[connection], name="callboard-lease", daemon=True
@@ -90,7 +92,9 @@ class Lease:
         self._note(dead, 0, [])
         if self.holder == dead:
             new, sent = _new_id(), time.monotonic()
-            renewal = await self._on_loop.call(Renewal, "take_lease", new, self._address.lease)
+            renewal = await self._on_loop.call(
+                Renewal, "take_lease", new, self._address.lease, FORMAT
+            )
             with self._mutex:
                 if self.holder == dead:  # or else the new lease goes unused, and runs out
                     self.holder = new

@@ -1,18 +1,20 @@
-"""Recognising a log in a schema, and creating one. Both block."""
+"""Recognising a log in a schema, creating one, and upgrading one. All block."""
 
 import os
+import re
+import time
 from importlib import resources
-from typing import Any
+from typing import Any, NamedTuple
 
 import psycopg
 from psycopg import errors, sql
 
-from ..errors import LogError
+from ..errors import LogError, in_older_hands, too_new
 from ..retention import needed
 from .address import Address
 
-FORMAT = 2  # the same events as SQLite's format of that number
-SCRIPTS = ("tables", "leases", "writing", "reading")
+FORMAT = 3  # the same events as SQLite's format of that number. There was no format 1 here
+FUNCTIONS = ("leases", "writing", "reading")
 
 # A function keeps its plans for the whole session, also behind a pooler. One made while the tables
 # are small would go on scanning them, so the planner is left only the indexes. A plain index scan
@@ -20,16 +22,43 @@ SCRIPTS = ("tables", "leases", "writing", "reading")
 _PLANNED = """LANGUAGE plpgsql SET search_path FROM CURRENT SET plan_cache_mode = force_generic_plan
 SET enable_seqscan = off SET enable_bitmapscan = off SET enable_hashjoin = off
 SET enable_mergejoin = off SET jit = off SET extra_float_digits = 1"""
-_NEEDED = needed("replaces", "expires_at", "moment")
+# In format 2 a key was a JSON array. `->>` refuses one that holds a NUL, which no id does.
+_KEY_PARENT = "replace(key, 'u0000', 'u0020')::json ->> 2"
+_PART = re.compile(r"^CREATE (?:UNIQUE )?(?:TABLE|INDEX|TRIGGER) (\w+).*?;$", re.M | re.S)
+
+# Put before a query, it shows a log of format 2 as if it had been upgraded.
+AS_CURRENT = f"""WITH tasks AS NOT MATERIALIZED (
+    SELECT id, name, owner, parent, start_key AS key, created_at, updated_at, seq, status, holder,
+        cancelling, due_at, expires_at, {_KEY_PARENT} AS key_parent, replaces FROM tasks
+), outlines (task, seq, data, checksum) AS (SELECT '', 0, '', 0 WHERE false)"""
+
+
+class Header(NamedTuple):
+    format: int
+    secret: bytes
 
 
 def script(name: str) -> str:
     text = (resources.files(__package__) / "sql" / f"{name}.sql").read_text("utf-8")
-    return text.replace(":planned", _PLANNED).replace(":needed", _NEEDED)
+    text = text.replace(":planned", _PLANNED).replace(":key_parent", _KEY_PARENT)
+    return text.replace(":needed", needed("expires_at", "moment"))
 
 
-def secret_of(address: Address, connection: psycopg.Connection[Any]) -> bytes | None:
-    """The log's secret, or None if the schema holds no log."""
+def missing_parts(address: Address, connection: psycopg.Connection[Any]) -> dict[str, str]:
+    """The tables, indexes and triggers that the log lacks, with their SQL."""
+    found = connection.execute(
+        "SELECT unnest(ARRAY[relname, tgname]) FROM pg_class"
+        " LEFT JOIN pg_trigger ON tgrelid = pg_class.oid"
+        " WHERE relnamespace = quote_ident(%s)::regnamespace",
+        [address.schema],
+    ).fetchall()
+    return {
+        part[1]: part[0] for part in _PART.finditer(script("tables")) if (part[1],) not in found
+    }
+
+
+def header_of(address: Address, connection: psycopg.Connection[Any]) -> Header | None:
+    """None if the schema holds no log."""
     try:
         exists = "SELECT FROM pg_tables WHERE schemaname = %s AND tablename = 'callboard'"
         if not connection.execute(exists, [address.schema]).rowcount:
@@ -41,20 +70,18 @@ def secret_of(address: Address, connection: psycopg.Connection[Any]) -> bytes | 
     except psycopg.Error as error:
         raise address.explain(error) from None
     if format > FORMAT:
-        raise LogError(
-            f"{address.name} was written by a newer Callboard (format {format}; this one reads up"
-            f" to {FORMAT}). Upgrade to open it."
-        )
-    return bytes(secret)
+        raise too_new(address.name, format, FORMAT)
+    return Header(format, bytes(secret))
 
 
 def prepare(address: Address, connection: psycopg.Connection[Any]) -> bytes:
-    """Create the log unless it exists, and return its secret."""
-    if secret := secret_of(address, connection):
-        return secret
+    """Create or upgrade the log if it needs that, and return its secret."""
+    header = header_of(address, connection)
+    if header and header.format == FORMAT:
+        return header.secret
     clash = ""
     try:
-        _create(address.schema, connection)
+        (_upgrade if header else _create)(address, connection)
     except (
         errors.UniqueViolation,
         errors.DuplicateSchema,
@@ -65,27 +92,65 @@ def prepare(address: Address, connection: psycopg.Connection[Any]) -> bytes:
         clash = f" ({error.diag.message_primary})"
     except errors.InsufficientPrivilege as error:
         raise LogError(
-            f"{address.name} cannot be created: {error.diag.message_primary}. Let the role create"
-            f" tables in the schema {address.schema}, or open the log once with a role that may."
+            f"{address.name} cannot be {'upgraded' if header else 'created'}:"
+            f" {error.diag.message_primary}. Let the role create and change tables in the schema"
+            f" {address.schema}, or open the log once with a role that may."
         ) from None
     except psycopg.Error as error:
         raise address.explain(error) from None
-    if secret := secret_of(address, connection):
-        return secret
+    if (header := header_of(address, connection)) and header.format == FORMAT:
+        return header.secret
     raise LogError(
         f"{address.name} is not a Callboard log{clash}. Give it a schema of its own, with ?schema=."
     )
 
 
-def _create(schema: str, connection: psycopg.Connection[Any]) -> None:
+def _create(address: Address, connection: psycopg.Connection[Any]) -> None:
     """In one query, and so in one transaction."""
-    name = sql.Identifier(schema).as_string(connection)
+    name = sql.Identifier(address.schema).as_string(connection)
     # Even with IF NOT EXISTS, creating a schema takes a right that its owner may lack.
-    exists = connection.execute("SELECT FROM pg_namespace WHERE nspname = %s", [schema]).rowcount
+    exists = connection.execute("SELECT FROM pg_namespace WHERE nspname = %s", [address.schema])
     statements = [
-        "" if exists else f"CREATE SCHEMA {name}",
+        "" if exists.rowcount else f"CREATE SCHEMA {name}",
         f"SET LOCAL search_path = {name}, pg_temp",
-        *map(script, SCRIPTS),
+        *map(script, ("tables", *FUNCTIONS)),
         f"INSERT INTO callboard VALUES ({FORMAT}, decode('{os.urandom(32).hex()}', 'hex'))",
     ]
     connection.execute(";\n".join(statements).encode())
+
+
+def _upgrade(address: Address, connection: psycopg.Connection[Any]) -> None:
+    """Wait out the leases of older boards that crashed, and refuse if any is renewed meanwhile."""
+    name = sql.Identifier(address.schema).as_string(connection)
+
+    def holders() -> dict[str, Any]:
+        query = f"SELECT id, renewed_at, lease, format FROM {name}.holders, {name}.callboard"
+        rows = connection.execute(query.encode())
+        return {id: (renewed, lease) for id, renewed, lease, format in rows if format < FORMAT}
+
+    def silent_ones() -> dict[str, Any]:
+        now = holders()
+        if living := [id for id in now if now[id] != at_first.get(id)]:
+            raise in_older_hands(address.name, living)
+        return now
+
+    # An old renewal does not show that a holder is dead: the database may have been away.
+    at_first, began = holders(), time.monotonic()
+    while any(
+        time.monotonic() - began < each[1].total_seconds() for each in silent_ones().values()
+    ):
+        time.sleep(0.1)
+    with connection.transaction():
+        begin = "SET TRANSACTION ISOLATION LEVEL READ COMMITTED; SET LOCAL statement_timeout = 0"
+        connection.execute(f"{begin}; SET LOCAL search_path = {name}, pg_temp".encode())
+        connection.execute("LOCK holders")
+        silent_ones()
+        upgrade = "UPDATE callboard SET format = %s WHERE format = 2"
+        if connection.execute(upgrade, [FORMAT]).rowcount:  # or else another board came first
+            connection.execute(f"DELETE FROM holders; {script('from_format_2')}".encode())
+            statements = [
+                _PART.sub("", script("tables")),  # its functions
+                *missing_parts(address, connection).values(),
+                *map(script, FUNCTIONS),
+            ]
+            connection.execute(";\n".join(statements).encode())

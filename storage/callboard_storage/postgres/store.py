@@ -8,12 +8,11 @@ from typing import Self
 from callboard_statemachine.state import State
 
 from ..errors import LogError
-from ..rows import index_row, queued_row, row_of
+from ..rows import index_row, key_of, queued_row, row_of
 from ..store import Append, Cursor, InLine, Key, Load, Loaded, Selection, Waits, Work
 from . import schema
 from .address import Address
 from .connection import Connection
-from .keys import chosen, first_key, task_row
 from .lease import Lease
 from .loading import Loader
 
@@ -25,9 +24,7 @@ HINT_EVERY = 0.005  # at most, since each makes every other board look
 class PostgresStore:
     """See `Store` for what each operation promises."""
 
-    outdated = None
     secret: bytes
-
     remote = True
 
     def __init__(self, address: Address, waits: Waits, hint: Callable[[], None]) -> None:
@@ -51,10 +48,8 @@ class PostgresStore:
         self._hints_owed = 0
 
     @classmethod
-    async def open(
-        cls, location: str, waits: Waits, hint: Callable[[], None], *, migrate: bool = True
-    ) -> Self:
-        """An `Opener`. There is no older format to migrate."""
+    async def open(cls, location: str, waits: Waits, hint: Callable[[], None]) -> Self:
+        """An `Opener`."""
         address = Address.of(location)
         store = cls(address, waits, hint)
 
@@ -109,7 +104,7 @@ class PostgresStore:
         self._hint_others()
 
     async def prune(self, now: float, events: int) -> int:
-        [removed] = await self._writer.call(int, "prune", self.holder, now, events)
+        [removed] = await self._writer.call(int, "remove_expired", self.holder, now, events)
         return removed
 
     # Hints
@@ -145,7 +140,7 @@ class PostgresStore:
         await self._lease.replace(holder)
 
     async def find(self, key: Key) -> str | None:
-        return chosen(key, dict(await self._reader.call(tuple[str, str], "find", first_key(key))))
+        return next(iter(await self._reader.call(str, "find", *key)), None)
 
     async def page(self, which: Selection, after: str | None, limit: int) -> list[str]:
         owner = (True, None) if which.owner is ... else (False, which.owner)
@@ -226,17 +221,17 @@ def _arguments(appends: Sequence[Append], cursors: Sequence[Cursor]) -> tuple[ob
     for records, state, _ in appends:
         if after := records[0].seq - 1:
             row = index_row(state)
-            changed[state.id] = after, row[3], *row[6:]
+            changed[state.id] = after, row[3], *row[6:13]
         else:
-            new.append(task_row(state))
+            new.append(state)
         if state.spec.queue is not None:
             queued[state.id] = queued_row(state)
-    new.sort(key=lambda row: (row[4], "") if row[4] else ("", row[0]))  # by key, or else by id
+    new.sort(key=lambda state: (repr(key), "") if (key := key_of(state)) else ("", state.id))
     under = {each.state.id: each.under for each in appends if each.under is not None}
     events = [
         (*row[:5], row[5].decode(), row[6]) for each in appends for row in map(row_of, each.records)
     ]
-    parts = sorted(cursors), under, new, changed, queued, events
+    parts = sorted(cursors), under, [*map(index_row, new)], changed, queued, events
     return *[each or None for each in parts], len(appends)
 
 

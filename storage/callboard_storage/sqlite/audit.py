@@ -5,19 +5,9 @@ from collections.abc import Iterator
 
 from ..browsing.browser import Stored
 from ..rows import INDEX_COLUMNS
-from . import schema
-from .reader import COLUMNS, EVENTS, Reader
+from .reader import COLUMNS, Reader
 
 PAGE = 5000
-
-
-def missing_parts(reader: Reader) -> dict[str, str]:
-    """The tables, indexes and triggers that the file's format has and it lacks, with their SQL."""
-    found = {name for (name,) in reader.rows("SELECT name FROM sqlite_master")}
-    formats = itertools.islice(schema.FORMATS.values(), schema.applied(reader.rows))
-    creations = [sql for sql in itertools.chain(*formats) if sql.startswith("CREATE")]
-    parts = {sql.replace(" UNIQUE ", " ", 1).split()[2]: sql for sql in creations}
-    return {name: sql for name, sql in parts.items() if name not in found}
 
 
 def stored_tasks(reader: Reader) -> Iterator[Stored]:
@@ -39,7 +29,7 @@ def _between(reader: Reader, after: str, last: str | None) -> Iterator[Stored]:
     # One statement reads all the tables, so that no commit can come between them.
     tables = {name for (name,) in reader.rows("SELECT name FROM sqlite_master")}
     width = len(INDEX_COLUMNS)
-    events = f"task, {COLUMNS}, checksum, CAST(kind AS BLOB){', NULL' * (width - 7)} FROM {EVENTS}"
+    events = f"task, {COLUMNS}, checksum, CAST(kind AS BLOB){', NULL' * (width - 7)} FROM events"
     queries = {
         "events": f"{events} WHERE task > ? AND task",
         "tasks": "* FROM tasks WHERE id > ? AND id",

@@ -9,10 +9,9 @@ from callboard_statemachine.events import Record
 
 from ..browsing.browser import Stored
 from ..rows import sound_record
-from . import audit, locks, maintenance
+from . import audit, locks, maintenance, schema
 from .log import Log
-from .reader import COLUMNS, EVENTS, Reader
-from .schema import REPLACES
+from .reader import COLUMNS, Reader
 
 PAGE = 500
 
@@ -20,16 +19,10 @@ PAGE = 500
 class SQLiteBrowser(Reader):
     """Its own connection only reads. Each write opens another, under the log's write lock."""
 
-    def has_table(self, name: str) -> bool:
-        return bool(self.rows("SELECT 1 FROM sqlite_master WHERE name = ?", [name]))
-
-    def replaces(self) -> str | None:
-        return REPLACES if self.has_table("queued") else None
-
     def follow(self, back: int) -> Iterator[list[Record]]:
         sql = "SELECT position FROM events ORDER BY position DESC LIMIT 1 OFFSET ?"
         [(position,)] = self.rows(sql, [back]) or [(0,)]
-        sql = f"SELECT position, task, {COLUMNS}, checksum FROM {EVENTS} WHERE position > ?"
+        sql = f"SELECT position, task, {COLUMNS}, checksum FROM events WHERE position > ?"
         while True:
             rows = self.rows(f"{sql} ORDER BY 1 LIMIT ?", [position, PAGE])
             yield [sound_record(self.path, *row[1:]) for row in rows]
@@ -40,15 +33,13 @@ class SQLiteBrowser(Reader):
 
     def living_holders(self) -> set[str] | None:
         log = Path(os.path.realpath(self.path))
-        if not (folder := locks.folder_of(log)).is_dir():
-            return None
-        return {path.stem for path in folder.glob("*.holder") if locks.is_alive(log, path.stem)}
+        return locks.living_holders(log) if locks.folder_of(log).is_dir() else None
 
     def stored_tasks(self) -> Iterator[Stored]:
         return audit.stored_tasks(self)
 
     def missing_parts(self) -> dict[str, str]:
-        return audit.missing_parts(self)
+        return schema.missing_parts(self.rows)
 
     def structural_faults(self) -> list[str]:
         return [line for (line,) in self.rows("PRAGMA integrity_check(10)") if line != "ok"]
@@ -60,5 +51,5 @@ class SQLiteBrowser(Reader):
         maintenance.rebuild_index(self.path, tasks)
 
     def remove(self, batches: Iterable[Sequence[str]]) -> int:
-        with Log(self.path, migrate=False) as log:
+        with Log(self.path) as log:
             return sum(maintenance.remove(log, batch) for batch in batches)

@@ -18,8 +18,6 @@ from ..errors import LogError
 
 PATIENCE = 10.0  # how long to wait for a process that sits on the write lock
 
-MARK = b"2\n"  # in a holder's file. Release 1.0 leaves its own empty
-
 _open_locks: set["FileLock"] = set()
 
 
@@ -43,10 +41,6 @@ class FileLock:
 
     def try_acquire(self) -> bool:
         return lock_descriptor(self._fd, blocking=False)
-
-    def write(self, data: bytes) -> None:
-        os.write(self._fd, data)
-        os.lseek(self._fd, 0, os.SEEK_SET)  # on Windows, the lock is on the byte at this position
 
     def release(self) -> None:
         unlock_descriptor(self._fd)
@@ -86,11 +80,6 @@ class Holder:
         self.id = f"{os.getpid()}-{os.urandom(6).hex()}"
         self._path = folder / f"{self.id}.holder"
         self._lock = FileLock(self._path)
-        try:
-            self._lock.write(MARK)
-        except OSError:
-            self._lock.close()
-            raise
         self._lock.try_acquire()  # the name is new, and sweeps wait for the write lock
         self._users = 1
         self._mutex = threading.Lock()
@@ -141,13 +130,8 @@ def sweep(log: Path) -> None:
                 path.unlink()
 
 
-def unmarked_holder(log: Path) -> str | None:
-    """A living holder of release 1.0, if there is one. Call it with the write lock held."""
-    for path in folder_of(log).glob("*.holder"):
-        with contextlib.suppress(FileNotFoundError):
-            if not path.stat().st_size and is_alive(log, path.stem):
-                return path.stem
-    return None
+def living_holders(log: Path) -> set[str]:
+    return {path.stem for path in folder_of(log).glob("*.holder") if is_alive(log, path.stem)}
 
 
 def shared_secret(log: Path) -> bytes:

@@ -17,11 +17,11 @@ import msgspec
 
 from callboard_statemachine.state import State
 
-from ..errors import LogError, explain, is_busy
+from ..errors import LogError, explain, in_older_hands, is_busy
 from ..rows import index_row, key_of, queued_row, row_of
-from ..store import Append, Cursor
+from ..store import Append, Cursor, Key
 from . import locks, schema
-from .reader import Reader, json_list
+from .reader import Reader, json_list, with_key
 from .volume import Volume
 
 T = TypeVar("T")
@@ -34,16 +34,12 @@ _INSERT_EVENTS = (
     "INSERT INTO events (task, seq, at, by, kind, data, checksum) VALUES {}",
     "(?, ?, ?, ?, ?, CAST(? AS TEXT), ?)",
 )
-_INSERT_FORMAT_1_EVENTS = (
-    "INSERT INTO events (task, seq, at, by, kind, data) VALUES {}",
-    "(?, ?, ?, ?, ?, CAST(? AS TEXT))",
-)
 _UPSERT_TASKS = (
     "INSERT INTO tasks VALUES {} ON CONFLICT (id) DO UPDATE SET"
     " updated_at = excluded.updated_at, seq = excluded.seq, status = excluded.status,"
     " holder = excluded.holder, cancelling = excluded.cancelling, due_at = excluded.due_at,"
     " expires_at = excluded.expires_at, parent = excluded.parent",
-    "(?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+    "(?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
 )
 _UPSERT_QUEUED = (
     "INSERT INTO queued VALUES {} ON CONFLICT (task) DO UPDATE SET admitted = excluded.admitted"
@@ -64,7 +60,7 @@ class Busy(Exception):
 class Log:
     """A log that is open for writing. Opening and closing block; do them on a thread."""
 
-    def __init__(self, path: str | os.PathLike[str], *, migrate: bool = True) -> None:
+    def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(os.path.realpath(path))  # so that every name for it finds the same locks
         others = _open_logs.copy()  # since other threads open and close logs too
         if any(log.path == self.path and pid != os.getpid() for log, pid in others.items()):
@@ -74,7 +70,7 @@ class Log:
             )
         try:
             with contextlib.ExitStack() as undo:
-                self._open(undo, migrate)
+                self._open(undo)
                 undo.pop_all()
         except (sqlite3.Error, OSError) as error:
             raise explain(self.path, error) from error
@@ -87,7 +83,7 @@ class Log:
         undo.callback(connection.close)
         return connection
 
-    def _open(self, undo: contextlib.ExitStack, migrate: bool) -> None:
+    def _open(self, undo: contextlib.ExitStack) -> None:
         if not self.path.parent.is_dir():
             raise LogError(f"{self.path} cannot be created: its folder does not exist.")
         folder = locks.folder_of(self.path)
@@ -99,18 +95,14 @@ class Log:
         self._lock = undo.enter_context(contextlib.closing(locks.FileLock(folder / "write")))
         self._writing = False
         with locks.waiting_for(self._lock, self.path), contextlib.ExitStack() as connections:
-            self._open_writer(connections, migrate)
+            self._open_writer(connections)
             self.reader = Reader(self.path, self._connect(connections))
-            if self._format > 1:
-                self.reader.events = "events"
             self.scanner = Reader(self.path, self._connect(connections))  # for use on a thread
             [(self._seen,)] = self.reader.rows(f"SELECT {_LAST_POSITION}")
             self._staged = range(0)
             self._volume = Volume(self.path)
             self.secret = locks.shared_secret(self.path)
             locks.sweep(self.path)
-            self._old_holder = self._find_old_holder()
-            self._gate_open = self._format > 1 and self._old_holder is None
             self._writer.execute("PRAGMA busy_timeout = 0")
             self._writer.execute("PRAGMA temp_store = MEMORY")  # for each statement's own journal
             self.holder = locks.Holder(folder)
@@ -125,13 +117,15 @@ class Log:
         with contextlib.closing(connection):
             schema.format_of(connection, self.path)
 
-    def _open_writer(self, undo: contextlib.ExitStack, migrate: bool) -> None:
+    def _open_writer(self, undo: contextlib.ExitStack) -> None:
         # Only a new file is opened here: closing an existing one would drop SQLite's locks.
         with contextlib.suppress(FileExistsError):
             os.close(os.open(self.path, os.O_CREAT | os.O_EXCL, 0o600))
         self._writer = self._connect(undo)
-        self._format = schema.format_of(self._writer, self.path)
-        if self._format == 0:
+        format = schema.format_of(self._writer, self.path)
+        if 0 < format < schema.FORMAT and (older := locks.living_holders(self.path)):
+            raise in_older_hands(self.path, older)
+        if format == 0:
             self.path.chmod(0o600)
         if self._writer.execute("PRAGMA journal_mode = WAL").fetchone() != ("wal",):
             raise LogError(f"{self.path} cannot use WAL mode. Keep it on a local disk.")
@@ -139,9 +133,8 @@ class Log:
         self._writer.execute("PRAGMA fullfsync = ON")  # on macOS, fsync alone is not durable
         self._writer.execute("PRAGMA cache_spill = OFF")  # staging must not touch the disk
         self._writer.execute(f"PRAGMA journal_size_limit = {WAL_SIZE_LIMIT}")
-        if self._format == 0 or (migrate and self._format < schema.FORMAT):
+        if format < schema.FORMAT:
             schema.migrate(self._writer)
-            self._format = schema.FORMAT
 
     def __enter__(self) -> Self:
         return self
@@ -166,40 +159,6 @@ class Log:
 
     def is_alive(self, holder: str) -> bool:
         return locks.is_alive(self.path, holder)
-
-    def has_queues(self) -> bool:
-        """Whether the file has the tables of format 2, which another process may add any time."""
-        if self._format == 1:
-            self._format = schema.applied(self.reader.rows)
-        return self._format > 1
-
-    def outdated(self) -> str | None:
-        """Why only what release 1.0 understands may be written. Once None, it stays so."""
-        if self._gate_open:
-            return None
-        with contextlib.suppress(Busy, LogError):
-            if self.has_queues() and not (self._old_holder and self.is_alive(self._old_holder)):
-                self._old_holder = self._transaction(self._find_old_holder)
-                Log.commit(self)  # it is empty, unless 1.0 had set the format's number back
-                self._gate_open = self._old_holder is None
-        if self._gate_open:
-            return None
-        if self._old_holder is None:
-            return f"{self.path} is still in format 1. Open it with a board, which upgrades it."
-        return (
-            f"Process {locks.pid_of(self._old_holder)} has {self.path} open with Callboard 1.0."
-            " Upgrade or stop that process first."
-        )
-
-    def _find_old_holder(self) -> str | None:
-        """With the write lock held. If there is none, the format's number keeps out any other."""
-        holder = locks.unmarked_holder(self.path)
-        if holder is None and self._user_version() < self._format:
-            self._writer.execute(f"PRAGMA user_version = {self._format}")
-        return holder
-
-    def _user_version(self) -> int:
-        return int(self._writer.execute("PRAGMA user_version").fetchone()[0])
 
     def changes(self) -> list[str] | None:
         """The tasks that others changed since the last call, or None if pruning hides which."""
@@ -229,8 +188,10 @@ class Log:
         A commit that reported an error may still lie whole in the WAL and come back after a crash.
         The next commit overwrites it.
         """
-        execute = self._writer.execute
-        self._transaction(lambda: execute(f"PRAGMA user_version = {self._user_version()}"))
+        self.stage_with(lambda writer: writer.execute(f"PRAGMA user_version = {schema.FORMAT}"))
+
+    def stage_with(self, write: Callable[[sqlite3.Connection], T]) -> T:
+        return self._transaction(lambda: write(self._writer))
 
     def commit(self) -> None:
         """Put what is staged on disk. If this raises, the outcome is unknown."""
@@ -285,7 +246,7 @@ class Log:
         losers = {cursor.name for cursor in cursors} - moved
         asked = self._execute(_HEADS, [(each.state.id,) for each in appends])
         heads = [head or 0 for cursor in asked for head in cursor.fetchone()]
-        keys: set[str] = set()
+        keys: set[Key] = set()
         states: list[State] = []
         events: list[tuple[object, ...]] = []
         for each, head in zip(appends, heads, strict=True):
@@ -300,10 +261,7 @@ class Log:
                 states.append(state)
                 events += map(row_of, each.records)
         self._index(states)
-        if self.has_queues():
-            last = self._insert(_INSERT_EVENTS, events)
-        else:
-            last = self._insert(_INSERT_FORMAT_1_EVENTS, [row[:-1] for row in events])
+        last = self._insert(_INSERT_EVENTS, events)
         self._staged = range(last + 1 - len(events), last + 1)
         self._volume.check_room(self._writer)
         return losers
@@ -324,14 +282,14 @@ class Log:
                     f"DELETE FROM queued WHERE task {_IN_LIST}", [json_list(ended)]
                 )
 
-    def _taken(self, state: State, in_batch: set[str]) -> bool:
+    def _taken(self, state: State, in_batch: set[Key]) -> bool:
         key = key_of(state)
         if key is None:
             return False
         if key in in_batch:
             return True
         in_batch.add(key)
-        return bool(self._writer.execute("SELECT 1 FROM tasks WHERE key = ?", [key]).fetchall())
+        return bool(self._writer.execute(*with_key(key)).fetchall())
 
     def _insert(self, statement: tuple[str, str], rows: Rows) -> int:
         last = 0

@@ -1,18 +1,19 @@
 """An operator's writes: pruning and repair. Both block, and both leave room for a live board."""
 
-import contextlib
-import os
+import functools
 import sqlite3
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import TypeVar
 
 from callboard_statemachine.state import State
 
-from ..errors import explain
-from . import audit, locks, schema
+from . import locks, schema
 from .log import Busy, Log
 from .reader import Reader
+
+T = TypeVar("T")
 
 BATCH = 200  # tasks to a transaction
 PAUSE = 0.005  # between transactions: the write lock has no queue, so others need a gap to take it
@@ -20,60 +21,43 @@ PAUSE = 0.005  # between transactions: the write lock has no queue, so others ne
 
 def remove(log: Log, tasks: Sequence[str]) -> int:
     """Remove those of `tasks` that have ended, and return how many they were."""
+    return _write(log, lambda: log.stage_removal(tasks))
+
+
+def restore_schema(path: Path) -> None:
+    """Make the tables, indexes and triggers that are missing, and refill SQLite's own."""
+
+    def restore(connection: sqlite3.Connection) -> None:
+        for statement in schema.missing_parts(Reader(path, connection).rows).values():
+            connection.execute(statement)
+        connection.execute("REINDEX")
+
+    with Log(path) as log:
+        _write(log, lambda: log.stage_with(restore))
+
+
+def rebuild_index(path: Path, tasks: Sequence[str]) -> None:
+    """Make these tasks' rows in the index again, from their events as they are under the lock."""
+
+    def rebuild(batch: Sequence[str], connection: sqlite3.Connection) -> None:
+        for task in batch:
+            schema.reindex(connection, Reader(path, connection).catch_up(State(task)))
+
+    with Log(path) as log:
+        for start in range(0, len(tasks), BATCH):
+            write = functools.partial(rebuild, tasks[start : start + BATCH])
+            _write(log, functools.partial(log.stage_with, write))
+
+
+def _write(log: Log, stage: Callable[[], T]) -> T:
     deadline = time.monotonic() + locks.PATIENCE
     while True:
         time.sleep(PAUSE)
         try:
-            removed = log.stage_removal(tasks)
+            staged = stage()
         except Busy:
             if time.monotonic() > deadline:
                 raise locks.locked_out(log.path) from None
         else:
             log.commit()
-            return removed
-
-
-def restore_schema(path: Path) -> None:
-    """Make the tables, indexes and triggers that are missing, and refill SQLite's own."""
-    with _transaction(path) as connection:
-        for statement in audit.missing_parts(Reader(path, connection)).values():
-            connection.execute(statement)
-        connection.execute("REINDEX")
-
-
-def rebuild_index(path: Path, tasks: Sequence[str]) -> None:
-    """Make these tasks' rows in the index again, from their events as they are under the lock."""
-    for start in range(0, len(tasks), BATCH):
-        with _transaction(path) as connection:
-            reader = Reader(path, connection)
-            for task in tasks[start : start + BATCH]:
-                schema.reindex(connection, reader.catch_up(State(task)))
-        time.sleep(PAUSE)
-
-
-@contextlib.contextmanager
-def _transaction(path: Path) -> Iterator[sqlite3.Connection]:
-    """A connection that is opened, committed and closed under the write lock."""
-    real = Path(os.path.realpath(path))
-    try:
-        folder = locks.folder_of(real)
-        folder.mkdir(mode=0o700, exist_ok=True)
-        with (
-            contextlib.closing(locks.FileLock(folder / "write")) as lock,
-            locks.waiting_for(lock, real),
-            contextlib.closing(
-                sqlite3.connect(
-                    f"{real.as_uri()}?mode=rw",
-                    timeout=locks.PATIENCE,
-                    uri=True,
-                    isolation_level=None,
-                )
-            ) as connection,
-        ):
-            connection.execute("PRAGMA synchronous = FULL")
-            connection.execute("PRAGMA fullfsync = ON")
-            connection.execute("BEGIN IMMEDIATE")
-            yield connection
-            connection.execute("COMMIT")
-    except (sqlite3.Error, OSError) as error:
-        raise explain(path, error) from error
+            return staged

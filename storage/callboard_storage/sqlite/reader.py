@@ -13,19 +13,16 @@ from callboard_statemachine.state import State
 
 from ..errors import LogDamaged, damaged, explain
 from ..retention import needed
-from ..rows import WAITING, key_text, last_of, sound_record
+from ..rows import WAITING, sound_record
 from ..store import Key, Load
-from .schema import REPLACES, START_KEY
 
 PRUNE_BYTES = 2**20  # deleting a value reads all of it, so a batch is bounded in size too
 
 # Text is fetched as bytes, or one row of bad UTF-8 would fail the whole query.
 COLUMNS = "seq, at, CAST(by AS BLOB), CAST(data AS BLOB)"
 
-# The table with its `checksum`. Format 1 has no such column, and then the join supplies a NULL.
-EVENTS = "events NATURAL LEFT JOIN (SELECT NULL AS checksum)"
-
 _IN_LIST = "IN (SELECT value FROM json_each(?))"
+_IN_SCOPE = "owner IS ?1 AND name = ?2 AND key_parent IS ?3"
 
 
 def json_list(values: Collection[str]) -> str:
@@ -33,10 +30,16 @@ def json_list(values: Collection[str]) -> str:
     return encode(list(values)).decode()
 
 
+def with_key(key: Key) -> tuple[str, Sequence[object]]:
+    """The query for the task that has exactly this key."""
+    indexed = "key = ?4 AND replaces IS ?5"
+    if key.replaces is not None:
+        indexed = "+key IS ?4 AND replaces = ?5"
+    return f"SELECT id FROM tasks WHERE {_IN_SCOPE} AND {indexed}", key
+
+
 class Reader:
     """The queries that the runtime needs, over one connection. Any thread may call them."""
-
-    events = EVENTS  # the plain table is quicker, once it is known to have checksums
 
     def __init__(self, path: Path, connection: sqlite3.Connection) -> None:
         self.path = path
@@ -60,7 +63,7 @@ class Reader:
     def records(self, task: str, after: int = 0, limit: int | None = None) -> list[Record]:
         """A task's events after number `after`. An unknown task has none."""
         sql = (
-            f"SELECT {COLUMNS}, checksum FROM {self.events}"
+            f"SELECT {COLUMNS}, checksum FROM events"
             " WHERE task = ? AND seq > ? ORDER BY seq LIMIT ?"
         )
         rows = self.rows(sql, (task, after, -1 if limit is None else limit), task)
@@ -91,12 +94,13 @@ class Reader:
 
     def find(self, key: Key) -> str | None:
         """The task with this key. With no `replaces`: the last of those that replace each other."""
-        text = key_text(key)
-        if key.replaces is not None or key.key is None:
-            return next(iter(self._ids("SELECT id FROM tasks WHERE key = ?", text)), None)
-        sql = "SELECT id, key FROM tasks WHERE key BETWEEN ? AND ?"
-        chain = dict(self.rows(sql, [f"{text[:-1]},", text]))  # a comma sorts before the bracket
-        return last_of(chain)
+        newest = (
+            f"SELECT id FROM tasks AS task WHERE {_IN_SCOPE} AND key = ?4 AND NOT EXISTS"
+            " (SELECT 1 FROM tasks WHERE replaces = task.id AND +key_parent IS ?3)"
+            " ORDER BY replaces DESC LIMIT 1"
+        )
+        rows = self.rows(newest, key[:4]) if key.replaces is None else self.rows(*with_key(key))
+        return rows[0][0] if rows else None
 
     def holders(self) -> list[str]:
         """Who holds live tasks. It takes one index lookup per holder, however many tasks."""
@@ -141,7 +145,7 @@ class Reader:
         """A batch of tasks past their ttl that no other needs: about `events` events at most."""
         sql = (
             "SELECT id, seq FROM tasks AS child WHERE expires_at <= ?"
-            f" AND NOT {needed(REPLACES, 'expires_at', '?')} ORDER BY expires_at LIMIT ?"
+            f" AND NOT {needed('expires_at', '?')} ORDER BY expires_at LIMIT ?"
         )
         weigh = "SELECT total(length(CAST(data AS BLOB))) FROM events WHERE task = ?"
         ids, room = [], PRUNE_BYTES
@@ -188,7 +192,7 @@ class Reader:
         if name is not None:
             filters["name = ?"] = name
         if key is not None:
-            filters[f"key IS NOT NULL AND {START_KEY} = ?"] = json_list([key])
+            filters["key = ?"] = key
         if parent is not None:
             filters["parent = ?"] = parent
         sql = f"SELECT id FROM tasks WHERE {' AND '.join(filters)} ORDER BY id LIMIT ?"

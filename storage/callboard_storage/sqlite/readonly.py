@@ -1,7 +1,6 @@
 """Opening a log without creating, changing or leaving behind any file."""
 
 import contextlib
-import itertools
 import os
 import sqlite3
 import threading
@@ -71,7 +70,13 @@ class ReadOnlyReader(SQLiteBrowser):
         )
 
     def _outdated(self) -> bool:
-        return self._at_rest is not None and self._at_rest != self._fingerprint()
+        if self._at_rest is not None:
+            return self._at_rest != self._fingerprint()
+        # A board may have upgraded it.
+        return self._old_version is not None and self._old_version != self._schema_version()
+
+    def _schema_version(self) -> Any:
+        return self._connection.execute("PRAGMA schema_version").fetchall()
 
     def _connect(self) -> None:
         fingerprint = self._fingerprint()
@@ -91,17 +96,18 @@ class ReadOnlyReader(SQLiteBrowser):
             undo.callback(self._connection.close)
             if alone:
                 self._connection.execute("PRAGMA locking_mode = EXCLUSIVE")
-            if schema.format_of(self._connection, self.path) == 0:
+            version = self._schema_version()
+            if (format := schema.format_of(self._connection, self.path)) == 0:
                 raise NoLog(f"{self.path} is empty: no board or export has written to it.")
+            self._old_version = version if format < schema.FORMAT else None
+            if format < schema.FORMAT:
+                schema.show_as_current(self._connection, format)
             undo.pop_all()
 
 
 def reader_of(path: Path, tasks: Mapping[str, Sequence[Record]]) -> SQLiteBrowser:
     """A log in memory that holds these events, each task's in order. `path` is for messages."""
-    connection = sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False)
-    for statement in itertools.chain(*schema.FORMATS.values()):
-        connection.execute(statement)
-    connection.execute(f"PRAGMA user_version = {schema.FORMAT}")
+    connection = schema.in_memory()
     for task, records in tasks.items():
         connection.executemany(
             "INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?, CAST(? AS TEXT), ?)",

@@ -3,25 +3,25 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import os
 import sqlite3
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import msgspec
+
 from callboard_statemachine.state import State
 
-from ..errors import LogError, damaged, not_a_log
+from ..errors import damaged, not_a_log, too_new
 from ..rows import index_row, queued_row
 
 if TYPE_CHECKING:
     from sqlite_utils import Database
 
 APPLICATION_ID = int.from_bytes(b"CALB")
-FORMAT = 2
-
-START_KEY = "json_remove(key, '$[4]', '$[2]', '$[1]', '$[0]')"  # a list of the bare key
-REPLACES = "CAST(json_extract(key, '$[4]') AS TEXT)"
+FORMAT = 3
 
 
 def format_of(connection: sqlite3.Connection, path: Path) -> int:
@@ -36,17 +36,14 @@ def format_of(connection: sqlite3.Connection, path: Path) -> int:
     if application != APPLICATION_ID:
         raise not_a_log(path)
     if version > FORMAT:
-        raise LogError(
-            f"{path} was written by a newer Callboard (format {version}; this one reads up to"
-            f" {FORMAT}). Upgrade to open it."
-        )
+        raise too_new(path, version, FORMAT)
     if _ends_inside_a_page(path, page_size):
         raise damaged(path, "its end has been cut off")
     return applied(lambda sql: connection.execute(sql).fetchall())
 
 
 def applied(rows: Callable[[str], Any]) -> int:
-    """A log's format, by its migrations: release 1.0 sets `user_version` back to 1."""
+    """A log's format, by its migrations: release 1.0 may have left `user_version` at 1."""
     if not rows("SELECT 1 FROM sqlite_master WHERE name = '_sqlite_migrations'"):
         return int(rows("PRAGMA user_version")[0][0])
     return len(rows("SELECT 1 FROM _sqlite_migrations WHERE migration_set = 'callboard'"))
@@ -63,6 +60,28 @@ def _ends_inside_a_page(path: Path, page_size: int) -> bool:
     return path.stat().st_size == size
 
 
+def parts_of(format: int) -> dict[str, str]:
+    """The tables, indexes and triggers of a format, with their SQL."""
+    with contextlib.closing(in_memory(format)) as model:
+        sql = "SELECT name, sql FROM sqlite_master WHERE name NOT LIKE 'sqlite%' ORDER BY rowid"
+        return dict(model.execute(sql).fetchall())
+
+
+def missing_parts(rows: Callable[[str], Any]) -> dict[str, str]:
+    found = {name for (name,) in rows("SELECT name FROM sqlite_master")}
+    return {name: sql for name, sql in parts_of(applied(rows)).items() if name not in found}
+
+
+def in_memory(format: int = FORMAT) -> sqlite3.Connection:
+    """An empty log."""
+    connection = sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False)
+    connection.create_function("key_item", 2, _key_item)
+    for statement in itertools.chain(*list(FORMATS.values())[:format]):
+        connection.execute(statement)
+    connection.execute(f"PRAGMA user_version = {format}")
+    return connection
+
+
 def migrate(connection: sqlite3.Connection) -> None:
     """Bring the file to the current format, in one transaction."""
     # Imported here because opening a log that is up to date should not pay for it.
@@ -71,11 +90,40 @@ def migrate(connection: sqlite3.Connection) -> None:
     migrations = Migrations("callboard")
     for number, statements in FORMATS.items():
         migrations(name=f"format_{number}")(_migration(statements))
+    connection.create_function("key_item", 2, _key_item)
     db = Database(connection, execute_plugins=False)
     with db.atomic():
+        # Or else a log that has lost an index could be neither upgraded nor repaired.
+        _migration(tuple(missing_parts(lambda sql: db.execute(sql).fetchall()).values()))(db)
         migrations.apply(db)
         db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
         db.execute(f"PRAGMA user_version = {FORMAT}")
+
+
+def show_as_current(connection: sqlite3.Connection, format: int) -> None:
+    """Let a connection that only reads see an older log as if it had been upgraded."""
+    connection.create_function("key_item", 2, _key_item)
+    connection.execute("PRAGMA temp_store = MEMORY")
+    views = {
+        "tasks": "SELECT id, name, owner, parent, key_item(key, 3) AS key, created_at, updated_at,"
+        " seq, status, holder, cancelling, due_at, expires_at, key_item(key, 2) AS key_parent,"
+        f" {_REPLACES} AS replaces FROM main.tasks"
+    }
+    if format == 1:
+        views["events"] = "SELECT *, NULL AS checksum FROM main.events"
+    for name, query in views.items():
+        connection.execute(f"CREATE TEMP VIEW {name} AS {query}")
+    for statement in itertools.chain(*list(FORMATS.values())[format:]):
+        if statement.startswith("CREATE TABLE"):
+            connection.execute(statement.replace("TABLE", "TEMP TABLE", 1))
+
+
+def _key_item(key: str | None, place: int) -> Any:
+    """Before format 3 a key was a JSON array. SQLite's own `json_extract` stops at a NUL."""
+    try:
+        return key and msgspec.json.decode(key, type=list[str | None])[place]
+    except (msgspec.DecodeError, IndexError, TypeError):
+        return None  # `verify` finds a key that is wrong
 
 
 def _migration(statements: tuple[str, ...]) -> Callable[[Database], None]:
@@ -128,12 +176,12 @@ WHEN EXISTS (SELECT 1 FROM tasks WHERE id = old.task)
 BEGIN SELECT RAISE(ABORT, 'events are deleted only with their whole task'); END""",
 )
 
-# Release 1.0 may still have the file open. Its insert into `tasks` names no columns, so that table
-# cannot grow one.
+_REPLACES = "CAST(json_extract(key, '$[4]') AS TEXT)"
 _FORMAT_2 = (
     "ALTER TABLE events ADD COLUMN checksum INTEGER",
-    f"CREATE INDEX tasks_start_keys ON tasks ({START_KEY}) WHERE key IS NOT NULL",
-    f"CREATE INDEX tasks_replacing ON tasks ({REPLACES}) WHERE {REPLACES} IS NOT NULL",
+    "CREATE INDEX tasks_start_keys ON tasks (json_remove(key, '$[4]', '$[2]', '$[1]', '$[0]'))"
+    " WHERE key IS NOT NULL",
+    f"CREATE INDEX tasks_replacing ON tasks ({_REPLACES}) WHERE {_REPLACES} IS NOT NULL",
     "CREATE INDEX tasks_failed ON tasks (updated_at) WHERE status = 'failed'",
     """CREATE TABLE queued (
     task TEXT PRIMARY KEY,
@@ -153,17 +201,40 @@ _FORMAT_2 = (
 ) WITHOUT ROWID""",
 )
 
-FORMATS = {1: _FORMAT_1, 2: _FORMAT_2}  # what each adds to the one before
+_FORMAT_3 = (
+    "DROP INDEX tasks_keyed",
+    "DROP INDEX tasks_start_keys",
+    "DROP INDEX tasks_replacing",
+    "ALTER TABLE tasks ADD COLUMN key_parent TEXT",
+    "ALTER TABLE tasks ADD COLUMN replaces TEXT",
+    "UPDATE tasks SET key = key_item(key, 3), key_parent = key_item(key, 2),"
+    " replaces = key_item(key, 4) WHERE key IS NOT NULL",
+    # To UNIQUE no two nulls are equal, so it is the writer that keeps keys apart.
+    "CREATE INDEX tasks_keyed ON tasks (key, name, owner, key_parent, replaces)"
+    " WHERE key IS NOT NULL",
+    "CREATE INDEX tasks_start_keys ON tasks (key) WHERE key IS NOT NULL",
+    "CREATE INDEX tasks_replacing ON tasks (replaces) WHERE replaces IS NOT NULL",
+    # A table of its own, since SQLite reads through a long value to reach a column behind it.
+    """CREATE TABLE outlines (
+    task TEXT NOT NULL,
+    seq INTEGER NOT NULL,
+    data TEXT NOT NULL,
+    checksum INTEGER NOT NULL,
+    PRIMARY KEY (task, seq)
+) WITHOUT ROWID""",
+)
+
+FORMATS = {1: _FORMAT_1, 2: _FORMAT_2, 3: _FORMAT_3}  # what each changes in the one before
 
 
 def reindex(connection: sqlite3.Connection, state: State) -> None:
     """Make a task's rows in the indexes anew. A blank state has none."""
-    rows = {("tasks", "id"): index_row(state) if state.seq else None}
-    if applied(lambda sql: connection.execute(sql).fetchall()) > 1:
-        rows["queued", "task"] = queued_row(state)
+    rows = {
+        ("tasks", "id"): index_row(state) if state.seq else None,
+        ("queued", "task"): queued_row(state),
+    }
     for (table, column), row in rows.items():
         connection.execute(f"DELETE FROM {table} WHERE {column} = ?", [state.id])
         if row is not None:
-            # Another row can have this start key only by mistake, and is rebuilt in turn.
             marks = ", ".join("?" * len(row))
-            connection.execute(f"INSERT OR REPLACE INTO {table} VALUES ({marks})", row)
+            connection.execute(f"INSERT INTO {table} VALUES ({marks})", row)

@@ -42,20 +42,17 @@ class SQLiteStore:
         waits: Waits,
         hint: Callable[[], None],
         *,
-        migrate: bool = True,
         hints: bool = False,
         may_block: bool = False,
-        open_log: Callable[..., Log] = Log,
+        open_log: Callable[[str], Log] = Log,
     ) -> Self:
         """An `Opener`. With `hints`, boards wake each other through sockets where they can.
 
         With `may_block`, a lone caller's commits are made on the loop while the disk is quick.
-        `open_log` gets the location, and `migrate` only if that is false.
         """
         opened: list[Log] = []
-        options = {} if migrate else {"migrate": False}
         try:
-            await waits.in_thread(lambda: opened.append(open_log(location, **options)))
+            await waits.in_thread(lambda: opened.append(open_log(location)))
         except BaseException:
             for log in opened:  # a cancellation came while it was opening
                 log.close()
@@ -69,10 +66,6 @@ class SQLiteStore:
     @property
     def secret(self) -> bytes:
         return self.log.secret
-
-    @property
-    def outdated(self) -> str | None:
-        return self.log.outdated()
 
     def now(self) -> float:
         return time.time()
@@ -188,10 +181,10 @@ class SQLiteStore:
         return self.log.reader.children_to_cancel(parent)
 
     async def cursor(self, name: str) -> Cursor:
-        return queues.cursor(self.log.reader, name) if self.log.has_queues() else Cursor(name)
+        return queues.cursor(self.log.reader, name)
 
     async def admitted(self, queue: str) -> dict[str, int]:
-        return queues.admitted(self.log.reader, queue) if self.log.has_queues() else {}
+        return queues.admitted(self.log.reader, queue)
 
     async def in_line(
         self,
@@ -202,8 +195,6 @@ class SQLiteStore:
         limit: int,
         damaged: Collection[str] = (),
     ) -> list[InLine]:
-        if not self.log.has_queues():
-            return []
         return queues.Line(self.log.reader, queue, names, damaged).next(after, without, limit)
 
     # Liveness

@@ -75,8 +75,8 @@ async def test_schema_with_tables_of_the_same_names_is_left_alone(refusal, postg
 
 
 async def test_newer_format(refusal, store, postgres, url, schema):
-    postgres.query(f"UPDATE {schema}.callboard SET format = 3")
-    assert "written by a newer Callboard (format 3" in await refusal(url)
+    postgres.query(f"UPDATE {schema}.callboard SET format = 99")
+    assert "written by a newer Callboard (format 99" in await refusal(url)
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ pytestmark = pytest.mark.postgres
 
 FILL = """
 INSERT INTO tasks SELECT 't' || n, 'job', 'ann' || n % 2, 'p' || n, 'k' || n, n, n, 3, 'completed',
-    NULL, 0, NULL, 1e9 + n, 'k' || n, 'k' || n FROM generate_series(1, 20000) n;
+    NULL, 0, NULL, 1e9 + n, 'p' || n, 't' || n - 1 FROM generate_series(1, 20000) n;
 INSERT INTO tasks SELECT 'w' || n, 'job', 'ann', NULL, NULL, n, n, 1, 'working',
     CASE WHEN n % 2 = 0 THEN '' ELSE 'busy' END, 0, 1e9 + n FROM generate_series(1, 40000) n;
 INSERT INTO queued SELECT 'w' || n, 'q', 'job', 0, 'g' || n % 3, 0 FROM generate_series(1, 40000) n;
@@ -18,9 +18,10 @@ INSERT INTO commits SELECT '3', n, '{}' FROM generate_series(1, 20000) n;
 CHANGE = """'{"w9":[1,null,1,2,"working",null,0,null,null]}', '{"w9":null}'"""
 CALLS = [
     f"""append('me', 0, NULL, NULL, NULL, {CHANGE}, '[["w9",2,1,"","","",0]]', 1)""",
-    "prune('me', 1000000002, 100)",
+    "remove_expired('me', 1000000002, 100)",
     """load('[["t9",0,9],["long",19999,9],["unknown",0,null]]')""",
-    "find('k9')",
+    "find('ann1', 'job', 'p9', 'k9', NULL)",
+    "find('ann1', 'job', 'p9', 'k9', 't8')",
     "page('t5', 5, true, NULL, NULL, NULL, NULL, NULL)",
     "page('', 5, false, 'ann', NULL, NULL, NULL, NULL)",
     "page('', 5, true, NULL, NULL, NULL, 'k9', NULL)",
@@ -46,7 +47,7 @@ async def test_no_operation_scans_a_table(store, postgres, schema, analyzed):
             connection.execute("VACUUM ANALYZE tasks, events, queued, commits")
 
     with postgres.connect() as connection:
-        connection.execute(f"SET search_path = {schema}; SELECT take_lease('me', 3600)")
+        connection.execute(f"SET search_path = {schema}; SELECT take_lease('me', 3600, 3)")
         analyze("while empty")
         for call in CALLS:
             pages(call)

@@ -91,7 +91,7 @@ def test_following_misses_no_commit_that_was_overtaken(url, postgres, schema):
         )
 
     with Server(url):
-        postgres.query(f"SELECT {schema}.take_lease('me', 60)")
+        postgres.query(f"SELECT {schema}.take_lease('me', 60, 3)")
     with open_source(url) as source, postgres.connect() as slow, postgres.connect() as quick:
         pages = ([record.task for record in records] for records in source.follow(back=0))
         assert next(pages) == []
@@ -106,7 +106,7 @@ def test_following_misses_no_commit_that_was_overtaken(url, postgres, schema):
     ("change", "message"),
     [
         ("UPDATE tasks SET status = 'working'", "the index has status"),
-        ("UPDATE tasks SET start_key = 'other'", "the index has key"),
+        ("UPDATE tasks SET key = id", "the index has key"),
         ("DELETE FROM tasks WHERE status = 'failed'", "the index lacks it"),
         ("INSERT INTO queued VALUES ('ghost', 'q', 'job', 0, '', 0)", "it has no events"),
         ("DROP INDEX tasks_keyed", "tasks_keyed is missing"),

@@ -16,7 +16,7 @@ async def dies(holder, *, to):
 
 
 async def test_new_log_is_ready_for_anything(store):
-    assert (store.outdated, store.leased) == (None, True)
+    assert store.leased
     assert store.now() == pytest.approx(time.time(), abs=30)
 
 

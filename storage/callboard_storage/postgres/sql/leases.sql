@@ -64,8 +64,14 @@ BEGIN
     RETURN NEXT json_build_array(extract(epoch FROM clock_timestamp()), extract(epoch FROM shortest));
 END $$;
 
-CREATE FUNCTION take_lease(me text, seconds float8) RETURNS SETOF json :planned AS $$
+-- Nothing is appended without a lease, so this keeps out a release with another format. Release 1.1
+-- names none.
+CREATE FUNCTION take_lease(me text, seconds float8, known integer DEFAULT 2)
+RETURNS SETOF json :planned AS $$
 BEGIN
+    IF known <> (SELECT format FROM callboard) THEN
+        RAISE 'a newer Callboard has upgraded it. Upgrade this process too';
+    END IF;
     INSERT INTO holders
     VALUES (me, 0, make_interval(secs => seconds), clock_timestamp(), clock_timestamp());
     RETURN QUERY SELECT renew(me);

@@ -19,11 +19,22 @@ BEGIN
     ) later ON true;
 END $$;
 
--- The ids and keys of the tasks that replace each other.
-CREATE FUNCTION find(first text) RETURNS SETOF json :planned STABLE AS $$
+CREATE FUNCTION find(of_owner text, of_name text, of_parent text, of_key text, replacing text)
+RETURNS SETOF json :planned STABLE AS $$
 BEGIN
-    RETURN QUERY SELECT json_build_array(id, key) FROM tasks
-    WHERE key IS NOT NULL AND short(first_key) = short(first);
+    IF replacing IS NOT NULL THEN
+        RETURN QUERY SELECT to_json(id) FROM tasks WHERE replaces = replacing
+        AND (owner, name, key_parent, key) IS NOT DISTINCT FROM (of_owner, of_name, of_parent, of_key);
+        RETURN;
+    END IF;
+    RETURN QUERY SELECT to_json(id) FROM tasks task
+    WHERE key IS NOT NULL AND short(key) = short(of_key) AND short(name) = short(of_name)
+    AND nullable(owner) = nullable(of_owner) AND nullable(key_parent) = nullable(of_parent)
+    AND (
+        SELECT id FROM tasks
+        WHERE replaces = task.id AND nullable(key_parent) = nullable(of_parent)
+    ) IS NULL
+    ORDER BY nullable(replaces) DESC LIMIT 1;
 END $$;
 
 -- Planned at each call, since the best index depends on which filters there are.
@@ -37,7 +48,7 @@ BEGIN
         AND ($3 OR ($4 IS NULL AND owner IS NULL) OR (owner IS NOT NULL AND short(owner) = short($4)))
         AND ($5 IS NULL OR status = ANY (texts($5)))
         AND ($6 IS NULL OR name = $6)
-        AND ($7 IS NULL OR (start_key IS NOT NULL AND short(start_key) = short($7)))
+        AND ($7 IS NULL OR (key IS NOT NULL AND short(key) = short($7)))
         AND ($8 IS NULL OR parent = $8)
         ORDER BY id LIMIT $2
     $query$ USING after, most, any_owner, of_owner, statuses, of_name, of_key, of_parent;

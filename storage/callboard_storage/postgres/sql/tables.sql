@@ -1,4 +1,4 @@
--- `events`, `tasks`, `queued` and `cursors` are as in a SQLite log. The rest serves live boards.
+-- `events`, `outlines`, `tasks`, `queued` and `cursors` are as in a SQLite log. The rest serves live boards.
 
 CREATE TABLE callboard (
     format integer PRIMARY KEY,
@@ -9,9 +9,13 @@ CREATE TABLE callboard (
 );
 
 -- What an index holds of a text, since a long one does not fit a B-tree entry.
-CREATE FUNCTION short(text) RETURNS text LANGUAGE sql IMMUTABLE PARALLEL SAFE
+CREATE OR REPLACE FUNCTION short(text) RETURNS text LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN CASE WHEN length($1) <= 100 THEN $1
     ELSE left($1, 100) || encode(sha256(decode(replace($1, E'\\', E'\\\\'), 'escape')), 'hex') END;
+
+-- The same for a text that may be null, since to an index no two nulls are equal.
+CREATE OR REPLACE FUNCTION nullable(text) RETURNS text LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN coalesce('=' || short($1), '');
 
 -- `data` is text, since jsonb refuses \u0000 and reorders keys. Positions become visible out of
 -- order, so nothing follows the log by them: see `commits`.
@@ -24,6 +28,14 @@ CREATE TABLE events (
     kind text NOT NULL,
     data text NOT NULL,
     checksum bigint,
+    PRIMARY KEY (task, seq)
+);
+
+CREATE TABLE outlines (
+    task text COLLATE "C" NOT NULL,
+    seq integer NOT NULL,
+    data text NOT NULL,
+    checksum bigint NOT NULL,
     PRIMARY KEY (task, seq)
 );
 
@@ -41,8 +53,7 @@ CREATE TABLE tasks (
     cancelling integer NOT NULL,
     due_at float8,
     expires_at float8,
-    first_key text COLLATE "C",  -- the `key` of the first of the tasks that replace each other
-    start_key text COLLATE "C",
+    key_parent text COLLATE "C",
     replaces text COLLATE "C"
 ) WITH (autovacuum_vacuum_scale_factor = 0.02);
 CREATE INDEX tasks_live ON tasks (holder, id) WHERE expires_at IS NULL;
@@ -52,9 +63,12 @@ CREATE INDEX tasks_owned ON tasks (short(owner), id) WHERE owner IS NOT NULL;
 CREATE INDEX tasks_children ON tasks (parent, id) WHERE parent IS NOT NULL;
 CREATE INDEX tasks_live_children ON tasks (parent)
     WHERE parent IS NOT NULL AND expires_at IS NULL AND cancelling = 0;
-CREATE UNIQUE INDEX tasks_keyed ON tasks (short(first_key), short(key)) WHERE key IS NOT NULL;
-CREATE INDEX tasks_start_keys ON tasks (short(start_key), id) WHERE start_key IS NOT NULL;
-CREATE INDEX tasks_replacing ON tasks (replaces) WHERE replaces IS NOT NULL;
+CREATE UNIQUE INDEX tasks_keyed
+    ON tasks (short(key), short(name), nullable(owner), nullable(key_parent), nullable(replaces))
+    WHERE key IS NOT NULL;
+CREATE INDEX tasks_start_keys ON tasks (short(key), id) WHERE key IS NOT NULL;
+CREATE UNIQUE INDEX tasks_replacing ON tasks (replaces, nullable(key_parent))
+    WHERE replaces IS NOT NULL;
 CREATE INDEX tasks_failed ON tasks (updated_at) WHERE status = 'failed';
 
 CREATE TABLE queued (
@@ -84,6 +98,7 @@ CREATE TABLE holders (
     lease interval NOT NULL,
     renewed_at timestamptz NOT NULL,
     steady_since timestamptz NOT NULL,  -- its last gap in renewing
+    writes bigint NOT NULL DEFAULT 0,  -- fewer than the holder was told of: commits have been lost
     UNIQUE (id, epoch)
 );
 
@@ -97,7 +112,7 @@ CREATE TABLE commits (
 );
 ALTER TABLE commits ALTER tasks SET STORAGE EXTERNAL;  -- random ids are not worth compressing
 
-CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
     RAISE '%', TG_ARGV[0];
 END $$;
@@ -105,7 +120,7 @@ END $$;
 CREATE TRIGGER events_are_never_updated BEFORE UPDATE ON events
 EXECUTE FUNCTION refuse('events are append-only');
 
-CREATE FUNCTION refuse_part_of_a_task() RETURNS trigger :planned AS $$
+CREATE OR REPLACE FUNCTION refuse_part_of_a_task() RETURNS trigger :planned AS $$
 BEGIN
     IF EXISTS (SELECT FROM gone, LATERAL (SELECT FROM tasks WHERE id = gone.task LIMIT 1) kept) THEN
         RAISE 'events are deleted only with their whole task';

@@ -13,12 +13,12 @@ END $$;
 CREATE FUNCTION task_row(t jsonb) RETURNS TABLE (
     id text, name text, owner text, parent text, key text, created_at float8, updated_at float8,
     seq integer, status text, holder text, cancelling integer, due_at float8, expires_at float8,
-    first_key text, start_key text, replaces text
+    key_parent text, replaces text
 ) LANGUAGE sql IMMUTABLE
 BEGIN ATOMIC
     SELECT t ->> 0, t ->> 1, t ->> 2, t ->> 3, t ->> 4, (t ->> 5)::float8, (t ->> 6)::float8,
         (t -> 7)::integer, t ->> 8, t ->> 9, (t -> 10)::integer, (t ->> 11)::float8,
-        (t ->> 12)::float8, t ->> 13, t ->> 14, t ->> 15;
+        (t ->> 12)::float8, t ->> 13, t ->> 14;
 END;
 
 -- Returns the losers. Two groups cannot deadlock, since both lock in one order: cursors by name,
@@ -135,7 +135,7 @@ END $$;
 
 -- Anyone may remove what has expired, at any time, so this needs no lease. A batch is bounded in
 -- events and in bytes, since the board's commits wait behind it.
-CREATE FUNCTION prune(me text, moment float8, room integer) RETURNS json :planned AS $$
+CREATE FUNCTION remove_expired(me text, moment float8, room integer) RETURNS json :planned AS $$
 DECLARE
     expired record;
     batch text[] := '{}';
@@ -155,13 +155,13 @@ END $$;
 
 -- For the commands
 
-CREATE FUNCTION remove_ended(ids jsonb) RETURNS json :planned AS $$
+CREATE FUNCTION remove_listed(ids jsonb) RETURNS json :planned AS $$
 BEGIN
     RETURN to_json(remove('', texts(ids)));
 END $$;
 
 -- Makes a task's rows anew, unless its newest event is no longer the one that they were made from.
-CREATE FUNCTION reindex(of_task text, newest integer, indexed jsonb, in_queue jsonb)
+CREATE FUNCTION rebuild_index(of_task text, newest integer, indexed jsonb, in_queue jsonb)
 RETURNS json :planned AS $$
 BEGIN
     PERFORM FROM tasks WHERE id = of_task FOR UPDATE;
@@ -171,8 +171,11 @@ BEGIN
     DELETE FROM tasks WHERE id = of_task;
     DELETE FROM queued WHERE task = of_task;
     -- Another row can have this key only by mistake, and is rebuilt in turn.
-    DELETE FROM tasks WHERE key IS NOT NULL AND short(first_key) = short(indexed ->> 13)
-        AND key = indexed ->> 4;
+    DELETE FROM tasks WHERE key IS NOT NULL AND short(key) = short(indexed ->> 4)
+        AND (name, owner, key_parent, replaces)
+        IS NOT DISTINCT FROM (indexed ->> 1, indexed ->> 2, indexed ->> 13, indexed ->> 14);
+    DELETE FROM tasks
+    WHERE replaces = indexed ->> 14 AND key_parent IS NOT DISTINCT FROM indexed ->> 13;
     INSERT INTO tasks SELECT * FROM task_row(indexed) WHERE indexed IS NOT NULL;
     INSERT INTO queued SELECT of_task, in_queue ->> 1, in_queue ->> 2, (in_queue -> 3)::bigint,
         in_queue ->> 4, (in_queue -> 5)::integer
