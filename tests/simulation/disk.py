@@ -128,4 +128,7 @@ class _SimulatedLog(Log):
             connection.close()
         self._lock.close()
         self.holder._lock.close()
+        if spare := self._spare:
+            self._detach()
+            spare.remove_holder(self.holder.id)
         log_module._open_logs.pop(self, None)

@@ -15,6 +15,7 @@ from callboard._debug.verify import verify
 from callboard_statemachine import commands as c
 from callboard_statemachine.events import Json
 from callboard_storage.errors import LogDamaged, LogError
+from callboard_storage.sqlite import volume
 from callboard_storage.sqlite.locks import folder_of
 from callboard_storage.sqlite.log import Log
 from callboard_storage.store import Selection
@@ -62,7 +63,7 @@ def test_log_that_fills_its_own_volume_is_pruned_and_goes_on(log, volume, value)
     assert last > 0.8 * first > 10
 
 
-@pytest.mark.parametrize("suffix", ["", "-wal"])
+@pytest.mark.parametrize("suffix", ["", "-wal", "-shm"])
 @pytest.mark.parametrize("replaced", [False, True], ids=["deleted", "replaced"])
 async def test_log_whose_file_has_gone_acknowledges_nothing(store, log, suffix, replaced):
     await store.append([created("a")])
@@ -71,9 +72,29 @@ async def test_log_whose_file_has_gone_acknowledges_nothing(store, log, suffix, 
         Log(backup := log.with_name("backup.db")).close()
         os.rename(backup, path)
     operations = [lambda: store.append([created("b")]), store.settle, store.changes]
-    for operation in reversed(operations) if suffix else operations:  # only a look sees the WAL
+    for operation in operations:
         with pytest.raises(LogError, match=f"tasks.db{suffix} was deleted or replaced"):
             await operation()
+
+
+async def test_commits_in_a_deleted_wal_are_saved_at_the_next_write(store, log, tmp_path):
+    await store.append([created("a")])
+    os.unlink(f"{log}-wal")
+    with pytest.raises(LogError, match="was deleted"):
+        await store.append([created("b")])
+    with Log(shutil.copy(log, tmp_path / "as a kill leaves it.db")) as opened:
+        assert kinds(opened, "a") == ["created", "started"]
+
+
+@pytest.mark.parametrize("kind", ["nfs4", "cifs", "fuse.sshfs"])
+def test_network_file_system_is_refused_before_any_file_is_made(log, monkeypatch, kind):
+    device = log.parent.stat().st_dev
+    line = f"36 25 {os.major(device)}:{os.minor(device)} / /mnt rw shared:1 - {kind} nas:/ rw\n"
+    (mounts := log.with_name("mounts")).write_text(line)
+    monkeypatch.setattr(volume, "MOUNTS", mounts)
+    with pytest.raises(LogError, match=rf"is on a network file system \({kind}\)"):
+        Log(log)
+    assert list(log.parent.iterdir()) == [mounts]
 
 
 def test_closing_a_replaced_log_leaves_the_new_file_alone(log, tmp_path):

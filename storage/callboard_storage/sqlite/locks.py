@@ -15,6 +15,7 @@ from pathlib import Path
 from filelock import lock_descriptor, unlock_descriptor
 
 from ..errors import LogError
+from .spare_locks import SpareLocks
 
 PATIENCE = 10.0  # how long to wait for a process that sits on the write lock
 
@@ -37,10 +38,17 @@ class FileLock:
 
     def __init__(self, path: Path, *, create: bool = True) -> None:
         self._fd = os.open(path, os.O_RDWR | (os.O_CREAT if create else 0), 0o600)
+        self._opened = os.fstat(self._fd)
         _open_locks.add(self)
 
     def try_acquire(self) -> bool:
         return lock_descriptor(self._fd, blocking=False)
+
+    def is_at(self, path: Path) -> bool:
+        try:
+            return os.path.samestat(os.stat(path), self._opened)
+        except FileNotFoundError:
+            return False
 
     def release(self) -> None:
         unlock_descriptor(self._fd)
@@ -50,6 +58,25 @@ class FileLock:
             _open_locks.discard(self)
             os.close(self._fd)
             self._fd = -1
+
+
+class WriteLock(FileLock):
+    """A lock on a file that has been deleted would keep nobody out, so it makes the file anew."""
+
+    def __init__(self, log: Path) -> None:
+        self._path = folder_of(log) / "write"
+        self._open()
+
+    def _open(self) -> None:
+        self._path.parent.mkdir(mode=0o700, exist_ok=True)
+        super().__init__(self._path)
+
+    def try_acquire(self) -> bool:
+        if self in _open_locks and not self.is_at(self._path):
+            stale = self._fd
+            self._open()
+            os.close(stale)
+        return super().try_acquire()
 
 
 def locked_out(log: Path) -> LogError:
@@ -76,13 +103,28 @@ def waiting_for(lock: FileLock, log: Path) -> Iterator[None]:
 class Holder:
     """One open board's sign of life. It lasts until every `retain` has had its `release`."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, log: Path, spare: SpareLocks | None) -> None:
         self.id = f"{os.getpid()}-{os.urandom(6).hex()}"
-        self._path = folder / f"{self.id}.holder"
+        self._path = folder_of(log) / f"{self.id}.holder"
+        self._spare = spare
         self._lock = FileLock(self._path)
         self._lock.try_acquire()  # the name is new, and sweeps wait for the write lock
         self._users = 1
         self._mutex = threading.Lock()
+        if spare is not None:
+            spare.add_holder(self.id)
+
+    def restore(self) -> None:
+        """Make its file again if that has been deleted. The tools go by the files."""
+        with self._mutex:
+            if not self._users or self._lock.is_at(self._path):
+                return
+            self._path.parent.mkdir(mode=0o700, exist_ok=True)
+            lock = FileLock(new := self._path.with_suffix(".new"))
+            lock.try_acquire()
+            self._lock.close()
+            self._lock = lock
+            new.rename(self._path)
 
     def retain(self) -> None:
         with self._mutex:
@@ -96,6 +138,8 @@ class Holder:
                 self._lock.close()
                 with contextlib.suppress(OSError):
                     self._path.unlink()
+                if self._spare is not None:
+                    self._spare.remove_holder(self.id)
 
 
 def folder_of(log: Path) -> Path:
@@ -108,7 +152,7 @@ def pid_of(holder: str) -> int | None:
     return int(match[1]) if match else None
 
 
-def is_alive(log: Path, holder: str) -> bool:
+def is_alive(log: Path, holder: str, spare: SpareLocks | None = None) -> bool:
     """Whether a holder still has its lock. In doubt the answer is yes, which is the safe one."""
     if pid_of(holder) is None:
         return False  # the id comes from the log, and must not be able to name any other file
@@ -117,7 +161,7 @@ def is_alive(log: Path, holder: str) -> bool:
         with contextlib.closing(lock):
             return not lock.try_acquire()
     except FileNotFoundError:
-        return False
+        return spare is not None and spare.has_holder(holder)
     except OSError:
         return True
 

@@ -20,9 +20,9 @@ from callboard_statemachine.state import State
 from ..errors import LogError, explain, in_older_hands, is_busy
 from ..rows import index_row, key_of, queued_row, row_of
 from ..store import Append, Cursor, Key
-from . import locks, schema
+from . import locks, schema, spare_locks
 from .reader import Reader, json_list, with_key
-from .volume import Volume
+from .volume import Volume, check_local
 
 T = TypeVar("T")
 Rows: TypeAlias = Sequence[tuple[object, ...]]
@@ -86,18 +86,20 @@ class Log:
     def _open(self, undo: contextlib.ExitStack) -> None:
         if not self.path.parent.is_dir():
             raise LogError(f"{self.path} cannot be created: its folder does not exist.")
-        folder = locks.folder_of(self.path)
-        if self.path.exists() and not folder.exists():
+        check_local(self.path)
+        if self.path.exists() and not locks.folder_of(self.path).exists():
             self._recognise()  # someone else's file must get no lock folder beside it
-        folder.mkdir(mode=0o700, exist_ok=True)
+        elif os.path.exists(f"{self.path}-journal") and self.path.exists():
+            self._recognise()  # to undo a creation that was cut short, before it is locked
         # SQLite before 3.51.3 can corrupt a WAL database when two connections write or checkpoint
         # in the same instant, so this lock surrounds every commit, checkpoint and close.
-        self._lock = undo.enter_context(contextlib.closing(locks.FileLock(folder / "write")))
+        self._lock = undo.enter_context(contextlib.closing(locks.WriteLock(self.path)))
         self._writing = False
         with locks.waiting_for(self._lock, self.path), contextlib.ExitStack() as connections:
             self._open_writer(connections)
-            self.reader = Reader(self.path, self._connect(connections))
-            self.scanner = Reader(self.path, self._connect(connections))  # for use on a thread
+            self.reader = Reader(self.path, self._connect(connections), self._spare)
+            # For slow queries, on a thread.
+            self.scanner = Reader(self.path, self._connect(connections), self._spare)
             [(self._seen,)] = self.reader.rows(f"SELECT {_LAST_POSITION}")
             self._staged = range(0)
             self._volume = Volume(self.path)
@@ -105,7 +107,7 @@ class Log:
             locks.sweep(self.path)
             self._writer.execute("PRAGMA busy_timeout = 0")
             self._writer.execute("PRAGMA temp_store = MEMORY")  # for each statement's own journal
-            self.holder = locks.Holder(folder)
+            self.holder = locks.Holder(self.path, self._spare)
             connections.pop_all()
 
     def _recognise(self) -> None:
@@ -121,20 +123,30 @@ class Log:
         # Only a new file is opened here: closing an existing one would drop SQLite's locks.
         with contextlib.suppress(FileExistsError):
             os.close(os.open(self.path, os.O_CREAT | os.O_EXCL, 0o600))
+        if not self.path.stat().st_size:
+            self.path.chmod(0o600)
         self._writer = self._connect(undo)
+        self._spare = spare_locks.attach(self.path)
+        undo.callback(self._detach)
         format = schema.format_of(self._writer, self.path)
         if 0 < format < schema.FORMAT and (older := locks.living_holders(self.path)):
             raise in_older_hands(self.path, older)
-        if format == 0:
-            self.path.chmod(0o600)
-        if self._writer.execute("PRAGMA journal_mode = WAL").fetchone() != ("wal",):
-            raise LogError(f"{self.path} cannot use WAL mode. Keep it on a local disk.")
+        if self._writer.execute("PRAGMA journal_mode").fetchone() != ("wal",):
+            self._detach()  # the change takes an exclusive lock
+            if self._writer.execute("PRAGMA journal_mode = WAL").fetchone() != ("wal",):
+                raise LogError(f"{self.path} cannot use WAL mode. Keep it on a local disk.")
+            self._spare = spare_locks.attach(self.path)
         self._writer.execute("PRAGMA synchronous = FULL")
         self._writer.execute("PRAGMA fullfsync = ON")  # on macOS, fsync alone is not durable
         self._writer.execute("PRAGMA cache_spill = OFF")  # staging must not touch the disk
         self._writer.execute(f"PRAGMA journal_size_limit = {WAL_SIZE_LIMIT}")
         if format < schema.FORMAT:
             schema.migrate(self._writer)
+
+    def _detach(self) -> None:
+        if (spare := self._spare) is not None:
+            self._spare = None
+            spare.detach()
 
     def __enter__(self) -> Self:
         return self
@@ -151,18 +163,21 @@ class Log:
             stack.callback(self.holder.release)
             stack.callback(self._lock.close)
             # If the lock's owner is stuck, its connection is open, so ours will not checkpoint.
-            with contextlib.suppress(LogError):
+            with contextlib.suppress(LogError, OSError):
                 stack.enter_context(locks.waiting_for(self._lock, self.path))
             self.reader.close()
             self.scanner.close()
+            self._detach()
             self._writer.close()
 
     def is_alive(self, holder: str) -> bool:
-        return locks.is_alive(self.path, holder)
+        return locks.is_alive(self.path, holder, self._spare)
 
     def changes(self) -> list[str] | None:
         """The tasks that others changed since the last call, or None if pruning hides which."""
-        self._volume.check_files(wal=True)
+        self._volume.check_files("", "-shm", "-wal")
+        with contextlib.suppress(OSError):
+            self.holder.restore()
         seen = self._seen
         if self.reader.rows(f"SELECT {_LAST_POSITION}") == [(seen,)]:
             return []
@@ -196,7 +211,12 @@ class Log:
     def commit(self) -> None:
         """Put what is staged on disk. If this raises, the outcome is unknown."""
         try:
+            self._volume.check_files("", "-shm")
             self._writer.execute("COMMIT")
+            self._volume.check_files("-wal")
+        except LogError:
+            self.abort()
+            raise
         except sqlite3.Error as error:
             self.abort()
             raise explain(self.path, error) from error
@@ -216,14 +236,13 @@ class Log:
             self._finish()
 
     def _finish(self) -> None:
-        if self._volume.tight:
+        if self._volume.tight or self._volume.only_wal_is_gone():  # or its commits would go with it
             with contextlib.suppress(sqlite3.Error):
                 self._writer.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
         self._lock.release()
         self._writing = False
 
     def _transaction(self, write: Callable[[], T]) -> T:
-        self._volume.check_files()
         try:
             if self._writing or not self._lock.try_acquire():
                 raise Busy

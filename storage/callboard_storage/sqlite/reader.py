@@ -2,7 +2,7 @@
 
 import sqlite3
 import threading
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from types import EllipsisType
 from typing import Any
@@ -15,6 +15,7 @@ from ..errors import LogDamaged, damaged, explain
 from ..retention import needed
 from ..rows import WAITING, sound_record
 from ..store import Key, Load
+from .spare_locks import SpareLocks
 
 PRUNE_BYTES = 2**20  # deleting a value reads all of it, so a batch is bounded in size too
 
@@ -41,21 +42,37 @@ def with_key(key: Key) -> tuple[str, Sequence[object]]:
 class Reader:
     """The queries that the runtime needs, over one connection. Any thread may call them."""
 
-    def __init__(self, path: Path, connection: sqlite3.Connection) -> None:
+    def __init__(
+        self, path: Path, connection: sqlite3.Connection, spare: SpareLocks | None = None
+    ) -> None:
         self.path = path
+        self._spare = spare
         self._connection = connection
         self._mutex = threading.Lock()
 
     def close(self) -> None:
         with self._mutex:
+            self._spare = None
             self._connection.close()
 
     def rows(self, sql: str, parameters: Sequence[object] = (), task: str | None = None) -> Any:
         try:
             with self._mutex:
-                return self._connection.execute(sql, parameters).fetchall()
-        except sqlite3.Error as error:
+                while True:
+                    spoilt = self._watch_read()
+                    try:
+                        rows = self._connection.execute(sql, parameters).fetchall()
+                        if not spoilt():
+                            return rows
+                    except sqlite3.DatabaseError:
+                        if not spoilt():
+                            raise
+        except (sqlite3.Error, OSError) as error:
             raise explain(self.path, error, task) from error
+
+    def _watch_read(self) -> Callable[[], bool]:
+        """Returns what says, after a read, whether it must be made again."""
+        return bool if self._spare is None else self._spare.watch_read()
 
     def _ids(self, sql: str, *parameters: object) -> list[str]:
         return [row[0] for row in self.rows(sql, parameters)]

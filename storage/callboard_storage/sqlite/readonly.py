@@ -4,7 +4,7 @@ import contextlib
 import os
 import sqlite3
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -40,21 +40,14 @@ class ReadOnlyReader(SQLiteBrowser):
                 raise NotSQLite(f"{path} is not a Callboard log.") from error
             raise explain(path, error) from error
 
-    def rows(self, sql: str, parameters: Sequence[object] = (), task: str | None = None) -> Any:
-        try:
-            with self._mutex:
-                while True:
-                    try:
-                        rows = self._connection.execute(sql, parameters).fetchall()
-                        if not self._outdated():
-                            return rows
-                    except sqlite3.DatabaseError:
-                        if not self._outdated():
-                            raise
-                    self._connection.close()
-                    self._connect()
-        except (sqlite3.Error, OSError) as error:
-            raise explain(self.path, error, task) from error
+    def _watch_read(self) -> Callable[[], bool]:
+        def reconnected() -> bool:
+            if outdated := self._outdated():
+                self._connection.close()
+                self._connect()
+            return outdated
+
+        return reconnected
 
     def _beside(self, suffix: str) -> bool:
         return os.path.exists(f"{self._real}{suffix}")

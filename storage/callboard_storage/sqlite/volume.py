@@ -1,6 +1,7 @@
-"""What SQLite does not watch: whether a log's files are still there, and have room to grow."""
+"""What SQLite does not watch: that a log is on a local disk, is still there, and has room."""
 
 import os
+import re
 import shutil
 import sqlite3
 import time
@@ -12,31 +13,59 @@ RESERVE = 2 * 2**20  # what the log leaves free, since pruning has to write befo
 TIGHT = 32 * 2**20  # with less than this free, the WAL is emptied after every commit
 PLENTY = 4 * 2**30  # with more than this free, one look in a second is enough
 
+MOUNTS = Path("/proc/self/mountinfo")  # Linux's
+NETWORKED = {
+    *("nfs", "nfs4", "cifs", "smb3", "afs", "ceph", "lustre", "gpfs", "gfs2", "ocfs2", "beegfs"),
+    *("fuse.sshfs", "fuse.glusterfs", "fuse.ceph-fuse", "fuse.juicefs"),
+    *("fuse.rclone", "fuse.s3fs", "fuse.gcsfuse"),
+}
+
+
+def check_local(path: Path) -> None:
+    """Machines that share a disk do not share SQLite's memory, and overwrite each other's WAL."""
+    kind = "a network share" if re.match(r"\\\\(?!\?\\\w:)", path.drive) else None
+    if MOUNTS.exists():
+        device = path.parent.stat().st_dev
+        mount = rf"^\d+ \d+ {os.major(device)}:{os.minor(device)} .*? - (\S+)"
+        found = re.findall(mount, MOUNTS.read_text(errors="replace"), re.MULTILINE)
+        kind = next((each for each in found if each in NETWORKED), None)
+    if kind is not None:
+        raise LogError(
+            f"{path} is on a network file system ({kind}), where SQLite can lose commits. Keep the"
+            " log on a local disk, or on PostgreSQL."
+        )
+
 
 class Volume:
     """An open log's place on its disk."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
-        self._files = [(name, os.stat(name)) for name in (str(path), f"{path}-wal")]
-        self._gone: str | None = None
+        self._files = {suffix: os.stat(f"{path}{suffix}") for suffix in ("", "-shm", "-wal")}
+        self._gone: str | None = None  # the suffix of the first file that was missed
         self._look_at = 0.0
         self.tight = False
 
-    def check_files(self, *, wal: bool = False) -> None:
+    def _is_there(self, suffix: str) -> bool:
+        try:
+            return os.path.samestat(os.stat(f"{self._path}{suffix}"), self._files[suffix])
+        except FileNotFoundError:
+            return False
+        except OSError as error:
+            raise explain(self._path, error) from error
+
+    def only_wal_is_gone(self) -> bool:
+        """Whether a checkpoint would save its commits, and harm nobody who has begun another."""
+        return self._gone == "-wal" and not os.path.exists(f"{self._path}-wal")
+
+    def check_files(self, *suffixes: str) -> None:
         """SQLite would go on committing to a file that nobody can ever open again."""
-        for name, opened in self._files[: 1 + wal]:
-            try:
-                if not os.path.samestat(os.stat(name), opened):
-                    self._gone = self._gone or name
-            except FileNotFoundError:
-                self._gone = self._gone or name
-            except OSError as error:
-                raise explain(self._path, error) from error
+        if self._gone is None:
+            self._gone = next((each for each in suffixes if not self._is_there(each)), None)
         if self._gone is not None:
             raise LogError(
-                f"{self._gone} was deleted or replaced while it was open, so nothing more can be"
-                " recorded. Restart this process."
+                f"{self._path}{self._gone} was deleted or replaced while it was open, so nothing"
+                " more can be recorded. Restart this process."
             )
 
     def check_room(self, staging: sqlite3.Connection) -> None:
