@@ -104,12 +104,12 @@ async def test_cancel_requested_before_a_crash_ends_the_task_without_running_it(
         assert ((await board.wait(id)).status, runs) == ("cancelled", [1])
 
 
-async def test_resumed_handler_runs_in_the_context_that_opened_the_board(rig):
+async def test_resumed_handler_sees_no_callers_context_variables(rig):
     who = contextvars.ContextVar("who")
 
     async def job(task: TaskContext):
         await confirm(task)
-        return who.get()
+        return who.get("nobody")
 
     who.set("starter")
     id = await crash_while_asking(rig, job, resume=True)
@@ -117,7 +117,7 @@ async def test_resumed_handler_runs_in_the_context_that_opened_the_board(rig):
     async with rig.board(job) as board:
         who.set("answerer")
         await board.answer(id, {"q1": accept()})
-        assert (await board.wait(id)).result == "opener"
+        assert (await board.wait(id)).result == "nobody"
 
 
 # Changed code
