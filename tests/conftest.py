@@ -4,7 +4,7 @@ import os
 import jsonschema  # noqa: F401 - or whichever test answers first would wait for this import
 import pytest
 
-from callboard_storage.opening import Url
+from callboard_storage.locations import Url
 from tests.processes.process import STARTUP
 
 pytest_plugins = ["tests.backstop", "tests.postgres.both_stores", "tests.postgres.fixtures"]

@@ -1,8 +1,12 @@
 """What can be wrong with a log, and how SQLite's errors map onto that."""
 
+import re
 import sqlite3
 from collections.abc import Iterable
 from pathlib import Path
+
+# What comes before a password. No message quotes what follows.
+PASSWORD = re.compile(r"""(?i)(?:password|passwd|pwd)(?:\s*=|["']:)""")
 
 
 class CallboardError(Exception):

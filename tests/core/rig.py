@@ -15,7 +15,7 @@ import attrs
 
 from callboard import Board, BoardClosed, LogError, TaskConfig, TaskContext
 from callboard._core.board import parts_of, setup_of
-from callboard_storage.opening import is_url
+from callboard_storage.locations import Url, locate
 from callboard_storage.sqlite.log import Log
 from callboard_storage.sqlite.store import SQLiteStore
 
@@ -63,6 +63,10 @@ class Disk:
         if is_url(log):
             return on_postgres().opener(lambda: self.before_commit(log))
         return functools.partial(SQLiteStore.open, open_log=self.open_log, hints=True)
+
+
+def is_url(log):
+    return isinstance(locate(log), Url)
 
 
 def on_postgres():

@@ -2,7 +2,7 @@
 
 import os
 
-from callboard_storage.opening import Url
+from callboard_storage.locations import Url
 from callboard_storage.postgres import schema
 from callboard_storage.postgres.address import Address
 from callboard_storage.postgres.store import PostgresStore

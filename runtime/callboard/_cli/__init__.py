@@ -21,7 +21,9 @@ LONGEST_ERROR = 1000
 
 # A quotation that was cut short ends in "...", perhaps before the URL's "@".
 _URL_PASSWORD = re.compile(
-    r"(?<=://)[^\s:/@]*+:(?:\S{0,5000}@|\S{0,100}(?='\.\.\.))|(?<=password=)[^\s&]+"
+    r"(?<=://)[^\s:/@%]*+[:%](?:\S{0,5000}@|\S{0,100}(?='\.\.\.))"
+    r"|:(?!//)[^\s@]{1,200}(?=@)"
+    r"|(?i:(?:password|passwd|pwd)(?:\s*=|%3D|\\?[\"']:)).*"  # there is no telling where it ends
 )
 
 

@@ -1,6 +1,5 @@
 """The arguments and options that several commands share."""
 
-import os
 import re
 import time
 from collections.abc import Callable
@@ -10,7 +9,7 @@ from typing import Any, TypeVar
 import click
 
 from callboard_statemachine.state import Status
-from callboard_storage.opening import Url, is_url
+from callboard_storage.locations import locate
 
 from .._core.config import is_timestamp
 from .._core.errors import quoted
@@ -60,7 +59,7 @@ class Location(click.Path):
         super().__init__(path_type=Path, readable=False)
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
-        return Url(os.fspath(value)) if is_url(value) else super().convert(value, param, ctx)
+        return locate(value)
 
 
 log_argument = click.argument("log", type=Location())

@@ -18,6 +18,8 @@ from datetime import datetime
 from typing import Any, Self, TypeVar, Unpack, overload
 
 from callboard_statemachine.state import Status
+from callboard_storage.errors import LogError
+from callboard_storage.locations import locate
 from callboard_storage.store import Selection
 
 from .blocking import BlockingBoard
@@ -92,8 +94,10 @@ class Board:
         shutdown_grace: Duration = 5.0,
         around: Around | None = None,
     ) -> None:
-        if os.fspath(path) in ("", ":memory:"):
-            raise InvalidInput(f"A board needs the path of a file, not {path!r}.")
+        try:
+            path = locate(path)
+        except LogError as error:
+            raise InvalidInput(str(error)) from None
         if on_error is not None and (not callable(on_error) or is_async(on_error)):
             raise InvalidInput(f"on_error is a plain function, not {quoted(on_error)}.")
         if around is not None and (not callable(around) or is_async(around)):

@@ -6,7 +6,6 @@ import threading
 import weakref
 from collections.abc import Callable, Iterator
 
-from callboard_storage.opening import name_of
 from callboard_storage.store import Waiter
 
 from .errors import BoardClosed, InvalidInput
@@ -40,7 +39,7 @@ class Opening:
         self._holds = 0
 
     def __repr__(self) -> str:
-        return f"Board({name_of(os.fspath(self.setup.path))!r})"
+        return f"Board({str(self.setup.path)!r})"
 
     @property
     def parts(self) -> OpenBoard:

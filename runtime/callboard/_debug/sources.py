@@ -4,7 +4,6 @@ import functools
 import os
 import unicodedata
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import Self
 
 import attrs
@@ -25,7 +24,8 @@ from callboard_storage.browsing.browser import Browser
 from callboard_storage.browsing.listing import Filter as Filter
 from callboard_storage.browsing.listing import Listed as Listed
 from callboard_storage.errors import LogDamaged, LogError, NoLog, damaged
-from callboard_storage.opening import Url, is_url, open_browser
+from callboard_storage.locations import Location, Url, locate
+from callboard_storage.opening import open_browser
 from callboard_storage.sqlite.readonly import NotSQLite, ReadOnlyReader, reader_of
 
 from .._core.errors import InvalidInput, UnknownTask, quoted
@@ -45,7 +45,7 @@ class Source:
     Only `records` gives events as they are stored. All else has secrets masked.
     """
 
-    path: Path | Url
+    path: Location
     reader: Browser
     is_export: bool
 
@@ -200,9 +200,8 @@ def _folded(name: str) -> str:
 
 def open_source(path: str | os.PathLike[str]) -> Source:
     """Open a log or an export. Raises `LogError` if it is neither, and never creates a file."""
-    if is_url(text := os.fspath(path)):
-        return Source(url := Url(text), open_browser(url), is_export=False)
-    path = Path(path)
+    if isinstance(path := locate(path), Url):
+        return Source(path, open_browser(path), is_export=False)
     if not os.path.exists(path):
         raise NoLog(f"{path} does not exist.")
     if not os.path.isfile(path):

@@ -10,7 +10,7 @@ import attrs
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
-from ..errors import LogError
+from ..errors import PASSWORD, LogError
 
 OLDEST_SERVER = 14
 SCHEMA = "callboard"
@@ -45,7 +45,7 @@ class Address:
             parameters = conninfo_to_dict(f"postgresql://{user}{password}@{place}?{rest}")
         except (psycopg.Error, UnicodeError):
             raise LogError(_MALFORMED) from None
-        if not re.fullmatch(r"[\d,]*", str(parameters.get("port", ""))):
+        if _has_a_stray_password(parameters | ours):
             raise LogError(_MALFORMED)
         shown = ["".join(pair) for pair in pairs if pair[0] in ("host", "port", "dbname", "user")]
         schema = ours.get("schema", SCHEMA)
@@ -82,6 +82,16 @@ class Address:
     def explain(self, error: Exception | str) -> LogError:
         """The error to raise in place of the driver's."""
         return LogError(f"{self.name} cannot be used: {_reason(error)}.")
+
+
+def _has_a_stray_password(parameters: dict[str, Any]) -> bool:
+    """Whether one may have slipped into a part that messages quote, ours or the server's."""
+    quoted = [str(value) for key, value in parameters.items() if not key.endswith("password")]
+    return (
+        any(PASSWORD.search(value) or re.search("://.*@", value) for value in quoted)
+        or ":" in parameters.get("user", "")
+        or not re.fullmatch(r"[\d,]*", str(parameters.get("port", "")))
+    )
 
 
 def _seconds(name: str, lease: str | float) -> float:

@@ -8,6 +8,7 @@ import trio
 
 from callboard_storage import opening
 from callboard_storage.errors import LogError
+from callboard_storage.locations import locate
 from callboard_storage.postgres import address
 from callboard_storage.store import Selection
 from tests.postgres.servers import free_port
@@ -21,7 +22,7 @@ def refusal(waits, postgres):
     async def refusal(url):
         with pytest.raises(LogError) as caught:
             await opening.open_store(url, waits, lambda: None)
-        shown = "".join(traceback.format_exception(caught.value)) + opening.name_of(url)
+        shown = "".join(traceback.format_exception(caught.value)) + str(locate(url))
         assert postgres.password not in shown
         assert "hush" not in shown
         assert "\n" not in str(caught.value)
@@ -99,11 +100,20 @@ async def test_bad_parameter_is_named(refusal, postgres, pair):
     assert f"`{pair.split('=')[0]}` takes" in await refusal(f"{postgres.url()}?{pair}")
 
 
-@pytest.mark.parametrize("scheme", ["postgres", "postgresql+psycopg", " POSTGRESQL"])
+@pytest.mark.parametrize(
+    "scheme", ["postgres", "postgresql+psycopg", " POSTGRESQL", "jdbc:postgresql", "postgis"]
+)
 async def test_url_as_other_tools_write_it_is_the_same_log(store, url, waits, scheme):
     same = await opening.open_store(url.replace("postgresql", scheme) + "\n", waits, lambda: None)
     await same.close()
     assert (same.name, same.secret) == (store.name, store.secret)
+
+
+async def test_libpqs_own_form_is_the_same_log(store, postgres, schema, waits):
+    place = f"host=127.0.0.1 Port = {postgres.port} user=postgres dbname='postgres' schema={schema}"
+    same = await opening.open_store(f"{place} password={postgres.password}", waits, lambda: None)
+    await same.close()
+    assert same.secret == store.secret
 
 
 async def test_environment_fills_in_the_url(store, postgres, schema, waits, monkeypatch):
