@@ -3,18 +3,13 @@
 from __future__ import annotations
 
 import contextlib
-import functools
-import inspect
+import contextvars
 import os
-import traceback
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from dataclasses import replace
 from datetime import timedelta
-from typing import Any, cast
+from typing import Any
 
 import attrs
-import pydantic
-import pydantic_core
 
 import callboard
 
@@ -23,46 +18,31 @@ from ._requirements import require
 require("callboard.fastmcp", "fastmcp", "4.2.6", "4.3", install="callboard[fastmcp]")
 
 from fastmcp import Context, FastMCP, exceptions
-from fastmcp.dependencies import Depends, Progress
-from fastmcp.server.dependencies import (
-    InMemoryProgress,
-    bind_request_context,
-    extract_version_spec,
-    without_injected_parameters,
-)
+from fastmcp.dependencies import Depends
+from fastmcp.server.auth import AccessToken
+from fastmcp.server.dependencies import bind_request_context, extract_version_spec
 from fastmcp.server.extensions import MethodBinding, ServerExtension, ToolCallContinuation
-from fastmcp.server.middleware.dereference import DereferenceRefsMiddleware
 from fastmcp.server.providers import Provider
-from fastmcp.tools import FunctionTool, Tool
-from fastmcp.tools.base import InputRequiredToolResult, ToolResult
-from fastmcp.tools.tool_transform import TransformedTool
 from fastmcp.utilities import tasks as declared
-from fastmcp.utilities.types import get_function_type_hints
 from fastmcp.utilities.versions import VersionSpec
 from mcp import MCPError, types
 from mcp.server.context import CallNext, HandlerResult
 from mcp.shared.inbound import MCP_NAME_HEADER, decode_header_value
-from uncalled_for import get_dependency_parameters
 
+from ._core.board import setup_of
 from ._core.config import seconds
-from ._core.errors import misfit
-from ._core.protocol import go_first, logger
+from ._core.protocol import go_first
 from .mcp._protocol.callers import Request
-from .mcp._protocol.channel import Channel
 from .mcp._protocol.components import TOOL, Component
+from .mcp._protocol.delivery import Delivery, current_delivery, delivery_for
 from .mcp._protocol.methods import Binding, bindings
 from .mcp._protocol.middleware import TaskMiddleware
-from .mcp._protocol.resumed import outlives, register
-from .mcp._protocol.runs import (
-    Attempt,
-    Call,
-    Inputs,
-    Run,
-    current_run,
-    recorded_arguments,
-)
+from .mcp._protocol.resumed import register
+from .mcp._protocol.runs import current_run
 from .mcp._protocol.tasks import Tasks
 from .mcp._protocol.wire import EXTENSION, REVISION_2025, JsonObject, is_modern
+from .mcp._servers.fastmcp.routes import Hook, servers_of, trace
+from .mcp._servers.fastmcp.tools import TaskTool, delivered, on_lookup
 
 __all__ = ["CurrentTask", "TaskConfig", "TasksExtension"]
 
@@ -83,6 +63,9 @@ class TaskConfig(callboard.TaskConfig, declared.TaskConfig):
         """For FastMCP. With `mode="forbidden"` a call waits, and still has a task in the log."""
         return True
 
+    def validate_function(self, fn: Callable[..., Any], name: str) -> None:
+        """For FastMCP, whose own tasks refuse a sync function."""
+
 
 def CurrentTask() -> callboard.TaskContext:
     """The default for a parameter of a tool or a dependency that gets the `TaskContext`."""
@@ -96,14 +79,19 @@ class TasksExtension(ServerExtension):
 
     Args:
         board: The path of the log, or a `Board`.
+        owner: Names the owner of a caller's tasks, as for `TaskServer`.
     """
 
     identifier = EXTENSION
 
-    def __init__(self, board: callboard.Board | str | os.PathLike[str]) -> None:
-        self._tasks = Tasks.of(board)
-        self._tasks.owner_by_token = True  # as in FastMCP's own tasks and sessions
-        self._tools: dict[tuple[str, str | None], _Tool] = {}
+    def __init__(
+        self,
+        board: callboard.Board | str | os.PathLike[str],
+        *,
+        owner: Callable[[AccessToken], str] | None = None,
+    ) -> None:
+        self._tasks = Tasks.of(board, owner)  # type: ignore[arg-type]
+        self._tools: dict[tuple[str, str | None], TaskTool] = {}
         self._serving = False  # never, on a mounted server
 
     def methods(self) -> Sequence[MethodBinding]:
@@ -117,7 +105,7 @@ class TasksExtension(ServerExtension):
         # FastMCP's own hooks see neither the `task` of a request nor the form of its reply.
         layers = server._mcp_server.middleware
         self._tasks.identify(server._mcp_server.server_info)
-        outermost = _Middleware(self._tasks, self._find, self._register_all)
+        outermost = _Middleware(server, self._tasks, self._find, self._register_all)
         # Extensions start before mounted servers and stop after them. The last provider does not.
         last = _Lifespan(self._open)
         outermost.install(layers)
@@ -132,32 +120,44 @@ class TasksExtension(ServerExtension):
         self, params: types.CallToolRequestParams, context: Context, call_next: ToolCallContinuation
     ) -> Any:
         """For FastMCP."""
+        if (delivery := delivery_for(self._tasks, TOOL)) and delivery.is_for(params.name):
+            return await self._deliver(delivery, call_next)
         if not self._serving or all(name != params.name for name, _ in self._tools):
             return await call_next()
-        tool, run = await self._tool(params.name, params.meta), current_run.get()
-        if tool is None:
-            return await call_next()
+        run = current_run.get()
         # Middleware and tools call other tools too. Those calls are part of their caller's work.
-        if run and run.tasks is self._tasks and run.component.name == tool.name and not run.entered:
-            return await tool.enter(run, params, context, call_next)
-        if tool.config.mode == "required":
+        starts = run and run.tasks is self._tasks and not run.entered
+        if (tool := await self._tool(params.name, params.meta)) is None:
+            return await call_next()
+        if run and starts and run.component.name == tool.name:
+            run.component = tool  # middleware may have chosen another version
+            if tool.injected:
+                return await tool.enter_injected(run, params.arguments or {})
+        elif tool.config.mode == "required":
             raise exceptions.ToolError(
                 f"{tool.name!r} only runs as a background task, which a client starts."
             )
         return await call_next()
 
+    async def _deliver(self, delivery: Delivery, call_next: ToolCallContinuation) -> Any:
+        await self._register_all()  # or a tool that has taken this one's place might be run
+        tool = delivery.component
+        if isinstance(tool, TaskTool):
+            tool = delivery.component = self._tools[tool.name, tool.version]
+            if not (tool.removed or tool.injected):
+                return await call_next()
+        # The tool is gone. If it was a mounted server's, so is the way through that middleware.
+        servers = tool.route if isinstance(tool, TaskTool) else list(servers_of(self.server))
+        if len(servers) > 1:
+            raise delivery.withheld()
+        return delivered(delivery)
+
     @contextlib.asynccontextmanager
     async def _open(self) -> AsyncIterator[None]:
         await self._register_all()
         over_stdio = Context(self.server).transport == "stdio"
-        for tool in () if over_stdio else self._tools.values():  # stdio has no auth
-            if outlives(tool.config) and await tool.needs_token():
-                logger.warning(
-                    "After a restart or from a queue, %r will fail: it has auth= on a mounted"
-                    " server, which runs it only with its caller's token. Add it to the server"
-                    " that you run.",
-                    tool.name,
-                )
+        for variable, value in contextvars.copy_context().items():  # all lifespans are open here
+            setup_of(self._tasks.board).context.run(variable.set, value)
         async with self._tasks.serving(self._tasks.board, lambda: over_stdio):
             self._serving = True
             try:
@@ -166,31 +166,29 @@ class TasksExtension(ServerExtension):
                 self._serving = False
 
     async def _register_all(self) -> None:
-        """Unlike `get_tool`, this gives a mounted server's tools with their own functions."""
-        tools = [each for each in await self.server.get_tasks() if isinstance(each, Tool)]
-        for tool in {(each.name, each.version): each for each in reversed(tools)}.values():
-            self._register(tool)  # of two with one name, FastMCP calls the first
+        traced = reversed(await trace(self.server, on_lookup))  # of two namesakes, the first counts
+        found = {(tool.name, tool.version): (tool, route) for tool, route in traced}
+        for key, known in self._tools.items():
+            known.removed = key not in found
+        for key, (tool, route) in found.items():
+            if (same := self._tools.get(key)) is not None:
+                if same.has_config_of(route[0].tool if route else tool):
+                    same.route = route or same.route
+                    continue
+                self._tasks.unregister(same.handler_name)
+            new = self._tools[key] = TaskTool(self.server, tool, route, self._register_all)
+            register(self._tasks, new, new.resume)
 
-    def _register(self, tool: Tool) -> _Tool:
-        known = self._tools.get((tool.name, tool.version))
-        if known is not None and known.stands_for(tool):
-            return known
-        if known is not None:
-            self._tasks.unregister(known.handler_name)
-        new = self._tools[tool.name, tool.version] = _Tool(self.server, tool)
-        register(self._tasks, new, new.resume)
-        return new
-
-    async def _tool(self, name: str, meta: Any) -> _Tool | None:
+    async def _tool(self, name: str, meta: Any) -> TaskTool | None:
         """The tool that this caller gets by that name, if it runs as a task."""
         version = extract_version_spec(meta if isinstance(meta, dict) else None)
         tool = await self.server.get_tool(name, VersionSpec(eq=version) if version else None)
         if tool is None or not tool.task_config.supports_tasks():
             return None
         known = self._tools.get((tool.name, tool.version))
-        if known is None or not known.stands_for(tool):  # it came after the server had started
+        if known is None or known.removed or not known.has_config_of(tool):  # it came later
             await self._register_all()
-        return self._register(tool)
+        return self._tools.get((tool.name, tool.version))
 
     async def _find(self, request: Request, method: str, name: str) -> Component | None:
         listing = request.method != method  # which must not cost a look-up for every plain tool
@@ -202,14 +200,19 @@ class TasksExtension(ServerExtension):
 
 
 class _Middleware(TaskMiddleware):
-    def __init__(self, tasks: Tasks, find: Any, refresh: Callable[[], Awaitable[None]]) -> None:
+    def __init__(
+        self, server: FastMCP[Any], tasks: Tasks, find: Any, refresh: Callable[[], Awaitable[None]]
+    ) -> None:
         super().__init__(tasks, find)
+        self._server = server
         self._refresh = refresh
 
     async def __call__(self, ctx: Request, call_next: CallNext) -> HandlerResult:
         go_first()  # `run` opens the board before uvicorn takes the signals
         if ctx.method == "tools/list" and ctx.protocol_version == REVISION_2025:
             await self._refresh()
+        elif ctx.method.startswith("resources/"):
+            Hook.put_last(self._server, on_lookup)
         return await super().__call__(ctx, call_next)
 
 
@@ -231,212 +234,12 @@ def _method(binding: Binding) -> MethodBinding:
 
     async def serve(request: Request, params: Any) -> JsonObject:
         # The SDK checks this header only for methods that it has been told about.
-        if method.name_param and request.request and is_modern(request.protocol_version):
-            named = decode_header_value(request.request.headers.get(MCP_NAME_HEADER))
+        http = None if current_delivery.get() else request.request
+        if method.name_param and http and is_modern(request.protocol_version):
+            named = decode_header_value(http.headers.get(MCP_NAME_HEADER))
             if named != params.task_id:
                 message = f"{MCP_NAME_HEADER} header does not match the request body's 'taskId'"
                 raise MCPError(types.HEADER_MISMATCH, message)
         return await binding.serve(request, params)
 
     return MethodBinding(method.name, method.params_type, serve, binding.versions)
-
-
-class _Tool(Component):
-    def __init__(self, server: FastMCP[Any], tool: Tool) -> None:
-        super().__init__(TOOL, tool.name, _config_of(tool.task_config))
-        if tool.version is not None:
-            self.handler_name += f"@{tool.version}"
-        self._server = server
-        self._tool = tool
-        self._signature: pydantic.TypeAdapter[dict[str, Any]] | None = None
-        if isinstance(tool, FunctionTool):
-            self.fn, self._signature = tool.fn, _signature_of(tool.fn)
-        while isinstance(tool, TransformedTool):
-            tool = tool.parent_tool
-        if isinstance(tool, FunctionTool):
-            _TaskProgress.adopt(tool.fn)
-
-    def stands_for(self, tool: Tool) -> bool:
-        """Mounts and transforms copy a tool, but hand on its configuration."""
-        return tool.task_config is self._tool.task_config
-
-    @property
-    def has_middleware(self) -> bool:
-        layers = self._server.middleware
-        return any(not isinstance(each, DereferenceRefsMiddleware) for each in layers)
-
-    async def inner_request(self, channel: Channel, request: Request) -> Request:
-        return request  # FastMCP keeps a session's state on its connection
-
-    def checked(self, arguments: JsonObject) -> dict[str, Any]:
-        if self._signature is None:
-            return arguments
-        if self._server.strict_input_validation:
-            return self._signature.validate_json(pydantic_core.to_json(arguments), strict=True)
-        return self._signature.validate_python(arguments)
-
-    async def enter(
-        self,
-        run: Run,
-        params: types.CallToolRequestParams,
-        context: Context,
-        call_next: ToolCallContinuation,
-    ) -> Any:
-        async def call(arguments: JsonObject) -> Any:
-            params.arguments = arguments  # where `call_next` takes them from
-            return await call_next()
-
-        arguments = params.arguments or {}
-        try:
-            checked = self.checked(arguments)  # FastMCP would only once the task exists
-        except pydantic.ValidationError as error:
-            raise exceptions.ValidationError(str(error)) from error
-        run.component = self  # middleware may have chosen another version
-        assert run.channel.request is not None
-        request = replace(run.channel.request, session=run.channel.session(context.session_id))
-        once = functools.partial(self._attempt, run, request, call)
-        inputs = Inputs.of(params.input_responses, params.request_state)
-        return await run.enter(Call(arguments, checked, inputs, once))
-
-    async def resume(self, run: Run, arguments: dict[str, Any]) -> Any:
-        async def call(arguments: JsonObject) -> ToolResult:
-            version = self._tool.version and VersionSpec(eq=self._tool.version)
-            return await self._server.call_tool(
-                self.name, arguments, version=version or None, run_middleware=False
-            )
-
-        try:
-            checked = self.checked(arguments)
-        except pydantic.ValidationError as error:
-            raise misfit(error) from error
-        request = run.request_from_log({}, {"name": self.name})
-        once = functools.partial(self._attempt, run, request, call)
-        try:
-            result = await run.enter(Call(arguments, checked, run.inputs, once))
-        except exceptions.FastMCPError as error:
-            result = ToolResult(str(error), is_error=True)
-        return types.CallToolResult(
-            content=result.content,
-            structured_content=result.structured_content,
-            is_error=result.is_error,
-            _meta=result.meta,
-        )
-
-    async def _attempt(
-        self,
-        run: Run,
-        request: Request,
-        call: Callable[[JsonObject], Awaitable[Any]],
-        attempt: Attempt,
-        inputs: Inputs,
-    ) -> Any:
-        # `ctx.elicit` refuses under 2026-07-28, and progress needs a token. A task can do both.
-        request = replace(
-            request,
-            protocol_version=min(request.protocol_version, REVISION_2025),
-            meta={**(request.meta or {}), "progress_token": run.channel.progress_token},
-            params={**(request.params or {}), **inputs.params()},
-        )
-        with bind_request_context(request):
-            try:
-                result = await call(recorded_arguments(attempt))
-            except exceptions.NotFoundError:
-                if not await self._is_local():  # a mounted server's middleware must have its say
-                    raise callboard.TaskFailed(
-                        f"{self.name!r} cannot go on without its caller's token."
-                    ) from None
-                result = await self._run_unlisted(recorded_arguments(attempt))
-            except exceptions.ToolError as error:
-                # FastMCP's own tasks fail with a protocol error, which its plain calls wrap.
-                if run.channel.as_task and isinstance(cause := self.cause(error), MCPError):
-                    raise cause from None
-                raise
-        return result.input_required if isinstance(result, InputRequiredToolResult) else result
-
-    async def needs_token(self) -> bool:
-        return self._tool.auth is not None and not await self._is_local()
-
-    async def _is_local(self) -> bool:
-        local = await self._server.local_provider.get_tasks()
-        return any(isinstance(each, Tool) and self.stands_for(each) for each in local)
-
-    async def _run_unlisted(self, arguments: JsonObject) -> ToolResult:
-        """The caller was allowed the tool, by a token or a session that is no longer at hand."""
-        async with Context(self._server):
-            try:
-                return await self._tool.run(arguments)
-            except exceptions.FastMCPError:
-                raise
-            except Exception as error:
-                raise exceptions.ToolError(f"Error calling tool {self.name!r}") from error
-
-    def cause(self, error: BaseException) -> BaseException:
-        """Only where it was raised tells a wrapper from a tool's own `ToolError(…) from error`."""
-        *_, (frame, _) = traceback.walk_tb(error.__traceback__)
-        wrapped = frame.f_code in (FastMCP.call_tool.__code__, _Tool._run_unlisted.__code__)
-        return error.__cause__ if wrapped and error.__cause__ else error
-
-    def is_unexpected(self, cause: BaseException) -> bool:
-        return not isinstance(cause, exceptions.FastMCPError) and super().is_unexpected(cause)
-
-
-def _config_of(config: declared.TaskConfig) -> callboard.TaskConfig:
-    options = attrs.asdict(config, recurse=False) if isinstance(config, TaskConfig) else {}
-    chosen = config.poll_interval is not declared.DEFAULT_POLL_INTERVAL
-    options |= {"mode": config.mode, "poll_interval": config.poll_interval if chosen else None}
-    return callboard.TaskConfig(**options)
-
-
-def _signature_of(fn: Callable[..., Any]) -> pydantic.TypeAdapter[dict[str, Any]]:
-    """Checks arguments as a call of `fn` would, and returns them."""
-    exposed = without_injected_parameters(fn)
-
-    def arguments(**given: Any) -> dict[str, Any]:
-        return given
-
-    hints = get_function_type_hints(exposed)
-    arguments.__annotations__ = {name: hint for name, hint in hints.items() if name != "return"}
-    arguments.__signature__ = inspect.signature(exposed)  # type: ignore[attr-defined]
-    arguments.__name__ = arguments.__qualname__ = getattr(fn, "__name__", "tool")
-    return pydantic.TypeAdapter(cast(Any, arguments))
-
-
-class _TaskProgress(Progress):
-    """FastMCP's `Progress()` reports only to Docket, and offers no way to send it elsewhere."""
-
-    @classmethod
-    def adopt(cls, fn: Callable[..., Any]) -> None:
-        for dependency in get_dependency_parameters(fn).values():
-            if type(dependency) is Progress:
-                dependency.__class__ = cls
-            elif callable(factory := getattr(dependency, "factory", None)):
-                cls.adopt(factory)
-
-    async def __aenter__(self) -> Progress:
-        run = current_run.get()
-        if run is None or not run.entered:
-            return await super().__aenter__()
-        return cast(Progress, _StatusProgress(run))
-
-
-class _StatusProgress(InMemoryProgress):
-    """Makes each change the task's status message."""
-
-    def __init__(self, run: Run) -> None:
-        super().__init__()
-        self._channel = run.channel
-
-    async def set_total(self, total: int) -> None:
-        await super().set_total(total)
-        await self._report()
-
-    async def increment(self, amount: int = 1) -> None:
-        await super().increment(amount)
-        await self._report()
-
-    async def set_message(self, message: str | None) -> None:
-        await super().set_message(message)
-        await self._report()
-
-    async def _report(self) -> None:
-        await self._channel.progress(self.current or 0, self.total, self.message)

@@ -62,6 +62,7 @@ class Created(Fact, frozen=True):
     at: float | None = None  # it does not start before then
     queue: str | None = None
     group: str = ""
+    kept_by: str | None = None  # while this holder lives, only it takes the task from its queue
     priority: int = 0
     replaces: str | None = None  # the failed or cancelled task whose key it takes over
     # The tasks that it is a retry of, oldest first. It finds the children that each had by then.

@@ -37,9 +37,11 @@ class Adapter:
     `verify` is a function from a bearer token to an `AccessToken`.
     """
 
-    def __init__(self, board, tools, verify=None):
+    def __init__(self, board, tools, verify=None, *, lifespan=None, owner=None):
         self.board = board if isinstance(board, Board) else Board(board)
         self._verify = verify
+        self._lifespan = {} if lifespan is None else {"lifespan": lifespan}
+        self._owner = owner
         self.build(tools)
 
     def run_http(self, port):
@@ -52,7 +54,9 @@ class Adapter:
 class OnTaskServer(Adapter):
     def build(self, tools):
         auth = {"auth": AUTH, "token_verifier": self} if self._verify else {}
-        self.server = TaskServer("test", board=self.board, log_level=None, **auth)
+        self.server = TaskServer(
+            "test", board=self.board, log_level=None, owner=self._owner, **auth, **self._lifespan
+        )
         self.streamable_http_app = self.server.streamable_http_app
         self.run_stdio = self.server.run_stdio_async
         for fn, options in tools.items():
@@ -103,9 +107,11 @@ class OnLowLevel(Adapter):
             result = await functions[params.name](**params.arguments or {})
             return self.with_meta(result, None) if isinstance(result, str) else result
 
-        self.server = Server("test", on_list_tools=list_tools, on_call_tool=call_tool)
+        self.server = Server(
+            "test", on_list_tools=list_tools, on_call_tool=call_tool, **self._lifespan
+        )
         configs = {fn.__name__: TaskConfig(**options) for fn, options in tools.items()}
-        add_tasks(self.server, self.board, tools=configs)
+        add_tasks(self.server, self.board, tools=configs, owner=self._owner)
 
     def streamable_http_app(self):
         auth = {"auth": AUTH, "token_verifier": self} if self._verify else {}
@@ -143,8 +149,10 @@ class OnFastMCP(Adapter):
         if self._verify:
             auth = fastmcp.server.auth.TokenVerifier()
             auth.verify_token = self.verify_token
-        mcp = self.mcp = fastmcp.FastMCP("test", auth=auth, mask_error_details=True)
-        mcp.add_extension(for_fastmcp.TasksExtension(self.board))
+        mcp = self.mcp = fastmcp.FastMCP(
+            "test", auth=auth, mask_error_details=True, **self._lifespan
+        )
+        mcp.add_extension(for_fastmcp.TasksExtension(self.board, owner=self._owner))
         self.server = mcp._mcp_server  # what the SDK's client can connect to
         self.streamable_http_app = mcp.http_app
         self.run_stdio = functools.partial(mcp.run_stdio_async, show_banner=False)

@@ -1,9 +1,11 @@
 """What FastMCP's tools could rely on under its own tasks, and still can."""
 
 import contextlib
+import threading
 from datetime import timedelta
 
 import anyio
+import anyio.to_thread
 import fastmcp.utilities.tasks
 import pytest
 from fastmcp import Client, Context, FastMCP
@@ -161,7 +163,7 @@ async def test_protocol_error_fails_a_task_and_is_a_result_for_a_call_that_waits
         assert (await waiting.call_tool("charge")).is_error
 
 
-async def test_mounted_servers_middleware_can_still_deny_its_tool(mcp):
+async def test_mounted_servers_middleware_denies_its_tool_before_a_task_exists(mcp, board):
     class Deny(Middleware):
         async def on_call_tool(self, context, call_next):
             raise ToolError("Not today.")
@@ -175,6 +177,7 @@ async def test_mounted_servers_middleware_can_still_deny_its_tool(mcp):
     mcp.mount(child)
     async with client_of(mcp) as client:
         assert (await client.call_tool("purge")).content[0].text == "Not today."
+        assert await board.list() == []
 
 
 async def test_fastmcps_own_config_gives_the_mode_and_the_poll_interval(mcp):
@@ -278,9 +281,7 @@ async def test_mounted_tool_stops_and_resumes_inside_its_own_servers_lifespan(mc
 
 
 @pytest.mark.parametrize("mounted", [False, True])
-async def test_tool_with_auth_is_hidden_from_others_and_resumes_unless_it_is_mounted(
-    board, mounted, caplog
-):
+async def test_tool_with_auth_is_hidden_from_others_and_resumes(board, mounted):
     class Verifier(TokenVerifier):
         async def verify_token(self, token):
             return AccessToken(token=token, client_id="app", scopes=[], claims={"sub": token})
@@ -303,12 +304,8 @@ async def test_tool_with_auth_is_hidden_from_others_and_resumes_unless_it_is_mou
             assert "Unknown tool" in (await bob.call_tool("purge")).content[0].text
         async with connect(url, auth=BearerAuth("ada"), elicitation_callback=never_answers) as ada:
             task = await parked(ada, board, "purge")
-    assert ("'purge' will fail: it has auth=" in caplog.text) == mounted
     async with client_of(mcp):
-        if mounted:  # going around its server would go around that server's middleware too
-            assert "without its caller's token" in (await board.wait(task)).error.message
-        else:
-            assert await answered(board, task) == "purged"
+        assert await answered(board, task) == "purged"
 
 
 async def test_tokens_that_name_no_user_are_each_an_owner_of_their_own(board):
@@ -337,3 +334,28 @@ async def test_one_private_name_of_fastmcp_is_still_what_the_adapter_takes_it_fo
         identity = (await send(client, "tools/list"))["_meta"]["io.modelcontextprotocol/serverInfo"]
     assert identity["websiteUrl"] == mcp._mcp_server.server_info.website_url
     assert mcp._mcp_server.middleware == before
+
+
+async def test_sync_tool_works_in_a_thread_and_its_task_ends_only_when_that_does(mcp, board):
+    began, go = threading.Event(), threading.Event()
+
+    @mcp.tool(task=RESUME)
+    def crunch(text: str, ctx: Context, task: TaskContext = CurrentTask()) -> str:
+        began.set()
+        go.wait()
+        return task.blocking.step("shout", text.upper)
+
+    async with client_of(mcp) as client:
+        tasks = client.extension(TasksClient)
+        task = await tasks.start("crunch", {"text": "a"})
+        await anyio.to_thread.run_sync(began.wait)
+        await tasks.cancel(task.id)
+        assert (await tasks.get(task.id)).status == "working"
+        go.set()
+        await board.wait(task.id)
+        assert (await client.call_tool("crunch", {"text": "b"})).content[0].text == "B"
+
+
+def test_mounted_server_can_still_be_found_by_the_private_name_that_the_adapter_uses(mcp):
+    mcp.mount(child := FastMCP("child"), namespace="sub", tool_names={"a": "b"})
+    assert list(mcp.providers[-1]._served_servers()) == [child]

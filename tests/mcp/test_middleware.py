@@ -127,14 +127,6 @@ async def test_request_with_task_gets_a_task_also_when_middleware_has_the_result
     assert called == []
 
 
-async def test_resume_beside_middleware_is_warned_of_at_start_up(guarded, server, caplog):
-    server.add_tool(lambda: 1, "plain", task=TaskConfig(resume=True))
-    async with connect(server):
-        assert not caplog.messages
-    async with connect(guarded):
-        assert "'echo' will run with no request" in caplog.text
-
-
 async def test_middleware_that_cuts_a_call_short_stops_the_tool_and_gives_the_result(log):
     scope, stopped = anyio.CancelScope(), []
 
@@ -175,22 +167,3 @@ async def test_outgoing_middleware_sees_progress_before_the_log_does(log):
         await server.board.wait(task.id)
         history = await server.board.history(task.id)
     assert [event.data["message"] for event in history if event.kind == "status_set"] == ["***"]
-
-
-async def test_task_that_runs_with_no_middleware_is_warned_of(log, caplog):
-    passed = []
-
-    async def record(ctx, call_next):
-        passed.append(ctx.method)
-        return await call_next(ctx)
-
-    front = TaskServer("test", board=Board(log, run=False), log_level=None)
-    worker = TaskServer("test", board=log, middleware=[record], log_level=None)
-    for each in front, worker:
-        each.add_tool(lambda: 1, "job", task=True)
-    async with connect(front) as client:
-        task = await client.extension(TasksClient).start("job")
-    async with worker.board:
-        assert (await worker.board.wait(task.id)).status == "completed"
-    assert passed == []
-    assert "runs with no middleware" in caplog.text

@@ -1,5 +1,6 @@
 """With auth on, a task belongs to the token's issuer, client and subject."""
 
+import hashlib
 import json
 
 import anyio
@@ -150,7 +151,7 @@ async def test_owner_holds_across_a_restart_and_a_refresh_and_no_token_is_stored
             await tasks.answer(task, {"q1": accept(value=True)})
             result = await tasks.wait(task)
     # The resumed tool has its owner, and not the token of whoever came by.
-    assert result.structured_content == {"result": ['["https://idp","app","ada"]', None]}
+    assert result.structured_content == {"result": ['["https://idp","app","ada"]', "ada"]}
     stored += log.read_bytes()
     assert b"whoami" in stored
     assert b"s3cret" not in stored
@@ -212,7 +213,7 @@ async def test_question_is_an_error_in_the_handler_where_http_has_no_way_back(se
 @pytest.mark.parametrize(
     ("fields", "owner"),
     [
-        ({}, '[null,"app",null]'),
+        ({}, f'[null,"app",null,"{hashlib.sha256(b"t").hexdigest()}"]'),
         ({"subject": 'é","', "claims": {"iss": "idp"}}, r'["idp","app","\u00e9\",\""]'),
     ],
 )

@@ -5,11 +5,13 @@ from functools import partial
 import anyio.to_thread
 import pytest
 from click.testing import CliRunner
-from pydantic import SecretStr
+from mcp import types
+from mcp.server import Server
+from pydantic import BaseModel, Field, SecretStr
 
-from callboard import TaskConfig, TaskContext
+from callboard import Board, TaskConfig, TaskContext
 from callboard._cli import main
-from callboard.mcp import TaskServer
+from callboard.mcp import TaskServer, add_tasks
 from tests.core.rig import logged
 from tests.mcp.adapters import OnFastMCP, OnTaskServer, text
 from tests.mcp.clients import connect, only_task
@@ -52,3 +54,32 @@ async def test_secret_from_the_servers_own_code_is_what_a_resumed_tool_gets(log,
         await board.send(id, "go", True)
         assert (await board.result(id))["content"][0]["text"] == "6"
         assert "s3cret" not in str(await board.history(id))
+
+
+async def test_low_level_tools_secrets_are_masked_where_its_schema_marks_them(log):
+    class Login(BaseModel):
+        user: str
+        password: SecretStr | None
+
+    class Arguments(BaseModel):
+        logins: list[Login]
+        pin: int = Field(json_schema_extra={"writeOnly": True})
+
+    async def list_tools(ctx, params):
+        if params.cursor is None:
+            return types.ListToolsResult(tools=[], next_cursor="more")
+        tool = types.Tool(name="log_in", input_schema=Arguments.model_json_schema())
+        return types.ListToolsResult(tools=[tool])
+
+    async def call_tool(ctx, params):
+        assert params.arguments == sent
+        return types.CallToolResult(content=[])
+
+    sent = {"logins": [{"user": "ada", "password": "s3cret"}], "pin": 97531}
+    server = Server("vault", on_list_tools=list_tools, on_call_tool=call_tool)
+    add_tasks(server, board := Board(log), tools={"log_in": TaskConfig()})
+    async with connect(server) as client:
+        await client.call_tool("log_in", sent)
+        created, *_ = await board.history((await only_task(board)).id)
+    mask = "**********"
+    assert created.data["arguments"] == {"logins": [{"user": "ada", "password": mask}], "pin": mask}

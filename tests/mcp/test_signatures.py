@@ -8,7 +8,7 @@ from mcp.server.mcpserver import MCPServer
 from callboard import InvalidInput, TaskContext
 from callboard.mcp import TaskServer
 
-OURS = {"board", "fallback_after", "task"}
+OURS = {"board", "fallback_after", "owner", "task"}
 OVERRIDDEN = [
     name
     for name, value in vars(TaskServer).items()

@@ -93,7 +93,10 @@ last_events = st.one_of(
 @settings(seeded, max_examples=150)
 @given(last_events.flatmap(tasks), durations)
 def test_every_view_has_the_fields_of_its_revision_and_status_and_no_others(state, poll):
-    old, new = wire.task_2025(state, poll), wire.task_2026(state, poll, STAMP)
+    old, new = (
+        wire.task_2025(state, wire.stored_ending(state), poll),
+        wire.task_2026(state, wire.stored_ending(state), poll, STAMP),
+    )
     payload = {"input_required": "inputRequests", "completed": "result", "failed": "error"}
     views = [
         (old, "ttl", "pollInterval", None),
@@ -127,20 +130,22 @@ def test_result_is_whole_in_both_revisions(result, wrapped, crashed, data):
     state = data.draw(tasks(end, wrapped=wrapped))
     is_error = result.get("isError", False)
 
-    new = wire.task_2026(state, 1, STAMP)
+    new = wire.task_2026(state, wire.stored_ending(state), 1, STAMP)
     meta = STAMP | result.get("_meta", {})
     assert new["status"] == "completed"
     assert same(new["result"], result | {"resultType": "complete", "_meta": meta})
-    assert same(wire.reply(state, NEW, STAMP), new["result"])
+    assert same(wire.reply(state, wire.stored_ending(state), NEW, STAMP), new["result"])
 
-    assert wire.task_2025(state, 1)["status"] == ("failed" if is_error else "completed")
+    assert wire.task_2025(state, wire.stored_ending(state), 1)["status"] == (
+        "failed" if is_error else "completed"
+    )
     expected = dict(result)
     if wrapped and not is_error and "structuredContent" in result:
         expected["structuredContent"] = {"result": result["structuredContent"]}
-    assert same(wire.reply(state, OLD, STAMP), expected)
+    assert same(wire.reply(state, wire.stored_ending(state), OLD, STAMP), expected)
 
     for version in OLD, NEW:
-        shown = wire.reply(state, version, STAMP)
+        shown = wire.reply(state, wire.stored_ending(state), version, STAMP)
         assert same(wire.to_stored(shown, version, wrapped, STAMP), result)
 
 
@@ -149,12 +154,15 @@ def test_result_is_whole_in_both_revisions(result, wrapped, crashed, data):
 def test_error_is_whole_in_both_revisions(code, message, detail, data):
     state = data.draw(tasks(failed(code, message, detail)))
     error = {"code": code, "message": message} | ({} if detail is None else {"data": detail})
-    assert same(wire.task_2026(state, 1, STAMP)["error"], error)
-    for view in wire.task_2025(state, 1), wire.task_2026(state, 1, STAMP):
+    assert same(wire.task_2026(state, wire.stored_ending(state), 1, STAMP)["error"], error)
+    for view in (
+        wire.task_2025(state, wire.stored_ending(state), 1),
+        wire.task_2026(state, wire.stored_ending(state), 1, STAMP),
+    ):
         assert (view["status"], view.get("statusMessage", "")) == ("failed", message)
     for version in OLD, NEW:
         with pytest.raises(MCPError) as caught:
-            wire.reply(state, version, STAMP)
+            wire.reply(state, wire.stored_ending(state), version, STAMP)
         raised = caught.value.error
         assert same([raised.code, raised.message, raised.data], [code, message, detail])
 
@@ -164,8 +172,12 @@ def test_error_is_whole_in_both_revisions(code, message, detail, data):
 def test_input_requests_are_exactly_the_open_questions(questions, data):
     answered = data.draw(st.sampled_from(list(questions)))
     state = data.draw(tasks(asked(questions), e.Answered({answered: raw("s3cret")})))
-    shown = wire.task_2026(state, 1, STAMP)
-    assert shown["status"] == wire.task_2025(state, 1)["status"] == "input_required"
+    shown = wire.task_2026(state, wire.stored_ending(state), 1, STAMP)
+    assert (
+        shown["status"]
+        == wire.task_2025(state, wire.stored_ending(state), 1)["status"]
+        == "input_required"
+    )
     assert same(shown["inputRequests"], {k: q for k, q in questions.items() if k != answered})
 
 

@@ -6,9 +6,10 @@ from typing import Any
 
 import click
 
-from callboard_statemachine.events import NULL, Failed, Record
+from callboard_statemachine.events import Failed, Record
 
 from .._core.errors import InvalidInput
+from .._core.values import from_json
 from .._debug.sources import open_source
 from .._debug.timeline import Entry, duration, short_id, unfold
 from .parameters import json_option, log_argument, task_argument
@@ -96,8 +97,9 @@ def _say_moment(records: Sequence[Record], seq: int, as_json: bool) -> None:
     entry = next(each for each in unfold(records) if each.record.seq >= seq)
     state = entry.after
     client = client_json(state)
-    if isinstance(state.end, Failed) and state.end.reply != NULL:
-        client["mcp_result"] = state.end.reply
+    if isinstance(state.end, Failed) and (reply := from_json(state.end.reply)):
+        reply.pop("filtered", None)  # MCP's note of whether middleware has seen it
+        client |= {"mcp_result": reply} if reply else {}
     if as_json:
         say_json({"event": _json(entry), "state": state_json(state), "client": client})
         return

@@ -225,8 +225,8 @@ class Tasks:
 
     def will_run(self, task: str, body: Body) -> bool:
         """False if a key found an earlier task, or if the task starts from the log."""
-        actor = self._actors.get(task)
-        return actor is not None and actor.launch.body == body
+        launch = self._actors.launch_of(task)
+        return launch is not None and launch.body == body
 
     # Changing
 

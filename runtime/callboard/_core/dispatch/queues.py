@@ -217,7 +217,7 @@ class Queues:
             fills_a_group = max(admitted.values(), default=0) >= (queue.per_group or math.inf)
             is_wanted = bool(waiting or (free and fills_a_group))
             await self._wait(line, cursor, shared, starts, is_wanted=is_wanted)
-        elif not self._defers(line, cursor, shared):
+        elif self._actors.keeps(waiting[0]) or not self._defers(line, cursor, shared):
             # If others were left this room and did not take it, they have gone or are busy.
             others = shared.idle if store.holder in shared.idle else ()
             idle = tuple(holder for holder in others if holder != store.holder)
@@ -247,8 +247,12 @@ class Queues:
 
         orders, states = [], await self._states.read_sound(tasks, self._complaints)
         self._damaged.update(set(tasks) - {state.id for state in states})
+        # A task that came with a request is left to the process that has it, and so is its room.
+        keepers = {state.spec.kept_by for state in states} - {self._store.holder}
+        others = {each for each in keepers if each and await self._store.is_alive(each)}
         for state in states:
             waits = state.live and state.waiting == "turn" and actors.get(state.id) is None
+            waits &= state.spec.kept_by not in others
             if waits and actors.has_room_for(state.spec.name):
                 _, committed = actors.reserve(state, state.spec, None)
                 moves = functools.partial(move, state.spec.group)

@@ -39,6 +39,7 @@ def successor(
     spec = replace(
         old,
         holder=None,
+        kept_by=None,
         at=None,
         spared=False,
         format=3,

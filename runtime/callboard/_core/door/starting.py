@@ -197,6 +197,9 @@ class Starter:
         if self._actors.can_run(spec.name) and not (spec.at or spec.queue):
             spec = replace(spec, holder=self._store.holder)
             permitted, committed = self._actors.reserve(State(task), spec, launch)
+        elif self._actors.can_run(spec.name) and launch and launch.body:
+            spec = replace(spec, kept_by=self._store.holder)
+            committed = self._actors.keep(State(task), spec, launch)
         create = c.Create(spec, permitted, inherits)
         holder = holder_for(running_on(self._router))
         order = Order(

@@ -3,13 +3,14 @@
 import collections
 import contextvars
 import functools
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 
 from callboard_statemachine import commands as c
-from callboard_statemachine.events import Created
+from callboard_statemachine.events import Created, Record
 from callboard_statemachine.state import Phase, State
 from callboard_storage.errors import LogDamaged, LogError
 
+from ..config import exceeded
 from ..errors import BoardClosed
 from ..loops.hosts import Wakeup
 from ..router import RETRY_AFTER, Order, Outcome, Reply
@@ -36,6 +37,8 @@ class Actors:
         self._handlers = handlers
         self._actors: dict[str, Actor] = {}
         self._new: collections.deque[tuple[Actor, bool]] = collections.deque()
+        self._kept: dict[str, tuple[Launch, str | None]] = {}  # with the task's owner
+        self._kept_for: collections.Counter[str | None] = collections.Counter()
         self._spare: list[Wakeup] = []
         self._holder = services.store.holder
         self._leased = True
@@ -63,11 +66,13 @@ class Actors:
 
     def has_room_for(self, name: str) -> bool:
         """Whether a task of this handler could start here now. If not, `on_room` says when."""
+        if not self.can_run(name):
+            return False
         services = self._services
         fits = services.permits.fits(self.pools(self._handlers[name]))
         if not (room := fits and len(self._actors) < services.limits.live_tasks):
             services.permits.once_freed = self._room_made
-        return room and self.can_run(name)
+        return room
 
     def _room_made(self) -> None:
         for listener in self.on_room:
@@ -100,10 +105,55 @@ class Actors:
         )
         return permitted, functools.partial(self._committed, actor, parent)
 
+    def keep(self, state: State, spec: Created, launch: Launch) -> Reply:
+        """Keep the request of a task that waits in a queue, for the actor that it will get here.
+
+        Returns what must be called with the outcome of the commit that creates the task.
+        """
+        limits = self._services.limits
+        if len(self._kept) >= limits.live_tasks:
+            raise exceeded(limits, "live_tasks", "Too many calls wait their turn")
+        if self._kept_for[spec.owner] >= limits.live_tasks_per_owner:
+            raise exceeded(limits, "live_tasks_per_owner", "Too many calls wait their turn")
+        self._kept[state.id] = launch, spec.owner
+        self._kept_for[spec.owner] += 1
+        self._states.observe(state, self._kept_changed)
+
+        def committed(outcome: Outcome) -> None:
+            if isinstance(outcome, BaseException):
+                self._let_go(state.id)
+
+        return committed
+
+    def keeps(self, task: str) -> bool:
+        return task in self._kept
+
+    def launch_of(self, task: str) -> Launch | None:
+        if task in self._kept:
+            return self._kept[task][0]
+        return self._actors[task].launch if task in self._actors else None
+
+    def _kept_changed(self, state: State, records: Sequence[Record]) -> None:
+        if state.waiting is None or not state.live:
+            self._let_go(state.id)
+
+    def _let_go(self, task: str) -> None:
+        """The task has its actor by now, or else has no more use for its request."""
+        if task not in self._kept:
+            return
+        launch, owner = self._kept.pop(task)
+        self._kept_for[owner] -= 1
+        if not self._kept_for[owner]:
+            del self._kept_for[owner]
+        self._states.forget(task, self._kept_changed)
+        if launch.close is not None and self.launch_of(task) is not launch:
+            launch.close()
+
     def _add(self, state: State, spec: Created, launch: Launch | None) -> Actor:
         handler, parent = self._handlers[spec.name], self._actors.get(spec.parent or "")
         generation = parent.generation + 1 if parent else int(spec.parent is not None)
-        pools, launch = self.pools(handler, generation), launch or Launch(self.context)
+        pools, launch = self.pools(handler, generation), launch or self.launch_of(state.id)
+        launch = launch or Launch(self.context)
         actor = self._actors[state.id] = Actor(self._services, handler, state, spec, pools, launch)
         actor.generation = generation
         actor.state = self._states.observe(state, actor.changed)
@@ -175,6 +225,8 @@ class Actors:
         self.queued[actor.spec.queue] -= 1
         if left := self.owned.pop(owner := actor.spec.owner) - 1:
             self.owned[owner] = left
+        if task in self._kept:  # it was not admitted after all, and waits on with its request
+            actor.launch = Launch(actor.launch.context)
         actor.leave()
         self._drain()
 
@@ -190,6 +242,8 @@ class Actors:
             actor.wakeup.set()
 
     def _shutting_down(self) -> None:
+        for task in [task for task in self._kept if task not in self._actors]:
+            self._let_go(task)
         self._wake()
         while self._spare:
             self._spare.pop().set()

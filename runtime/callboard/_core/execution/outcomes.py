@@ -117,15 +117,15 @@ def raised(
     error = sole_cause(error)
     trace = _traceback(error)
     try:
+        shown = NULL if reply is None else to_json(reply, "The result", limits)
         match error:
             case TaskCancelled(message=message):
                 return c.Stop(attempt, message and to_message(message, "The message", limits))
             case TaskFailed():
-                return c.Fail(attempt, _error(error, limits), trace)
+                return c.Fail(attempt, _error(error, limits), trace, False, shown)
         may_retry = not final and state.seq - state.unasked < limits.events_per_task
         if replacement := on_error(error, state):
             return c.Fail(attempt, _error(replacement, limits), trace, may_retry)
-        shown = NULL if reply is None else to_json(reply, "The result", limits)
         why = GENERIC
         if isinstance(error, InvalidInput | LimitExceeded):  # ours, and so safe to show
             why = _error(as_failure(error), limits)

@@ -1,11 +1,13 @@
 """Who is calling, and what they can do."""
 
 import hashlib
+import hmac
 import json
-from collections.abc import Mapping
+import re
+from collections.abc import Callable, Mapping
 from typing import Any
 
-from mcp.server.auth.middleware.auth_context import get_access_token
+from mcp.server.auth.middleware.auth_context import auth_context_var, get_access_token
 from mcp.server.auth.middleware.bearer_auth import AuthenticatedUser
 from mcp.server.auth.provider import AccessToken
 from mcp.server.context import ServerRequestContext
@@ -14,10 +16,16 @@ from mcp.types import ClientCapabilities
 from .wire import EXTENSION, is_modern
 
 Request = ServerRequestContext[Any, Any]
-
+OwnerOf = Callable[[AccessToken], str]
 
 # Where a verifier that leaves `subject` empty names the user. The first is the standard's.
 _USER_CLAIMS = ("sub", "oid", "user_id", "uid", "username", "preferred_username", "email")
+# These change when a token is refreshed, and grant nothing. The last three are Entra ID's.
+_PASSING_CLAIMS = ("exp", "iat", "nbf", "jti", "auth_time", "nonce", "sid", "aio", "rh", "uti")
+# Headers by which middleware may tell callers apart. Most others differ from request to request.
+_CREDENTIAL = re.compile(
+    "^(?!mcp-|idempotency-|user-agent).*(auth|key|token|secret|role|scope|tenant|account|org|user)"
+)
 
 
 def _token(request: Request | None) -> AccessToken | None:
@@ -40,19 +48,58 @@ def _user(token: AccessToken) -> list[str | None]:
     return [token.subject]
 
 
-def owner_of(request: Request | None, *, by_token: bool = False) -> str | None:
-    """The caller as an owner: `[issuer, client, subject]` as JSON, or None with no token.
-
-    With `by_token`, each token that names no user is an owner of its own.
-    """
-    token = _token(request)
-    if token is None:
+def owner_of(request: Request | None, chosen: OwnerOf | None) -> str | None:
+    """The caller as an owner, or None with no token."""
+    if (token := _token(request)) is None:
         return None
+    if chosen is None:
+        return _default_owner(token)
+    if not (isinstance(owner := chosen(token), str) and owner):  # None would be shared by all
+        raise TypeError(f"The server's owner= must return a name, not {type(owner).__name__}.")
+    return owner
+
+
+def _default_owner(token: AccessToken) -> str:
+    """`[issuer, client, subject]` as JSON. A token that names no user is an owner of its own."""
     issuer = (token.claims or {}).get("iss")
     parts = [None if issuer is None else str(issuer), token.client_id, *_user(token)]
-    if by_token and not parts[2]:
+    if not parts[2]:
         parts.append(hashlib.sha256(token.token.encode(errors="surrogatepass")).hexdigest())
     return json.dumps(parts, separators=(",", ":"))
+
+
+def act_for(owner: str | None) -> None:
+    """Give a run with no request a token that names its owner, and has no bearer and no scope."""
+    if owner is None:
+        auth_context_var.set(None)
+        return
+    try:
+        parts = json.loads(owner)
+    except ValueError:
+        parts = None
+    match parts:
+        case [str() | None as issuer, str(client), str(user), str(claim)]:
+            subject, claims = None, {"iss": issuer, claim: user}
+        case [str() | None as issuer, str(client), str() | None as subject, *_]:
+            claims = {"iss": issuer, "sub": subject}
+        case _:  # the application chose the name
+            client, subject, claims = "", owner, {"sub": owner}
+    claims = {name: value for name, value in claims.items() if value is not None}
+    token = AccessToken(token="", client_id=client, scopes=[], subject=subject, claims=claims)
+    auth_context_var.set(AuthenticatedUser(token))
+
+
+def rights_of(request: Request, secret: bytes) -> str:
+    """A digest that is the same for two callers whom middleware would treat alike."""
+    token, headers = _token(request), getattr(request.request, "headers", {})
+    rights: dict[str, Any] = {name: headers[name] for name in headers if _CREDENTIAL.search(name)}
+    if token is not None:
+        claims = {k: v for k, v in (token.claims or {}).items() if k not in _PASSING_CLAIMS}
+        rights["authorization"] = token.client_id, token.subject, sorted(token.scopes), claims
+    if not rights:
+        return ""
+    text = json.dumps(rights, sort_keys=True, default=str)
+    return hmac.digest(secret, f"rights:{text}".encode(), "sha256")[:16].hex()
 
 
 def can_be_told_apart(request: Request) -> bool:

@@ -5,10 +5,12 @@ from __future__ import annotations
 import contextlib
 import functools
 import math
+import time
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import anyio
+import anyio.to_thread
 from mcp import MCPError, RequestTimeoutError, ServerSession, types
 from mcp.server.connection import Connection
 from mcp.shared.dispatcher import CallOptions
@@ -68,6 +70,17 @@ async def notify_client(
         _AnyNotification(method=method, params=params),  # type: ignore[arg-type]
         related_request_id=request.request_id if related else None,
     )
+
+
+async def reply_written(request: Request) -> None:
+    """Wait until the reply that is on its way to the client no longer needs the event loop."""
+    if isinstance(http := request.request, HTTPRequest):
+        with anyio.move_on_after(1):  # by ASGI, a disconnect follows the response
+            while (await http.receive())["type"] != "http.disconnect":
+                pass
+    else:  # stdio gives no sign. Its writer goes to a thread twice, and so is done before this is
+        for _ in range(4):
+            await anyio.to_thread.run_sync(time.sleep, 1e-4, limiter=anyio.CapacityLimiter(1))
 
 
 class _Connection(Connection):

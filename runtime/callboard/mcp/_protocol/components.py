@@ -7,14 +7,23 @@ from typing import Any
 from mcp import MCPError
 from pydantic import ValidationError
 
+from callboard_statemachine.events import Json
+
 from ..._core.config import Limits, TaskConfig
 from ..._core.errors import InvalidInput, TaskCancelled, TaskFailed
 from ..._core.values import Stored, from_json, secrets_in, to_json
 from .callers import Request
 from .channel import Channel
+from .wire import JsonObject
 
 TOOL, PROMPT, RESOURCE = "tools/call", "prompts/get", "resources/read"
 _PREFIX = {TOOL: "", PROMPT: "prompt:", RESOURCE: "resource:"}
+
+
+def params_of(method: str, handler_name: str, arguments: JsonObject) -> JsonObject:
+    """The request that a task of this name and these arguments stands for."""
+    name = handler_name.removeprefix(_PREFIX[method])
+    return dict(arguments) if method == RESOURCE else {"name": name, "arguments": arguments}
 
 
 class Component:
@@ -39,10 +48,16 @@ class Component:
         """Whether revisions before 2026-07-28 get its structured output inside `result`."""
         return False
 
-    @property
-    def has_middleware(self) -> bool:
-        """Whether the application has put layers around it, which a resumed run goes without."""
-        return False
+    def params(self, arguments: JsonObject) -> JsonObject:
+        return params_of(self.method, self.handler_name, arguments)
+
+    async def allows(self, request: Request) -> bool:
+        """Whether its own check, apart from middleware, admits this request."""
+        return True
+
+    async def is_enabled(self, *, live: bool) -> bool:
+        """Asked before each attempt. It is `live` if it runs under its caller's request."""
+        return True
 
     def check(self, arguments: Mapping[str, Any], limits: Limits) -> tuple[Stored, dict[str, Any]]:
         """For a task that is started on the board: its arguments as stored, and as checked."""
@@ -53,7 +68,11 @@ class Component:
             checked = self.checked(from_json(stored))
         except ValidationError as error:
             raise InvalidInput(f"The arguments of {self.name!r} are wrong: {error}") from None
-        return Stored(stored, secrets_in(checked, stored)), checked
+        return Stored(stored, self.secrets(checked, stored)), checked
+
+    def secrets(self, checked: dict[str, Any], stored: Json) -> Json:
+        """Where in the stored arguments the tools that show them put a mask."""
+        return secrets_in(checked, stored)
 
     def checked(self, arguments: dict[str, Any]) -> dict[str, Any]:
         """JSON values as the function gets them. Raises pydantic's `ValidationError`."""
@@ -62,6 +81,10 @@ class Component:
     async def inner_request(self, channel: Channel, request: Request) -> Request:
         """The request as the server's middleware and the function get it."""
         return replace(request, session=channel.session(), request=await channel.http_request())
+
+    def to_raise(self, error: MCPError) -> Exception:
+        """A protocol error in a form that its server does not mask."""
+        return error
 
     def cause(self, error: BaseException) -> BaseException:
         """What the function raised, if the server has wrapped it in `error`."""

@@ -5,7 +5,8 @@ or the chain has refused; the task's handler waits for what comes out at the cha
 """
 
 import contextvars
-from collections.abc import Callable
+import json
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from callboard_statemachine.state import Phase, State
@@ -14,7 +15,8 @@ from callboard_storage.errors import CallboardError
 from ..._core.errors import BoardClosed, TaskCancelled
 from ..._core.protocol import InputRequired, Round
 from .callers import Request
-from .components import Component
+from .channel import reply_written
+from .components import RESOURCE, Component
 from .runs import Attempt, Call, Chain, Run, current_run
 from .tasks import Tasks, as_mcp_error
 from .wire import Origin
@@ -35,6 +37,8 @@ class LiveRun(Run):
         super().__init__(tasks, component, origin, request)
         self._release = release  # lets go of the lifespan that the function uses
         self._start = start
+        # As text, since middleware may change the request in place.
+        self.sent = b"" if request is None else _as_text(request.method, request.params or {})
         self._host = host = tasks.host
         self._state: State | None = None
         self.refusal: CallboardError | None = None
@@ -90,7 +94,13 @@ class LiveRun(Run):
         if self._unwanted:  # under trio, a cancelled job runs on until its next wait
             await self._host.checkpoint()
         self.entered = True
+        # A function that blocks the loop must not keep its caller from the task's id.
+        has_reply = self.channel.as_task and self.component.config.inline_within is None
+        request = self.channel.request if has_reply else None
         await self._create(call)
+        if request is not None:
+            await reply_written(request)
+        del request
         while True:
             await self._turn.wait()
             attempt, self._turn = self._attempt, self._host.waiter()
@@ -99,7 +109,7 @@ class LiveRun(Run):
                 value = await self._call(attempt, call)
             except Exception as error:
                 if not (self.component.is_unexpected(self._cause(error)) and _may_retry(attempt)):
-                    self._raise_in_chain(error)
+                    self.raise_in_chain(error)
                 value = self.component.cause(error)
             else:
                 if not isinstance(value, Round | InputRequired):
@@ -113,23 +123,22 @@ class LiveRun(Run):
     async def _create(self, call: Call) -> None:
         origin = self.origin
         origin.input_responses, origin.request_state = call.inputs.responses, call.inputs.state
+        sent, self.sent = self.sent, b""
+        if sent and sent != _as_text(origin.method, self.component.params(dict(call.arguments))):
+            origin.sent = self.tasks.seal(sent)  # what middleware took out may be a secret
+        if self.component.config.queue is None or self.has_request:
+            self._start |= {"body": self._body, "close": self._close}
         token = current_run.set(None)  # or the actor's copy of this context would close a cycle
         try:
             self._state = await self.tasks.start(
-                self.component.handler_name,
-                call.arguments,
-                call.checked,
-                origin,
-                body=self._body,
-                close=self._close,
-                **self._start,
+                self.component, call.arguments, call.checked, origin, **self._start
             )
         except CallboardError as error:
             self.refusal = error
-            raise as_mcp_error(error) from error
+            self._raise_unmasked(as_mcp_error(error), error)
         finally:
             current_run.reset(token)
-        origin.capabilities = None  # these are in the log now, and a parked tool should be small
+        origin.capabilities = origin.sent = None  # they are stored, and a parked tool stays small
         self._start.clear()
         self._settled.set()
         if self._unwanted:
@@ -170,6 +179,13 @@ class LiveRun(Run):
         self._closed = True
         if self._state is not None and (self._attempt is None or self._interrupted):
             self._job.cancel()
+
+
+def _as_text(method: str, params: Mapping[str, Any]) -> bytes:
+    sent = {"name": params.get("name"), "arguments": params.get("arguments") or {}}
+    if method == RESOURCE:
+        sent = {"uri": params.get("uri")}
+    return json.dumps(sent, default=repr).encode()
 
 
 def _may_retry(attempt: Attempt) -> bool:

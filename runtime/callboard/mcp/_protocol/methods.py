@@ -9,6 +9,7 @@ from pydantic import ConfigDict
 from . import revision_2025 as v2025
 from . import revision_2026 as v2026
 from .callers import Request
+from .delivery import delivery_for
 from .tasks import Tasks
 from .wire import REVISION_2025, JsonObject, is_modern
 
@@ -54,6 +55,8 @@ def bindings(tasks: Tasks) -> list[Binding]:
 
     def bind(method: Method[Any, Any], old: Serve | None, new: Serve | None) -> Binding:
         async def serve(request: Request, params: Any) -> JsonObject:
+            if delivery := delivery_for(tasks, method.name):
+                return delivery.arrive()
             version = request.protocol_version
             chosen = new if is_modern(version) else old if version == REVISION_2025 else None
             if chosen is None:

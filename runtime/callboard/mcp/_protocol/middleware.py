@@ -18,8 +18,10 @@ from . import revision_2025 as v2025
 from . import revision_2026 as v2026
 from .callers import Request, declares_extension, question_kinds
 from .components import RESOURCE, TOOL, Component
+from .delivery import Delivery, entering, unmarked
 from .intake import Intake
 from .live import LiveRun
+from .methods import GET
 from .tasks import Tasks
 from .waiting import (
     WAIT_TOOL,
@@ -73,6 +75,11 @@ class TaskMiddleware:
         if ctx.request_id is None:
             return await call_next(ctx)
         self._tasks.without_http = ctx.request is None
+        ctx = unmarked(ctx)
+        with entering(ctx, call_next):
+            return await self._serve(ctx, call_next)
+
+    async def _serve(self, ctx: Request, call_next: CallNext) -> HandlerResult:
         if self._output.serves(ctx):
             with self._tasks.errors():
                 return await self._output.serve(ctx)
@@ -152,12 +159,13 @@ class TaskMiddleware:
             finally:
                 run.channel.close_request(let_go=run.entered)
             if not modern:
-                return v2025.created(self._tasks, request, started)
+                return await v2025.created(self._tasks, request, started)
             if (patience := run.component.config.inline_within) is not None:
                 wait = functools.partial(briefly, self._tasks, started, patience)
                 started = await cancelling_if_given_up(self._tasks, started, wait)
                 if not started.live:
-                    return wire.reply(started, request.protocol_version, self._tasks.stamp)
+                    ending = await self._tasks.show(request, started)
+                    return wire.reply(started, ending, request.protocol_version, self._tasks.stamp)
             created = wire.created_2026(started, self._tasks.poll(started))
             return wire.with_meta(created, self._tasks.stamp)
 
@@ -166,6 +174,7 @@ class TaskMiddleware:
     ) -> LiveRun:
         declared, version = request.session.client_capabilities, request.protocol_version
         origin = Origin(component.method, version, declared and dump(declared), component.wrapped)  # type: ignore[arg-type]
+        origin.rights = self._tasks.rights(request)
         # Before 2026-07-28 a question needs a way back to the client, which stateless HTTP lacks.
         can_ask = wire.is_modern(version) or request.session.can_send_request
         ttl = None if asked is None else v2025.ttl(asked, component.config)
@@ -185,8 +194,10 @@ class TaskMiddleware:
         params = request.params or {}
         if (task := resumed_task(self._tasks, params.get("requestState"))) is None:
             return None
+        # The middleware has seen the call once. To it, this is one more request about the task.
+        await Delivery(self._tasks, task, GET.name, task, {"taskId": task}).send()
         await self._tasks.answer(request, task, params.get("inputResponses") or {})
-        return await self._tasks.find(request, task)
+        return await self._tasks.read(request, task)
 
     async def _wait(self, request: Request, state: State) -> JsonObject:
         tasks = self._tasks

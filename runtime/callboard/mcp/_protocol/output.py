@@ -19,8 +19,9 @@ from . import wire
 from .callers import Request
 from .channel import notify_client
 from .components import RESOURCE
+from .delivery import Delivery
 from .tasks import Tasks
-from .wire import JsonObject
+from .wire import Ending, JsonObject
 
 PAGE_SIZE = 2**20  # characters, past which a read leaves the rest for the next one
 
@@ -50,8 +51,8 @@ class Listener:
         if len(found) > tasks.limits.subscriptions:
             raise exceeded(tasks.limits, "subscriptions", "Too many tasks are asked for")
         for match in found:
-            with contextlib.suppress(UnknownTask):
-                state = await tasks.read(request, match[1])
+            with contextlib.suppress(UnknownTask, MCPError):
+                await tasks.admit(request, state := await tasks.read(request, match[1]))
                 listener.states[state.id] = state
                 listener._uris.setdefault(state.id, {})[match[0]] = None
         return listener
@@ -86,8 +87,15 @@ class Resources:
         uri = self._uri(request)
         assert uri is not None
         state = await self._tasks.read(request, uri[1])
-        if request.method == RESOURCE:
-            return await self._read(request, state, uri)
+        await self._tasks.admit(request, state)
+        page = Ending(await self._page(state, uri)) if request.method == RESOURCE else None
+        read = Delivery(self._tasks, state.id, RESOURCE, uri[0], {"uri": uri[0]}, page)
+        result = await read.send()
+        if page is not None:
+            contents = [each | {"uri": uri[0]} for each in result.get("contents", ())]
+            # Without the server's cache hints, which are not meant for one owner's live output.
+            result = wire.with_meta({"contents": contents}, result.get("_meta"))
+            return wire.in_revision(result, request.protocol_version, self._tasks.stamp)
         # A connection has one such object, and the subscription keeps it alive.
         key = id(request.session.client_params), uri[0]
         if request.method == _UNSUBSCRIBE and (job := self._subscriptions.pop(key, None)):
@@ -96,7 +104,7 @@ class Resources:
             await self._subscribe(request, key)
         return {}
 
-    async def _read(self, request: Request, state: State, uri: re.Match[str]) -> JsonObject:
+    async def _page(self, state: State, uri: re.Match[str]) -> JsonObject:
         if (query := _QUERY.fullmatch(uri[2] or "after=0")) is None:
             raise MCPError(INVALID_PARAMS, "Read the URI in `next`, or ?after= a chunk's position.")
         after, seq, chunks, size = int(query[1]), int(query[2] or 0), [], 0
@@ -109,8 +117,7 @@ class Resources:
         if after >= state.output.count:  # the next read need not go through these events again
             later = f"{later}&seq={state.seq}" if state.live else None
         text = f'{{"chunks": [{", ".join(chunks)}], "next": {json.dumps(later)}}}'
-        result = {"contents": [{"uri": uri[0], "mimeType": "application/json", "text": text}]}
-        return wire.in_revision(result, request.protocol_version, self._tasks.stamp)
+        return {"contents": [{"uri": uri[0], "mimeType": "application/json", "text": text}]}
 
     async def _subscribe(self, request: Request, key: tuple[int, str]) -> None:
         tasks = self._tasks

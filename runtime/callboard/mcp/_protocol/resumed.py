@@ -1,31 +1,25 @@
 """A task with no request behind it: it was resumed, or started by another process or the board."""
 
-import logging
 from collections.abc import Awaitable, Callable
 from typing import Any
 
 import msgspec
-from mcp.server.auth.middleware.auth_context import auth_context_var
 from mcp.types import InputRequiredResult
 
-from callboard_statemachine.events import NULL, Json
+from callboard_statemachine.events import Json
 
-from ..._core.config import Limits, TaskConfig
-from ..._core.protocol import Handler, InputRequired, Result, Round, log
+from ..._core.config import Limits
+from ..._core.protocol import Handler, InputRequired, Result, Round
 from ..._core.values import Returns, Stored, from_json, to_json
+from .callers import act_for
 from .channel import unanswered_resolver
 from .components import Component
 from .runs import Attempt, Call, Run
 from .tasks import Tasks
-from .wire import REVISION_2026, Origin, origin_of
+from .wire import REVISION_2026, Ending, Origin, origin_of
 
 # Takes recorded arguments to the function with no request, and returns the MCP result.
 Resume = Callable[[Run, dict[str, Any]], Awaitable[Any]]
-
-
-def outlives(config: TaskConfig) -> bool:
-    """Whether its tasks are meant to run with no request behind them."""
-    return bool(config.resume or config.retries or config.queue or config.on_cancel == "unwind")
 
 
 def register(tasks: Tasks, component: Component, resume: Resume) -> None:
@@ -35,11 +29,9 @@ def register(tasks: Tasks, component: Component, resume: Resume) -> None:
         return await ResumedRun(tasks, component, attempt).body(resume)
 
     name, config = component.handler_name, component.config
-    tasks.register(
-        Handler(
-            name, config, component.check, body, component.threaded, component.fn, returns=_Reply()
-        )
-    )
+    check, threaded = component.check, component.threaded
+    handler = Handler(name, config, check, body, threaded, component.fn, returns=_Reply())
+    tasks.register(component, handler)
 
 
 class _Reply(Returns):
@@ -48,8 +40,10 @@ class _Reply(Returns):
     def __init__(self) -> None: ...
 
     def dump(self, value: Any, limits: Limits) -> Stored:
-        parts = {key: to_json(part, "The result", limits) for key, part in value.items()}
-        return Stored(Json(msgspec.json.encode(parts)))
+        result = value.result or {}
+        parts = {key: to_json(part, "The result", limits) for key, part in result.items()}
+        marks = {name: True for name in ("filtered", "returned") if getattr(value, name)}
+        return Stored(Json(msgspec.json.encode(parts)), to_json(marks or None, "Marks", limits))
 
     def load(self, stored: Stored) -> Any:
         return from_json(stored.json)
@@ -76,7 +70,7 @@ class ResumedRun(Run):
         try:
             value = await self._call(self._attempt, call)
         except Exception as error:
-            self._raise_in_chain(error)
+            self.raise_in_chain(error)
         if isinstance(value, Round | InputRequired):
             self._round = value
             raise _AnotherRound
@@ -85,11 +79,9 @@ class ResumedRun(Run):
 
     async def body(self, resume: Resume) -> object:
         if (result := self.origin.result) is not None:
-            return Result(result, meta=result.get("_meta"))
-        auth_context_var.set(None)  # the board may have been opened by some caller's connection
+            return Result(Ending(result, filtered=True), meta=result.get("_meta"))
         state = self._attempt.state
-        if state.spec.origin != NULL and self.component.has_middleware:
-            log(logging.WARNING, state, "runs with no middleware or interceptors.")
+        act_for(state.spec.owner)
         await self._run_chain(lambda: resume(self, from_json(state.spec.arguments)))
         if self._round is not None:
             return self._round

@@ -1,5 +1,7 @@
 """The tasks of MCP 2025-11-25."""
 
+import contextlib
+
 from mcp import MCPError
 from mcp.types import INVALID_PARAMS, METHOD_NOT_FOUND
 
@@ -12,7 +14,7 @@ from ..._core.protocol import logger
 from . import wire
 from .callers import Request, can_be_told_apart
 from .channel import notify_client
-from .runs import Run
+from .live import LiveRun
 from .tasks import Tasks
 from .waiting import ProgressRelay, attend
 from .wire import JsonObject, related_to
@@ -53,7 +55,7 @@ def ttl(task: JsonObject, config: TaskConfig) -> float:
 
 
 async def task_for_reply(
-    run: Run, request: Request, reply: JsonObject, asked: JsonObject | None
+    run: LiveRun, request: Request, reply: JsonObject, asked: JsonObject | None
 ) -> State:
     """A request with `task` gets a task or an error, also if it never reached the function."""
     if reply.get("isError"):
@@ -62,16 +64,21 @@ async def task_for_reply(
     # The result is in the first commit, so no crash can leave a task that would call the function.
     origin.result = wire.to_stored(reply, origin.version, origin.wrapped, tasks.stamp)
     kept = ttl(asked or {}, component.config)
-    name, owner = component.handler_name, tasks.owner(request)
-    return await tasks.start(name, {}, {}, origin, owner=owner, ttl=kept)
+    origin.sent = tasks.seal(run.sent)
+    return await tasks.start(component, {}, {}, origin, owner=tasks.owner(request), ttl=kept)
 
 
-def created(tasks: Tasks, request: Request, state: State) -> JsonObject:
+async def _shown(tasks: Tasks, request: Request, state: State) -> JsonObject:
+    return wire.task_2025(state, await tasks.show(request, state, result=False), tasks.poll(state))
+
+
+async def created(tasks: Tasks, request: Request, state: State) -> JsonObject:
     """The reply to a request with `task`. From here on, the client hears of each new status."""
     # The SDK gives no sign when a client has gone, so this lasts as long as the task does.
     if tasks.has_spare_subscriptions:
         tasks.spawn(lambda: _announce(tasks, request, state))
-    task = wire.task_2025(state, tasks.poll(state))
+    ending = None if state.live else await tasks.show(request, state, result=False)
+    task = wire.task_2025(state, ending, tasks.poll(state))
     return {"task": task, "_meta": {**task.pop("_meta", {}), **related_to(state.id)}}
 
 
@@ -84,26 +91,28 @@ async def _announce(tasks: Tasks, request: Request, state: State) -> None:
                 state = await watch.next()
                 if state.live:
                     await progress.send(state)
-                task = wire.task_2025(state, tasks.poll(state)) if state.seq else None
-                if task is not None and task["status"] != told:
+                    task = wire.task_2025(state, None, tasks.poll(state))
+                elif state.seq:
+                    task = await _shown(tasks, request, state)
+                if state.seq and task["status"] != told:
                     told = task["status"]
                     await notify_client(request, "notifications/tasks/status", task, related=False)
-    except CallboardError:
+    except (CallboardError, MCPError):
         pass  # the client still polls, and learns of it then
     except Exception:  # from the application's outgoing middleware
         logger.exception("The status notifications of task %s have stopped.", state.id)
 
 
 async def get(tasks: Tasks, request: Request, task: str) -> JsonObject:
-    state = await tasks.get(request, task)
-    return wire.task_2025(state, tasks.poll(state))
+    return await _shown(tasks, request, await tasks.get(request, task))
 
 
 async def result(tasks: Tasks, request: Request, task: str) -> JsonObject:
     state = await attend(tasks, request, task, patience=None, meta=related_to(task))
+    ending = await tasks.show(request, state)
     if wire.unwinds_after_cancel(state):
         raise MCPError(**wire.cancelled_error(None))
-    reply = wire.reply(state, request.protocol_version, tasks.stamp)
+    reply = wire.reply(state, ending, request.protocol_version, tasks.stamp)
     return {**reply, "_meta": {**reply.get("_meta", {}), **related_to(task)}}
 
 
@@ -111,10 +120,10 @@ async def cancel(tasks: Tasks, request: Request, task: str) -> JsonObject:
     # This revision wants `cancelled` before the reply, so the handler stops after the fact. One
     # that unwinds keeps its grace, or it could record no refund.
     before = await tasks.find(request, task)
-    decision = await tasks.cancel(request, task, grace=None if before.spec.unwind else 0)
+    decision = await tasks.cancel(request, before, grace=None if before.spec.unwind else 0)
     if not decision.state.seq:
         raise UnknownTask
-    shown = wire.task_2025(decision.state, tasks.poll(decision.state))
+    shown = await _shown(tasks, request, decision.state)
     if not decision.records or wire.unwinds_after_cancel(before):
         raise MCPError(INVALID_PARAMS, f"The task cannot be cancelled: it is {shown['status']}.")
     return shown
@@ -128,9 +137,10 @@ async def list_tasks(tasks: Tasks, request: Request, cursor: str | None) -> Json
     if cursor is not None and after is None:
         raise MCPError(INVALID_PARAMS, "The cursor is not one that this server gave out.")
     found = await tasks.page(request, after, PAGE + 1)
-    page: JsonObject = {
-        "tasks": [wire.task_2025(state, tasks.poll(state)) for state in found[:PAGE]]
-    }
+    page: JsonObject = {"tasks": []}
+    for state in found[:PAGE]:
+        with contextlib.suppress(UnknownTask, MCPError):  # a guard keeps this one from the caller
+            page["tasks"].append(await _shown(tasks, request, state))
     if len(found) > PAGE:
         page["nextCursor"] = tasks.sign("cursor", found[PAGE - 1].id)
     return page

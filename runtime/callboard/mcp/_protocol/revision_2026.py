@@ -30,7 +30,7 @@ LAST_PUSHES = 1.0  # how long a stalled stream may hold up a shutdown
 async def get(tasks: Tasks, request: Request, task: str) -> JsonObject:
     require_client_extension(request, EXTENSION)
     state = await tasks.get(request, task)
-    return wire.task_2026(state, tasks.poll(state), tasks.stamp)
+    return wire.task_2026(state, await tasks.show(request, state), tasks.poll(state), tasks.stamp)
 
 
 async def update(tasks: Tasks, request: Request, task: str) -> JsonObject:
@@ -44,7 +44,7 @@ async def update(tasks: Tasks, request: Request, task: str) -> JsonObject:
 
 async def cancel(tasks: Tasks, request: Request, task: str) -> JsonObject:
     require_client_extension(request, EXTENSION)
-    await tasks.cancel(request, task)
+    await tasks.cancel(request, await tasks.find(request, task))
     return {}
 
 
@@ -68,15 +68,16 @@ async def listen(tasks: Tasks, request: Request, call_next: CallNext) -> Handler
 
     async def push(watch: Watch, scope: anyio.CancelScope) -> None:
         await acknowledged.wait()
-        with contextlib.suppress(BoardClosed):
+        with contextlib.suppress(BoardClosed, UnknownTask, MCPError):
             while True:
                 state = await watch.next()
                 await outputs.tell(state, meta)
                 if state.seq and state.id in followed:
-                    task = wire.task_2026(state, tasks.poll(state), tasks.stamp)
+                    ending = None if state.live else await tasks.show(request, state)
+                    task = wire.task_2026(state, ending, tasks.poll(state), tasks.stamp)
                     task["_meta"] = {**task.get("_meta", {}), **meta}
                     await notify_client(request, "notifications/tasks", task, related=True)
-        scope.cancel()  # the board has closed, and the last states are out
+        scope.cancel()  # the board has closed, or a guard has refused and a poll will say why
 
     async def end_at_shutdown(scope: anyio.CancelScope) -> None:
         await tasks.drained()
@@ -110,6 +111,7 @@ async def _tasks_to_follow(tasks: Tasks, request: Request) -> list[State] | None
     states = []
     for task in dict.fromkeys(ids):
         await anyio.lowlevel.checkpoint()
-        with contextlib.suppress(UnknownTask):
-            states.append(await tasks.read(request, task))
+        with contextlib.suppress(UnknownTask, MCPError):
+            await tasks.admit(request, state := await tasks.read(request, task))
+            states.append(state)
     return states

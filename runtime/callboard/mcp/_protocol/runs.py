@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import abc
 import contextvars
+import functools
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any, NoReturn
 
@@ -16,7 +17,7 @@ from pydantic import ValidationError
 from callboard_statemachine.events import NULL
 from callboard_statemachine.state import State
 
-from ..._core.errors import Crash, TaskCancelled, TaskFailed, sole_cause
+from ..._core.errors import Crash, TaskCancelled, TaskFailed, failure, sole_cause
 from ..._core.protocol import Attempt as Attempt
 from ..._core.protocol import Result, Round, current, forget_caller, running_on
 from ..._core.values import from_json, spellings
@@ -24,8 +25,9 @@ from . import wire
 from .callers import Request
 from .channel import Channel
 from .components import Component
+from .delivery import leave_request, unwrapped
 from .tasks import Tasks, as_mcp_error
-from .wire import JsonObject, Origin, dump
+from .wire import Ending, JsonObject, Origin, dump
 
 Chain = Callable[[], Awaitable[Any]]
 
@@ -82,6 +84,8 @@ class Run(abc.ABC):
         self.channel = Channel(origin, request)
         self.entered = False
         self.raised: BaseException | None = None  # by the function, or in converting its value
+        self.protocol_error: MCPError | None = None  # which its server may make a result of
+        self.has_request = request is not None
         self._output: Any = None
         self._error: BaseException | None = None
         # Only a result that went through the SDK's dispatch is in the form of its revision.
@@ -109,8 +113,11 @@ class Run(abc.ABC):
 
     async def _run_chain(self, chain: Chain) -> None:
         current_run.set(self)
+        leave_request()
         try:
             self._output = await chain()
+            if self.protocol_error is not None:
+                unwrapped(dump(self._output), self.protocol_error)
         except BaseException as error:  # it is raised again in the handler's own job
             self._error = error
             if isinstance(error, GeneratorExit):
@@ -118,12 +125,15 @@ class Run(abc.ABC):
 
     async def _call(self, attempt: Attempt, call: Call) -> Any:
         """Call the function as this attempt. Questions that it returns come back as a `Round`."""
+        if not (self.origin.unlocked or await self.component.is_enabled(live=self.has_request)):
+            raise failure("disabled", f"{self.component.name!r} has been disabled.")
         self.channel.attempt = attempt
         inputs = call.inputs if attempt.state.memo == NULL else _next_round(attempt.state)
         forget_caller()  # a chain outlasts its attempts, which must each begin afresh
         token = current.set(attempt)
         try:
-            value = await call.attempt(attempt, inputs)
+            once = functools.partial(call.attempt, attempt, inputs)
+            value = await (once() if attempt.threaded else attempt.call_on_loop(once))
         finally:
             current.reset(token)
         if isinstance(value, InputRequiredResult):
@@ -133,14 +143,20 @@ class Run(abc.ABC):
     def _cause(self, error: BaseException) -> BaseException:
         return sole_cause(self.component.cause(error))
 
-    def _raise_in_chain(self, error: Exception) -> NoReturn:
+    def raise_in_chain(self, error: Exception) -> NoReturn:
         """A server hides the text of any exception but its own, so ours travel as `MCPError`s."""
         self.raised = cause = self._cause(error)
         if isinstance(cause, TaskFailed):
-            raise as_mcp_error(cause) from cause
+            self._raise_unmasked(as_mcp_error(cause), cause)
         if isinstance(cause, TaskCancelled):
-            raise MCPError(**wire.cancelled_error(cause.message)) from cause
+            self._raise_unmasked(MCPError(**wire.cancelled_error(cause.message)), cause)
+        if isinstance(cause, MCPError) and cause.message and self.channel.as_task:
+            self.protocol_error = cause  # it fails the task, unless the server masks it
         raise error
+
+    def _raise_unmasked(self, error: MCPError, cause: BaseException) -> NoReturn:
+        self.protocol_error = error
+        raise self.component.to_raise(error) from cause
 
     def _outcome(self, *, final: bool) -> object:
         """Return or raise, as a handler would, what came out of the chain.
@@ -150,8 +166,11 @@ class Run(abc.ABC):
         raised, error = self.raised, self._error
         if isinstance(raised, TaskCancelled):
             raise raised
+        marks = {"filtered": True} if self.has_request else {}
         if isinstance(error, MCPError):
-            raise TaskFailed(error.message, code=error.code, data=error.data) from raised or error
+            failed = TaskFailed(error.message, code=error.code, data=error.data)
+            failed.__cause__ = raised or error
+            raise Crash(failed, marks) if marks else failed
         if isinstance(error, ValidationError):
             raise TaskFailed("Invalid request parameters", code=INVALID_PARAMS, data="") from error
         if error is not None:
@@ -159,9 +178,12 @@ class Run(abc.ABC):
             raise Crash(error, final=True) if final else error
         stamp = self.tasks.stamp
         result = wire.to_stored(dump(self._output), self._version, self.origin.wrapped, stamp)
+        if isinstance(raised, TaskFailed) and result.get("isError"):  # middleware reworded it
+            raise Crash(TaskFailed(wire.text_of(result), code=raised.code), result | marks)
         if raised is not None and self.component.is_unexpected(raised):
-            raise Crash(raised, result, final=final)
-        return Result(result, meta=result.get("_meta"))
+            raise Crash(raised, result | marks, final=final)
+        returned = raised is None and bool(result.get("isError"))
+        return Result(Ending(result, None, self.has_request, returned), meta=result.get("_meta"))
 
 
 def _round(state: State, requests: Mapping[str, Any], request_state: str | None) -> Round:

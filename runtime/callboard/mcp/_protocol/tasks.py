@@ -5,7 +5,9 @@ This is the only module of the protocol layer that reaches into an open board.
 
 import contextlib
 import contextvars
+import functools
 import hmac
+import json
 import os
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractAsyncContextManager
@@ -15,6 +17,7 @@ import anyio
 import attrs
 import msgspec
 from mcp import MCPError
+from mcp.server.request_state import AESGCMRequestStateCodec, InvalidRequestState
 from mcp.types import INTERNAL_ERROR, INVALID_PARAMS, SERVER_INFO_META_KEY, Implementation
 
 from callboard_statemachine.events import NULL
@@ -29,9 +32,11 @@ from ..._core.config import Limits, poll_interval, without
 from ..._core.errors import BoardClosed, InvalidInput, LimitExceeded, TaskFailed, UnknownTask
 from ..._core.protocol import Body, Chunk, Handler, Host, Job, logger
 from ..._core.tasks import Watch as Watch
-from ..._core.values import secrets_in, to_json
-from .callers import Request, owner_of
-from .wire import JsonObject, Origin, dump
+from ..._core.values import from_json, to_json
+from .callers import OwnerOf, Request, owner_of, rights_of
+from .components import Component, params_of
+from .delivery import Delivery
+from .wire import Ending, JsonObject, Origin, dump, origin_of, stored_ending, to_stored
 
 OUTCOME_PATIENCE = 0.05
 GIVE_UP_DELAY = 0.25
@@ -60,24 +65,33 @@ def _is_visible(state: State) -> bool:
     return state.spec.origin != NULL
 
 
-@attrs.define
+@functools.lru_cache(maxsize=8)
+def _codec(secret: bytes) -> AESGCMRequestStateCodec:
+    return AESGCMRequestStateCodec([secret])
+
+
+@attrs.define(eq=False)
 class Tasks:
     board: Board
+    owner_of: OwnerOf | None = None
+    components: dict[str, Component] = attrs.Factory(dict)  # by the name of their handler
+    name: str = ""  # the server's
     stamp: JsonObject = attrs.Factory(dict)  # the `_meta` that the SDK adds to every modern result
     fallback_after: float | None = None
-    owner_by_token: bool = False
     without_http: bool = False  # the latest request came over stdio, or from this process
     sees_stdin: bool = False  # its adapter sets the next field
     input_closed: bool = False  # requests are being cancelled because stdin ended, not by a client
 
     @classmethod
-    def of(cls, board: Board | str | os.PathLike[str]) -> Self:
-        return cls(board if isinstance(board, Board) else Board(board))
+    def of(cls, board: Board | str | os.PathLike[str], owner: OwnerOf | None) -> Self:
+        if owner is not None and not callable(owner):
+            raise InvalidInput(f"owner is a function of the AccessToken, not {owner!r}.")
+        return cls(board if isinstance(board, Board) else Board(board), owner)
 
     # Open or not
 
     def identify(self, server: Implementation) -> None:
-        self.stamp = {SERVER_INFO_META_KEY: dump(server)}
+        self.name, self.stamp = server.name, {SERVER_INFO_META_KEY: dump(server)}
 
     @contextlib.asynccontextmanager
     async def serving(
@@ -106,11 +120,12 @@ class Tasks:
     def limits(self) -> Limits:
         return setup_of(self.board).limits
 
-    def register(self, handler: Handler) -> None:
+    def register(self, component: Component, handler: Handler) -> None:
         add_handler(self.board, handler)
+        self.components[handler.name] = component
 
     def unregister(self, name: str) -> None:
-        del setup_of(self.board).handlers[name]
+        del setup_of(self.board).handlers[name], self.components[name]
 
     # The open board
 
@@ -152,6 +167,13 @@ class Tasks:
         fits = signed.isascii() and hmac.compare_digest(signed, self.sign(purpose, task))
         return task if fits else None
 
+    def seal(self, payload: bytes) -> str:
+        """Encrypt with the log's secret, which every process has, also after a restart."""
+        return _codec(self.secret).seal(payload)
+
+    def unseal(self, token: str) -> bytes:
+        return _codec(self.secret).unseal(token)
+
     @contextlib.contextmanager
     def errors(self) -> Iterator[None]:
         try:
@@ -170,7 +192,7 @@ class Tasks:
 
     async def start(
         self,
-        name: str,
+        component: Component,
         arguments: Mapping[str, Any] | None,
         checked: dict[str, Any],
         origin: Origin,
@@ -178,7 +200,8 @@ class Tasks:
     ) -> State:
         """Commit a task. `options` are the other fields of `core.Start`."""
         tasks = self._open
-        handler = tasks.handlers[name]
+        handler = tasks.handlers[component.handler_name]
+        origin.protocol, origin.server = "mcp", self.name
         if origin.result is not None:  # the function will not be called, so nothing is prepared
             handler = attrs.evolve(handler, config=without(handler.config, *_NO_FUNCTION))
         with tasks:
@@ -186,7 +209,7 @@ class Tasks:
             start = core.Start(
                 handler=handler,
                 arguments=stored,
-                types=secrets_in(checked, stored),
+                types=component.secrets(checked, stored),
                 checked=checked,
                 origin=to_json(msgspec.to_builtins(origin), "The request", self.limits),
                 **options,
@@ -223,9 +246,13 @@ class Tasks:
     # As the owner of a request
 
     def owner(self, request: Request | None) -> str | None:
-        return owner_of(request, by_token=self.owner_by_token)
+        return owner_of(request, self.owner_of)
+
+    def rights(self, request: Request) -> str:
+        return rights_of(request, self.secret)
 
     async def read(self, request: Request, task: str) -> State:
+        """The owner's task. Nothing of it may go to the client but through `admit` or `show`."""
         state = await self._open.read(task, self.owner(request))
         if not _is_visible(state):
             raise UnknownTask
@@ -259,16 +286,57 @@ class Tasks:
         """Close a question with the client's error reply, which is raised in the handler."""
         await self._open.refuse(await self.find(request, task), key, refusal)
 
-    async def cancel(self, request: Request, task: str, grace: float | None = None) -> Decision:
-        await self.find(request, task)
-        return await self._open.cancel(task, grace, self.owner(request))
+    async def cancel(self, request: Request, found: State, grace: float | None = None) -> Decision:
+        return await self._open.cancel(found.id, grace, self.owner(request))
 
     async def find(self, request: Request, task: str) -> State:
-        """With no takeover, which could start the handler of a task about to be cancelled."""
+        """For a change. With no takeover, which could start a task about to be cancelled."""
         if not _is_visible(state := await self._open.find(task, self.owner(request))):
             raise UnknownTask
+        await self.admit(request, state)
         return state
 
     def watch(self, states: Iterable[State]) -> Watch:
         """Follow tasks that the caller has read, however long ago."""
         return self._open.watch(states)
+
+    # Past the guards of the plain call
+
+    async def admit(self, request: Request, state: State) -> None:
+        """Raise what the plain call would, unless the task's owner may make that call."""
+        await self._through_guards(request, state, None)
+
+    async def show(self, request: Request, state: State, *, result: bool = True) -> Ending | None:
+        """The one way out for a result or an error's text. Without `result`, only for the text."""
+        ending = stored_ending(state)
+        if ending and not result and ending.failure is None:
+            ending = None
+        return await self._through_guards(request, state, ending)
+
+    async def _through_guards(
+        self, request: Request, state: State, ending: Ending | None
+    ) -> Ending | None:
+        origin, component = origin_of(state), self.components.get(state.spec.name)
+        assert origin is not None
+        if component is not None and not await component.allows(request):
+            raise UnknownTask
+        if origin.rights == self.rights(request) and (ending is None or ending.filtered):
+            return ending
+        if component is None and origin.server not in (None, self.name):
+            raise UnknownTask  # its guards are those of another server on this log
+        arguments = from_json(state.spec.arguments)
+        params = params_of(origin.method, state.spec.name, arguments)
+        params = params if component is None else component.params(arguments)
+        name = params.get("name") or params.get("uri")
+        with contextlib.suppress(InvalidRequestState):  # a copy of the log has another secret
+            params |= json.loads(self.unseal(origin.sent)) if origin.sent else {}
+        name = name or params.get("uri", "")
+        delivery = Delivery(self, state.id, origin.method, name, params, ending, component)
+        try:
+            output = await delivery.send()
+        except MCPError as error:
+            if delivery.arrived and ending and ending.failure is not None:
+                return Ending(error=dump(error.error))
+            raise
+        version = request.protocol_version
+        return ending and Ending(to_stored(output, version, origin.wrapped, self.stamp))

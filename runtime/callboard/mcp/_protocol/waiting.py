@@ -89,6 +89,7 @@ async def attend(
     state = await tasks.read(request, task)
     if not state.live:  # a read needs no subscription, so it works also when they have run out
         return state
+    await tasks.admit(request, state)
     try:
         with tasks.watch([state]) as watch:
             if wire.is_modern(request.protocol_version):
@@ -197,7 +198,8 @@ async def wait_in_call(
     """The reply to a client with no Tasks support: the result, questions, or "still running"."""
     state = await attend(tasks, request, task, patience=patience)
     if not state.live:
-        return wire.reply(state, request.protocol_version, tasks.stamp)
+        ending = await tasks.show(request, state)
+        return wire.reply(state, ending, request.protocol_version, tasks.stamp)
     modern = wire.is_modern(request.protocol_version)
     if modern and (questions := _askable(request, state)):
         return {"resultType": "input_required", "inputRequests": questions, "_meta": tasks.stamp}

@@ -1,14 +1,14 @@
 """A task's state as each revision of MCP shows it. These are projections: nothing is stored."""
 
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 from mcp import MCPError
 from mcp.types import INTERNAL_ERROR
 from pydantic import BaseModel
 
-from callboard_statemachine.events import NULL, Completed, Failed
+from callboard_statemachine.events import NULL, Cancelled, Completed, Failed
 from callboard_statemachine.state import State
 
 from ..._core.values import from_json
@@ -17,6 +17,7 @@ EXTENSION = "io.modelcontextprotocol/tasks"
 RELATED_TASK = "io.modelcontextprotocol/related-task"
 JOINABLE = "callboard/joinable"  # in a new task's `_meta`: the same call would find it again
 OUTPUT = "callboard/output"  # in a task's `_meta`, once it has output: the URI of that
+DELIVERY = "callboard/delivery"  # in the `_meta` of a call that only delivers: the task's id
 REVISION_2025 = "2025-11-25"
 REVISION_2026 = "2026-07-28"
 
@@ -34,6 +35,28 @@ class Origin(msgspec.Struct, omit_defaults=True):
     request_state: str | None = None
     replies: list[tuple[JsonObject, JsonObject]] = []
     result: JsonObject | None = None  # what middleware returned in the function's place
+    protocol: str | None = None  # "mcp". Releases before 2.0 wrote none of the fields from here on
+    server: str | None = None
+    rights: str = ""  # a digest of the caller's
+    sent: str | None = None  # the request's params, sealed, if middleware changed them
+    unlocked: bool = False  # the tool was disabled, and the caller's session had enabled it
+
+
+class Ending(NamedTuple):
+    """A task's result, or else its JSON-RPC error. A tool that crashed has an `isError` result."""
+
+    result: JsonObject | None = None
+    error: JsonObject | None = None
+    filtered: bool = False  # it came out of the middleware, under its starter's request
+    returned: bool = False  # the function returned this `isError` result, and did not raise
+
+    @property
+    def failure(self) -> str | None:
+        """What went wrong, as a status message says it."""
+        if self.result is None:
+            return (self.error or {}).get("message")
+        failed = self.result.get("isError")
+        return (text_of(self.result) or "The tool reported an error.") if failed else None
 
 
 _decode_origin = msgspec.json.Decoder(Origin).decode
@@ -75,7 +98,7 @@ def _task(state: State, poll: float, ttl_key: str, poll_key: str) -> JsonObject:
         ttl_key: _ttl_ms(state),
         poll_key: max(round(poll * 1000), 1),
     }
-    if message := state.message:
+    if state.live and (message := state.message):
         task["statusMessage"] = message
     return task
 
@@ -90,22 +113,20 @@ def related_to(task: str) -> JsonObject:
     return {RELATED_TASK: {"taskId": task}}
 
 
-def stored_result(state: State) -> JsonObject | None:
-    """The request's result, if it has one. A tool that crashed has one, with `isError`."""
+def stored_ending(state: State) -> Ending | None:
+    """As it is in the log, which a client may not see. `Tasks.show` has what it may."""
     match state.end:
-        case Completed(result) | Failed(reply=result):
-            stored: JsonObject | None = from_json(result)
-            return stored
+        case Completed(result=stored, types=marks):
+            return Ending(from_json(stored), **from_json(marks) or {})
+        case Failed(error=error, reply=reply):
+            result = from_json(reply) or {}
+            filtered = result.pop("filtered", False)
+            data = {} if error.data == NULL else {"data": from_json(error.data)}
+            shown = None if result else {"code": error.code, "message": error.message, **data}
+            return Ending(result or None, shown, filtered)
+        case Cancelled(message=message) if message:
+            return Ending(error=cancelled_error(message))
     return None
-
-
-def error_of(state: State) -> JsonObject:
-    """The JSON-RPC error of a task that ended with no result."""
-    if isinstance(state.end, Failed):
-        error = state.end.error
-        data = {} if error.data == NULL else {"data": from_json(error.data)}
-        return {"code": error.code, "message": error.message, **data}
-    return cancelled_error(state.message)
 
 
 def cancelled_error(message: str | None) -> JsonObject:
@@ -131,18 +152,18 @@ def created_2026(state: State, poll: float) -> JsonObject:
     return with_meta(task, _meta(state) | ({} if state.spec.key is None else {JOINABLE: True}))
 
 
-def task_2026(state: State, poll: float, stamp: JsonObject) -> JsonObject:
+def task_2026(state: State, ending: Ending | None, poll: float, stamp: JsonObject) -> JsonObject:
     """What `tasks/get` returns, and `notifications/tasks` carries."""
     task = _task(state, poll, "ttlMs", "pollIntervalMs")
     if state.open:
         task["inputRequests"] = questions_of(state)
-    elif (result := stored_result(state)) is not None:
-        if isinstance(state.end, Failed):
-            task["status"] = "completed"
-            task.pop("statusMessage", None)
-        task["result"] = with_meta({**result, "resultType": "complete"}, stamp)
-    elif isinstance(state.end, Failed):
-        task["error"] = error_of(state)
+    elif ending and isinstance(state.end, Cancelled):
+        task["statusMessage"] = ending.failure or ""
+    elif ending and ending.result is not None:
+        result = with_meta({**ending.result, "resultType": "complete"}, stamp)
+        task |= {"status": "completed", "result": result}
+    elif ending:
+        task |= {"status": "failed", "statusMessage": ending.failure, "error": ending.error}
     return with_meta(task, _meta(state))
 
 
@@ -151,13 +172,12 @@ def unwinds_after_cancel(state: State) -> bool:
     return state.spec.unwind and state.cancel_requested
 
 
-def task_2025(state: State, poll: float) -> JsonObject:
+def task_2025(state: State, ending: Ending | None, poll: float) -> JsonObject:
     task = _task(state, poll, "ttl", "pollInterval")
-    if unwinds_after_cancel(state):
+    if ending and (failure := ending.failure) is not None:
+        task |= {"status": "failed", "statusMessage": failure}
+    if unwinds_after_cancel(state) or isinstance(state.end, Cancelled):
         task["status"] = "cancelled"
-    elif (result := stored_result(state)) is not None and result.get("isError"):
-        task["status"] = "failed"
-        task["statusMessage"] = text_of(result) or "The tool reported an error."
     return with_meta(task, _meta(state))
 
 
@@ -173,11 +193,11 @@ def in_revision(result: JsonObject, version: str, stamp: JsonObject) -> JsonObje
     return with_meta({**hints, **result, "resultType": "complete"}, stamp)
 
 
-def reply(state: State, version: str, stamp: JsonObject) -> JsonObject:
+def reply(state: State, ending: Ending | None, version: str, stamp: JsonObject) -> JsonObject:
     """What the request would have returned had it run inline. Raises its error."""
-    result = stored_result(state)
+    result, error, *_ = ending or Ending()
     if result is None:
-        raise MCPError(**error_of(state))
+        raise MCPError(**error or cancelled_error(None))
     if is_modern(version):
         return in_revision(result, version, stamp)
     origin = origin_of(state)

@@ -13,7 +13,7 @@ from typing import Any
 
 import anyio
 
-from ..._core.board import Board, tasks_of, users_of
+from ..._core.board import Board, setup_of, tasks_of, users_of
 from ..._core.protocol import Host, current_host, go_first, logger
 from ..._core.tasks import Tasks
 from .._protocol.callers import Request
@@ -31,14 +31,20 @@ class _Life:
         self.lingers = False  # it ends with its last user
         self.error: BaseException | None = None
         self.scope: anyio.CancelScope | None = None
-        self.context = contextvars.copy_context()
+        # Those that it set. The rest may be a caller's, if a connection entered it.
+        self.variables: dict[contextvars.ContextVar[Any], Any] = {}
+        before = contextvars.copy_context()
         self.ready, self.finish, self.ended = host.waiter(), host.waiter(), host.waiter()
         self._host = host
 
         async def job() -> None:
             try:
                 async with lifespan() as self.state:
-                    self.context = contextvars.copy_context()
+                    self.variables = {
+                        variable: value
+                        for variable, value in contextvars.copy_context().items()
+                        if variable not in before or before[variable] is not value
+                    }
                     self.ready.set()
                     await self.finish.wait()
             except BaseException as error:
@@ -53,7 +59,11 @@ class _Life:
                 self.ended.set()
 
         lives.append(self)
-        self.job = host.spawn(job, self.context.copy())
+        self.job = host.spawn(job, before.copy())
+
+    def set_variables(self) -> None:
+        for variable, value in self.variables.items():
+            variable.set(value)
 
     def release(self) -> None:
         self.users -= 1
@@ -88,8 +98,8 @@ class Lifespans:
         try:
             await life.ready.wait()
             if life.error is None:
-                for variable, value in life.context.items():  # as if it had run in this task
-                    variable.set(value)
+                life.set_variables()  # as if it had run in this task
+                setup_of(self._board).context.run(life.set_variables)
                 opens_board = not others and users_of(self._board) > 0
                 with anyio.CancelScope() as life.scope:
                     async with self._board_open(drain=opens_board):
@@ -135,7 +145,7 @@ class Lifespans:
                 return life.release
         return _nothing
 
-    async def lease(self) -> tuple[Any, Callable[[], None]]:
+    async def lease(self, *, with_variables: bool) -> tuple[Any, Callable[[], None]]:
         """For a task with no request: the newest entry's state, entering one if there is none."""
         if self._lifespan is None:
             return {}, _nothing
@@ -146,6 +156,8 @@ class Lifespans:
         await life.ready.wait()
         if life.error is not None:
             raise life.error
+        if with_variables:
+            life.set_variables()
         life.users += 1
         return life.state, life.release
 

@@ -2,32 +2,42 @@
 
 import functools
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import AbstractAsyncContextManager
 from dataclasses import replace
 from typing import Any
 
 from mcp import MCPError
 from mcp.server import Server
+from mcp.server.auth.provider import AccessToken
 from mcp.server.context import HandlerResult
 from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler
 from mcp.types import (
+    INVALID_PARAMS,
     CallToolRequestParams,
+    CallToolResult,
     ErrorData,
     ListResourcesResult,
     PaginatedRequestParams,
+    ReadResourceRequestParams,
+    ReadResourceResult,
     SubscriptionsListenRequestParams,
 )
 
+from callboard_statemachine.events import Json
+
 from ... import Board, InvalidInput, TaskConfig
 from .._protocol.callers import Request
-from .._protocol.components import TOOL, Component
+from .._protocol.components import RESOURCE, TOOL, Component
+from .._protocol.delivery import delivery_for
 from .._protocol.methods import bindings
-from .._protocol.middleware import TaskMiddleware, is_the_applications
+from .._protocol.middleware import TaskMiddleware
 from .._protocol.resumed import register
 from .._protocol.runs import Attempt, Call, Inputs, Run, current_run, recorded_arguments
 from .._protocol.tasks import Tasks
-from .._protocol.wire import EXTENSION
+from .._protocol.wire import EXTENSION, dump
 from .lifespans import Lifespans
+from .schemas import with_secrets
 
 _LISTEN, _LIST = "subscriptions/listen", "resources/list"
 
@@ -37,6 +47,7 @@ def add_tasks(
     board: Board | str | os.PathLike[str],
     *,
     tools: Mapping[str, TaskConfig],
+    owner: Callable[[AccessToken], str] | None = None,
 ) -> None:
     """Run some tools of the SDK's low-level `Server` as durable tasks.
 
@@ -47,6 +58,7 @@ def add_tasks(
         server: A server that has its `tools/call` handler and its lifespan already.
         board: The path of the log, or a `Board`.
         tools: How each tool runs, by name. Other tools stay as they are.
+        owner: Names the owner of a caller's tasks, as for `TaskServer`.
     """
     if not isinstance(server, Server):
         raise InvalidInput(f"add_tasks takes the SDK's low-level Server, not {server!r}.")
@@ -57,7 +69,7 @@ def add_tasks(
     if not isinstance(tools, Mapping) or not all(isinstance(c, TaskConfig) for c in tools.values()):
         raise InvalidInput(f"tools is a mapping from a tool's name to a TaskConfig, not {tools!r}.")
 
-    tasks = Tasks.of(board)
+    tasks = Tasks.of(board, owner)
     tasks.identify(server.server_info)
     lifespans = Lifespans(tasks.board, functools.partial(server.lifespan, server))
     served = {
@@ -71,13 +83,21 @@ def add_tasks(
         return served.get(name)
 
     async def call_tool(request: Request, params: Any) -> Any:
+        if delivery := delivery_for(tasks, TOOL):
+            if not delivery.is_for(params.name):
+                raise delivery.withheld()
+            return CallToolResult.model_validate(delivery.arrive())
         run, tool = current_run.get(), served.get(params.name)
         if tool and run and run.tasks is tasks and not run.entered:
             return await tool.enter(run, request, params)
         return await entry.handler(request, params)
 
+    def lifespan(_: object) -> AbstractAsyncContextManager[Any]:
+        _serve_output(server, tasks)  # only now, or a handler that is added later would replace it
+        return tasks.serving(lifespans.enter(), lambda: tasks.without_http)
+
     server.extensions[EXTENSION] = {}
-    server.lifespan = lambda _: tasks.serving(lifespans.enter(), lambda: tasks.without_http)
+    server.lifespan = lifespan
     TaskMiddleware(tasks, find, lifespans.hold).install(server.middleware)
     server.add_request_handler(TOOL, entry.params_type, call_tool)
     for method, serve, _ in bindings(tasks):
@@ -87,6 +107,21 @@ def add_tasks(
         server.add_request_handler(_LISTEN, SubscriptionsListenRequestParams, listen)
     if server.get_request_handler(_LIST) is None:  # so that it says it has resources: tasks' output
         server.add_request_handler(_LIST, PaginatedRequestParams, _no_resources)
+
+
+def _serve_output(server: Server[Any], tasks: Tasks) -> None:
+    entry = server.get_request_handler(RESOURCE)
+
+    async def read(request: Request, params: Any) -> Any:
+        if (delivery := delivery_for(tasks, RESOURCE)) and delivery.is_for(str(params.uri)):
+            return ReadResourceResult.model_validate(delivery.arrive())
+        if entry is None:
+            raise MCPError(INVALID_PARAMS, "Resource not found", {"uri": str(params.uri)})
+        return await entry.handler(request, params)
+
+    if entry is None or entry.handler.__module__ != __name__:  # a lifespan may be entered again
+        params_type = ReadResourceRequestParams if entry is None else entry.params_type
+        server.add_request_handler(RESOURCE, params_type, read)
 
 
 async def _no_resources(request: Request, params: PaginatedRequestParams) -> ListResourcesResult:
@@ -101,10 +136,27 @@ class _Tool(Component):
         self._server = server
         self._handler = handler
         self._lifespans = lifespans
+        self._schema: Mapping[str, Any] | None = None
 
-    @property
-    def has_middleware(self) -> bool:
-        return any(map(is_the_applications, self._server.middleware))
+    def secrets(self, checked: dict[str, Any], stored: Json) -> Json:
+        return super().secrets(with_secrets(checked, self._schema or {}), stored)
+
+    async def find_schema(self, request: Request) -> None:
+        """A low-level server says what its tools take only when it is asked for the list."""
+        if self._schema is None and self._server.get_tool_input_schema is not None:
+            self._schema = self._server.get_tool_input_schema(self.name)
+        entry, cursors = self._server.get_request_handler("tools/list"), [None]
+        while entry is not None and self._schema is None:
+            params = entry.params_type.model_validate({"cursor": cursors[-1]})
+            try:
+                page = dump(await entry.handler(replace(request, method="tools/list"), params))
+            except MCPError:  # this caller may call the tool, but not list it
+                return
+            schemas = {each["name"]: each["inputSchema"] for each in page.get("tools", ())}
+            self._schema = schemas.get(self.name)
+            if page.get("nextCursor") in cursors:
+                return
+            cursors.append(page["nextCursor"])
 
     async def enter(self, run: Run, request: Request, params: CallToolRequestParams) -> Any:
         async def once(attempt: Attempt, inputs: Inputs) -> HandlerResult:
@@ -116,6 +168,7 @@ class _Tool(Component):
                 raise MCPError.from_error_data(result)
             return result
 
+        await self.find_schema(request)
         run.component = self  # middleware may have changed the name
         arguments = params.arguments or {}
         inputs = Inputs.of(params.input_responses, params.request_state)
@@ -123,7 +176,7 @@ class _Tool(Component):
 
     async def resume(self, run: Run, arguments: dict[str, Any]) -> Any:
         sent = {"name": self.name, "arguments": arguments, **run.inputs.params()}
-        lifespan, release = await self._lifespans.lease()
+        lifespan, release = await self._lifespans.lease(with_variables=True)
         try:
             request = run.request_from_log(lifespan, sent)
             return await self.enter(run, request, CallToolRequestParams.model_validate(sent))

@@ -11,11 +11,11 @@ from callboard_statemachine.state import State
 
 from ...._core.errors import InvalidInput, UnknownTask
 from ..._protocol import wire
-from ..._protocol.callers import Request, owner_of, question_kinds
+from ..._protocol.callers import Request, question_kinds
 from ..._protocol.live import LiveRun
 from ..._protocol.runs import calling_attempt
 from ..._protocol.waiting import cancelling_if_given_up
-from ..._protocol.wire import REVISION_2026, JsonObject, Origin, dump
+from ..._protocol.wire import REVISION_2026, JsonObject, Origin, dump, origin_of
 from .functions import Function
 
 
@@ -33,24 +33,28 @@ async def start(
     options: JsonObject,
 ) -> State:
     """Start a tool's task. Bad arguments raise `ToolError`, as they do in an inline call."""
-    arguments = function.with_defaults(arguments)
+    tasks, arguments = function.parts.tasks, function.with_defaults(arguments)
     # A task on another board is no parent, but what it starts still belongs to its owner.
     caller, request = calling_attempt(), _request_of(context)
     declared = None if request is None else request.session.client_capabilities
     if caller is not None:
         owner, accepts = caller.state.spec.owner, caller.state.spec.accepts
     else:
-        owner, accepts = owner_of(request), None if request is None else question_kinds(declared)
+        owner, accepts = tasks.owner(request), None if request is None else question_kinds(declared)
     origin = Origin(
         function.method,
         REVISION_2026,
         None if declared is None else dump(declared),
         function.wrapped,
     )
+    if caller is not None and (parents := origin_of(caller.state)):
+        origin.rights = parents.rights
+    elif request is not None:
+        origin.rights = tasks.rights(request)
     # The context may be another server's, so the tool gets one with this server's lifespan state.
-    lifespan, release = await function.parts.lifespans.lease()
+    lifespan, release = await function.parts.lifespans.lease(with_variables=False)
     run = LiveRun(
-        function.parts.tasks,
+        tasks,
         function,
         origin,
         None,
@@ -89,6 +93,6 @@ async def run_to_the_end(
                 pass
         if not state.seq:
             raise UnknownTask
-        return wire.reply(state, REVISION_2026, {})
+        return wire.reply(state, wire.stored_ending(state), REVISION_2026, {})
 
     return CallToolResult.model_validate(await cancelling_if_given_up(tasks, task, wait))

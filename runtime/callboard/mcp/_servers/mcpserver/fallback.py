@@ -37,7 +37,8 @@ def fallback_tools(tasks: Tasks) -> tuple[Callable[..., Any], Callable[..., Any]
         """Ask a running task to stop."""
         with tasks.errors():
             try:
-                state = (await tasks.cancel(ctx.request_context, task_id)).state
+                found = await tasks.find(ctx.request_context, task_id)
+                state = (await tasks.cancel(ctx.request_context, found)).state
             except UnknownTask as error:
                 raise ToolError(str(error)) from None
         text = "The task was asked to stop." if state.live else f"The task is {state.status}."

@@ -56,7 +56,7 @@ from ..._protocol.tasks import Tasks
 from ..._protocol.waiting import resumed_task
 from ..._protocol.wire import JsonObject
 from ..lifespans import Lifespans
-from .threads import in_worker
+from ..threads import in_worker
 
 T = TypeVar("T")
 
@@ -69,7 +69,6 @@ class ServerParts:
     tasks: Tasks
     lifespans: Lifespans
     bus: SubscriptionBus
-    has_middleware: Callable[[], bool]
 
     def context(self, request: Request, inputs: Inputs) -> Context[Any, Any]:
         return Context(
@@ -210,7 +209,7 @@ class Function(Component):
         return self._by_parameter_name(self._checker.fn_metadata.validate_arguments(recorded))
 
     async def resume(self, run: Run, arguments: dict[str, Any]) -> Any:
-        lifespan, release = await self.parts.lifespans.lease()
+        lifespan, release = await self.parts.lifespans.lease(with_variables=True)
         try:
             return await self.call_directly(run, lifespan, arguments)
         except (ToolError, ValueError) as error:
@@ -251,9 +250,8 @@ class Function(Component):
             return isinstance(cause, UnexpectedToolError | UnexpectedResourceError)
         return super().is_unexpected(cause)
 
-    @property
-    def has_middleware(self) -> bool:
-        return self.parts.has_middleware()
+    async def is_enabled(self, *, live: bool) -> bool:
+        return self.handler_name in self.parts.tasks.components
 
     async def _inline(self, arguments: dict[str, Any]) -> Any:
         """A call that is no task of its own. Within a task, it is part of that task."""

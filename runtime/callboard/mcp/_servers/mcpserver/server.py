@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import base64
 import contextlib
 import functools
 import os
@@ -18,7 +19,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
 
 import attrs
 from mcp import types
-from mcp.server.auth.provider import OAuthAuthorizationServerProvider, TokenVerifier
+from mcp.server.auth.provider import AccessToken, OAuthAuthorizationServerProvider, TokenVerifier
 from mcp.server.auth.settings import AuthSettings
 from mcp.server.caching import CacheableMethod, CacheHint
 from mcp.server.context import LifespanContextT, ServerMiddleware
@@ -42,20 +43,19 @@ from starlette.applications import Starlette
 from ...._core.board import Board
 from ...._core.config import Duration, TaskConfig, optional_seconds
 from ...._core.errors import InvalidInput
-from ...._core.protocol import Task, collecting_rarely, logger, task_of
+from ...._core.protocol import Task, collecting_rarely, task_of
 from ..._protocol.components import PROMPT, RESOURCE, TOOL
+from ..._protocol.delivery import delivery_for
 from ..._protocol.methods import bindings
 from ..._protocol.middleware import TaskMiddleware
-from ..._protocol.resumed import outlives
 from ..._protocol.runs import calling_attempt
 from ..._protocol.tasks import Tasks
-from ..._protocol.wire import EXTENSION
+from ..._protocol.wire import EXTENSION, JsonObject
 from ..lifespans import Lifespans
 from . import children
 from .fallback import fallback_tools
 from .functions import ServerParts
 from .registry import Registry
-from .sealing import SharedSeal
 from .stdio import closing_on_signals
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -96,6 +96,8 @@ class TaskServer(MCPServer[LifespanContextT]):
             their task tools differ.
         fallback_after: For clients with no Tasks support. A call that takes longer than this
             returns a short text instead, and two tools are listed to wait for it and to cancel it.
+        owner: Names the owner of a caller's tasks. By default that is the token's issuer, client
+            and user, or the token itself if it names no user.
     """
 
     def __init__(
@@ -131,23 +133,23 @@ class TaskServer(MCPServer[LifespanContextT]):
         cache_hints: Mapping[CacheableMethod, CacheHint] | None = None,
         subscriptions: SubscriptionBus | Literal[False] | None = None,
         middleware: Sequence[ServerMiddleware[Any]] | None = None,
+        owner: Callable[[AccessToken], str] | None = None,
     ) -> None:
-        self._tasks = Tasks.of(board)
+        self._tasks = Tasks.of(board, owner)
         self._tasks.sees_stdin = True
         self._tasks.fallback_after = optional_seconds(fallback_after)
         self.board: Board = self._tasks.board
-        self._warned = False
 
         entering = None if lifespan is None else functools.partial(lifespan, self)
         self._lifespans = Lifespans(self.board, entering)
-        self._others = list(extensions or ())
         # The bus is made here because a resumed tool's `Context` needs it too.
         bus = subscriptions or InMemorySubscriptionBus()
-        parts = ServerParts(self, self._tasks, self._lifespans, bus, self._has_user_layers)
+        parts = ServerParts(self, self._tasks, self._lifespans, bus)
         self._functions = Registry(parts)
         if request_state_security is None:
-            seal = SharedSeal(self._tasks)
-            request_state_security = RequestStateSecurity(codec=seal, audience=name or "mcp-server")
+            # The SDK's own key lasts only as long as its process.
+            audience = name or "mcp-server"
+            request_state_security = RequestStateSecurity(codec=self._tasks, audience=audience)
         super().__init__(
             name,
             title,
@@ -160,7 +162,7 @@ class TaskServer(MCPServer[LifespanContextT]):
             token_verifier,
             tools=tools,
             resources=resources,
-            extensions=[_Methods(self._tasks), *self._others],
+            extensions=[_Methods(self._tasks), *(extensions or ())],
             debug=debug,
             log_level=log_level,
             warn_on_duplicate_resources=warn_on_duplicate_resources,
@@ -178,7 +180,6 @@ class TaskServer(MCPServer[LifespanContextT]):
         methods = TOOL, PROMPT, RESOURCE
         outermost = TaskMiddleware(self._tasks, self._functions.find, self._lifespans.hold, methods)
         outermost.install(self.middleware)
-        self._own_layers = len(self.middleware) - len(middleware or ())
         identity = ("name", "title", "description", "version", "website_url", "icons")
         info = types.Implementation(**{field: getattr(self, field) for field in identity})
         self._tasks.identify(info)
@@ -279,12 +280,12 @@ class TaskServer(MCPServer[LifespanContextT]):
         return self._decorator(RESOURCE, uri, task, sdk)
 
     def remove_tool(self, name: str) -> None:
-        """Remove a tool. Its tasks that are running go on."""
+        """Remove a tool. Its running tasks go on, but none begins another attempt."""
         super().remove_tool(name)
         self._functions.remove(TOOL, name)
 
     def remove_prompt(self, name: str) -> None:
-        """Remove a prompt. Its tasks that are running go on."""
+        """Remove a prompt. Its running tasks go on, but none begins another attempt."""
         super().remove_prompt(name)
         self._functions.remove(PROMPT, name)
 
@@ -350,6 +351,8 @@ class TaskServer(MCPServer[LifespanContextT]):
         """
         if not isinstance(task, bool | TaskOptions):
             raise InvalidInput(f"task= takes True or a TaskOptions here, not {task!r}.")
+        if not task and (stored := self._delivered(TOOL, name)) is not None:
+            return types.CallToolResult.model_validate(stored)
         function = self._functions.get(TOOL, name)
         if task:
             if function is None:
@@ -370,6 +373,8 @@ class TaskServer(MCPServer[LifespanContextT]):
         context: Context[Any, Any] | None = None,
     ) -> types.GetPromptResult | types.InputRequiredResult:
         """Get a prompt, as `MCPServer.get_prompt` does."""
+        if (stored := self._delivered(PROMPT, name)) is not None:
+            return types.GetPromptResult.model_validate(stored)
         call = functools.partial(super().get_prompt, name, arguments, context)
         if (function := self._functions.get(PROMPT, name)) is None:
             return await call()
@@ -379,34 +384,30 @@ class TaskServer(MCPServer[LifespanContextT]):
         self, uri: AnyUrl | str, context: Context[Any, Any] | None = None
     ) -> Iterable[ReadResourceContents] | types.InputRequiredResult:
         """Read a resource, as `MCPServer.read_resource` does."""
+        if (stored := self._delivered(RESOURCE, str(uri))) is not None:
+            return [_contents(each) for each in stored["contents"]]
         call = functools.partial(super().read_resource, uri, context)
         if (function := self._functions.get(RESOURCE, str(uri))) is None:
             return await call()
         return await function.around(call, {"uri": str(uri)}, context)
 
+    def _delivered(self, method: str, name: str) -> JsonObject | None:
+        """The stored result, if this call only delivers one."""
+        if (delivery := delivery_for(self._tasks, method)) is None:
+            return None
+        if delivery.is_for(name):
+            return delivery.arrive()
+        if self._functions.get(method, name) is not None:
+            raise delivery.withheld()
+        return None
+
     # Running
 
     @contextlib.asynccontextmanager
     async def _lifespan(self, _: object) -> AsyncIterator[Any]:
-        resumable = [each.name for each in self._functions if outlives(each.config)]
-        if resumable and self._has_user_layers() and not self._warned:
-            self._warned = True
-            logger.warning(
-                "After a restart or from a queue, %s will run with no request, so through none of"
-                " this server's middleware or interceptors. Do not rely on those to redact their"
-                " results.",
-                ", ".join(map(repr, resumable)),
-            )
         tasks = self._tasks
         async with tasks.serving(self._lifespans.enter(), lambda: tasks.input_closed) as state:
             yield state
-
-    def _has_user_layers(self) -> bool:
-        return len(self.middleware) > self._own_layers or any(
-            type(each).intercept_tool_call is not Extension.intercept_tool_call
-            or each.middleware_layers()
-            for each in self._others
-        )
 
     if not TYPE_CHECKING:  # type checkers keep the SDK's overloads
 
@@ -445,3 +446,8 @@ class TaskServer(MCPServer[LifespanContextT]):
         )
         app.router.lifespan_context = board_open
         return app
+
+
+def _contents(stored: JsonObject) -> ReadResourceContents:
+    content = stored["text"] if "text" in stored else base64.b64decode(stored["blob"])
+    return ReadResourceContents(content, stored.get("mimeType"), stored.get("_meta"))

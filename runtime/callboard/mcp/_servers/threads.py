@@ -20,10 +20,10 @@ import anyio.lowlevel
 import anyio.to_thread
 import trio
 
-from ...._core.errors import ShuttingDown, TaskCancelled
+from ..._core.errors import ShuttingDown, TaskCancelled
 
 if TYPE_CHECKING:
-    from ...._core.protocol import Attempt
+    from ..._core.protocol import Attempt
 
 T = TypeVar("T")
 
@@ -133,7 +133,7 @@ class _Call(Generic[T]):
 
 async def in_worker(attempt: Attempt, fn: Callable[[], T]) -> T:
     """Like `attempt.in_thread`. To anyio, an interrupted attempt is a cancelled caller."""
-    host, call = attempt.host, _Call(attempt, fn)
+    host, call = attempt.host, _Call(attempt, attempt.surrounded(fn))
     watching = host.spawn(call.pass_on_interruption, contextvars.Context())
     try:
         return await attempt.in_thread(call.wait)

@@ -1,0 +1,1 @@
+"""The parts of `callboard.fastmcp`. Only they and it import FastMCP."""
