@@ -17,6 +17,10 @@ SECRET = "hunter2"
 PLAIN = {"user": "ann", "password": SECRET}
 
 
+class Account(BaseModel):
+    login: "Login"
+
+
 class Login(BaseModel):
     user: str
     password: SecretStr = Field(min_length=7, validation_alias=AliasChoices("password", "pw"))
@@ -48,6 +52,7 @@ async def shown(board, task):
         (Login, PLAIN),
         (Login | None, {"user": "ann", "pw": SECRET}),
         (Logins, {"all": [], "spare": {"all": [PLAIN]}}),
+        (Account, {"login": PLAIN}),
         (SecretStr, SECRET),
         (dict[str, SecretStr], {"ann": SECRET}),
     ],

@@ -54,6 +54,7 @@ def _secret_keys(annotation: Any, keys: tuple[str, ...], seen: list[Any]) -> set
 def _fields(cls: Any) -> Iterator[tuple[Any, tuple[str, ...]]]:
     """Each field's annotation, and its keys if it is found by a key."""
     if is_model(cls):
+        cls.model_rebuild(raise_errors=False)  # it may name a class that was defined after it
         for name, field in cls.model_fields.items():
             alias = field.validation_alias
             ways = [getattr(each, "path", [each]) for each in getattr(alias, "choices", [alias])]
