@@ -53,7 +53,7 @@ def _secret_keys(annotation: Any, keys: tuple[str, ...], seen: list[Any]) -> set
 
 def _fields(cls: Any) -> Iterator[tuple[Any, tuple[str, ...]]]:
     """Each field's annotation, and its keys if it is found by a key."""
-    if is_model(cls):
+    if is_model(cls) and cls.model_fields:
         cls.model_rebuild(raise_errors=False)  # it may name a class that was defined after it
         for name, field in cls.model_fields.items():
             alias = field.validation_alias
