@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from . import events as e
 from .events import Record
 from .maps import EMPTY
+from .outlines import digest, size
 from .state import (
     HANDLED,
     Ending,
@@ -20,7 +21,6 @@ from .state import (
     State,
     Taken,
     Tries,
-    digest,
 )
 
 Changes: TypeAlias = dict[str, Any]
@@ -331,7 +331,7 @@ def _more_output(output: Output, event: e.Emitted) -> Output:
         output,
         count=output.count + count,
         events=output.events + 1,
-        size=output.size + sum(map(len, event.values)),
+        size=output.size + sum(map(size, event.values)),
         outside_steps=output.outside_steps + count * (step is None),
         attempts=output.attempts if step is None else output.attempts.set(step, event.attempt),
     )

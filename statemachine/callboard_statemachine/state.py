@@ -1,6 +1,5 @@
 """A task's state: all that is known of it."""
 
-import hashlib
 from datetime import UTC, datetime
 from enum import StrEnum
 from typing import Literal
@@ -10,6 +9,7 @@ from msgspec import Struct
 from . import events as e
 from .events import NULL, Json
 from .maps import EMPTY, Map
+from .outlines import digest
 
 CENTURY = 36_500 * 86_400.0
 
@@ -112,10 +112,6 @@ class Output(Struct, frozen=True, gc=False):
     outside_steps: int = 0  # on the path that the next attempt takes again, and so skips
     at_setbacks: Map[str, int] = EMPTY  # that number when each call failed or was given up
     attempts: Map[str, int] = EMPTY  # for each step, the `attempt` of its newest values
-
-
-def digest(value: Json) -> bytes:
-    return hashlib.blake2b(value, digest_size=16).digest()
 
 
 _NO_TRIES, _NO_MAIL = Tries(), Mailbox()
@@ -287,7 +283,7 @@ class State(Struct, frozen=True, gc=False):
             return False
         standby = taken.standby
         return taken.digest == digest(message.value) or bool(
-            standby and standby.value == message.value
+            standby and digest(standby.value) == digest(message.value)
         )
 
     def tries_of(self, step: str) -> Tries:

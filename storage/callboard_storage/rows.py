@@ -2,18 +2,27 @@
 
 import struct
 import zlib
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, get_args
 
 import msgspec
 
 from callboard_statemachine.events import Event, Record, decode, encode
+from callboard_statemachine.outlines import outline
 from callboard_statemachine.state import State
 
 from .errors import damaged
 from .store import Key
 
 WAITING = ""  # the holder of a task that waits its turn or its time, which keeps it out of scans
+# The table of events, in which each that has an outline is replaced by it. `coalesce` does not read
+# what it does not need.
+OUTLINED = """(
+    SELECT task, seq, at, by, coalesce(outlines.data, events.data) AS data,
+        coalesce(outlines.checksum, events.checksum) AS checksum
+    FROM events LEFT JOIN outlines USING (task, seq)
+) AS outlined"""
 INDEX_COLUMNS = (
     *("id", "name", "owner", "parent", "key", "created_at", "updated_at"),
     *("seq", "status", "holder", "cancelling", "due_at", "expires_at", "key_parent", "replaces"),
@@ -33,6 +42,12 @@ def row_of(record: Record) -> tuple[str, int, float, str, str, bytes, int]:
     task, seq, at, by, event = record.task, record.seq, record.at, record.by, record.event
     checksum = checksum_of(task, seq, at, by.encode(), data := encode(event))
     return task, seq, at, by, _KINDS[type(event)], data, checksum
+
+
+def outline_rows(records: Iterable[Record]) -> list[tuple[str, int, bytes, int]]:
+    """Their rows in `outlines`. Only an event with a large value has one."""
+    rows = (row_of(short) for record in records if (short := outline(record)) is not record)
+    return [(task, seq, data, checksum) for task, seq, *_, data, checksum in rows]
 
 
 def record_of(

@@ -159,8 +159,13 @@ class Store(Protocol):
 
     # Reading
 
-    async def load(self, after: Mapping[str, int], limit: int | None = None) -> dict[str, Loaded]:
-        """For each task, up to `limit` events after that `seq`. None: there is no such task."""
+    async def load(
+        self, after: Mapping[str, int], limit: int | None = None, outlined: bool = False
+    ) -> dict[str, Loaded]:
+        """For each task, up to `limit` events after that `seq`. None: there is no such task.
+
+        With `outlined`, it does not read the large values that it can leave out.
+        """
 
     async def find(self, key: Key) -> str | None:
         """The task with this key. With no `replaces`: the last of those that replace each other."""

@@ -33,7 +33,8 @@ def copy(log, suffix):
                 f"INSERT INTO {new.schema}.{table} ({columns}) SELECT {columns} FROM {table}"
             )
         statements += [
-            f"INSERT INTO {new.schema}.{each} TABLE {each}" for each in ("tasks", "queued")
+            f"INSERT INTO {new.schema}.{each} TABLE {each}"
+            for each in ("tasks", "queued", "outlines")
         ]
         connection.execute(";".join(statements))
     return Url(url)

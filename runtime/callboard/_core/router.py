@@ -1,6 +1,7 @@
 """The router: every command goes through here, and nobody hears of it before its commit."""
 
 import collections
+import functools
 import logging
 import math
 import time
@@ -12,6 +13,8 @@ from msgspec import Struct
 
 from callboard_statemachine import events
 from callboard_statemachine.commands import Command, Create
+from callboard_statemachine.fold import evolve
+from callboard_statemachine.outlines import large_values, outline
 from callboard_statemachine.state import State
 from callboard_statemachine.table import Decision, decide
 from callboard_storage.errors import LogDamaged, LogError
@@ -247,7 +250,7 @@ class Router:
         before = state.seq
         for order in orders:
             try:
-                decision = decide(state, order.command, now, order.by)
+                decision = _outlined(state, decide(state, order.command, now, order.by))
             except Exception as error:
                 refused.append((order, error))
             else:
@@ -381,6 +384,15 @@ class Router:
                 self._put_back(task, orders)
         if self._in_doubt or self._held:
             self._retry_at = trio.current_time() + RETRY_AFTER
+
+
+def _outlined(before: State, decision: Decision) -> Decision:
+    """The same decision, with stubs in its state for the large values in its events."""
+    for record in decision.records:
+        if large_values(record.event):
+            state = functools.reduce(evolve, map(outline, decision.records), before)
+            return Decision(decision.row, decision.records, state)
+    return decision
 
 
 def _reply(order: Order, outcome: Outcome) -> None:

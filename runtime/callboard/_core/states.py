@@ -1,6 +1,7 @@
 """The newest known state of the tasks that someone here observes, and reading any other's.
 
 The store's replies may come late and out of order, so a state only ever replaces an older one.
+No state here holds a large value, only its stub.
 """
 
 import itertools
@@ -13,6 +14,7 @@ from msgspec.structs import replace
 from callboard_statemachine.events import Record
 from callboard_statemachine.fold import evolve
 from callboard_statemachine.maps import EMPTY
+from callboard_statemachine.outlines import outline
 from callboard_statemachine.state import State
 from callboard_storage.errors import LogDamaged, damaged
 from callboard_storage.store import Store
@@ -66,7 +68,11 @@ class States:
         found: dict[str, State | LogDamaged] = {}
         while behind:
             asked = dict(itertools.islice(behind.items(), TASKS_AT_ONCE))
-            loaded = await self._store.load({t: s.seq for t, s in asked.items()}, EVENTS_AT_ONCE)
+            known = {task: state.seq for task, state in asked.items()}
+            loaded = await self._store.load(known, EVENTS_AT_ONCE, outlined=True)
+            # The events have the last word, should only an outline be damaged.
+            if unreadable := {t: known[t] for t in known if isinstance(loaded[t], LogDamaged)}:
+                loaded |= await self._store.load(unreadable, EVENTS_AT_ONCE)
             for task, state in asked.items():
                 del behind[task]
                 match records := loaded[task]:
@@ -93,7 +99,7 @@ class States:
     def _advance(self, state: State, records: list[Record]) -> State | LogDamaged:
         try:
             for record in records:
-                state = evolve(state, record)
+                state = evolve(state, outline(record))  # an older release stored no outlines
         except ValueError as error:
             return damaged(self._store.name, error, state.id)
         if records and state.id in self._observed:

@@ -15,6 +15,7 @@ from callboard_statemachine import events as e
 from callboard_statemachine.state import State
 from callboard_statemachine.table import Decision, Refuse
 from callboard_storage.errors import LogDamaged, LogError
+from callboard_storage.large_values import LargeValues
 from callboard_storage.store import Key, Selection, Store
 
 from .config import Limits, exceeded
@@ -126,12 +127,16 @@ class Tasks:
                 raise UnknownTask
         return state
 
-    async def records(self, task: str, after: int = 0, limit: int | None = None) -> list[e.Record]:
+    async def records(
+        self, task: str, after: int = 0, limit: int | None = None, *, outlined: bool = False
+    ) -> list[e.Record]:
         """The events of a task that the caller has been allowed to read."""
         found: list[e.Record] = []
         while True:
             wanted = limit or HISTORY_PER_PAGE
-            page = (await self._query(self._store.load, {task: after}, wanted))[task] or []
+            page = (await self._query(self._store.load, {task: after}, wanted, outlined))[
+                task
+            ] or []
             if isinstance(page, LogDamaged):
                 raise page
             found += page
@@ -205,8 +210,9 @@ class Tasks:
 
     async def output(self, state: State, after: int, seq: int = 0) -> AsyncIterator[Chunk]:
         """What it had emitted by `state`, past `after`, none of which is in events up to `seq`."""
+        large = LargeValues(self._store, state.id)
         while after < state.output.count:
-            if not (records := await self.records(state.id, seq, EVENTS_PER_PAGE)):
+            if not (records := await self.records(state.id, seq, EVENTS_PER_PAGE, outlined=True)):
                 raise UnknownTask  # it was pruned
             seq = records[-1].seq
             for event in (record.event for record in records if record.seq <= state.seq):
@@ -214,7 +220,8 @@ class Tasks:
                     for position, value in enumerate(event.values, event.first):
                         if position > after:
                             after = position
-                            yield Chunk(position, from_json(value), event.step, event.attempt)
+                            whole = await self._query(large.whole, value)
+                            yield Chunk(position, from_json(whole), event.step, event.attempt)
             if after < state.output.count:
                 await self.host.checkpoint()
 

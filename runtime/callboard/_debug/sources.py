@@ -104,10 +104,9 @@ class Source:
 
     def summary(self, task: Listed) -> Summary:
         try:
-            records = self.shown(task.id)
+            if not (records := without_secrets(self.reader.records(task.id, outlined=True))):
+                return Summary(*task)  # it has just been pruned
             return summary_of(task, self._fold(task.id, records), records)
-        except UnknownTask:  # it has just been pruned
-            return Summary(*task)
         except LogDamaged as error:
             return Summary(*task, message=str(error))
 

@@ -43,7 +43,7 @@ class Browser(Protocol):
     def rows(self, sql: str, parameters: Sequence[object] = ()) -> Any:
         """The tuples that a query gives. Each `?` stands for a parameter."""
 
-    def records(self, task: str, after: int = 0) -> list[Record]:
+    def records(self, task: str, after: int = 0, *, outlined: bool = False) -> list[Record]:
         """A task's events after number `after`. An unknown task has none."""
 
     def follow(self, back: int) -> Iterator[list[Record]]:

@@ -15,7 +15,7 @@ from callboard_statemachine.fold import fold
 
 from ..browsing.browser import Stored
 from ..errors import LogError, NoLog, damaged
-from ..rows import INDEX_COLUMNS, index_row, queued_row, sound_record
+from ..rows import INDEX_COLUMNS, OUTLINED, index_row, queued_row, sound_record
 from . import calls, schema
 from .address import Address
 
@@ -108,8 +108,9 @@ class PostgresBrowser:
                 raise
         return self._together([sql], parameters)[0]  # over a new connection
 
-    def records(self, task: str, after: int = 0) -> list[Record]:
-        sql = f"SELECT {_EVENT} FROM events WHERE task = ? AND seq > ? ORDER BY seq"
+    def records(self, task: str, after: int = 0, *, outlined: bool = False) -> list[Record]:
+        table = OUTLINED if outlined else "events"
+        sql = f"SELECT {_EVENT} FROM {table} WHERE task = ? AND seq > ? ORDER BY seq"
         return [self._record(row) for row in self.rows(sql, [task, after])]
 
     def _record(self, row: Sequence[Any]) -> Record:

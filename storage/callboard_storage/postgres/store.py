@@ -8,7 +8,7 @@ from typing import Self
 from callboard_statemachine.state import State
 
 from ..errors import LogError
-from ..rows import index_row, key_of, queued_row, row_of
+from ..rows import index_row, key_of, outline_rows, queued_row, row_of
 from ..store import Append, Cursor, InLine, Key, Load, Loaded, Selection, Waits, Work
 from . import schema
 from .address import Address
@@ -131,8 +131,10 @@ class PostgresStore:
 
     # Reading
 
-    async def load(self, after: Mapping[str, int], limit: int | None = None) -> dict[str, Loaded]:
-        return await self._loader.load(after, limit)
+    async def load(
+        self, after: Mapping[str, int], limit: int | None = None, outlined: bool = False
+    ) -> dict[str, Loaded]:
+        return await self._loader.load(after, limit, outlined)
 
     async def _start_afresh(self) -> None:
         """A failover has lost commits. Dying makes the board drop all that it believed."""
@@ -231,7 +233,11 @@ def _arguments(appends: Sequence[Append], cursors: Sequence[Cursor]) -> tuple[ob
     events = [
         (*row[:5], row[5].decode(), row[6]) for each in appends for row in map(row_of, each.records)
     ]
-    parts = sorted(cursors), under, [*map(index_row, new)], changed, queued, events
+    outlines = [
+        (task, seq, data.decode(), checksum)
+        for task, seq, data, checksum in outline_rows(r for each in appends for r in each.records)
+    ]
+    parts = sorted(cursors), under, [*map(index_row, new)], changed, queued, events, outlines
     return *[each or None for each in parts], len(appends)
 
 

@@ -15,10 +15,11 @@ from typing import Self, TypeAlias, TypeVar
 
 import msgspec
 
+from callboard_statemachine.events import Record
 from callboard_statemachine.state import State
 
 from ..errors import LogError, explain, in_older_hands, is_busy
-from ..rows import index_row, key_of, queued_row, row_of
+from ..rows import index_row, key_of, outline_rows, queued_row, row_of
 from ..store import Append, Cursor, Key
 from . import locks, schema, spare_locks
 from .reader import Reader, json_list, with_key
@@ -34,6 +35,11 @@ _INSERT_EVENTS = (
     "INSERT INTO events (task, seq, at, by, kind, data, checksum) VALUES {}",
     "(?, ?, ?, ?, ?, CAST(? AS TEXT), ?)",
 )
+_INSERT_EVENT_IF_ANY = (
+    "INSERT INTO events (task, seq, at, by, kind, data, checksum)"
+    " SELECT ?1, ?2, ?3, ?4, ?5, CAST(?6 AS TEXT), ?7 WHERE ?1 IS NOT NULL"
+)
+_INSERT_OUTLINES = ("INSERT INTO outlines VALUES {}", "(?, ?, CAST(? AS TEXT), ?)")
 _UPSERT_TASKS = (
     "INSERT INTO tasks VALUES {} ON CONFLICT (id) DO UPDATE SET"
     " updated_at = excluded.updated_at, seq = excluded.seq, status = excluded.status,"
@@ -267,7 +273,7 @@ class Log:
         heads = [head or 0 for cursor in asked for head in cursor.fetchone()]
         keys: set[Key] = set()
         states: list[State] = []
-        events: list[tuple[object, ...]] = []
+        events: list[Record] = []
         for each, head in zip(appends, heads, strict=True):
             state, expected = each.state, each.records[0].seq - 1
             if (
@@ -278,12 +284,23 @@ class Log:
                 losers.add(state.id)
             else:
                 states.append(state)
-                events += map(row_of, each.records)
+                events += each.records
         self._index(states)
-        last = self._insert(_INSERT_EVENTS, events)
+        last = self._insert_events(events)
         self._staged = range(last + 1 - len(events), last + 1)
         self._volume.check_room(self._writer)
         return losers
+
+    def _insert_events(self, events: list[Record]) -> int:
+        """Returns the last one's position."""
+        rows = list(map(row_of, events))
+        if not (outlines := outline_rows(events)):
+            return self._insert(_INSERT_EVENTS, rows)
+        self._insert(_INSERT_OUTLINES, outlines)
+        # A prepared statement keeps a copy of its last values, so its last are nulls.
+        for row in *rows, (None,) * 7:
+            last = self._writer.execute(_INSERT_EVENT_IF_ANY, row).lastrowid
+        return last or 0
 
     def _move(self, cursor: Cursor) -> bool:
         sql = (
@@ -335,7 +352,8 @@ class Log:
             [json_list(tasks)],
         ).fetchone()
         removed = self._writer.execute(f"DELETE FROM tasks WHERE id {_IN_LIST}", [ended]).rowcount
-        self._writer.execute(f"DELETE FROM events WHERE task {_IN_LIST}", [ended])
+        for table in "events", "outlines":
+            self._writer.execute(f"DELETE FROM {table} WHERE task {_IN_LIST}", [ended])
         return removed
 
 

@@ -13,7 +13,7 @@ from callboard_statemachine.state import State
 
 from ..errors import LogDamaged, damaged, explain
 from ..retention import needed
-from ..rows import WAITING, sound_record
+from ..rows import OUTLINED, WAITING, sound_record
 from ..store import Key, Load
 from .spare_locks import SpareLocks
 
@@ -77,16 +77,20 @@ class Reader:
     def _ids(self, sql: str, *parameters: object) -> list[str]:
         return [row[0] for row in self.rows(sql, parameters)]
 
-    def records(self, task: str, after: int = 0, limit: int | None = None) -> list[Record]:
+    def records(
+        self, task: str, after: int = 0, limit: int | None = None, outlined: bool = False
+    ) -> list[Record]:
         """A task's events after number `after`. An unknown task has none."""
         sql = (
-            f"SELECT {COLUMNS}, checksum FROM events"
+            f"SELECT {COLUMNS}, checksum FROM {OUTLINED if outlined else 'events'}"
             " WHERE task = ? AND seq > ? ORDER BY seq LIMIT ?"
         )
         rows = self.rows(sql, (task, after, -1 if limit is None else limit), task)
         return [sound_record(self.path, task, *row) for row in rows]
 
-    def since(self, task: str, seq: int, limit: int | None = None) -> list[Record] | None:
+    def since(
+        self, task: str, seq: int, limit: int | None = None, outlined: bool = False
+    ) -> list[Record] | None:
         """Like `records`, but None if there is no such task."""
         if seq or limit == 0:
             [(head,)] = self.rows("SELECT max(seq) FROM events WHERE task = ?", [task], task)
@@ -94,8 +98,8 @@ class Reader:
                 return None
             if head == seq or limit == 0:
                 return []
-            return self.records(task, seq, limit)
-        return self.records(task, seq, limit) or None
+            return self.records(task, seq, limit, outlined)
+        return self.records(task, seq, limit, outlined) or None
 
     def catch_up(self, state: State) -> State:
         """The task's newest state, given an older one. It is blank if the task is not there."""

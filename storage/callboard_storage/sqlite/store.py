@@ -126,11 +126,13 @@ class SQLiteStore:
 
     # Reading
 
-    async def load(self, after: Mapping[str, int], limit: int | None = None) -> dict[str, Loaded]:
+    async def load(
+        self, after: Mapping[str, int], limit: int | None = None, outlined: bool = False
+    ) -> dict[str, Loaded]:
         loaded: dict[str, Loaded] = {}
         for task, seq in after.items():
             try:
-                loaded[task] = self.log.reader.since(task, seq, limit)
+                loaded[task] = self.log.reader.since(task, seq, limit, outlined)
             except LogDamaged as error:
                 loaded[task] = error
         return loaded

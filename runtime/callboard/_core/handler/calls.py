@@ -1,6 +1,8 @@
 """A handler's calls: every step and wait begins here, and ends as the log says that it did."""
 
+import contextlib
 import contextvars
+import logging
 import math
 import sys
 import threading
@@ -9,12 +11,16 @@ from typing import Any, NamedTuple, Self, cast
 
 from callboard_statemachine import commands as c
 from callboard_statemachine import events as e
-from callboard_statemachine.state import Ending
+from callboard_statemachine.outlines import stub_of
+from callboard_statemachine.state import Ending, Letter
+from callboard_storage.errors import LogDamaged, LogError
+from callboard_storage.large_values import LargeValues
 
-from ..errors import InvalidInput, TaskCancelled
+from .. import telemetry
+from ..errors import InvalidInput, TaskCancelled, failure
 from ..execution.attempt import Attempt
 from ..loops.deadlines import Timer
-from ..router import Outcome
+from ..router import RETRY_AFTER, Outcome
 from . import choices
 from .order import Order
 from .unwinding import Unwinding
@@ -45,7 +51,7 @@ class Call:
     __slots__ = (
         *("_began", "_cancelled", "_giving_up", "_parks", "_timer", "_turn", "branch", "calls"),
         *("done", "ended", "ending", "handling", "hit", "missing", "name", "names", "place"),
-        *("on_give_up", "on_message", "recorded", "runs", "stops"),
+        *("on_give_up", "on_message", "recorded", "runs", "stops", "reading", "_large"),
     )
 
     def __init__(self, calls: "Calls", names: Sequence[str], who: Caller, stops: bool) -> None:
@@ -64,6 +70,8 @@ class Call:
         self.done = False
         self.on_message: Callable[[], None] | None = None
         self.on_give_up: Callable[[], None] | None = None  # before it queues for a permit
+        self.reading = False
+        self._large: e.Json | None = None
         self._began = calls.attempt.host.monotonic()
         self._turn = calls.attempt.host.waiter()
         self._giving_up: e.GaveUp | None = None
@@ -160,7 +168,47 @@ class Call:
                 self.hand_over()
             else:
                 place = (attempt.state.seq, sys.maxsize) if ending is None else ending.order
+                self._read_ahead()
                 self.calls.order.add(self, place, live=live)
+
+    def _read_ahead(self) -> None:
+        """A large value is read before the call's turn, or a later outcome could overtake it."""
+        match self.ending:
+            case Ending(event=e.StepRecorded(result=value)) | Ending(letter=Letter(value)) if (
+                stub_of(value)
+            ):
+                self.reading = True
+            case _:
+                return
+
+        async def read() -> None:
+            with contextlib.suppress(Exception):  # `whole` meets it again, in the handler's branch
+                self._large = await self._read(value)
+            self.reading = False
+            self.calls.order.stir(look=True)
+
+        self.calls.attempt.host.spawn(read, contextvars.Context())
+
+    async def whole(self, value: e.Json) -> e.Json:
+        """The value in its ending, of which the task's state may have only a stub."""
+        large, self._large = self._large, None
+        try:
+            return large or await self._read(value)
+        except LogError as error:
+            telemetry.log(logging.ERROR, self.calls.attempt.state, "cannot go on: %s", error)
+            raise self.calls.attempt.fail(
+                failure("changed", "A recorded value can no longer be read from the log.")
+            ) from None
+
+    async def _read(self, value: e.Json) -> e.Json:
+        attempt = self.calls.attempt
+        while True:
+            try:
+                return await self.calls.large.whole(value)
+            except LogError as error:
+                if isinstance(error, LogDamaged) or not attempt.counts:
+                    raise
+            await attempt.host.sleep(RETRY_AFTER)
 
     def at(self, moment: float, fn: Callable[[], None]) -> Timer:
         """Set the call's one timer."""
@@ -260,6 +308,7 @@ class Calls:
         self.attempt = attempt
         self.order = Order(attempt, self._raise_cancel)
         self.choices = choices.Choices(self._keep)
+        self.large = LargeValues(attempt.services.store, attempt.state.id)
         self.under_way: dict[str, Call] = {}
         self.overdue: set[object] | None = None  # branches whose cancellation has been put off
         self.unkeyed_children: dict[str, bool] = {}  # and whether a step's record may keep the id

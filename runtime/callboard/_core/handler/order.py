@@ -41,6 +41,10 @@ class Entry(Protocol):
     def awaits_giving_up(self) -> float | None:
         """How long the handler may yet take to give it up, as an earlier attempt did."""
 
+    @property
+    def reading(self) -> bool:
+        """Whether its large value is still on its way from the store."""
+
     def hand_over(self) -> None: ...
 
 
@@ -95,7 +99,9 @@ class Order:
 
     def add(self, entry: Entry, place: Place, *, live: bool) -> None:
         """With `live`, the outcome has only just come, so the handler has had time to block."""
-        if live and not (self._turning or self._ready or self._first(self._expected)):
+        if live and not (
+            entry.reading or self._turning or self._ready or self._first(self._expected)
+        ):
             self._hand_over(entry, place)
             if self.branched:
                 self._turn()
@@ -188,7 +194,9 @@ class Order:
             while ready and ready[0][0] == place:  # a cancel is raised in all its calls at once
                 self._hand_over(heapq.heappop(ready)[2], place)
             return True
-        if self._early and not (self.in_flight or self._at_store):
+        if self._early and not (
+            self.in_flight or self._at_store or (ready and ready[0][2].reading)
+        ):
             early, self._early = self._early, []
             for _, _, go_on in sorted(early):
                 go_on()
@@ -203,6 +211,8 @@ class Order:
         entry.hand_over()
 
     def _may_go(self, place: Place, entry: Entry) -> bool:
+        if entry.reading:
+            return False
         replayed = place[0] <= self.last_recorded
         for line in (self._optional, self._expected) if replayed else (self._expected,):
             if line is None or (first := self._first(line)) is None or first[0] > place:

@@ -115,7 +115,7 @@ class Step:
             match None if ending is None else ending.event:
                 case e.StepRecorded(result=result, types=types):
                     call.acted()
-                    return self._load(Stored(result, types))
+                    return self._load(Stored(await call.whole(result), types))
                 case e.StepFailed(error=error) if self._raised is None:
                     rebuilt = load_error(error)
                     call.failed(rebuilt)

@@ -79,8 +79,9 @@ async def receive(calls: Calls, name: str, type: Any, timeout: float | None) -> 
         deadline = ending.event.deadline
         if attempt.state.ended[call.name].passed_over:
             continue
+        whole = await call.whole(letter.value)
         try:
-            value = receiver.load(Stored(letter.value, letter.types))
+            value = receiver.load(Stored(whole, letter.types))
             return Message(value, letter.by, moment(letter.at))
         except ValueError as error:
             text = "passes over a message %r from %r that does not fit: %.500s"

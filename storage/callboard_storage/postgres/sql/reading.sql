@@ -5,7 +5,7 @@ BEGIN
     RETURN ARRAY(SELECT jsonb_array_elements_text(list));
 END $$;
 
--- It is asked for [task, after, limit]. For each task that exists it returns its place in `asked`
+-- It is asked for [task, after, limit, outlined]. For each task that exists it returns its place in `asked`
 -- and its newest number, with each event after the number given, or with none.
 CREATE FUNCTION load(asked jsonb) RETURNS SETOF json :planned STABLE AS $$
 BEGIN
@@ -13,7 +13,10 @@ BEGIN
     FROM jsonb_array_elements(asked) WITH ORDINALITY AS each (one, place)
     CROSS JOIN LATERAL (SELECT seq FROM events WHERE task = one ->> 0 ORDER BY seq DESC LIMIT 1) head
     LEFT JOIN LATERAL (
-        SELECT json_build_array(seq, at, by, data, checksum) AS event FROM events
+        SELECT coalesce((
+            SELECT json_build_array(seq, at, by, data, checksum) FROM outlines
+            WHERE (one -> 3)::boolean AND task = events.task AND seq = events.seq
+        ), json_build_array(seq, at, by, data, checksum)) AS event FROM events
         WHERE task = one ->> 0 AND seq > (one -> 1)::bigint AND head.seq > (one -> 1)::bigint
         ORDER BY seq LIMIT (one ->> 2)::bigint
     ) later ON true;

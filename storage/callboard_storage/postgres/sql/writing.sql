@@ -33,6 +33,7 @@ CREATE FUNCTION append(
     changed jsonb,  -- by task: [the seq that it must have, and then the columns that may change]
     in_queues jsonb,  -- by task: its row of `queued`, or null
     records jsonb,  -- rows of `events`
+    outlined jsonb,  -- rows of `outlines`
     task_count integer
 ) RETURNS SETOF json :planned AS $$
 DECLARE
@@ -103,6 +104,10 @@ BEGIN
         WHERE queued.admitted <> excluded.admitted;
     END IF;
 
+    IF outlined IS NOT NULL THEN
+        INSERT INTO outlines SELECT o ->> 0, (o -> 1)::integer, o ->> 2, (o -> 3)::bigint
+        FROM jsonb_array_elements(outlined) o WHERE o ->> 0 <> ALL (lost);
+    END IF;
     WITH added AS (
         INSERT INTO events (task, seq, at, by, kind, data, checksum)
         SELECT e ->> 0, (e -> 1)::integer, (e -> 2)::float8, e ->> 3, e ->> 4, e ->> 5,
@@ -128,6 +133,7 @@ BEGIN
     IF ended <> '{}' THEN
         DELETE FROM tasks WHERE id = ANY (ended);
         DELETE FROM events WHERE task = ANY (ended);
+        DELETE FROM outlines WHERE task = ANY (ended);
         INSERT INTO commits (holder, tasks) VALUES (me, ended);
     END IF;
     RETURN cardinality(ended);

@@ -1,0 +1,84 @@
+"""Events with their large values left out, so that knowing a task's state does not cost them.
+
+In an **outline**, a stub stands for each large result of a step, message or piece of output. The
+fold takes an outline as it takes the event, and whoever needs the value reads it by its stub.
+"""
+
+import hashlib
+import itertools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import msgspec
+from msgspec.structs import replace
+
+from . import events as e
+from .events import Json, Record
+
+LARGE = 2**16  # bytes of JSON
+
+_STUB = b'{ "left out" :'  # no encoder writes these spaces, so no user's value begins like this
+
+
+class Stub(NamedTuple):
+    seq: int  # of the event that has the value
+    place: int  # among that event's large values
+    size: int
+    digest: bytes  # of a message with a key, which is compared with its repeats
+
+
+def stub_of(value: Json) -> Stub | None:
+    """None if it is a value itself."""
+    if (text := memoryview(value))[: len(_STUB)] != _STUB:
+        return None
+    return msgspec.json.decode(text[len(_STUB) : -1], type=Stub)
+
+
+def size(value: Json) -> int:
+    return stub.size if (stub := stub_of(value)) else len(value)
+
+
+def digest(value: Json) -> bytes:
+    if stub := stub_of(value):
+        return stub.digest
+    return hashlib.blake2b(value, digest_size=16).digest()
+
+
+def outline(record: Record) -> Record:
+    """The record itself, if it has no large value."""
+    if not large_values(record.event):
+        return record
+    places = itertools.count()
+
+    def leave_out(value: Json, keyed: bool) -> Json:
+        if len(value) <= LARGE:
+            return value
+        stub = Stub(record.seq, next(places), len(value), digest(value) if keyed else b"")
+        return Json(b"%b%b}" % (_STUB, e.encode(stub)))
+
+    # Through JSON, since the values that stay may be views, which would keep all of its bytes.
+    return replace(record, event=e.decode(e.encode(_map(record.event, leave_out))))
+
+
+def large_values(event: e.Event) -> list[Json]:
+    match event:
+        case e.StepRecorded(result=value) | e.Sent(value=value):
+            return [value] if len(value) > LARGE else []
+        case e.Emitted(values=values):
+            return [value for value in values if len(value) > LARGE]
+        case e.Inherited(earlier):
+            return [value for each in earlier for value in large_values(each.event)]
+    return []
+
+
+def _map(event: Any, change: Callable[[Json, bool], Json]) -> Any:
+    match event:
+        case e.StepRecorded():
+            return replace(event, result=change(event.result, False))
+        case e.Sent():
+            return replace(event, value=change(event.value, event.key is not None))
+        case e.Emitted():
+            return replace(event, values=tuple(change(value, False) for value in event.values))
+        case e.Inherited(earlier):
+            return e.Inherited(tuple(replace(x, event=_map(x.event, change)) for x in earlier))
+    return event
