@@ -55,10 +55,10 @@ class RemoteStore:
         if name not in CALLS:
             return near
 
-        async def call(*arguments, **options):
+        async def call(*arguments):
             await travel(self._process)
             try:
-                return await near(*arguments, **options)
+                return await near(*arguments)
             finally:
                 await travel(self._process)
 

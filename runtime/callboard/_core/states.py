@@ -42,6 +42,7 @@ class States:
         self._recent: dict[str, State] = {}  # long histories that nobody observes, oldest first
         self._unread: set[str] = set()  # observed tasks that may have moved on
         self._pruned: set[str] = set()  # observed tasks that a late reply must not bring back
+        self._own_ids: set[str] = set()  # all that this board has had as a holder
         self._listening = False
         self.closed = False
         self.wakeup = Wakeup(host)
@@ -69,7 +70,7 @@ class States:
         while behind:
             asked = dict(itertools.islice(behind.items(), TASKS_AT_ONCE))
             known = {task: state.seq for task, state in asked.items()}
-            loaded = await self._store.load(known, EVENTS_AT_ONCE, outlined=True)
+            loaded = await self._store.load(known, EVENTS_AT_ONCE, True)  # outlines
             # The events have the last word, should only an outline be damaged.
             if unreadable := {t: known[t] for t in known if isinstance(loaded[t], LogDamaged)}:
                 loaded |= await self._store.load(unreadable, EVENTS_AT_ONCE)
@@ -120,7 +121,9 @@ class States:
         return blank
 
     def _remember(self, state: State) -> None:
-        if state.seq > WORTH_CACHING:
+        # What this board held before it was taken for dead, a failover may have lost.
+        doubtful = state.holder in self._own_ids and state.holder != self._store.holder
+        if state.seq > WORTH_CACHING and not doubtful:
             if state.end is not None:
                 state = replace(state, steps=EMPTY, sleeps=EMPTY, ended=EMPTY)
             before = self._recent.pop(state.id, state)
@@ -151,6 +154,7 @@ class States:
     def observe(self, state: State, observer: Observer) -> State:
         """Call `observer` with each state after the one returned, however old `state` is."""
         task = state.id
+        self._own_ids.add(self._store.holder)
         if task not in self._observed:
             self._observed[task], self._observers[task] = state, {}
             if state.seq:  # subscribe first, then load
@@ -181,7 +185,8 @@ class States:
         while not self.closed:
             stale: set[str] = set()
             try:
-                changed = await self._store.changes()
+                if (changed := await self._store.changes()) is None:
+                    self._recent.clear()  # this may be another server, with another history
                 stale, self._unread = self._unread, set()
                 stale.update(self._observed if changed is None else changed)
                 await self.read_sound(sorted(t for t in stale if t in self._observed), complaints)

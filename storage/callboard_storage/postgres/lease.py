@@ -4,7 +4,9 @@ The loop and a thread each renew the lease, over separate connections: a blocked
 busy one starves the thread.
 """
 
+import collections
 import contextlib
+import logging
 import os
 import socket
 import threading
@@ -29,6 +31,7 @@ LEAVE_WITHIN = 2.0  # or else the lease runs out by itself
 class Renewal(NamedTuple):
     now: float
     shortest_lease: float  # on this log. A gap in our renewals is measured against it
+    server: float  # when it started, which tells one from another
 
 
 class Lease:
@@ -48,6 +51,9 @@ class Lease:
         self._offset = time.time() - time.monotonic()
         self._pause = address.lease / RENEWALS
         self._stop: socket.socket | None = None
+        self.writes = collections.Counter[str]()  # those that were acknowledged, by holder
+        self._server = 0.0
+        self._server_with_loss: float | None = None
 
     @property
     def held(self) -> bool:
@@ -96,10 +102,32 @@ class Lease:
                 Renewal, "take_lease", new, self._address.lease, FORMAT
             )
             with self._mutex:
-                if self.holder == dead:  # or else the new lease goes unused, and runs out
-                    self.holder = new
-                    self._note(new, sent, renewal)
+                if self.holder != dead:  # then the new lease goes unused, and runs out
+                    return
+                self.holder, server = new, self._server
+                self._note(new, sent, renewal)
+            if self._server != server:
+                self._report_loss()
             self._hint()
+            with contextlib.suppress(LogError):  # so that its tasks need not wait for its lease
+                await self._on_loop.call(object, "give_up_lease", dead)
+
+    async def commits_are_missing(self) -> None:
+        """Dying makes the board drop all that it believed. Once for each server is enough."""
+        holder = self.holder
+        await self._renew()  # which learns what server this is
+        if self._server != self._server_with_loss:
+            self._report_loss()
+            await self.replace(holder)
+
+    def _report_loss(self) -> None:
+        self._server_with_loss = self._server
+        logging.getLogger("callboard").error(
+            "%s has lost commits that it had acknowledged, as after a failover to an asynchronous"
+            " standby. The newest tasks may be gone, and recorded steps may run again. This board"
+            " has stopped its handlers, and goes on from what is there.",
+            self._address.name,
+        )
 
     def retain(self) -> Callable[[], None]:
         with self._mutex:
@@ -130,7 +158,7 @@ class Lease:
             if holder == self.holder and not renewal:
                 self._until = 0
             elif holder == self.holder:
-                [(now, shortest)] = renewal
+                [(now, shortest, self._server)] = renewal
                 self._until = max(self._until, sent + self._address.lease * CERTAIN)
                 self._pause = shortest / RENEWALS
                 # The server read its clock between our sending and now. Move ours no further
@@ -139,19 +167,21 @@ class Lease:
 
     async def _renew(self) -> None:
         holder, sent = self.holder, time.monotonic()
-        renewal = await self._on_loop.call(Renewal, "renew", holder)
+        renewal = await self._on_loop.call(Renewal, "renew", holder, self.writes[holder])
         self._note(holder, sent, renewal)
         self._review()
         if not renewal:
             await self.replace(holder)
 
     def _keep_from_thread(self, connection: psycopg.Connection[Any]) -> None:
-        def run(function: str, holder: str) -> list[Renewal]:
+        def run(function: str, *arguments: object) -> list[Renewal]:
             nonlocal connection
             if connection.closed:
                 connection = self._address.connect()
             try:
-                return calls.run(self._address, connection, calls.call(function, holder), Renewal)
+                return calls.run(
+                    self._address, connection, calls.call(function, *arguments), Renewal
+                )
             except LogError:
                 connection.close()
                 raise
@@ -161,7 +191,7 @@ class Lease:
             pause = self._pause / RENEWALS
             with contextlib.suppress(LogError):
                 holder, sent = self.holder, time.monotonic()
-                self._note(holder, sent, run("renew", holder))
+                self._note(holder, sent, run("renew", holder, self.writes[holder]))
                 self._waits.call_from_thread(self._review)
                 pause = self._pause
         for _ in range(2):  # the first may only find that the connection had broken

@@ -39,7 +39,7 @@ class PostgresStore:
         # For what may be slow, or may wait: scans, hints to the others, and the loop's renewals.
         self._aside = Connection(address, waits, patience=SCAN_PATIENCE)
         self._lease = Lease(address, waits, hint, self._aside)
-        self._loader = Loader(self.name, self._reader, waits, self._start_afresh)
+        self._loader = Loader(self.name, self._reader, waits, self._lease.commits_are_missing)
         self._closed = False
         self._epoch = 0
         self._seen: tuple[str | None, int | None] = None, None
@@ -83,15 +83,16 @@ class PostgresStore:
     # Writing
 
     async def append(self, appends: Sequence[Append], cursors: Sequence[Cursor] = ()) -> set[str]:
-        holder = self.holder
+        holder, writes = self.holder, self._lease.writes
         reply = await self._writer.call(
-            set[str], "append", holder, self._epoch, *_arguments(appends, cursors)
+            set[str], "append", holder, self._epoch, writes[holder], *_arguments(appends, cursors)
         )
         if not reply:
             raise LogError(
-                f"{self.name} refused a write: this process did not renew its lease in time, and"
-                " was taken for dead."
+                f"{self.name} refused a write: this process was taken for dead, since it did not"
+                " renew its lease in time, or since a failover has lost its commits."
             )
+        writes[holder] += 1
         if any(_concerns_others(each.state, holder) for each in appends):
             self._hint_others()
         return reply[0]
@@ -99,7 +100,9 @@ class PostgresStore:
     async def settle(self) -> None:
         holder = self.holder
         self._epoch += 1
-        if not await self._writer.call(int, "settle", holder, self._epoch):
+        if await self._writer.call(int, "settle", holder, self._epoch, self._lease.writes[holder]):
+            self._lease.writes[holder] += 1
+        else:
             await self._lease.replace(holder)
         self._hint_others()
 
@@ -135,11 +138,6 @@ class PostgresStore:
         self, after: Mapping[str, int], limit: int | None = None, outlined: bool = False
     ) -> dict[str, Loaded]:
         return await self._loader.load(after, limit, outlined)
-
-    async def _start_afresh(self) -> None:
-        """A failover has lost commits. Dying makes the board drop all that it believed."""
-        await self._writer.call(object, "give_up_lease", holder := self.holder)
-        await self._lease.replace(holder)
 
     async def find(self, key: Key) -> str | None:
         return next(iter(await self._reader.call(str, "find", *key)), None)

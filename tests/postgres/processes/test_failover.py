@@ -13,6 +13,8 @@ from .test_replicas import once_it_works
 
 pytestmark = pytest.mark.postgres
 
+LOSS = "has lost commits that it had acknowledged"
+
 
 @pytest.fixture
 def standby(fragile):
@@ -41,6 +43,25 @@ def test_promoted_standby_takes_over_and_no_task_is_interrupted(replica, fragile
     once_it_works(lambda: replica.get(id))
     replica.answer(id, True)
     assert (replica.end(id)["result"], "interrupted" in replica.kinds(id)) == (True, False)
+    assert LOSS not in replica.stderr
+
+
+@pytest.mark.parametrize("lease_too", [False, True])
+def test_task_that_a_standby_never_had_is_reported_lost(fragile, standby, own, log, lease_too):
+    url = fragile.url(f"{standby.port},127.0.0.1:{fragile.port}", lease=2)
+    replica = own(Replica()).open(url, log)
+    caught_up(standby, fragile)
+    standby.kill()
+    if lease_too:
+        replica = own(Replica()).open(url, log)
+    replica.answer(id := replica.park("fragile_question"), True)
+    replica.end(id)
+    fragile.kill()
+    standby.start()
+    standby.query("SELECT pg_promote()")
+    eventually(lambda: LOSS in replica.stderr)
+    replica.answer(id := once_it_works(lambda: replica.park("fragile_question")), True)
+    assert replica.end(id)["result"] is True
 
 
 def test_task_whose_last_commits_a_standby_lacks_resumes_from_what_is_there(
@@ -58,6 +79,7 @@ def test_task_whose_last_commits_a_standby_lacks_resumes_from_what_is_there(
     replica.answer(id, 2)
     eventually(lambda: "q2" in replica.get(id)["questions"])
     assert data("verify", standby.url())["ok"]
+    assert replica.stderr.count(LOSS) == 1
 
 
 def test_dump_restored_on_another_server_goes_on(postgres, fragile, url, schema, own, log):

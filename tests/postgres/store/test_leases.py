@@ -58,7 +58,7 @@ async def test_first_back_after_an_outage_gives_the_others_a_whole_lease(store, 
             f"INSERT INTO {schema}.holders VALUES"
             f" ('back', 0, '10 s', now() - interval '{renewed}', now() - interval '{steady}'),"
             " ('silent', 0, '10 s', now() - interval '1 min', now() - interval '1 h');"
-            f"SELECT {schema}.renew('back')"
+            f"SELECT {schema}.renew('back', 0)"
         )
         left = postgres.query(f"DELETE FROM {schema}.holders RETURNING id")
         return ("silent",) not in left

@@ -87,11 +87,13 @@ def test_following_misses_no_commit_that_was_overtaken(url, postgres, schema):
         rows = [(*row[:5], row[5].decode(), row[6]) for row in map(row_of, created(id).records)]
         arguments = [encode(each).decode() for each in ([index_row(created(id).state)], rows)]
         connection.execute(
-            f"SELECT {schema}.append('me', 0, NULL, NULL, %s, NULL, NULL, %s, NULL, 1)", arguments
+            f"SELECT {schema}.append('{id}', 0, 0, NULL, NULL, %s, NULL, NULL, %s, NULL, 1)",
+            arguments,
         )
 
     with Server(url):
-        postgres.query(f"SELECT {schema}.take_lease('me', 60, 3)")
+        for holder in ("first", "second"):
+            postgres.query(f"SELECT {schema}.take_lease('{holder}', 60, 3)")
     with open_source(url) as source, postgres.connect() as slow, postgres.connect() as quick:
         pages = ([record.task for record in records] for records in source.follow(back=0))
         assert next(pages) == []

@@ -37,9 +37,10 @@ BEGIN
     END IF;
 END $$;
 
--- Returns nothing to a holder that is dead. It fences the others whose lease has run out, if this
--- one was renewing all that time: otherwise it may be the database that was away.
-CREATE FUNCTION renew(me text) RETURNS SETOF json :planned AS $$
+-- Returns nothing to a holder that is dead, or that was `told` of more writes than this server has.
+-- It fences the others whose lease has run out, if this one was renewing all that time: otherwise it
+-- may be the database that was away.
+CREATE FUNCTION renew(me text, told bigint) RETURNS SETOF json :planned AS $$
 DECLARE
     moment timestamptz := clock_timestamp();
     shortest interval := (SELECT min(lease) FROM holders);
@@ -49,7 +50,7 @@ BEGIN
     UPDATE holders SET
         steady_since = CASE WHEN moment - renewed_at > shortest / 2 THEN moment ELSE steady_since END,
         renewed_at = greatest(renewed_at, moment)
-    WHERE id = me RETURNING steady_since INTO steady;
+    WHERE id = me AND writes >= told RETURNING steady_since INTO steady;
     IF NOT FOUND THEN
         RETURN;
     END IF;
@@ -61,7 +62,10 @@ BEGIN
         PERFORM hint('');
     END IF;
     PERFORM trim_commits();
-    RETURN NEXT json_build_array(extract(epoch FROM clock_timestamp()), extract(epoch FROM shortest));
+    RETURN NEXT json_build_array(
+        extract(epoch FROM clock_timestamp()), extract(epoch FROM shortest),
+        extract(epoch FROM pg_postmaster_start_time())
+    );
 END $$;
 
 -- Nothing is appended without a lease, so this keeps out a release with another format. Release 1.1
@@ -74,7 +78,7 @@ BEGIN
     END IF;
     INSERT INTO holders
     VALUES (me, 0, make_interval(secs => seconds), clock_timestamp(), clock_timestamp());
-    RETURN QUERY SELECT renew(me);
+    RETURN QUERY SELECT renew(me, 0);
 END $$;
 
 CREATE FUNCTION give_up_lease(me text) RETURNS SETOF json :planned AS $$

@@ -1,11 +1,11 @@
 -- Each write is one call. It returns nothing if the holder may not write.
 
 -- Waits for a write that is under way, and shuts out one that has yet to arrive.
-CREATE FUNCTION settle(me text, next_epoch bigint) RETURNS SETOF json :planned AS $$
+CREATE FUNCTION settle(me text, next_epoch bigint, told bigint) RETURNS SETOF json :planned AS $$
 BEGIN
     PERFORM commit_durably();
-    RETURN QUERY UPDATE holders SET epoch = greatest(epoch, next_epoch) WHERE id = me
-    RETURNING to_json(epoch);
+    RETURN QUERY UPDATE holders SET epoch = greatest(epoch, next_epoch), writes = told + 1
+    WHERE id = me AND writes >= told RETURNING to_json(epoch);
 END $$;
 
 -- A row of `tasks` from an array of its columns. The planner inlines it. It does not name that
@@ -27,6 +27,7 @@ END;
 CREATE FUNCTION append(
     me text,
     sent_in bigint,
+    told bigint,  -- how many of its writes have been acknowledged
     moves jsonb,  -- [name, version, value] for each cursor
     under jsonb,  -- by task: the cursor that must move
     new jsonb,  -- rows of `tasks`
@@ -45,7 +46,7 @@ BEGIN
     IF current_setting('synchronous_commit') <> 'on' THEN
         PERFORM commit_durably();
     END IF;
-    PERFORM FROM holders WHERE id = me AND epoch <= sent_in FOR KEY SHARE;
+    PERFORM FROM holders WHERE id = me AND epoch <= sent_in AND writes >= told FOR KEY SHARE;
     IF NOT FOUND THEN
         RETURN;
     END IF;
@@ -117,6 +118,7 @@ BEGIN
     )
     INSERT INTO commits (holder, tasks, positions)
     SELECT me, won, int8range(min(position), max(position), '[]') FROM added HAVING count(*) > 0;
+    UPDATE holders SET writes = told + 1 WHERE id = me;  -- last, since renewals wait for it
     RETURN NEXT to_json(lost);
 END $$;
 
