@@ -221,8 +221,7 @@ def test_a_traceback_starts_at_the_handler_and_is_whole_in_json(night, ids, comm
     assert "attempt.py" in callboard(command, night, ids["bug"], "--json").out
 
 
-async def test_a_retried_sync_handler_shows_each_traceback(log, monkeypatch):
-    monkeypatch.setattr("callboard_statemachine.effects.FIRST_BACKOFF", 0.0)
+async def test_a_retried_sync_handler_shows_each_traceback(log):
     board = Board(log)
 
     @board.task(config=TaskConfig(retries=1))

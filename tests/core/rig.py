@@ -11,13 +11,9 @@ import threading
 import time
 
 import anyio
-import attrs
 
 from callboard import Board, BoardClosed, LogError, TaskConfig, TaskContext
-from callboard._core.board import parts_of, setup_of
-from callboard_storage.locations import Url, locate
-from callboard_storage.sqlite.log import Log
-from callboard_storage.sqlite.store import SQLiteStore
+from tests.internals import Log, in_world, is_url, look_soon, sqlite_opener
 
 MINUTE, HOUR, DAY = 60, 3600, 86_400
 
@@ -62,11 +58,7 @@ class Disk:
     def opener(self, log):
         if is_url(log):
             return on_postgres().opener(lambda: self.before_commit(log))
-        return functools.partial(SQLiteStore.open, open_log=self.open_log, hints=True)
-
-
-def is_url(log):
-    return isinstance(locate(log), Url)
+        return sqlite_opener(self.open_log)
 
 
 def on_postgres():
@@ -87,11 +79,10 @@ class Rig:
     def now(self):
         return time.time() + self.offset
 
-    def board(self, *handlers, config=None, **options):
+    def board(self, *handlers, config=None, timing=None, **options):
         """A board that is not open yet."""
         board = Board(self.log, **{"shutdown_grace": 0, **options})
-        setup = setup_of(board)
-        setup.world = attrs.evolve(setup.world, now=self.now, open_store=self.disk.opener(self.log))
+        in_world(board, now=self.now, open_store=self.disk.opener(self.log), timing=timing)
         for handler in handlers:
             board.task(config=config)(handler)
         self._boards.append(board)
@@ -102,7 +93,7 @@ class Rig:
         self.offset += seconds
         for board in self._boards:
             with contextlib.suppress(BoardClosed):
-                parts_of(board).look_soon()
+                look_soon(board)
 
     def crash(self):
         """Give later boards the log as a crash would leave it now.

@@ -107,10 +107,7 @@ async def test_parked_thread_unwinds_at_shutdown_and_resumes(rig):
         assert ((await board.wait(id)).result, steps) == (4, [1])
 
 
-async def test_thread_left_running_by_a_closed_board_is_not_run_again_until_it_stops(
-    rig, monkeypatch
-):
-    monkeypatch.setattr("callboard._core.execution.shutdown.CLEANUP", 0)
+async def test_thread_left_running_by_a_closed_board_is_not_run_again_until_it_stops(rig):
     leave, attempts = threading.Event(), []
 
     def stuck(task: TaskContext):
@@ -118,7 +115,7 @@ async def test_thread_left_running_by_a_closed_board_is_not_run_again_until_it_s
         leave.wait()
         return task.attempt
 
-    async with rig.board(stuck, config=TaskConfig(resume=True)) as board:
+    async with rig.board(stuck, config=TaskConfig(resume=True), timing={"cleanup": 0}) as board:
         id = (await board.start("stuck")).id
         await until(lambda: attempts)
     async with board:
@@ -134,9 +131,8 @@ async def test_thread_left_running_by_a_closed_board_is_not_run_again_until_it_s
 @pytest.mark.parametrize("kind", ["handler", "step"])
 @pytest.mark.parametrize("why", ["cancel", "shutdown"])
 def test_thread_that_never_stops_does_not_keep_the_event_loop_from_ending(
-    rig, anyio_backend, kind, why, monkeypatch, caplog
+    rig, anyio_backend, kind, why, caplog
 ):
-    monkeypatch.setattr("callboard._core.execution.shutdown.CLEANUP", 0)
     began, leave, left = threading.Event(), threading.Event(), threading.Event()
 
     def stuck():
@@ -148,7 +144,7 @@ def test_thread_that_never_stops_does_not_keep_the_event_loop_from_ending(
         await task.step("stuck", stuck)
 
     async def main():
-        async with rig.board() as board:
+        async with rig.board(timing={"cleanup": 0}) as board:
             id = await launch(board, stuck if kind == "handler" else stepping)
             await until(began.is_set)
             if why == "cancel":

@@ -4,10 +4,8 @@ import anyio
 import pytest
 
 from callboard import Limits, TaskConfig, TaskContext
-from callboard._core.board import parts_of
-from callboard._core.dispatch import recovery
 from tests.builders import accept
-from tests.core.rig import HOUR, asked, confirm, finish, launch, logged, query, until
+from tests.core.rig import HOUR, asked, confirm, finish, launch, logged, settle, until
 
 
 async def test_child_records_its_parent_inherits_its_owner_and_may_outlive_it(board):
@@ -103,21 +101,21 @@ async def test_resumed_parent_finds_its_child_by_key(rig):
         assert len(await board.list()) == 4
 
 
-async def test_child_that_commits_behind_its_parents_cancel_is_cancelled_with_it(rig, monkeypatch):
-    monkeypatch.setattr(recovery, "LOOK_EVERY", HOUR)  # by then the parent may have been pruned
+async def test_child_that_commits_behind_its_parents_cancel_is_cancelled_with_it(rig):
+    timing = {"look_every": HOUR}  # by the next look the parent may have been pruned
     go = anyio.Event()
 
     async def parent():
         await go.wait()
         await board.start("confirm")
 
-    async with rig.board(confirm) as board, anyio.create_task_group() as group:
+    async with rig.board(confirm, timing=timing) as board, anyio.create_task_group() as group:
         id = await launch(board, parent)
         with rig.disk.held():
             group.start_soon(lambda: board.cancel(id, grace=0))
             await until(lambda: rig.disk.holding)
             go.set()
             await until(lambda: board.statistics().held == 2)
-            [child] = {actor.state.id for actor in parts_of(board).actors} - {id}
-        await until(lambda: query(rig.log, "SELECT 1 FROM tasks WHERE id = ?", child))
-        assert (await board.wait(child)).status == "cancelled"
+        while not (children := await board.list(parent=id)):
+            await settle()
+        assert (await board.wait(children[0].id)).status == "cancelled"

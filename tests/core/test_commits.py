@@ -6,11 +6,6 @@ import anyio
 import pytest
 
 from callboard import LogError, TaskContext, TaskFailed
-from callboard._core.board import parts_of
-from callboard._core.router import Order
-from callboard_statemachine.commands import Create
-from callboard_statemachine.events import NULL, Created
-from callboard_storage.sqlite.log import Log
 from tests.builders import accept
 from tests.core.rig import (
     HOUR,
@@ -24,6 +19,7 @@ from tests.core.rig import (
     settle,
     until,
 )
+from tests.internals import Log, commits_of, disk_is_slow, start_at_one_instant, store_of
 
 
 async def double(n: int = 21):
@@ -187,9 +183,8 @@ async def test_on_error_chooses_what_callers_see_of_a_failing_log(rig):
     assert seen == [(LogError, None)]
 
 
-async def test_board_closes_even_if_the_log_never_recovers(rig, monkeypatch):
-    monkeypatch.setattr("callboard._core.execution.shutdown.CLEANUP", 0)
-    async with rig.board() as board:
+async def test_board_closes_even_if_the_log_never_recovers(rig):
+    async with rig.board(timing={"cleanup": 0}) as board:
         id = await launch(board, anyio.sleep_forever, resume=True, timeout=HOUR)
         rig.disk.failures = math.inf
     rig.disk.failures = 0
@@ -243,17 +238,11 @@ async def test_handlers_start_waits_out_a_failed_commit_and_makes_one_task(
     assert len(await board.list(name="child")) == 1
 
 
-def crowd(reply=None):
-    create = Create(Created("elsewhere", NULL, None, HOUR, 0))
-    return [Order(f"{n:045x}", create, "operator", reply) for n in range(32)]
-
-
 async def test_loop_has_turns_between_the_replies_to_a_slow_commit(rig, board):
-    parts, replies, seen = parts_of(board), [], set()
+    seen = set()
     with rig.disk.held():
-        for order in crowd(replies.append):
-            parts.router.submit(order)
-        await until(lambda: parts.host.disk_is_slow)
+        replies = start_at_one_instant(board, 32)
+        await until(lambda: disk_is_slow(board))
     while len(replies) < 32:
         seen.add(len(replies))
         await anyio.lowlevel.checkpoint()
@@ -262,26 +251,21 @@ async def test_loop_has_turns_between_the_replies_to_a_slow_commit(rig, board):
 
 @pytest.mark.parametrize("quick", [True, False])
 async def test_callers_who_come_together_are_split_only_for_a_remote_store_that_is_quick(
-    board, monkeypatch, quick
+    rig, quick
 ):
-    monkeypatch.setattr("callboard._core.router.TASK_SECONDS", HOUR if quick else 0)
-    board.task()(double)
-    await board.wait((await board.start("double")).id)
-    await settle()
-    parts, groups = parts_of(board), []
-    parts.router.on_appends.append(lambda group: groups.append(len(group)))
-
-    outcomes = await parts.router.send_all(crowd())
-
-    assert [outcome.state.seq for outcome in outcomes] == [1] * 32
-    assert groups == ([16, 16] if quick and parts.store.remote else [32])
+    async with rig.board(double, timing={"quick_task": HOUR if quick else 0}) as board:
+        await board.wait((await board.start("double")).id)
+        await settle()
+        commits, replies = commits_of(board), start_at_one_instant(board, 32)
+        await until(lambda: len(replies) == 32)
+        assert [*map(len, commits)] == ([16, 16] if quick and store_of(board).remote else [32])
 
 
 async def test_answer_to_another_boards_task_reads_it_once(rig, board, monkeypatch):
     id = await launch(board, confirm)
     await asked(board, id)
     async with rig.board(run=False) as other:
-        store, loads = parts_of(other).store, []
+        store, loads = store_of(other), []
         load = store.load
         monkeypatch.setattr(store, "load", lambda *asked: loads.append(asked[0]) or load(*asked))
         assert await other.answer(id, {"q1": accept()}) == ["q1"]

@@ -5,8 +5,8 @@ import pytest
 
 import callboard
 from callboard import CallboardError, InvalidInput, Limits, TaskConfig
-from callboard._core.config import poll_interval
 from tests.core.rig import DAY
+from tests.internals import poll_interval
 
 
 def test_defaults():

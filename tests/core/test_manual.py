@@ -2,17 +2,14 @@
 
 import re
 
+import anyio
 import attrs
 
 from callboard import BlockingContext, Limits, TaskConfig, TaskContext
-from callboard._core import config, states
-from callboard._core.dispatch import recovery
-from callboard._core.handler import progress
 from callboard_statemachine import effects
-from callboard_storage.sqlite.log import WAL_SIZE_LIMIT
-from callboard_storage.sqlite.reader import PRUNE_BYTES
-from tests.core.rig import DAY
+from tests.core.rig import DAY, finish
 from tests.docs.pages import ROOT, text_of
+from tests.internals import CACHED_TASKS, DEFAULT_TIMEOUT, PRUNE_BYTES, PRUNE_EVENTS, WAL_SIZE_LIMIT
 
 HANDLERS, LIMITS = ROOT / "docs" / "handlers.md", ROOT / "docs" / "limits.md"
 MIB = 2**20
@@ -51,17 +48,31 @@ def test_table_has_every_reason_that_the_core_gives():
     assert {row[0].strip("`") for row in table(HANDLERS, "Reason")} == set(given)
 
 
+async def test_status_messages_are_thinned_out_as_the_reference_says(board):
+    said = " ".join(TaskContext.working.__doc__.split())
+    first, gap = re.search(r"The first (\d+) of an attempt .* every ([\d.]+) s", said).groups()
+
+    async def chatter(task: TaskContext):
+        for n in range(int(first) + 5):
+            await task.working(str(n))
+        while (await board.get(task.id)).message != str(n):
+            await anyio.sleep(0.01)
+
+    history = await board.history((await finish(board, chatter)).id)
+    *each, last = events = [event for event in history if event.kind == "status_set"]
+    assert [event.data["message"] for event in each][: int(first)] == [*map(str, range(int(first)))]
+    assert (last.at - events[0].at).total_seconds() >= float(gap) - 0.01
+
+
 def test_figures_in_the_prose_are_the_codes():
-    prose = " ".join((text_of(LIMITS) + text_of(HANDLERS) + TaskContext.working.__doc__).split())
+    prose = " ".join((text_of(LIMITS) + text_of(HANDLERS)).split())
     figures = [
-        f"| does not | {spelled(config.DEFAULT_TIMEOUT)}",
+        f"| does not | {spelled(DEFAULT_TIMEOUT)}",
         f"`ttl`, {spelled(TaskConfig().ttl)} by default",
         f"`cancel_grace` ({spelled(TaskConfig().cancel_grace)})",
-        f"about {recovery.PRUNE_EVENTS} events or {spelled(PRUNE_BYTES)}",
+        f"about {PRUNE_EVENTS} events or {spelled(PRUNE_BYTES)}",
         f"back to {spelled(WAL_SIZE_LIMIT)} or less",
-        f"caches at most {states.CACHED_TASKS} of them",
-        f"The first {progress.BURST} of an attempt",
-        f"the newest every {spelled(progress.SHORTEST_GAP)}",
+        f"caches at most {CACHED_TASKS} of them",
         f"wait is {spelled(effects.FIRST_BACKOFF)} and doubles",
         f"up to {effects.LONGEST_BACKOFF / 60:g} minutes",
     ]

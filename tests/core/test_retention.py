@@ -4,9 +4,6 @@ import anyio
 import pytest
 
 from callboard import TaskConfig, TaskContext, UnknownTask
-from callboard._core.dispatch.recovery import PRUNE_EVENTS
-from callboard_storage.sqlite.log import WAL_SIZE_LIMIT, Log
-from callboard_storage.sqlite.reader import PRUNE_BYTES
 from tests.builders import accept
 from tests.core.rig import (
     DAY,
@@ -20,6 +17,7 @@ from tests.core.rig import (
     query,
     until,
 )
+from tests.internals import PRUNE_BYTES, PRUNE_EVENTS, WAL_SIZE_LIMIT, Log
 
 
 async def pad(size: int = 0):

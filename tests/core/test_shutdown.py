@@ -4,7 +4,6 @@ import anyio
 import pytest
 
 from callboard import Board, BoardClosed, TaskConfig, TaskContext
-from callboard._core.board import parts_of
 from tests.builders import accept
 from tests.core.rig import (
     HOUR,
@@ -18,6 +17,7 @@ from tests.core.rig import (
     settle,
     until,
 )
+from tests.internals import begin_shutdown, scans_of, store_of
 
 
 async def test_working_handler_may_finish_and_no_new_task_is_taken(rig):
@@ -35,7 +35,7 @@ async def test_working_handler_may_finish_and_no_new_task_is_taken(rig):
 
     async with anyio.create_task_group() as group, rig.board(shutdown_grace=HOUR) as board:
         id = await launch(board, slow)
-        parts_of(board).begin_shutdown()
+        begin_shutdown(board)
         group.start_soon(while_closing)
     async with board:
         assert [task.result for task in await board.list()] == ["finished"]
@@ -94,15 +94,14 @@ async def test_shutdowns_never_end_a_resumable_task(rig):
         assert [task.status for task in await board.list()] == ["working"]
 
 
-async def test_handler_that_ignores_the_shutdown_does_not_keep_the_board_open(rig, monkeypatch):
-    monkeypatch.setattr("callboard._core.execution.shutdown.CLEANUP", 0.01)
+async def test_handler_that_ignores_the_shutdown_does_not_keep_the_board_open(rig):
     release, returned = anyio.Event(), anyio.Event()
 
     async def stubborn():
         await outlast_cancel(release)
         returned.set()
 
-    async with rig.board() as board:
+    async with rig.board(timing={"cleanup": 0.01}) as board:
         id = await launch(board, stubborn)
     release.set()
     await returned.wait()
@@ -133,8 +132,8 @@ async def test_request_that_the_close_overtakes_does_not_blame_the_log(rig, monk
 
     async with anyio.create_task_group() as group:
         async with rig.board(confirm) as board:
-            find = parts_of(board).store.find
-            monkeypatch.setattr(parts_of(board).store, "find", find_late)
+            find = store_of(board).find
+            monkeypatch.setattr(store_of(board), "find", find_late)
             group.start_soon(start)
             await on_its_way.wait()
         closed.set()
@@ -188,7 +187,7 @@ async def test_step_beside_an_open_question_gets_the_grace_period(rig):
     async with rig.board(job, config=TaskConfig(resume=True), shutdown_grace=HOUR) as board:
         id = (await asked(board, (await board.start("job")).id)).id
         await logged(board, id, "step_begun")
-        parts_of(board).begin_shutdown()
+        begin_shutdown(board)
         await settle()
         go.set()
     async with rig.board(job) as board:
@@ -212,7 +211,7 @@ async def test_handler_that_waits_on_another_board_is_interrupted_when_both_clos
         [inner] = await other.list()
         await asked(other, inner.id)
         for each in (other, board):  # as a signal does
-            parts_of(each).begin_shutdown()
+            begin_shutdown(each)
     async with other, rig.board(job) as board:
         await other.answer(inner.id, {"q1": accept()})
         assert (await board.wait(id)).result is True
@@ -241,9 +240,9 @@ async def test_lists_under_way_at_the_close_finish_or_are_told_that_the_board_cl
             outcomes.add("closed")
 
     async with anyio.create_task_group() as group, rig.board() as board:
-        store = parts_of(board).store
+        scans = scans_of(board)
         for _ in range(200):
             group.start_soon(look, board)
-        await until(lambda: store._scans)
+        await until(scans)
     assert "closed" in outcomes <= {0, "closed"}
-    assert not store._scans
+    assert not scans()

@@ -12,9 +12,9 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 from callboard import LogError, Queue, TaskCancelled, TaskConfig, TaskContext, TaskFailed
-from callboard._core.board import parts_of
 from tests.builders import accept
 from tests.core.rig import HOUR, asked, confirm, finish, launch, logged, settle, until
+from tests.internals import store_of
 
 
 @pytest.fixture
@@ -111,7 +111,7 @@ async def test_task_that_a_crash_failed_is_logged_by_the_board_that_finds_it(rig
 
 @pytest.mark.parametrize("happened", [False, True])
 async def test_failure_whose_commit_reported_an_error_is_logged_once(board, caplog, happened):
-    store = parts_of(board).store
+    store = store_of(board)
     append = store.append
 
     async def doubtful(*arguments):

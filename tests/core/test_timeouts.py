@@ -125,9 +125,8 @@ async def test_clock_set_back_before_a_restart_delays_a_timeout_by_no_more_than_
         assert reason(await board.wait(id)) == "timeout"
 
 
-async def test_board_notices_by_itself_that_the_clock_has_jumped_forward(rig, monkeypatch):
-    monkeypatch.setattr("callboard._core.dispatch.recovery.LOOK_EVERY", 0.01)
-    async with rig.board() as board:
+async def test_board_notices_by_itself_that_the_clock_has_jumped_forward(rig):
+    async with rig.board(timing={"look_every": 0.01}) as board:
         id = await launch(board, confirm, timeout=HOUR)
         await asked(board, id)
         rig.offset += HOUR

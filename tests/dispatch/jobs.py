@@ -5,9 +5,8 @@ import collections
 import anyio
 
 from callboard import TaskConfig
-from callboard._core.board import parts_of
-from callboard._debug.settling import Settler
 from tests.core.rig import until
+from tests.internals import rest
 
 
 class Jobs:
@@ -40,16 +39,6 @@ class Jobs:
         await until(lambda: len(self.started) >= count)
         await rest(*boards)
         return self.started
-
-
-async def rest(*boards):
-    """Wait until the boards have admitted and ticked all that they will for now."""
-    for board in boards:
-        parts = parts_of(board)
-        parts.look_soon()
-        settler = Settler(parts)
-        settler._waited_out = {(each.state.id, each.state.seq) for each in parts.actors}
-        await settler.settle()
 
 
 async def start(board, labels, name="job", **options):

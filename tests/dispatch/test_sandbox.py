@@ -7,9 +7,9 @@ import pytest
 from callboard import Board, Queue, TaskConfig
 from callboard.mcp import TaskServer
 from callboard.testing import Sandbox
-from callboard_storage.sqlite.log import Log
 from tests.core.rig import DAY, HOUR
 from tests.dispatch.jobs import rest, start
+from tests.internals import Log
 from tests.mcp.clients import KINDS, connect
 
 

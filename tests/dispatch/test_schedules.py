@@ -8,10 +8,10 @@ from functools import partial
 import pytest
 
 from callboard import InvalidInput, Queue
-from callboard._core.dispatch.schedules import Schedule
 from tests.cli.running import callboard, data
 from tests.core.rig import DAY, HOUR, MINUTE, damage
 from tests.dispatch.jobs import Jobs, rest, start
+from tests.internals import schedule_of
 
 
 @pytest.fixture(autouse=True)
@@ -174,7 +174,7 @@ SPRING, AUTUMN = datetime(2027, 3, 28, tzinfo=UTC), datetime(2027, 10, 31, tzinf
     ],
 )
 def test_fixed_time_ticks_once_on_the_day_of_a_clock_change(cron, day, expected):
-    schedule, ticks = Schedule.of("s", "job", {}, cron, "Europe/Oslo"), [day.timestamp()]
+    schedule, ticks = schedule_of(cron, "Europe/Oslo"), [day.timestamp()]
     for _ in expected.split():
         ticks.append(schedule.tick_after(ticks[-1]))
     local = [datetime.fromtimestamp(tick, schedule.zone) for tick in ticks[1:]]

@@ -1,19 +1,13 @@
 """Which task is next, when, and in which process."""
 
 from datetime import UTC, datetime, timedelta
-from functools import partial
 
 import pytest
 
 from callboard import InvalidInput, Limits, Queue, TaskConfig, TaskContext
-from callboard._core.board import parts_of
-from callboard._core.dispatch import queues
-from callboard_statemachine.commands import Create
-from callboard_statemachine.state import State
-from callboard_statemachine.table import decide
-from callboard_storage.store import Append
 from tests.core.rig import DAY, HOUR, damage, kinds, reason, until
 from tests.dispatch.jobs import Jobs, ends, rest, start
+from tests.internals import copy_task, store_of
 
 ONE = Queue("q", concurrency=1)
 
@@ -39,12 +33,8 @@ async def test_priority_also_orders_those_that_wait_for_a_permit(board, jobs):
 @pytest.mark.parametrize("anyio_backend", ["asyncio"])
 async def test_ten_thousand_of_one_owner_hold_another_up_for_one_turn(anyio_backend, rig, jobs):
     async with jobs.add_to(rig.board(run=False), ONE) as web:
-        [first], store = await start(web, "a", owner="a"), parts_of(web).store
-        spec = (await parts_of(web).states.read(first)).spec
-        copies = (decide(State(f"{first}{n}"), Create(spec), rig.now(), "") for n in range(9_999))
-        appends = [Append(each.records, each.state) for each in copies]
-        for n in range(0, len(appends), 500):
-            await parts_of(web).router.between_groups(partial(store.append, appends[n : n + 500]))
+        [first] = await start(web, "a", owner="a")
+        await copy_task(web, first, 9_999, rig.now())
     async with jobs.add_to(rig.board(), ONE) as board:
         assert (await jobs.reach(1), board.statistics().held) == (["a"], 1)
         await start(board, "b", owner="b")
@@ -64,17 +54,14 @@ async def test_task_goes_to_the_process_that_has_room(rig, jobs):
 
 
 @pytest.mark.parametrize("queue", [ONE, Queue("q", per_group=1)])
-async def test_process_that_ends_a_task_leaves_the_room_to_an_idle_one(
-    rig, jobs, queue, monkeypatch
-):
-    monkeypatch.setattr(queues, "COURTESY", HOUR)
-    theirs = Jobs()
-    async with jobs.add_to(rig.board(), queue) as one:
+async def test_process_that_ends_a_task_leaves_the_room_to_an_idle_one(rig, jobs, queue):
+    theirs, timing = Jobs(), {"courtesy": HOUR}
+    async with jobs.add_to(rig.board(timing=timing), queue) as one:
         await start(one, "a b c d e f g h")
         await jobs.reach(1)
-        async with theirs.add_to(rig.board(), queue) as two:
+        async with theirs.add_to(rig.board(timing=timing), queue) as two:
             await rest(two)
-            assert parts_of(two).store.holder in (await parts_of(one).store.cursor("queue:q")).value
+            assert store_of(two).holder in (await store_of(one).cursor("queue:q")).value
             jobs.release("a")
             assert await theirs.reach(1, one) == ["b"]
         jobs.release_all()
@@ -106,15 +93,14 @@ async def test_queues_take_turns_for_the_room_in_a_process(rig, jobs):
 
 @pytest.mark.parametrize(("queue", "priority"), [(ONE, 0), (ONE, 1), (Queue("former"), 0)])
 async def test_damaged_task_at_the_head_of_the_line_holds_up_no_other(
-    rig, jobs, caplog, monkeypatch, queue, priority
+    rig, jobs, caplog, queue, priority
 ):
-    monkeypatch.setattr(queues, "LOOK_EVERY", 0.02)
     async with jobs.add_to(rig.board(run=False), queue) as web:
         [damaged] = await start(web, "a", priority=priority)
     async with jobs.add_to(rig.board(run=False), ONE) as web:
         await start(web, "b")
     damage(rig.log, damaged)
-    async with jobs.add_to(rig.board(), ONE):
+    async with jobs.add_to(rig.board(timing={"look_every": 0.02}), ONE):
         assert await jobs.reach(1) == ["b"]
     assert damaged in caplog.text
 
@@ -175,7 +161,7 @@ async def test_process_with_room_for_one_reads_only_a_few_of_the_line(rig, jobs)
         await start(web, "a b " + "c " * 20)
     async with jobs.add_to(rig.board(), Queue("q"), max_running=1) as board:
         await jobs.reach(1, board)
-        store, asked = parts_of(board).store, []
+        store, asked = store_of(board), []
         in_line = store.in_line
         store.in_line = lambda *arguments: asked.append(arguments[4]) or in_line(*arguments)
         jobs.release("a")

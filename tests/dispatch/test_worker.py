@@ -5,8 +5,8 @@ import signal
 
 import pytest
 
-from callboard._core.loops.collector import THRESHOLD, collecting_rarely
 from tests.cli.running import PROGRAM, attempt
+from tests.internals import collector
 from tests.processes.events import query
 from tests.processes.fixtures import own  # noqa: F401
 from tests.processes.process import Process, eventually
@@ -47,7 +47,7 @@ def test_worker_runs_a_server_and_lets_its_handlers_finish(own, tmp_path, number
     (tmp_path / "app.py").write_text(SERVER)
     where = {"cwd": tmp_path, "env": {"PYTHONPATH": ""}}  # so that only the worker freezes objects
     worker = own(Process(*PROGRAM[1:], "worker", "app:server", *options, **where))
-    eventually(lambda: f"working with the pool {THRESHOLD} True" in worker.stderr)
+    eventually(lambda: f"working with the pool {collector.THRESHOLD} True" in worker.stderr)
     worker.signal(number)
     (tmp_path / "released").touch()
     assert worker.wait() == status
@@ -75,8 +75,8 @@ def test_collector_is_put_back_as_it_was(request, prepare):
     request.addfinalizer(gc.freeze)  # as the suite has it
     prepare()
     before = gc.get_threshold(), gc.get_freeze_count()
-    with collecting_rarely():
-        assert gc.get_threshold()[0] == THRESHOLD
+    with collector.collecting_rarely():
+        assert gc.get_threshold()[0] == collector.THRESHOLD
         assert gc.get_freeze_count() > before[1]
     assert gc.get_threshold() == before[0]
     assert bool(gc.get_freeze_count()) == bool(before[1])

@@ -11,9 +11,9 @@ import pytest
 import trio
 
 from callboard import Board, BoardClosed, LogError, TaskConfig, TaskContext
-from callboard._core.board import parts_of
 from tests.builders import accept
 from tests.core.rig import MINUTE, asked, confirm, connect, until
+from tests.internals import begin_shutdown
 from tests.processes.process import PATIENCE, ROOT
 
 
@@ -76,7 +76,7 @@ async def test_board_closes_and_hands_on_its_tasks_though_no_thread_can_start(ri
     async with board:
         id = (await asked(board, (await board.start("confirm")).id)).id
         threads.scarce = True
-        parts_of(board).begin_shutdown()
+        begin_shutdown(board)
         rig.jump(MINUTE)  # past the time in which it tries to write
     with pytest.raises(RuntimeError, match="can't start new thread"):
         await board.__aenter__()

@@ -10,10 +10,10 @@ import pytest
 
 from benchmarks.growth import LOADS, many_steps, nothing, run, start_many, until_asked
 from callboard import Limits, TaskContext
-from callboard._core.board import parts_of
 from callboard_statemachine.fold import evolve
 from callboard_statemachine.state import State
 from tests.core.rig import kinds, reason
+from tests.internals import commits_of, store_of
 
 SMALL = 25
 SQL_STEPS = 20  # of SQLite's virtual machine, counted as one line
@@ -78,7 +78,7 @@ def test_work_grows_no_faster_than_the_load(work, name):
 async def test_get_from_another_board_reads_a_history_once_and_then_only_what_is_new(rig):
     async with rig.board(many_steps) as board, rig.board(run=False) as other:
         id = await until_asked(board, "many_steps", size=300)
-        store, read = parts_of(other).store, []
+        store, read = store_of(other), []
 
         async def load(after, limit, outlined, load=store.load):
             loaded = await load(after, limit, outlined)
@@ -97,7 +97,7 @@ async def test_get_from_another_board_reads_a_history_once_and_then_only_what_is
 async def test_starts_that_come_together_share_a_count_of_the_backlog(rig):
     async with rig.board(nothing, run=False) as board:
         await start_many(board, "nothing", 100)
-        store, counts = parts_of(board).store, []
+        store, counts = store_of(board), []
 
         async def count(owner, count=store.count):
             counts.append(owner)
@@ -112,7 +112,7 @@ async def test_starts_that_come_together_share_a_count_of_the_backlog(rig):
 async def test_folding_an_event_copies_none_of_the_steps_before_it(rig):
     async with rig.board(many_steps) as board:
         id = await until_asked(board, "many_steps", size=500)
-        records = await parts_of(board).tasks.records(id)
+        records = (await store_of(board).load({id: 0}))[id]
 
     def size_of_every_state(events):
         states = [State(id)]
@@ -138,16 +138,12 @@ async def test_start_waits_one_or_two_commits_beside_a_task_that_gathers_steps(r
         await asyncio.gather(*(task.step(f"step {n}", step) for n in range(3000)))
 
     async with rig.board(gathers, nothing) as board:
-        commits, router = [], parts_of(board).router
         id = (await board.start("gathers")).id
         await all_ran.wait()
-        router.on_appends.append(
-            lambda group: commits.extend((router.commits, each.state) for each in group)
-        )
-        before = router.commits
+        commits = commits_of(board)
         other = await board.start("nothing")
-        assert next(number for number, state in commits if state.id == other.id) - before <= 2
-        assert max(state.seq for _, state in commits if state.id == id) < 1500  # most still wait
+        assert any(other.id in commit for commit in commits[:2])
+        assert max(commit.get(id, 0) for commit in commits) < 1500  # most still wait
         await board.cancel(id, grace=0)
 
 

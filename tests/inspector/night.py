@@ -8,11 +8,10 @@ import time
 from typing import Literal
 
 import anyio
-import attrs
 
 from callboard import Board, TaskConfig, TaskContext, TaskFailed
-from callboard._core.board import setup_of
 from tests.builders import accept
+from tests.internals import in_world
 
 HOUR = 3600
 
@@ -30,9 +29,7 @@ class Clock:
 
 
 def on_clock(board, clock):
-    setup = setup_of(board)
-    setup.world = attrs.evolve(setup.world, now=clock)
-    return board
+    return in_world(board, now=clock)
 
 
 def new_board(log, clock):

@@ -4,6 +4,7 @@ import concurrent.futures
 import inspect
 import textwrap
 import threading
+import typing
 
 import anyio
 import pytest
@@ -19,7 +20,6 @@ from callboard import (
     TaskContext,
     UnknownTask,
 )
-from callboard._core.door.starting import StartOptions
 from tests.core.rig import launch, logged, query, until
 from tests.processes.process import Process, eventually
 
@@ -45,7 +45,8 @@ def test_it_has_every_call_of_the_board_with_the_same_parameters(log):
         its, ours = (inspect.signature(getattr(each, name)) for each in (board, board.blocking))
         assert its.parameters == ours.parameters
     keywords = list(inspect.signature(board.start).parameters)[2:]
-    assert keywords == list(StartOptions.__annotations__)
+    [options] = typing.get_args(typing.get_type_hints(board.blocking.start)["options"])
+    assert keywords == list(options.__annotations__)
 
 
 def test_sync_code_follows_a_task_from_start_to_retry(rig):
@@ -117,16 +118,12 @@ def test_stream_does_not_outlive_its_opening(rig):
 
 
 def test_every_argument_is_passed_on(log):
-    class Spy:
-        def __getattr__(self, name):
-            async def call(*args, **keywords):
-                return [*args, *keywords.items()]
+    async def spy(*args, **keywords):
+        return [*args, *keywords.items()]
 
-            return call
-
-    with Board(log).blocking as calls:
-        calls._board = Spy()
+    with (board := Board(log)).blocking as calls:
         for name in "get", "wait", "result", "answer", "send", "cancel", "retry", "list", "history":
+            setattr(board, name, spy)
             parameters = inspect.signature(call := getattr(calls, name)).parameters.values()
             args = [each.name for each in parameters if each.kind is not each.KEYWORD_ONLY]
             keywords = {each.name: each.name for each in parameters if each.name not in args}

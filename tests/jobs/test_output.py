@@ -15,7 +15,6 @@ from callboard import (
     TaskContext,
     UnknownTask,
 )
-from callboard._core.handler.output import UNSAVED_BYTES
 from tests.core.rig import HOUR, finish, kinds, launch, logged, reason, settle, until
 
 RESUME = TaskConfig(resume=True)
@@ -82,26 +81,22 @@ async def test_resumed_run_does_not_repeat_what_it_emitted(rig, handler, crash):
         assert await chunks_of(board, id, after=2) == [Chunk(3, "c", None, 2)]
 
 
-@pytest.mark.parametrize("setback", [ConnectionError, TimeoutError])
-async def test_retry_that_gets_past_a_setback_loses_no_output_to_what_followed_it(
-    rig, monkeypatch, setback
-):
-    monkeypatch.setattr("callboard_statemachine.effects.FIRST_BACKOFF", 0)
-
+@pytest.mark.parametrize("failure", [ConnectionError, TimeoutError])
+async def test_retry_that_gets_past_a_failure_loses_no_output_to_what_followed_it(rig, failure):
     async def pay(task: TaskContext):
         async def charge():
-            if task.attempt == 1 and setback is TimeoutError:
-                patience.deadline = 0
+            if task.attempt == 1 and failure is TimeoutError:
+                timeout.deadline = 0
                 await anyio.sleep_forever()
             if task.attempt == 1:
-                raise setback
+                raise failure
 
         await task.emit("ordered")
         await task.emit("charging")
         try:
-            with anyio.fail_after(HOUR) as patience:
+            with anyio.fail_after(HOUR) as timeout:
                 await task.step("charge", charge)
-        except setback:
+        except failure:
             await task.emit("not paid")
             raise
         await task.emit("paid")
@@ -110,6 +105,8 @@ async def test_retry_that_gets_past_a_setback_loses_no_output_to_what_followed_i
 
     async with rig.board(pay, config=TaskConfig(retries=1)) as board:
         id = (await board.start(pay)).id
+        await logged(board, id, "attempt_failed")
+        rig.jump(60)  # past the backoff
         await logged(board, id, "waiting")
     async with rig.board(pay, config=TaskConfig(retries=1)) as board:
         await board.send(id, "go", True)
@@ -163,7 +160,7 @@ async def test_handler_is_held_back_by_a_stalled_disk_and_loses_nothing_to_a_fai
         go.set()
         await until(lambda: rig.disk.holding)
         await settle()
-        assert len(emitted) * size < 2 * UNSAVED_BYTES
+        assert len(emitted) * size < 2 * 2**20
         rig.disk.failures = 1
     assert [number for number, _ in await values_of(board, id)] == list(range(60))
 

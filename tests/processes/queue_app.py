@@ -5,10 +5,9 @@ import time
 from pathlib import Path
 
 import anyio
-import attrs
 
 from callboard import Board, Queue, TaskConfig, TaskContext
-from callboard._core.board import setup_of
+from tests.internals import in_world
 
 from .journal import Journal
 
@@ -32,8 +31,7 @@ def make_board(log, **options):
 
     if clock.is_symlink():
         board.schedule(tick, "0 * * * *")
-        setup = setup_of(board)
-        setup.world = attrs.evolve(setup.world, now=lambda: time.time() + int(os.readlink(clock)))
+        in_world(board, now=lambda: time.time() + int(os.readlink(clock)))
     return board
 
 

@@ -18,10 +18,10 @@ import trio
 import trio.testing
 
 from callboard import Board, CallboardError, LogError
-from callboard._core import router, states
+from callboard._core import router
 from callboard._core.board import add_handler, parts_of, setup_of
 from callboard._core.handler.function import function_handler
-from callboard._core.world import World
+from callboard._core.world import Timing, World
 from callboard_storage.sqlite import store
 from callboard_storage.sqlite.log import Log
 from callboard_storage.sqlite.store import SQLiteStore
@@ -62,6 +62,7 @@ class Process:
             new_id=simulation.new_id,
             host=lambda: self.host,
             handle_signals=False,
+            timing=Timing(listen_every=plan.listen_every, quick_task=0.05),
         )
         for handler in simulation.handlers:
             if handler.name != life.lacks:
@@ -310,7 +311,6 @@ def simulator():
         # What the router does for a crowd, it does here for two tasks.
         patch.setattr(router, "SMALLEST_HALF", 1)
         patch.setattr(router, "REPLIES_A_TURN", 1)
-        patch.setattr(router, "TASK_SECONDS", 0.05)
 
         def simulate(plan):
             shutil.copyfile(template, path)
@@ -318,7 +318,6 @@ def simulator():
             with pytest.MonkeyPatch.context() as knobs:
                 knobs.setattr(os, "urandom", random.Random(plan.seed).randbytes)  # holders' ids
                 knobs.setattr(router, "BATCH_COMMANDS", plan.batch)
-                knobs.setattr(states, "LISTEN_EVERY", plan.listen_every)
                 simulation = Simulation(plan, path)
                 trio.run(
                     simulation.run,

@@ -74,11 +74,11 @@ class OpenBoard:
 
     def __init__(self, setup: Setup, host: Host, store: Store) -> None:
         now, limits, handlers = setup.world.now or store.now, setup.limits, setup.handlers
-        self.host, self.store = host, store
+        self.host, self.store, timing = host, store, setup.world.timing
         self.deadlines = deadlines = Deadlines(host, now)
-        self.shutdown = shutdown = Shutdown(host, deadlines, setup.shutdown_grace)
-        self.states = states = States(store, host)
-        self.router = router = Router(store, states, host, now)
+        self.shutdown = shutdown = Shutdown(host, deadlines, setup.shutdown_grace, timing.cleanup)
+        self.states = states = States(store, host, timing)
+        self.router = router = Router(store, states, host, now, timing)
         self.permits = permits = Permits(host)
         on_error = setup.replacement_for
         around = None if setup.around is None else functools.partial(manager_for, setup.around)
@@ -88,9 +88,11 @@ class OpenBoard:
         self.actors = actors = Actors(services, states, handlers, setup.run, setup.context)
         watches = Watches(states, host, shutdown, limits)
         self.recovery = recovery = Recovery(
-            store, states, router, actors, deadlines, shutdown, host, watches.tasks
+            store, states, router, actors, deadlines, shutdown, host, timing, watches.tasks
         )
-        self.queues = queues = Queues(store, states, router, actors, deadlines, host, handlers)
+        self.queues = queues = Queues(
+            store, states, router, actors, deadlines, host, timing, handlers
+        )
 
         async def read(task: str) -> State:
             state = await states.read(task)

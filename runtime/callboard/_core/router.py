@@ -24,13 +24,13 @@ from .errors import BoardClosed
 from .loops.hosts import Host, Wakeup
 from .states import States, tell
 from .telemetry import Complaints, logger
+from .world import Timing
 
 T = TypeVar("T")
 
 BATCH_COMMANDS = 128  # these two bound how long one batch holds up the loop
 BATCH_BYTES = 2**20
 RETRY_AFTER = 0.25
-TASK_SECONDS = 0.00025  # about what the loop spends on a quick task
 SMALLEST_HALF = 8
 REPLIES_A_TURN = 8  # on a slow disk, where shorter stalls of the loop cost no throughput
 
@@ -72,11 +72,14 @@ class Router:
     would only ever work in turns. So they are split in two, if the store is quick enough.
     """
 
-    def __init__(self, store: Store, states: States, host: Host, now: Callable[[], float]) -> None:
+    def __init__(
+        self, store: Store, states: States, host: Host, now: Callable[[], float], timing: Timing
+    ) -> None:
         self._store = store
         self._states = states
         self._host = host
         self._now = now
+        self._timing = timing
         self._wakeup = Wakeup(host)
         self._orders: collections.OrderedDict[str, list[Order]]
         self._orders = collections.OrderedDict()
@@ -174,7 +177,7 @@ class Router:
     # A group
 
     def _outlasts_a_commit(self, tasks: int) -> bool:
-        return tasks >= SMALLEST_HALF and tasks * TASK_SECONDS > self._round_trip
+        return tasks >= SMALLEST_HALF and tasks * self._timing.quick_task > self._round_trip
 
     def _half_or_all(self) -> int:
         half = len(self._orders) // 2

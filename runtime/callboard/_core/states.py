@@ -22,8 +22,8 @@ from callboard_storage.store import Store
 from .errors import BoardClosed
 from .loops.hosts import Host, Wakeup
 from .telemetry import Complaints, logger
+from .world import Timing
 
-LISTEN_EVERY = 0.09  # for changes whose hint was lost; each look costs an idle process a wake-up
 IDLE_EVERY = 1.0
 TASKS_AT_ONCE = 64  # these two bound how long one load holds up the loop
 EVENTS_AT_ONCE = 1000
@@ -34,9 +34,10 @@ Observer: TypeAlias = Callable[[State, Sequence[Record]], None]
 
 
 class States:
-    def __init__(self, store: Store, host: Host) -> None:
+    def __init__(self, store: Store, host: Host, timing: Timing) -> None:
         self._store = store
         self._host = host
+        self._timing = timing
         self._observed: dict[str, State] = {}
         self._observers: dict[str, dict[Observer, None]] = {}
         self._recent: dict[str, State] = {}  # long histories that nobody observes, oldest first
@@ -195,7 +196,7 @@ class States:
                 if not self.closed:
                     complaints.make(error)
             self._listening = bool(self._observed)
-            pause = LISTEN_EVERY if self._listening else IDLE_EVERY
+            pause = self._timing.listen_every if self._listening else IDLE_EVERY
             await self.wakeup.wait(trio.current_time() + pause)
 
 

@@ -31,11 +31,10 @@ from ..loops.hosts import Host, Wakeup
 from ..router import RETRY_AFTER, Lost, Order, Router
 from ..states import States
 from ..telemetry import Complaints
+from ..world import Timing
 from . import deadlocks
 
-LOOK_EVERY = 1.0
 FEWEST_AT_ONCE, MOST_AT_ONCE = 4, 64  # tasks that are read from a line
-COURTESY = 0.15  # how long room is left for a process that has none of the queue's tasks
 RATE_STEPS = 100  # starts this close together, as a share of the period, are counted together
 
 DECLARED = "queues:declared"  # a cursor: for each handler, every queue that any code has given it
@@ -76,6 +75,7 @@ class Queues:
         actors: Actors,
         deadlines: Deadlines,
         host: Host,
+        timing: Timing,
         handlers: Mapping[str, Handler],
     ) -> None:
         self._store = store
@@ -83,6 +83,7 @@ class Queues:
         self._router = router
         self._actors = actors
         self._deadlines = deadlines
+        self._timing = timing
         self._handlers = handlers
         self._complaints = Complaints()
         self._wakeup = Wakeup(host)
@@ -130,7 +131,7 @@ class Queues:
     async def run(self) -> None:
         while not self._closed:
             if trio.current_time() >= self._survey_at:
-                self._survey_at, self.busy = trio.current_time() + LOOK_EVERY, True
+                self._survey_at, self.busy = trio.current_time() + self._timing.look_every, True
                 await self._trying(self._survey())
                 self._to_look_at.update(self._lines)
             now, wanted, self._to_look_at = self._deadlines.now(), self._to_look_at, set()
@@ -275,7 +276,7 @@ class Queues:
         (most, period), now = line.queue.rate, self._deadlines.now()
         starts = tuple(
             # Or a clock that is set back would stop the queue for as long.
-            Starts(now, now, each.tasks) if each.last > now + LOOK_EVERY else each
+            Starts(now, now, each.tasks) if each.last > now + self._timing.look_every else each
             for each in starts
             if each.last + period >= now
         )
@@ -289,8 +290,8 @@ class Queues:
             return False
         now = self._deadlines.now()
         if line.deferred[0] != cursor.version:
-            line.deferred = cursor.version, now + COURTESY
-        if defers := now < line.deferred[1] <= now + COURTESY:
+            line.deferred = cursor.version, now + self._timing.courtesy
+        if defers := now < line.deferred[1] <= now + self._timing.courtesy:
             line.again_at = line.deferred[1]
         return defers
 

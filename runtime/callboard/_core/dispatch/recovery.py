@@ -19,8 +19,8 @@ from ..loops.hosts import Host, Wakeup
 from ..router import Order, Outcome, Router
 from ..states import States
 from ..telemetry import Complaints
+from ..world import Timing
 
-LOOK_EVERY = 1.0
 FOUND_AT_ONCE = 1000
 TENDED_AT_ONCE = 32
 PRUNE_EVENTS = 600  # per transaction, which keeps it to a few milliseconds
@@ -37,6 +37,7 @@ class Recovery:
         deadlines: Deadlines,
         shutdown: Shutdown,
         host: Host,
+        timing: Timing,
         watched: Callable[[], Iterable[str]],
     ) -> None:
         self._store = store
@@ -44,6 +45,7 @@ class Recovery:
         self._router = router
         self._actors = actors
         self._deadlines = deadlines
+        self._timing = timing
         self._shutdown = shutdown
         self._watched = watched
         self._complaints = Complaints()
@@ -101,7 +103,9 @@ class Recovery:
         hinted, self._hinted = self._hinted or self._next_due <= self._deadlines.now(), False
         prune, self._more_to_prune = self._more_to_prune, False
         if look := trio.current_time() >= self._look_at:
-            self._look_at = trio.current_time() + LOOK_EVERY  # even if the log cannot be read
+            self._look_at = (
+                trio.current_time() + self._timing.look_every
+            )  # even if the log cannot be read
             self._deadlines.follow_clock()
         if hinted or look:
             self._next_due = math.inf

@@ -5,13 +5,12 @@ from collections.abc import Awaitable, Callable
 from ..loops.deadlines import Deadlines
 from ..loops.hosts import Host
 
-CLEANUP = 2.0  # how long an interrupted handler has before it is abandoned
-
 
 class Shutdown:
-    def __init__(self, host: Host, deadlines: Deadlines, grace: float) -> None:
+    def __init__(self, host: Host, deadlines: Deadlines, grace: float, cleanup: float) -> None:
         self._deadlines = deadlines
         self._grace = grace
+        self._cleanup = cleanup
         self.begun = False  # no new tasks or attempts; handlers that only wait are interrupted
         self.interrupting = False  # so are those that work
         self.abandoning = False
@@ -24,7 +23,7 @@ class Shutdown:
         if hurry or not self.begun:
             self.begun, grace, now = True, 0 if hurry else self._grace, self._deadlines.now()
             self.interrupting = self._deadlines.at(now + grace, self._interrupt).passed
-            self._deadlines.at(now + grace + (cleanup or CLEANUP), self._abandon)
+            self._deadlines.at(now + grace + (cleanup or self._cleanup), self._abandon)
             self.announce()
 
     def _interrupt(self) -> None:
