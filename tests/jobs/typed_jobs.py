@@ -83,5 +83,6 @@ def from_sync_code() -> None:
     assert_type(next(board.blocking.stream(task.id, after=3)), Chunk)
 
     board.blocking.start(partial(fulfil, order="seven"))  # type: ignore[arg-type]
+    board.blocking.cancel(task.id, grace="soon")  # type: ignore[arg-type]
     board.blocking.send(task.id, "paid")  # type: ignore[call-arg]
     board.blocking.stream(task.id, after="3")  # type: ignore[arg-type]

@@ -1,4 +1,4 @@
-"""The board: where handlers are registered, and tasks are started and followed."""
+"""The board, where handlers are registered and tasks started, and its twin for sync code."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ from callboard_storage.errors import LogError
 from callboard_storage.locations import locate
 from callboard_storage.store import Selection
 
-from .blocking import BlockingBoard
+from .blocking import Blocking, call_of, iterator_of
 from .config import (
     Duration,
     Limits,
@@ -432,6 +432,85 @@ class Board:
         if owner is not ...:
             check_text(owner=owner)
         return tasks_of(self)
+
+
+class BlockingBoard(Blocking):
+    """The calls of `Board`, blocking the caller's thread. Get it as `board.blocking`."""
+
+    _board: Board
+
+    get = call_of(Board.get)
+    wait = call_of(Board.wait)
+    answer = call_of(Board.answer)
+    send = call_of(Board.send)
+    cancel = call_of(Board.cancel)
+    retry = call_of(Board.retry)
+    list = call_of(Board.list)
+    history = call_of(Board.history)
+    watch = iterator_of(Board.watch)
+    stream = iterator_of(Board.stream)
+
+    def statistics(self) -> Statistics:
+        async def read() -> Statistics:
+            return self._board.statistics()
+
+        return self._call(read)
+
+    # Type checkers cannot carry overloads through `call_of`, so these two are written out.
+
+    @overload
+    def start(
+        self, name: str, arguments: Mapping[str, Any] | None = ..., **options: Unpack[StartOptions]
+    ) -> Task: ...
+
+    @overload
+    def start(
+        self,
+        name: Callable[..., Awaitable[Result[T] | InputRequired]],
+        arguments: Mapping[str, Any] | None = ...,
+        **options: Unpack[StartOptions],
+    ) -> Task[T]: ...
+
+    @overload
+    def start(
+        self,
+        name: Callable[..., Awaitable[T | InputRequired]],
+        arguments: Mapping[str, Any] | None = ...,
+        **options: Unpack[StartOptions],
+    ) -> Task[T]: ...
+
+    @overload
+    def start(
+        self,
+        name: Callable[..., Result[T] | InputRequired],
+        arguments: Mapping[str, Any] | None = ...,
+        **options: Unpack[StartOptions],
+    ) -> Task[T]: ...
+
+    @overload
+    def start(
+        self,
+        name: Callable[..., T | InputRequired],
+        arguments: Mapping[str, Any] | None = ...,
+        **options: Unpack[StartOptions],
+    ) -> Task[T]: ...
+
+    def start(
+        self,
+        name: str | Callable[..., Any],
+        arguments: Mapping[str, Any] | None = None,
+        **options: Unpack[StartOptions],
+    ) -> Task:
+        return self._call(self._board.start, name, arguments, **options)
+
+    @overload
+    def result(self, task: Task[T], *, owner: Owner = ...) -> T: ...
+
+    @overload
+    def result(self, task: str, *, owner: Owner = ...) -> Any: ...
+
+    def result(self, task: Task[Any] | str, *, owner: Owner = ...) -> Any:
+        return self._call(self._board.result, task, owner=owner)
 
 
 def _statuses(given: str | Collection[str]) -> set[Status]:
