@@ -41,10 +41,9 @@ from .errors import InvalidInput, UnknownTask, quoted
 from .execution.actor import Handler
 from .execution.outcomes import InputRequired, Result
 from .handler.context import Around
-from .handler.function import function_handler
 from .lifecycle import ErrorPolicy, OpenBoard, Setup
 from .opening import Opening
-from .registry import check_queue, resolve
+from .registry import check_queue, handler_of, resolve
 from .snapshots import (
     Chunk,
     Event,
@@ -123,17 +122,16 @@ class Board:
     def task(
         self, fn: F | None = None, /, *, name: str | None = None, config: TaskConfig | None = None
     ) -> F | Callable[[F], F]:
-        """Register a function, async or sync, as a handler. It is returned unchanged."""
+        """Register a function, async or sync, as a handler. It is returned unchanged.
+
+        A method must be static or bound, as in `board.task(mailer.send)`.
+        """
         check_text(name=name)
         if not isinstance(config, TaskConfig | None):
             raise InvalidInput(f"config is a TaskConfig, not {quoted(config)}.")
 
         def register(fn: F) -> F:
-            if not callable(fn):
-                raise InvalidInput(f"{quoted(fn)} is no function. Write @board.task(name=...).")
-            if name is None and not hasattr(fn, "__name__"):
-                raise InvalidInput(f"{quoted(fn)} has no name. Give it one: board.task(name=...).")
-            add_handler(self, function_handler(name or fn.__name__, fn, config or TaskConfig()))
+            add_handler(self, handler_of(fn, name, config or TaskConfig()))
             return fn
 
         return register if fn is None else register(fn)
