@@ -10,7 +10,7 @@ import click
 
 from callboard_storage.errors import CallboardError
 
-from .terminal import safe
+from .._core.text import escaped
 
 COMMANDS = (
     *("list", "show", "replay", "rerun", "tail", "stats", "export", "verify"),
@@ -67,7 +67,7 @@ def _fail(error: Exception) -> NoReturn:
     message = _URL_PASSWORD.sub("", message)  # a URL in the wrong place is quoted like any word
     if len(message) > LONGEST_ERROR:  # click and the system quote an argument whole
         message = f"{message[: LONGEST_ERROR // 2]} ... {message[-LONGEST_ERROR // 2 :]}"
-    click.echo(f"Error: {safe(message)}", err=True)
+    click.echo(f"Error: {escaped(message)}", err=True)
     raise click.exceptions.Exit(getattr(error, "exit_code", 1))
 
 

@@ -9,8 +9,9 @@ from callboard_statemachine.events import Json
 
 from .._core.config import Limits
 from .._core.errors import InvalidInput, quoted
+from .._core.text import escaped
 from .._core.values import check_response, from_json, kind_of, schema_misfit
-from .terminal import FAINT, safe, say
+from .terminal import FAINT, say
 
 _TYPES = {"boolean": click.BOOL, "integer": click.INT, "number": click.FLOAT}
 _SKIPPED = object()
@@ -72,7 +73,7 @@ def _field(name: str, field: dict[str, Any], required: bool) -> Any:
         value = parse(text)
         alone = {"type": "object", "properties": {name: field}}
         if value is not _SKIPPED and (misfit := schema_misfit(alone, {name: value})):
-            raise click.BadParameter(safe(f"{misfit}."))
+            raise click.BadParameter(escaped(f"{misfit}."))
         return value
 
     def parse(text: str) -> Any:
@@ -88,7 +89,9 @@ def _field(name: str, field: dict[str, Any], required: bool) -> Any:
             return _chosen(text.strip(), choices)
         return _TYPES[kind].convert(text, None, None) if kind in _TYPES else text
 
-    return click.prompt(safe(label), default="", show_default=False, value_proc=convert, err=True)
+    return click.prompt(
+        escaped(label), default="", show_default=False, value_proc=convert, err=True
+    )
 
 
 def _choices(field: dict[str, Any]) -> dict[str, Any]:
@@ -100,7 +103,7 @@ def _choices(field: dict[str, Any]) -> dict[str, Any]:
 
 def _chosen(text: str, choices: dict[str, Any]) -> Any:
     if choices and text not in choices:
-        raise click.BadParameter(safe(f"{quoted(text)} is not one of {', '.join(choices)}."))
+        raise click.BadParameter(escaped(f"{quoted(text)} is not one of {', '.join(choices)}."))
     return choices.get(text, text)
 
 

@@ -11,6 +11,7 @@ from types import FrameType, TracebackType
 import anyio
 import click
 
+from .._core.text import escaped
 from .._core.values import storable
 from .._debug.rerun import runner
 from .._debug.rerun.runner import Report
@@ -21,7 +22,7 @@ from .._debug.scratch import board_of
 from .._debug.sources import open_source
 from .apps import load_app
 from .parameters import json_option, log_argument, task_argument
-from .terminal import FAINT, is_interactive, safe, say, say_block, say_json
+from .terminal import FAINT, is_interactive, say, say_block, say_json
 
 
 @click.command()
@@ -84,7 +85,7 @@ def _confirm(name: str) -> None:
     )
     if not is_interactive():
         raise click.ClickException(f"{risk} Pass --yes to go ahead.")
-    click.confirm(f"{safe(risk)} Go ahead?", abort=True, err=True)
+    click.confirm(f"{escaped(risk)} Go ahead?", abort=True, err=True)
 
 
 def _is_news(record: logging.LogRecord) -> bool:

@@ -1,7 +1,6 @@
 """Printing. Whatever a task says is shown as text, and never acts on the terminal."""
 
 import os
-import re
 import sys
 from collections.abc import Iterable, Sequence
 from typing import TypeAlias
@@ -11,6 +10,7 @@ import msgspec
 from rich.cells import cell_len
 
 from .._core.snapshots import moment
+from .._core.text import escaped
 from .._debug.exports import ascii_json
 
 Cell: TypeAlias = str | tuple[str, str | None]  # text, perhaps with a colour
@@ -24,20 +24,10 @@ COLOURS = {
 }
 FAINT = "bright_black"
 
-# Control characters, line separators, the marks that reorder text, and halves of surrogate pairs.
-_ACTIVE = re.compile(
-    r"[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
-)
-
-
-def safe(text: str) -> str:
-    """`text` on one line, with anything that a terminal would obey spelled out."""
-    return _ACTIVE.sub(lambda found: ascii(found[0])[1:-1], text)
-
 
 def styled(cell: Cell) -> str:
     text, colour = (cell, None) if isinstance(cell, str) else cell
-    return click.style(safe(text), fg=colour) if colour and text else safe(text)
+    return click.style(escaped(text), fg=colour) if colour and text else escaped(text)
 
 
 def say(*cells: Cell, err: bool = False) -> None:

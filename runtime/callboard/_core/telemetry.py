@@ -13,6 +13,7 @@ from callboard_statemachine.state import State
 from callboard_storage.errors import CallboardError
 
 from .errors import Crash, TaskCancelled, sole_cause
+from .text import escaped
 from .values import from_json, storable
 
 logger = logging.getLogger("callboard")
@@ -51,9 +52,9 @@ def reason_of(error: Error) -> str | None:
 
 def log_failure(state: State, cause: str, unexpected: BaseException | None) -> None:
     """The cause is a user's text, and must not forge a line or steer a terminal."""
-    line = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in cause[:LONGEST_CAUSE])
+    line = escaped(cause[:LONGEST_CAUSE]) + "…" * (len(cause) > LONGEST_CAUSE)
     level = logging.WARNING if unexpected is None else logging.ERROR
-    log(level, state, "failed: %s", line + "…" * (len(cause) > LONGEST_CAUSE), error=unexpected)
+    log(level, state, "failed: %s", line, error=unexpected)
 
 
 class Complaints:
@@ -78,12 +79,19 @@ def _tracing() -> Any:
     return trace
 
 
+def _propagator() -> Any:
+    """Always W3C's, whichever the application uses, since the log keeps what it writes."""
+    from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
+
+    return TraceContextTextMapPropagator()
+
+
 def traceparent() -> str | None:
     """The span that is current, in a form that the log can keep."""
-    trace = _tracing()
-    if trace is None or not (span := trace.get_current_span().get_span_context()).is_valid:
-        return None
-    return f"00-{span.trace_id:032x}-{span.span_id:016x}-{span.trace_flags:02x}"
+    headers: dict[str, str] = {}
+    if _tracing() is not None:
+        _propagator().inject(headers)
+    return headers.get("traceparent")
 
 
 def attempt_span(state: State) -> AbstractContextManager[Any]:
@@ -91,9 +99,8 @@ def attempt_span(state: State) -> AbstractContextManager[Any]:
     if (trace := _tracing()) is None:
         return _NO_SPAN
     from opentelemetry.context import Context
-    from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
-    request = TraceContextTextMapPropagator().extract({"traceparent": state.spec.trace or ""})
+    request = _propagator().extract({"traceparent": state.spec.trace or ""})
     cause = trace.get_current_span(request).get_span_context()
     links = [trace.Link(cause)] if cause.is_valid else []
     return _span(trace, f"task {state.spec.name}", state, context=Context(), links=links)

@@ -10,15 +10,12 @@ import msgspec
 
 from callboard_statemachine.events import encode
 
+from ..._core.text import escaped
 from ..failures import shortened
 from ..timeline import clip, duration, holder_name, short_id
 
 LONGEST_VALUE = 20_000  # characters
 
-# Control characters, the marks that reorder text, and halves of surrogate pairs.
-_UNSEEN = re.compile(
-    r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
-)
 _JSON_TOKEN = re.compile(
     r'(?P<key>"(?:[^"\\]|\\.)*+"(?=:))|(?P<string>"(?:[^"\\]|\\.)*+"?)'
     r'|(?P<literal>[\w.+-]+)|(?P<plain>[^"\w.+-]+)'
@@ -53,7 +50,7 @@ def environment() -> jinja2.Environment:
 def _spelled_out(value: object) -> object:
     if not isinstance(value, str) or hasattr(value, "__html__"):
         return value
-    return _UNSEEN.sub(lambda found: ascii(found[0])[1:-1], value)
+    return escaped(value, keep="\t\n")
 
 
 def _local_time(timestamp: float, form: str = "%Y-%m-%d %H:%M:%S %Z") -> str:
