@@ -11,7 +11,7 @@ import click
 from callboard_statemachine.state import Status
 from callboard_storage.locations import locate
 
-from .._core.config import is_timestamp
+from .._core.checks import is_timestamp
 from .._core.errors import quoted
 from .._core.values import storable
 from .._debug.sources import Filter

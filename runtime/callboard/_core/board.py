@@ -23,17 +23,8 @@ from callboard_storage.locations import locate
 from callboard_storage.store import Selection
 
 from .blocking import Blocking, call_of, iterator_of
-from .config import (
-    Duration,
-    Limits,
-    TaskConfig,
-    check_text,
-    flag,
-    optional_seconds,
-    seconds,
-    start_time,
-    whole,
-)
+from .checks import Duration, check_text, flag, optional_seconds, seconds, start_time, whole
+from .config import Limits, TaskConfig
 from .dispatch.schedules import Schedule
 from .door.answers import in_envelopes
 from .door.starting import StartOptions

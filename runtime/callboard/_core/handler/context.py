@@ -10,7 +10,7 @@ from callboard_statemachine import commands as c
 from callboard_statemachine.events import Json, StatusSet
 from callboard_storage.errors import CallboardError
 
-from ..config import Duration, check_text, check_type, optional_seconds, seconds
+from ..checks import Duration, check_text, check_type, optional_seconds, seconds
 from ..errors import (
     InvalidInput,
     LimitExceeded,

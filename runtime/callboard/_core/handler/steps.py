@@ -14,7 +14,7 @@ from callboard_statemachine import events as e
 from callboard_statemachine.effects import backoff
 
 from .. import telemetry
-from ..config import Duration, flag, optional_seconds, whole
+from ..checks import Duration, flag, optional_seconds, whole
 from ..errors import (
     InvalidInput,
     LimitExceeded,
