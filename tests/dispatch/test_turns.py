@@ -55,7 +55,7 @@ async def test_task_goes_to_the_process_that_has_room(rig, jobs):
 
 @pytest.mark.parametrize("queue", [ONE, Queue("q", per_group=1)])
 async def test_process_that_ends_a_task_leaves_the_room_to_an_idle_one(rig, jobs, queue):
-    theirs, timing = Jobs(), {"courtesy": HOUR}
+    theirs, timing = Jobs(), {"handover": HOUR}
     async with jobs.add_to(rig.board(timing=timing), queue) as one:
         await start(one, "a b c d e f g h")
         await jobs.reach(1)

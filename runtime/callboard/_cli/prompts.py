@@ -72,8 +72,8 @@ def _field(name: str, field: dict[str, Any], required: bool) -> Any:
     def convert(text: str) -> Any:
         value = parse(text)
         alone = {"type": "object", "properties": {name: field}}
-        if value is not _SKIPPED and (misfit := schema_misfit(alone, {name: value})):
-            raise click.BadParameter(escaped(f"{misfit}."))
+        if value is not _SKIPPED and (problem := schema_misfit(alone, {name: value})):
+            raise click.BadParameter(escaped(f"{problem}."))
         return value
 
     def parse(text: str) -> Any:

@@ -158,7 +158,8 @@ class TaskConfig:
     if not TYPE_CHECKING:  # type checkers would take any name for a field
 
         def __getattr__(self, name):
-            if name == "validate_function":  # the first that FastMCP asks of what `task=` is given
+            # FastMCP calls this on whatever `task=` is given, and offers no earlier hook.
+            if name == "validate_function":
                 raise InvalidInput("For FastMCP, import TaskConfig from callboard.fastmcp.")
             return object.__getattribute__(self, name)
 

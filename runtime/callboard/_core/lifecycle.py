@@ -70,7 +70,7 @@ class Setup:
 
 
 class OpenBoard:
-    """No part is handed this. Only `Board` has it, and the tools that drive a board's clock."""
+    """All the parts of an open board. Each part is handed only the others that it uses."""
 
     def __init__(self, setup: Setup, host: Host, store: Store) -> None:
         now, limits, handlers = setup.world.now or store.now, setup.limits, setup.handlers
@@ -106,7 +106,7 @@ class OpenBoard:
         )
         declared = setup.schedules if setup.run else {}
         self.schedules = Schedules(store, read, router, deadlines, host, declared, self._tick)
-        self._loops: dict[object, Waiter] = {}
+        self._stopped: dict[object, Waiter] = {}  # by part, set when its `run` returns
         self._closing = False
         self._closed = host.waiter()
         self.metrics = metrics = Metrics(store, host, actors)
@@ -136,14 +136,15 @@ class OpenBoard:
             raise
         opened.append(board := cls(setup, host, store))
         parts = board.router, board.states, board.recovery, board.queues, board.metrics
-        for loop in *parts, board.deadlines:
-            board._loops[loop] = _spawn(host, loop.run)
+        for part in *parts, board.deadlines:
+            board._stopped[part] = _spawn(host, part.run)
         host.spawn(board.schedules.run, board.actors.context.copy())
         if setup.run and setup.world.handle_signals:
             signals.register(board)
         return board
 
     def _hint(self) -> None:
+        """Another process has written, or has died."""
         self.actors.check_lease()
         self.states.wakeup.set()
         self.recovery.hint()
@@ -207,12 +208,12 @@ class OpenBoard:
             self.router.give_up()
             for part in self.recovery, self.queues, self.metrics:
                 part.close()
-            await self.host.outwait(self._loops[self.recovery])  # it may have children to cancel
+            await self.host.outwait(self._stopped[self.recovery])  # it may have children to cancel
             self.router.close()
-            await self.host.outwait(self._loops[self.router])  # it reads as long as it writes
+            await self.host.outwait(self._stopped[self.router])  # it still needs `states`
             self.states.close()
             self.deadlines.close()
-            for stopped in self._loops.values():
+            for stopped in self._stopped.values():
                 await self.host.outwait(stopped)
             await _on_trio(self.host, self.store.close)
             for finish in self.shutdown.after_close:

@@ -28,15 +28,15 @@ class Opening:
 
     def _reset(self) -> None:
         self.open: OpenBoard | None = None
-        self.users = 0
+        self.users = 0  # how many `async with` blocks have not been left
         self._thread: int | None = None  # of the loop that has it open, or is opening it
         self.changing: Waiter | None = None  # while it is opening or closing
         self._changed = threading.Condition()  # the same for other threads
-        self._callers: set[Callable[[], None]] = set()
+        self._callers: set[Callable[[], None]] = set()  # each ends a blocking call under way
         self._background: BackgroundLoop | None = None
         self._starting = threading.Lock()
         self._stopping = False  # the background loop is closing the board
-        self._holds = 0
+        self._holds = 0  # `with board.blocking:` blocks, and one that lasts until the exit
 
     def __repr__(self) -> str:
         return f"Board({str(self.setup.path)!r})"
@@ -94,8 +94,8 @@ class Opening:
             with self._changed:
                 if self.open is None:
                     self._thread, self._stopping = None, False
-                    for release in self._callers:
-                        release()
+                    for end_call in self._callers:
+                        end_call()
                 self._changed.notify_all()
             if changing is not None:
                 changing.set()
@@ -140,7 +140,7 @@ class Opening:
         background.stop()
 
     def _is_settled(self) -> bool:
-        """Whether a thread may go on. A handler must, since the closing waits for it."""
+        """Whether it is neither opening nor closing. A close waits for handlers, so they go on."""
         if self.open is None:
             return self._thread is None
         return not self._stopping or current.get() is not None

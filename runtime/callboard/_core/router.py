@@ -1,4 +1,4 @@
-"""The router: every command goes through here, and nobody hears of it before its commit."""
+"""The router: every command goes through here, and nobody hears of it before it is on disk."""
 
 import collections
 import functools
@@ -10,6 +10,7 @@ from typing import Any, TypeAlias, TypeVar
 
 import trio
 from msgspec import Struct
+from outcome import acapture
 
 from callboard_statemachine import events
 from callboard_statemachine.commands import Command, Create
@@ -31,8 +32,8 @@ T = TypeVar("T")
 BATCH_COMMANDS = 128  # these two bound how long one batch holds up the loop
 BATCH_BYTES = 2**20
 RETRY_AFTER = 0.25
-SMALLEST_HALF = 8
-REPLIES_A_TURN = 8  # on a slow disk, where shorter stalls of the loop cost no throughput
+SMALLEST_HALF = 8  # a group is not split into parts smaller than this
+REPLIES_A_TURN = 8  # between turns of the loop on a slow disk, where yielding costs no throughput
 
 Outcome: TypeAlias = Decision | Exception
 Reply: TypeAlias = Callable[[Outcome], None]
@@ -43,7 +44,7 @@ class Lost(Exception):
 
 
 class Order(Struct):
-    """A command on its way.
+    """A command, with its task, its sender, and where its outcome goes.
 
     What becomes of a failed write depends on `holder`. A caller's command has none, and fails at
     once. The board's own is sent again, in order, for as long as the board is that holder.
@@ -54,9 +55,9 @@ class Order(Struct):
     by: str
     reply: Reply | None = None  # called once, after the commit, even if the sender is gone
     holder: str | None = None
-    moves: Callable[[float], Cursor] | None = None  # given the time; both commit, or neither
+    moves: Callable[[float], Cursor] | None = None  # a cursor that commits with it, given the time
     seen: State | None = None  # what its sender has just read, which saves the router a read
-    replied: Waiter | None = None  # these two, for a sender who waits
+    replied: Waiter | None = None  # `send` waits for this, and then reads `outcome`
     outcome: Any = None
 
 
@@ -68,8 +69,9 @@ class Router:
 
     A group is whatever queued while the last one was committing. Tasks take turns to fill it.
 
-    Callers who all wait for one commit come back together, and then a remote store and the loop
-    would only ever work in turns. So they are split in two, if the store is quick enough.
+    Callers who wait for the same commit send their next commands together. With a remote store, the
+    loop would then idle while the store works, and the other way round. So such a group is split
+    in two if the loop needs longer for a half than the store needs for a commit.
     """
 
     def __init__(
@@ -81,14 +83,15 @@ class Router:
         self._now = now
         self._timing = timing
         self._wakeup = Wakeup(host)
-        self._orders: collections.OrderedDict[str, list[Order]]
-        self._orders = collections.OrderedDict()
-        self._writes: collections.deque[Callable[[], Awaitable[None]]] = collections.deque()
-        self._held: dict[str, list[Order]] = {}  # they failed, or came behind one that did
-        self._in_doubt: dict[str, Append] = {}
-        self._settled = True  # no failed append can still land
+        self._queued = collections.OrderedDict[str, list[Order]]()
+        self._writes = collections.deque[Callable[[], Awaitable[None]]]()
+        self._to_resend: dict[str, list[Order]] = {}  # they failed, or came behind one that did
+        self._in_doubt: dict[
+            str, Append
+        ] = {}  # their commit reported an error, yet may have landed
+        self._settled = True  # whether the fate of those is final
         self._retry_at = math.inf
-        self._patient = True
+        self._resends = True
         self._round_trip = math.inf  # of the last append, if the store is remote
         self._closing = False
         self.failing = False  # the last write failed, and may yet be in the log
@@ -100,7 +103,7 @@ class Router:
     def submit(self, order: Order) -> None:
         if self._closing:
             return _reply(order, BoardClosed("The board has closed."))
-        self._orders.setdefault(order.task, []).append(order)
+        self._queued.setdefault(order.task, []).append(order)
         return self._wakeup.set()
 
     async def send(self, order: Order) -> Decision:
@@ -124,13 +127,10 @@ class Router:
 
     async def between_groups(self, write: Callable[[], Awaitable[T]]) -> T:
         """Make a write that is no task's, since the store takes one at a time."""
-        done, outcome = self._host.waiter(), list[T | Exception]()
+        done, results = self._host.waiter(), []
 
         async def job() -> None:
-            try:
-                outcome.append(await write())
-            except Exception as error:
-                outcome.append(error)
+            results.append(await acapture(write))
             done.set()
 
         if self._closing:
@@ -138,14 +138,12 @@ class Router:
         self._writes.append(job)
         self._wakeup.set()
         await done.wait()
-        if isinstance(outcome[0], Exception):
-            raise outcome[0]
-        return outcome[0]
+        return results.pop().unwrap()
 
     def give_up(self) -> None:
         """From now on, send nothing again. The next holder deals with what is left."""
-        self._patient = False
-        held, self._held = self._held, {}
+        self._resends = False
+        held, self._to_resend = self._to_resend, {}
         for orders in held.values():
             for order in orders:
                 _reply(order, BoardClosed(f"{self._store.name} could not be written in time."))
@@ -158,81 +156,84 @@ class Router:
 
     async def run(self) -> None:
         room = BATCH_COMMANDS
-        while self._orders or self._writes or not self._closing:
+        while self._queued or self._writes or not self._closing:
             commits = self.commits
             if self._retry_at != math.inf and self._retry_at <= trio.current_time():
-                await self._recover()
-            if self._orders:
+                await self._resolve_failures()
+            if self._queued:
                 await self._commit_group(room)
             room = BATCH_COMMANDS
             if self._writes:
                 await self._writes.popleft()()
-            if self._orders or self._writes:
-                if self.commits == commits or not self._outlasts_a_commit(len(self._orders)):
+            if self._queued or self._writes:
+                if self.commits == commits or not self._worth_a_commit_alone(len(self._queued)):
                     await trio.lowlevel.checkpoint()  # so those just answered may join the group
             elif not self._closing:
                 await self._wakeup.wait(self._retry_at)
-                room = self._half_or_all()
+                room = self._next_group_size()
 
     # A group
 
-    def _outlasts_a_commit(self, tasks: int) -> bool:
+    def _worth_a_commit_alone(self, tasks: int) -> bool:
+        """Whether these tasks keep the loop busy for longer than a remote commit takes."""
         return tasks >= SMALLEST_HALF and tasks * self._timing.quick_task > self._round_trip
 
-    def _half_or_all(self) -> int:
-        half = len(self._orders) // 2
-        if half < BATCH_COMMANDS and self._outlasts_a_commit(half):
-            together = any(queue[0].moves for queue in self._orders.values())
-            return BATCH_COMMANDS if together else half
-        return BATCH_COMMANDS
+    def _next_group_size(self) -> int:
+        half = len(self._queued) // 2
+        if half >= BATCH_COMMANDS or not self._worth_a_commit_alone(half):
+            return BATCH_COMMANDS
+        # Commands that move one cursor must stay together, or the second half would lose.
+        return BATCH_COMMANDS if any(queue[0].moves for queue in self._queued.values()) else half
 
     def _take(self, room: int) -> dict[str, list[Order]]:
         """One command from each task in turn, then more of theirs while there is room."""
-        queues = [self._orders.popitem(last=False) for _ in range(min(len(self._orders), room))]
+        queues = [self._queued.popitem(last=False) for _ in range(min(len(self._queued), room))]
         room -= len(queues)
         taken = {}
         for task, queue in queues:
             if len(queue) > 1 + room:
-                queue, self._orders[task] = queue[: 1 + room], queue[1 + room :]
+                queue, self._queued[task] = queue[: 1 + room], queue[1 + room :]
             room -= len(queue) - 1
-            if orders := list(filter(self._may_go, queue)):
+            if orders := list(filter(self._screen, queue)):
                 taken[task] = orders
         return taken
 
-    def _may_go(self, order: Order) -> bool:
+    def _screen(self, order: Order) -> bool:
+        """Whether it may join a group. If not, it has been refused, or set aside to keep order."""
         if order.holder is None:
             return True
         if order.holder != self._store.holder:
             _reply(order, BoardClosed("This process was taken for dead, and has lost the task."))
-        elif order.task in self._held:
-            self._held[order.task].append(order)
+        elif order.task in self._to_resend:
+            self._to_resend[order.task].append(order)
         else:
             return True
         return False
 
     def _put_back(self, task: str, orders: Sequence[Order]) -> None:
-        self._orders.setdefault(task, [])[:0] = orders
-        self._orders.move_to_end(task, last=False)
+        self._queued.setdefault(task, [])[:0] = orders
+        self._queued.move_to_end(task, last=False)
 
     async def _commit_group(self, room: int) -> None:
         taken, holder = self._take(room), self._store.holder
         group: dict[str, _Decided] = {}
-        now, unsure = self._now(), []
+        now, to_read = self._now(), []
         for task, orders in taken.items():
             first = orders[0]
             known, first.seen = self._states.known(task) or first.seen, None
             if known is None and isinstance(first.command, Create):
                 known = State(task)
-            # If the state is stale, the store turns its events down. With none, nothing would.
+            # A state may be stale. The store refuses events that rest on one, but a decision that
+            # writes no event has no such check, so it is made again on a fresh state.
             if known is None or not self._decide(known, orders, now, group, fresh=False):
-                unsure.append(task)
-        if unsure:
-            for task, state in (await self._read(unsure)).items():
+                to_read.append(task)
+        if to_read:
+            for task, state in (await self._read(to_read)).items():
                 if isinstance(state, State):
                     self._decide(state, taken[task], now := self._now(), group, fresh=True)
                 else:
                     self._fail(taken[task], state)
-        if holder != self._store.holder:  # it was taken for dead meanwhile
+        if holder != self._store.holder:  # its lease ran out during the read
             for task, decided in group.items():
                 self._put_back(task, [order for order, _ in decided])
         elif group:
@@ -277,7 +278,7 @@ class Router:
                 self._put_back(task, [order for order, _ in group.pop(task)])
                 continue
             records: list[events.Record] = []
-            under = None
+            cursor_name = None
             for number, (order, decision) in enumerate(decided):
                 if size > BATCH_BYTES and records:
                     self._put_back(task, [order for order, _ in decided[number:]])
@@ -287,8 +288,8 @@ class Router:
                 size += len(events.encode(decision.records[0].event)) if decision.records else 0
                 if order.moves is not None and decision.records:
                     cursor = order.moves(now)
-                    cursors[under := cursor.name] = cursor
-            appends.append(Append(records, decided[-1][1].state, under))
+                    cursors[cursor_name := cursor.name] = cursor
+            appends.append(Append(records, decided[-1][1].state, cursor_name))
         began = trio.current_time() if self._store.remote else -math.inf
         try:
             losers = await self._write(lambda: self._store.append(appends, list(cursors.values())))
@@ -319,11 +320,12 @@ class Router:
             tell(listener, appends)
 
     async def _decide_again(self, lost: dict[str, list[Order]]) -> None:
+        """Another process wrote to these tasks first."""
         for task, state in (await self._read(list(lost))).items():
             again = []
             for order in lost[task]:
                 creates = isinstance(order.command, Create)
-                if creates and isinstance(state, State) and state.seq:  # it was sent again
+                if creates and isinstance(state, State) and state.seq:  # an earlier send had landed
                     _reply(order, decide(state, order.command, self._now(), order.by))
                 elif creates or order.moves is not None:
                     _reply(order, Lost())
@@ -354,18 +356,18 @@ class Router:
     # When the log fails
 
     def _fail(self, orders: list[Order], error: Exception, *, pause: bool = True) -> None:
-        may_pass = isinstance(error, LogError) and not isinstance(error, LogDamaged)
+        is_temporary = isinstance(error, LogError) and not isinstance(error, LogDamaged)
         for order in orders:
-            if order.holder is None or not may_pass:
+            if order.holder is None or not is_temporary:
                 _reply(order, error)
-            elif self._patient:
-                self._held.setdefault(order.task, []).append(order)
+            elif self._resends:
+                self._to_resend.setdefault(order.task, []).append(order)
             else:
                 _reply(order, BoardClosed(str(error)))
-        if pause and self._held:
+        if pause and self._to_resend:
             self._retry_at = min(self._retry_at, trio.current_time() + RETRY_AFTER)
 
-    async def _recover(self) -> None:
+    async def _resolve_failures(self) -> None:
         """Make a failed commit's outcome final and publish it. After a pause, send again."""
         paused, self._retry_at = self._retry_at != -math.inf, math.inf
         try:
@@ -382,10 +384,10 @@ class Router:
         except Exception as error:
             logger.debug("%s", error)
         if paused:
-            held, self._held = self._held, {}
+            held, self._to_resend = self._to_resend, {}
             for task, orders in held.items():
                 self._put_back(task, orders)
-        if self._in_doubt or self._held:
+        if self._in_doubt or self._to_resend:
             self._retry_at = trio.current_time() + RETRY_AFTER
 
 

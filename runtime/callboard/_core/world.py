@@ -31,7 +31,7 @@ class Timing:
 
     listen_every: float = 0.09  # for changes whose hint was lost; each costs a process a wake-up
     look_every: float = 1.0  # for dead holders, a clock that was set, and tasks to admit or prune
-    courtesy: float = 0.15  # how long a queue's room is left for a process with none of its tasks
+    handover: float = 0.15  # how long a queue's room is left for a process with none of its tasks
     cleanup: float = 2.0  # from interrupting a handler at shutdown to abandoning it
     quick_task: float = 0.00025  # about what the loop spends on one, to compare with a commit
 

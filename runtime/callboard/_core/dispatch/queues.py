@@ -290,8 +290,8 @@ class Queues:
             return False
         now = self._deadlines.now()
         if line.deferred[0] != cursor.version:
-            line.deferred = cursor.version, now + self._timing.courtesy
-        if defers := now < line.deferred[1] <= now + self._timing.courtesy:
+            line.deferred = cursor.version, now + self._timing.handover
+        if defers := now < line.deferred[1] <= now + self._timing.handover:
             line.again_at = line.deferred[1]
         return defers
 

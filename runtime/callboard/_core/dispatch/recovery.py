@@ -22,12 +22,14 @@ from ..telemetry import Complaints
 from ..world import Timing
 
 FOUND_AT_ONCE = 1000
-TENDED_AT_ONCE = 32
+RECOVERED_AT_ONCE = 32
 PRUNE_EVENTS = 600  # per transaction, which keeps it to a few milliseconds
 PRUNE_MARGIN = 1.0  # so that other processes see a task end before it goes, even with no ttl
 
 
 class Recovery:
+    """Looks after the tasks that no actor here runs. `watched` lists those that callers await."""
+
     def __init__(
         self,
         store: Store,
@@ -50,12 +52,12 @@ class Recovery:
         self._watched = watched
         self._complaints = Complaints()
         self._cancelled: set[str] = set()  # parents whose children have yet to hear of it
-        self._cancels_out = 0
+        self._cancels_under_way = 0
         self._look_at = -math.inf
         self._next_due = math.inf
         self._hinted = self._more_to_prune = self._closed = False
         self._wakeup = Wakeup(host)
-        self.busy = False
+        self.busy = False  # for the tools that wait until a board is idle
         states.on_change.append(self._changed)
 
     def hint(self) -> None:
@@ -69,7 +71,7 @@ class Recovery:
         self._wakeup.set()
 
     def close(self) -> None:
-        """`run` returns once the cancels known here have reached all their descendants."""
+        """`run` returns once the cancels known here have reached all tnew_holder descendants."""
         self._closed = True
         self._wakeup.set()
 
@@ -86,20 +88,21 @@ class Recovery:
             self.hint()
 
     async def run(self) -> None:
-        while not self._closed or self._cancelled or self._cancels_out:
+        while not self._closed or self._cancelled or self._cancels_under_way:
             self.busy = True
             try:
                 await self._round()
             except Exception as error:
-                self._complain(error)
+                self._report(error)
             if self._more_to_prune or self._hinted:
                 await trio.lowlevel.checkpoint()
-            elif not self._closed or self._cancels_out:
+            elif not self._closed or self._cancels_under_way:
                 self.busy = self._look_at == -math.inf
                 due = trio.current_time() + self._next_due - self._deadlines.now()
                 await self._wakeup.wait(min(self._look_at, due))
 
     async def _round(self) -> None:
+        """A hint only finds work that is due. The periodic look also does all the rest."""
         hinted, self._hinted = self._hinted or self._next_due <= self._deadlines.now(), False
         prune, self._more_to_prune = self._more_to_prune, False
         if look := trio.current_time() >= self._look_at:
@@ -114,8 +117,8 @@ class Recovery:
             await self._cancel_children(self._cancelled.pop())
         if self._shutdown.begun:
             return
-        if not self._actors.runs:  # it has no duties, but whoever waits here must see the task end
-            await self._tend_all(self._watched() if look else ())
+        if not self._actors.runs:  # it acts only on tasks that its own callers wait for
+            await self._recover_all(self._watched() if look else ())
             return
         if look:
             await self._cancel_children(None)
@@ -130,14 +133,15 @@ class Recovery:
 
     async def _cancel_children(self, parent: str | None) -> None:
         for child in await self._store.children_to_cancel(parent):
-            # One that the log fails is found again at the next look, unless its parent is pruned.
+            # A periodic look finds a child again if its write fails. A given parent may be pruned
+            # before then, so its children's cancels are sent again until they land.
             holder = None if parent is None else self._store.holder
-            self._cancels_out += 1
+            self._cancels_under_way += 1
             cancel = c.Cancel(with_parent=True)
             self._router.submit(Order(child, cancel, "parent", self._cancel_done, holder))
 
     def _cancel_done(self, outcome: Outcome) -> None:
-        self._cancels_out -= 1
+        self._cancels_under_way -= 1
         if self._closed:
             self._wakeup.set()
 
@@ -147,18 +151,18 @@ class Recovery:
         self._next_due = work.next_due or math.inf
         for holder in work.holders if take_over else ():
             if not await self._store.is_alive(holder):
-                await self._tend_all(await self._store.held_by(holder))
+                await self._recover_all(await self._store.held_by(holder))
         due = [task for task in work.due if self._actors.get(task) is None]
-        if await self._tend_all([*work.unheld, *due]):
+        if await self._recover_all([*work.unheld, *due]):
             self._hinted |= FOUND_AT_ONCE in (len(work.unheld), len(work.due)) or bool(due)
 
-    async def _tend_all(self, tasks: Iterable[str]) -> bool:
+    async def _recover_all(self, tasks: Iterable[str]) -> bool:
+        """Whether anything was due for any of them."""
         done = False
-        for batch in _batches(dict.fromkeys(tasks), TENDED_AT_ONCE):
+        for batch in _batches(dict.fromkeys(tasks), RECOVERED_AT_ONCE):
             if not self._shutdown.begun:
-                done |= bool(
-                    await self.tend(await self._states.read_sound(batch, self._complaints))
-                )
+                states = await self._states.read_sound(batch, self._complaints)
+                done |= bool(await self.tend(states))
                 await trio.lowlevel.checkpoint()
         return done
 
@@ -166,13 +170,15 @@ class Recovery:
         return state.live and state.holder != self._store.holder
 
     async def tend(self, states: Collection[State]) -> dict[str, State]:
-        """Do for these tasks, commit after commit, what their holders cannot.
+        """Do for these tasks, commit after commit, what tnew_holder holders cannot.
 
         Returns the newest state of each task for which anything was due.
         """
         newest: dict[str, State] = {}
         while due := {s.id: command for s in states if (command := await self._due(s))}:
-            for holder in sorted({s.holder or "" for s in states if s.id in due and _suspect(s)}):
+            for holder in sorted(
+                {s.holder or "" for s in states if s.id in due and _crashed_before(s)}
+            ):
                 due |= await self._interrupt_suspects(holder)
             orders = [Order(task, command, "board") for task, command in due.items()]
             outcomes = await self._router.send_all(orders)
@@ -180,7 +186,7 @@ class Recovery:
             newest |= {state.id: state for state in states}
             for outcome in outcomes:
                 if isinstance(outcome, Exception):
-                    self._complain(outcome)
+                    self._report(outcome)
         return newest
 
     async def _due(self, state: State) -> c.Command | None:
@@ -193,9 +199,9 @@ class Recovery:
             if state.waiting == "time":
                 return c.FallDue()
             return c.Expire() if state.stop_by is None else c.Abandon()
-        heir = self._store.holder if self._actors.can_run(state.spec.name) else None
-        if orphaned and heir != state.holder and not state.waiting:
-            return c.Claim(state.holder, heir)
+        new_holder = self._store.holder if self._actors.can_run(state.spec.name) else None
+        if orphaned and new_holder != state.holder and not state.waiting:
+            return c.Claim(state.holder, new_holder)
         return None
 
     async def _interrupt_suspects(self, holder: str) -> dict[str, c.Command]:
@@ -203,18 +209,18 @@ class Recovery:
         if await self._store.is_alive(holder):
             return {}
         now, attempts = self._deadlines.now(), dict[str, int]()
-        for batch in _batches(await self._store.held_by(holder), TENDED_AT_ONCE):
+        for batch in _batches(await self._store.held_by(holder), RECOVERED_AT_ONCE):
             for state in await self._states.read_sound(batch, self._complaints):
-                if state.holder == holder and _suspect(state) and state.is_suspect(now):
+                if state.holder == holder and _crashed_before(state) and state.is_suspect(now):
                     attempts[state.id] = state.attempt
         return {task: c.Interrupt(n, "crash", len(attempts)) for task, n in attempts.items()}
 
-    def _complain(self, error: Exception) -> None:
+    def _report(self, error: Exception) -> None:
         if not (self._closed or isinstance(error, BoardClosed)):
             self._complaints.make(error)
 
 
-def _suspect(state: State) -> bool:
+def _crashed_before(state: State) -> bool:
     return state.crashes > 0 and state.phase in HANDLED
 
 

@@ -27,7 +27,7 @@ from .queues import moved
 
 RETRY_AFTER = 1.0
 LONGEST_CRON = 800  # room to list every value of every field
-SOME_TIME = 1e9  # from which to look for a first tick
+ANY_TIME = 1e9  # an expression with no tick after this has none at all
 
 _NICKNAMES = {
     "@hourly": "0 * * * *",
@@ -63,7 +63,7 @@ class Schedule:
         try:
             if len(cron.split()) not in (5, 6):
                 raise CronSimError("It needs five fields, or six with the seconds first")
-            if schedule.tick_after(SOME_TIME) == math.inf:
+            if schedule.tick_after(ANY_TIME) == math.inf:
                 raise CronSimError("No date fits it")
         except (CronSimError, ValueError) as error:
             raise InvalidInput(f"{quoted(cron)} is no usable cron expression: {error}.") from None
@@ -115,7 +115,8 @@ class Ticks(msgspec.Struct):
     task: str | None = None
 
 
-Start = Callable[[Schedule, Callable[[str], Cursor]], Awaitable[object]]
+# Starts a tick's task, given how to move the cursor once the task's id is known.
+StartTick = Callable[[Schedule, Callable[[str], Cursor]], Awaitable[object]]
 
 
 class Schedules:
@@ -129,7 +130,7 @@ class Schedules:
         deadlines: Deadlines,
         host: Host,
         declared: Mapping[str, Schedule],
-        start: Start,
+        start: StartTick,
     ) -> None:
         self._store = store
         self._read = read  # it takes over from a dead holder first

@@ -46,7 +46,7 @@ class BackgroundLoop:
 
 
 class _LateExecutor(ThreadPoolExecutor):
-    """Python stops every pool as it begins to exit, when handlers still have their grace."""
+    """Falls back on plain threads, since Python stops every pool before handlers' grace is over."""
 
     def submit(self, fn: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Future[T]:
         try:
@@ -66,7 +66,7 @@ class _LateExecutor(ThreadPoolExecutor):
 
 
 class _LastThread(threading.Thread):
-    pass
+    """Told apart from the program's threads, or two of these would wait for each other."""
 
 
 def at_exit(fn: Callable[[], None]) -> None:
@@ -78,9 +78,9 @@ def at_exit(fn: Callable[[], None]) -> None:
     def is_the_programs(thread: threading.Thread) -> bool:
         return not (thread.daemon or isinstance(thread, _LastThread)) and thread.is_alive()
 
-    def outwait() -> None:
+    def call_when_last() -> None:
         while thread := next(filter(is_the_programs, threading.enumerate()), None):
             thread.join()
         fn()
 
-    _LastThread(target=outwait, name="callboard exit", daemon=False).start()
+    _LastThread(target=call_when_last, name="callboard exit", daemon=False).start()

@@ -28,7 +28,9 @@ _inherited: list[Host] = []  # kept, so that a forked child never finalises its 
 
 
 class _Clock(trio.abc.Clock):
-    """A guest run ends if its clock raises, before any task gets another turn."""
+    """Lets a forked child end its copy of the guest run. Trio has no call for that, but a run
+    ends if its clock raises, before any task gets another turn.
+    """
 
     stopped = False
 
@@ -141,7 +143,7 @@ class AsyncioHost(Host):
         if self._users == 0 and self._ended is not None:
             await super().close()
             self._ending = True
-            self.nudge()
+            self.wake_trio()
             await self.outwait(self._ended)
 
     def _start_guest(self) -> None:
@@ -184,10 +186,10 @@ class AsyncioHost(Host):
     def _tick_wanted(self, tick: Callable[[], object]) -> None:
         self._tick, self._granted = tick, False
         if self._ended is None or self._ending:
-            return self.nudge()
+            return self.wake_trio()
         guest = trio.lowlevel.current_statistics()
         if guest.tasks_runnable > 1 or guest.seconds_to_next_deadline <= 0:
-            return self.nudge()
+            return self.wake_trio()
         when = self._loop.time() + min(guest.seconds_to_next_deadline, 60)
         if self._timer is None or when < self._timer.when() - 0.0005:
             if self._timer is not None:
@@ -197,9 +199,9 @@ class AsyncioHost(Host):
 
     def _timer_rang(self) -> None:
         self._timer = None
-        self.nudge()
+        self.wake_trio()
 
-    def nudge(self) -> None:
+    def wake_trio(self) -> None:
         if not self._granted:
             self._granted = True
             self._loop.call_soon(self._tick, context=self._context)

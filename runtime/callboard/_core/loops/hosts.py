@@ -24,7 +24,7 @@ T = TypeVar("T")
 AsyncFn: TypeAlias = Callable[[], Awaitable[None]]
 
 LEND = 0.0003  # how long the loop may block so that the committing thread gets the GIL
-SLOW_TURNS = 8
+SLOW_TURNS = 8  # a commit that outlasts this many such loans shows a slow disk
 
 
 class Job(Protocol):
@@ -48,7 +48,7 @@ class Wakeup:
         if self._task is not None:
             task, self._task = self._task, None
             trio.lowlevel.reschedule(task)
-            self._host.nudge()
+            self._host.wake_trio()
 
     async def wait(self, deadline: float = math.inf) -> None:
         """Return once it has been set since the last wait, or at `deadline` on trio's clock."""
@@ -85,7 +85,7 @@ class Host(abc.ABC):
         for done in self._threads:
             done.set()
 
-    def nudge(self) -> None:  # noqa: B027
+    def wake_trio(self) -> None:  # noqa: B027
         """Note that a trio task has become runnable."""
 
     @abc.abstractmethod
@@ -118,7 +118,7 @@ class Host(abc.ABC):
         return trio.lowlevel.current_task()
 
     def this_turn(self) -> Callable[[], bool]:
-        """A test of whether a task that runs later is sure to do so in every run."""
+        """A function that is true while the loop is in its present turn, if order is fixed."""
         return lambda: False  # trio shuffles its tasks
 
     def monotonic(self) -> float:
@@ -149,7 +149,7 @@ class Host(abc.ABC):
     def spawn_on_trio(self, fn: AsyncFn) -> None:
         # A system task, because a board is entered and left by different tasks in any order.
         trio.lowlevel.spawn_system_task(fn, name="callboard")
-        self.nudge()
+        self.wake_trio()
 
     async def in_thread(self, fn: Callable[[], T]) -> T:
         """Run `fn` in a daemon thread, and wait until it returns or `close`."""
@@ -180,20 +180,20 @@ class Host(abc.ABC):
         """
         finished, wakeup, outcomes = threading.Lock(), Wakeup(self), []
         finished.acquire()
-        away, turns, self.disk_is_slow = False, 0, False
+        waiting, turns, self.disk_is_slow = False, 0, False
 
         def deliver(outcome: Any) -> None:
             outcomes.append(outcome)
             finished.release()
-            if away:
+            if waiting:
                 self.call_from_thread(wakeup.set)
 
         trio.lowlevel.start_thread_soon(fn, deliver)
         while not finished.acquire(timeout=LEND):
-            away, turns = True, turns + 1
+            waiting, turns = True, turns + 1
             self.disk_is_slow = turns > SLOW_TURNS
             await wakeup.wait(trio.current_time() + 0.001)
-            away = False
+            waiting = False
         outcomes.pop().unwrap()
 
 

@@ -38,39 +38,41 @@ _dying = False  # of a SIGTERM that nobody handles, once the last board has clos
 _draining: list[Closable] = []  # the boards for which uvicorn's SIGTERM is held back
 
 
-class _Link:
-    """Our handler, in front of the one that it found. With no board open it changes nothing."""
+class _Handler:
+    """Ours, in front of the one that it found. With no board open it changes nothing."""
 
     def __init__(self, earlier: Callable[[int, FrameType | None], object] | None) -> None:
         self.earlier = earlier
         self._may_hold_back = _is_uvicorns(earlier)
-        # sse-starlette finds uvicorn's server through its signal handler, to end its streams.
+        # To end its streams, sse-starlette looks for uvicorn's server here and nowhere else.
         self.__self__ = getattr(earlier, "__self__", None)
 
     def __call__(self, number: int, frame: FrameType | None) -> None:
-        global _dying
-        if self.earlier is not None:
-            holds_back = self._may_hold_back and number == signal.SIGTERM and _elsewhere()
-            self._may_hold_back = False
-            _draining[:] = holds_back or []
-            for board in _boards.copy():
-                board.host.call_from_thread(board.begin_shutdown)
-            if not holds_back:
-                self.earlier(number, frame)
-        elif _dying or not _boards:  # a second signal does not wait
-            die_of(number)
-        else:
-            _dying = True
-            for board in _boards.copy():
-                board.host.call_from_thread(board.close_in_background)
+        if self.earlier is None:
+            return _close_and_die(number)
+        waits_for = _on_other_threads() if self._may_hold_back and number == signal.SIGTERM else []
+        _draining[:], self._may_hold_back = waits_for, False
+        for board in _boards.copy():
+            board.host.call_from_thread(board.begin_shutdown)
+        if not waits_for:  # or else `drained` sends the signal again
+            self.earlier(number, frame)
+        return None
+
+
+def _close_and_die(number: int) -> None:
+    global _dying
+    if _dying or not _boards:  # a second signal does not wait
+        die_of(number)
+    _dying = True
+    for board in _boards.copy():
+        board.host.call_from_thread(board.close_in_background)
 
 
 def _on_main_thread() -> bool:
     return threading.current_thread() is threading.main_thread()
 
 
-def _elsewhere() -> list[Closable]:
-    """The boards whose loop is not on the main thread."""
+def _on_other_threads() -> list[Closable]:
     return [board for board in _boards if board.host.thread != threading.main_thread().ident]
 
 
@@ -124,7 +126,7 @@ def unregister(board: Closable) -> None:
 
 def wait_if_dying() -> None:
     """Keep a script in its blocking call until the signal ends it, with no traceback."""
-    while _dying and _on_main_thread() and _elsewhere() == _boards:
+    while _dying and _on_main_thread() and _on_other_threads() == _boards:
         time.sleep(1)
 
 
@@ -134,13 +136,13 @@ def go_first() -> None:
         return
     found = signal.getsignal(signal.SIGTERM)
     if found is signal.SIG_DFL:
-        signal.signal(signal.SIGTERM, _Link(None))
-    elif callable(found) and not isinstance(found, _Link):
-        if _elsewhere() == _boards and not _is_uvicorns(found):
+        signal.signal(signal.SIGTERM, _Handler(None))
+    elif callable(found) and not isinstance(found, _Handler):
+        if _on_other_threads() == _boards and not _is_uvicorns(found):
             return
         for number in (signal.SIGTERM, signal.SIGINT):
             if signal.getsignal(number) == found:
-                signal.signal(number, _Link(found))
+                signal.signal(number, _Handler(found))
 
 
 def die_of(number: int) -> NoReturn:
@@ -156,8 +158,8 @@ def die_of(number: int) -> NoReturn:
 def step_aside() -> None:
     """Put back the handlers that ours went in front of."""
     for number in (signal.SIGTERM, signal.SIGINT):
-        if isinstance(link := signal.getsignal(number), _Link):
-            signal.signal(number, link.earlier or signal.SIG_DFL)
+        if isinstance(ours := signal.getsignal(number), _Handler):
+            signal.signal(number, ours.earlier or signal.SIG_DFL)
 
 
 def _forget_in_child() -> None:
