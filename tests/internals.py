@@ -13,7 +13,7 @@ from callboard._core.board import parts_of, setup_of
 from callboard._core.dispatch import recovery
 from callboard._core.dispatch.schedules import Schedule
 from callboard._core.loops import collector as collector
-from callboard._core.router import Order
+from callboard._core.router import Envelope
 from callboard._core.world import Timing
 from callboard._debug.settling import Settler
 from callboard_statemachine.commands import Create
@@ -98,7 +98,7 @@ def start_at_one_instant(board, count):
     """Returns a list that gains each start's reply in the very turn in which it is given."""
     replies, create = [], Create(Created("elsewhere", NULL, None, 3600, 0))
     for n in range(count):
-        parts_of(board).router.submit(Order(f"{n:045x}", create, "operator", replies.append))
+        parts_of(board).router.submit(Envelope(f"{n:045x}", create, "operator", replies.append))
     return replies
 
 

@@ -290,7 +290,7 @@ class Script:
             for job in jobs:
                 job.cancel()
             for stopped in jobs.values():
-                await self.host.outwait(stopped)
+                await self.host.wait_shielded(stopped)
         if errors:
             raise errors[0]
         await self._act_on(name, ended)

@@ -80,7 +80,7 @@ class SimulatedHost(Host):
     async def sleep(self, duration):
         await trio.sleep(duration)
 
-    async def outwait(self, waiter):
+    async def wait_shielded(self, waiter):
         await self._through_cancels(waiter.wait)
 
     async def outsleep(self, duration):
@@ -162,8 +162,8 @@ class OneShotHost(SimulatedHost):
             job.pending &= job.cancelled
             job.expired = False
 
-    async def outwait(self, waiter):
-        await super().outwait(waiter.event)
+    async def wait_shielded(self, waiter):
+        await super().wait_shielded(waiter.event)
 
     async def sleep(self, duration):
         await self.cancellable(functools.partial(trio.sleep, duration))

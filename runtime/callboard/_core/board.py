@@ -26,7 +26,7 @@ from .blocking import Blocking, call_of, iterator_of
 from .checks import Duration, check_text, flag, optional_seconds, seconds, start_time, whole
 from .config import Limits, TaskConfig
 from .dispatch.schedules import Schedule
-from .door.answers import in_envelopes
+from .door.answers import whole_responses
 from .door.starting import StartOptions
 from .errors import InvalidInput, UnknownTask, quoted
 from .execution.actor import Handler
@@ -336,7 +336,7 @@ class Board:
         if not isinstance(responses, Mapping):
             raise InvalidInput("Answers are a mapping from key to response.")
         with tasks:
-            return await tasks.answer(id, functools.partial(in_envelopes, responses), owner, by)
+            return await tasks.answer(id, functools.partial(whole_responses, responses), owner, by)
 
     async def send(
         self,
@@ -366,7 +366,7 @@ class Board:
             state = (await tasks.cancel(id, optional_seconds(grace), owner, by)).state
             if not state.seq:
                 raise UnknownTask
-            return task_of(await tasks.tended(state))
+            return task_of(await tasks.recovered(state))
 
     async def retry(
         self, id: str, *, from_step: str | None = None, by: str | None = None, owner: Owner = ...

@@ -96,7 +96,7 @@ class OpenBoard:
 
         async def read(task: str) -> State:
             state = await states.read(task)
-            return (await recovery.tend([state])).get(task, state)
+            return (await recovery.recover([state])).get(task, state)
 
         new_id = setup.world.new_id or functools.partial(new_task_id, store.now)
         starter = Starter(store, router, actors, shutdown, limits, read, now, new_id)
@@ -198,23 +198,25 @@ class OpenBoard:
     async def close(self) -> None:
         """Shut down, even if the caller is cancelled."""
         self.close_in_background()
-        await self.host.outwait(self._closed)
+        await self.host.wait_shielded(self._closed)
         await self.host.close()
 
     async def _close(self) -> None:
         try:
             self.shutdown.begin()
-            await self.host.outwait(self.shutdown.drained)
+            await self.host.wait_shielded(self.shutdown.drained)
             self.router.give_up()
             for part in self.recovery, self.queues, self.metrics:
                 part.close()
-            await self.host.outwait(self._stopped[self.recovery])  # it may have children to cancel
+            await self.host.wait_shielded(
+                self._stopped[self.recovery]
+            )  # it may have children to cancel
             self.router.close()
-            await self.host.outwait(self._stopped[self.router])  # it still needs `states`
+            await self.host.wait_shielded(self._stopped[self.router])  # it still needs `states`
             self.states.close()
             self.deadlines.close()
             for stopped in self._stopped.values():
-                await self.host.outwait(stopped)
+                await self.host.wait_shielded(stopped)
             await _on_trio(self.host, self.store.close)
             for finish in self.shutdown.after_close:
                 await finish()
@@ -242,7 +244,7 @@ def _spawn(host: Host, fn: Callable[[], Awaitable[None]]) -> Waiter:
 
 
 async def _on_trio(host: Host, fn: Callable[[], Awaitable[None]]) -> None:
-    await host.outwait(_spawn(host, fn))
+    await host.wait_shielded(_spawn(host, fn))
 
 
 def _log_ends(actors: Actors, appends: list[Append]) -> None:

@@ -24,7 +24,7 @@ from callboard_storage.store import Append, Cursor, Store, Waiter
 from .errors import BoardClosed
 from .loops.hosts import Host, Wakeup
 from .states import States, tell
-from .telemetry import Complaints, logger
+from .telemetry import FaultLog, logger
 from .world import Timing
 
 T = TypeVar("T")
@@ -39,11 +39,11 @@ Outcome: TypeAlias = Decision | Exception
 Reply: TypeAlias = Callable[[Outcome], None]
 
 
-class Lost(Exception):
+class LostRace(Exception):
     """Another process came first, with the same start key or with a move of the same cursor."""
 
 
-class Order(Struct):
+class Envelope(Struct):
     """A command, with its task, its sender, and where its outcome goes.
 
     What becomes of a failed write depends on `holder`. A caller's command has none, and fails at
@@ -61,7 +61,7 @@ class Order(Struct):
     outcome: Any = None
 
 
-_Decided: TypeAlias = list[tuple[Order, Decision]]
+_Decided: TypeAlias = list[tuple[Envelope, Decision]]
 
 
 class Router:
@@ -83,9 +83,9 @@ class Router:
         self._now = now
         self._timing = timing
         self._wakeup = Wakeup(host)
-        self._queued = collections.OrderedDict[str, list[Order]]()
+        self._queued = collections.OrderedDict[str, list[Envelope]]()
         self._writes = collections.deque[Callable[[], Awaitable[None]]]()
-        self._to_resend: dict[str, list[Order]] = {}  # they failed, or came behind one that did
+        self._to_resend: dict[str, list[Envelope]] = {}  # they failed, or came behind one that did
         self._in_doubt: dict[
             str, Append
         ] = {}  # their commit reported an error, yet may have landed
@@ -100,30 +100,30 @@ class Router:
         self.on_commit: list[Callable[[float], None]] = []  # given how long it took
         self.on_appends: list[Callable[[list[Append]], None]] = []  # only this board's own
 
-    def submit(self, order: Order) -> None:
+    def submit(self, envelope: Envelope) -> None:
         if self._closing:
-            return _reply(order, BoardClosed("The board has closed."))
-        self._queued.setdefault(order.task, []).append(order)
+            return _reply(envelope, BoardClosed("The board has closed."))
+        self._queued.setdefault(envelope.task, []).append(envelope)
         return self._wakeup.set()
 
-    async def send(self, order: Order) -> Decision:
+    async def send(self, envelope: Envelope) -> Decision:
         """Submit a command and wait for its commit. It is carried out even if this is cancelled."""
-        order.replied = replied = self._host.waiter()
-        self.submit(order)
+        envelope.replied = replied = self._host.waiter()
+        self.submit(envelope)
         await replied.wait()
-        outcome: Outcome = order.outcome
+        outcome: Outcome = envelope.outcome
         if isinstance(outcome, Exception):
             raise outcome
         return outcome
 
-    async def send_all(self, orders: Sequence[Order]) -> list[Outcome]:
-        for order in orders:
-            order.replied = self._host.waiter()
-            self.submit(order)
-        for order in orders:
-            if order.replied is not None and not order.replied.is_set():
-                await order.replied.wait()
-        return [order.outcome for order in orders]
+    async def send_all(self, envelopes: Sequence[Envelope]) -> list[Outcome]:
+        for envelope in envelopes:
+            envelope.replied = self._host.waiter()
+            self.submit(envelope)
+        for envelope in envelopes:
+            if envelope.replied is not None and not envelope.replied.is_set():
+                await envelope.replied.wait()
+        return [envelope.outcome for envelope in envelopes]
 
     async def between_groups(self, write: Callable[[], Awaitable[T]]) -> T:
         """Make a write that is no task's, since the store takes one at a time."""
@@ -144,9 +144,9 @@ class Router:
         """From now on, send nothing again. The next holder deals with what is left."""
         self._resends = False
         held, self._to_resend = self._to_resend, {}
-        for orders in held.values():
-            for order in orders:
-                _reply(order, BoardClosed(f"{self._store.name} could not be written in time."))
+        for envelopes in held.values():
+            for envelope in envelopes:
+                _reply(envelope, BoardClosed(f"{self._store.name} could not be written in time."))
 
     def close(self) -> None:
         """Take no more commands. `run` returns when the queued ones have their replies."""
@@ -185,7 +185,7 @@ class Router:
         # Commands that move one cursor must stay together, or the second half would lose.
         return BATCH_COMMANDS if any(queue[0].moves for queue in self._queued.values()) else half
 
-    def _take(self, room: int) -> dict[str, list[Order]]:
+    def _take(self, room: int) -> dict[str, list[Envelope]]:
         """One command from each task in turn, then more of theirs while there is room."""
         queues = [self._queued.popitem(last=False) for _ in range(min(len(self._queued), room))]
         room -= len(queues)
@@ -194,38 +194,38 @@ class Router:
             if len(queue) > 1 + room:
                 queue, self._queued[task] = queue[: 1 + room], queue[1 + room :]
             room -= len(queue) - 1
-            if orders := list(filter(self._screen, queue)):
-                taken[task] = orders
+            if envelopes := list(filter(self._screen, queue)):
+                taken[task] = envelopes
         return taken
 
-    def _screen(self, order: Order) -> bool:
+    def _screen(self, envelope: Envelope) -> bool:
         """Whether it may join a group. If not, it has been refused, or set aside to keep order."""
-        if order.holder is None:
+        if envelope.holder is None:
             return True
-        if order.holder != self._store.holder:
-            _reply(order, BoardClosed("This process was taken for dead, and has lost the task."))
-        elif order.task in self._to_resend:
-            self._to_resend[order.task].append(order)
+        if envelope.holder != self._store.holder:
+            _reply(envelope, BoardClosed("This process was taken for dead, and has lost the task."))
+        elif envelope.task in self._to_resend:
+            self._to_resend[envelope.task].append(envelope)
         else:
             return True
         return False
 
-    def _put_back(self, task: str, orders: Sequence[Order]) -> None:
-        self._queued.setdefault(task, [])[:0] = orders
+    def _put_back(self, task: str, envelopes: Sequence[Envelope]) -> None:
+        self._queued.setdefault(task, [])[:0] = envelopes
         self._queued.move_to_end(task, last=False)
 
     async def _commit_group(self, room: int) -> None:
         taken, holder = self._take(room), self._store.holder
         group: dict[str, _Decided] = {}
         now, to_read = self._now(), []
-        for task, orders in taken.items():
-            first = orders[0]
+        for task, envelopes in taken.items():
+            first = envelopes[0]
             known, first.seen = self._states.known(task) or first.seen, None
             if known is None and isinstance(first.command, Create):
                 known = State(task)
             # A state may be stale. The store refuses events that rest on one, but a decision that
             # writes no event has no such check, so it is made again on a fresh state.
-            if known is None or not self._decide(known, orders, now, group, fresh=False):
+            if known is None or not self._decide(known, envelopes, now, group, fresh=False):
                 to_read.append(task)
         if to_read:
             for task, state in (await self._read(to_read)).items():
@@ -235,7 +235,7 @@ class Router:
                     self._fail(taken[task], state)
         if holder != self._store.holder:  # its lease ran out during the read
             for task, decided in group.items():
-                self._put_back(task, [order for order, _ in decided])
+                self._put_back(task, [envelope for envelope, _ in decided])
         elif group:
             await self._commit(group, now)
 
@@ -246,48 +246,53 @@ class Router:
             return dict.fromkeys(tasks, error)
 
     def _decide(
-        self, state: State, orders: list[Order], now: float, group: dict[str, _Decided], fresh: bool
+        self,
+        state: State,
+        envelopes: list[Envelope],
+        now: float,
+        group: dict[str, _Decided],
+        fresh: bool,
     ) -> bool:
         """Add one task's decisions to the group. False if that takes a fresh state."""
         decided: _Decided = []
-        refused: list[tuple[Order, Exception]] = []
+        refused: list[tuple[Envelope, Exception]] = []
         before = state.seq
-        for order in orders:
+        for envelope in envelopes:
             try:
-                decision = _outlined(state, decide(state, order.command, now, order.by))
+                decision = _outlined(state, decide(state, envelope.command, now, envelope.by))
             except Exception as error:
-                refused.append((order, error))
+                refused.append((envelope, error))
             else:
-                decided.append((order, decision))
+                decided.append((envelope, decision))
                 state = decision.state
         if state.seq == before and not fresh:
             return False
-        for order, why in refused:
-            _reply(order, why)
+        for envelope, why in refused:
+            _reply(envelope, why)
         if state.seq > before:
             group[state.id] = decided
         else:
-            for order, decision in decided:
-                _reply(order, decision)
+            for envelope, decision in decided:
+                _reply(envelope, decision)
         return True
 
     async def _commit(self, group: dict[str, _Decided], now: float) -> None:
         appends, cursors, size = [], dict[str, Cursor](), 0
         for task, decided in list(group.items()):
             if size > BATCH_BYTES:
-                self._put_back(task, [order for order, _ in group.pop(task)])
+                self._put_back(task, [envelope for envelope, _ in group.pop(task)])
                 continue
             records: list[events.Record] = []
             cursor_name = None
-            for number, (order, decision) in enumerate(decided):
+            for number, (envelope, decision) in enumerate(decided):
                 if size > BATCH_BYTES and records:
-                    self._put_back(task, [order for order, _ in decided[number:]])
+                    self._put_back(task, [envelope for envelope, _ in decided[number:]])
                     del decided[number:]
                     break
                 records += decision.records
                 size += len(events.encode(decision.records[0].event)) if decision.records else 0
-                if order.moves is not None and decision.records:
-                    cursor = order.moves(now)
+                if envelope.moves is not None and decision.records:
+                    cursor = envelope.moves(now)
                     cursors[cursor_name := cursor.name] = cursor
             appends.append(Append(records, decided[-1][1].state, cursor_name))
         began = trio.current_time() if self._store.remote else -math.inf
@@ -298,7 +303,7 @@ class Router:
             self._settled = False
             self._retry_at = -math.inf  # at once, since the commit may have happened
             for decided in group.values():
-                self._fail([order for order, _ in decided], error, pause=False)
+                self._fail([envelope for envelope, _ in decided], error, pause=False)
             return
         self._round_trip = trio.current_time() - began
         if losers:
@@ -308,8 +313,8 @@ class Router:
             if number and self._host.disk_is_slow and not number % REPLIES_A_TURN:
                 await trio.lowlevel.checkpoint()
             self._states.publish(append.state, append.records)
-            for order, decision in group[append.state.id]:
-                _reply(order, decision)
+            for envelope, decision in group[append.state.id]:
+                _reply(envelope, decision)
         if losers:
             await self._decide_again({t: [o for o, _ in group[t]] for t in group if t in losers})
 
@@ -319,18 +324,18 @@ class Router:
         for listener in self.on_appends:
             tell(listener, appends)
 
-    async def _decide_again(self, lost: dict[str, list[Order]]) -> None:
+    async def _decide_again(self, lost: dict[str, list[Envelope]]) -> None:
         """Another process wrote to these tasks first."""
         for task, state in (await self._read(list(lost))).items():
             again = []
-            for order in lost[task]:
-                creates = isinstance(order.command, Create)
+            for envelope in lost[task]:
+                creates = isinstance(envelope.command, Create)
                 if creates and isinstance(state, State) and state.seq:  # an earlier send had landed
-                    _reply(order, decide(state, order.command, self._now(), order.by))
-                elif creates or order.moves is not None:
-                    _reply(order, Lost())
+                    _reply(envelope, decide(state, envelope.command, self._now(), envelope.by))
+                elif creates or envelope.moves is not None:
+                    _reply(envelope, LostRace())
                 else:
-                    again.append(order)
+                    again.append(envelope)
             if not isinstance(state, State):
                 self._fail(again, state)
             elif again:
@@ -355,15 +360,15 @@ class Router:
 
     # When the log fails
 
-    def _fail(self, orders: list[Order], error: Exception, *, pause: bool = True) -> None:
+    def _fail(self, envelopes: list[Envelope], error: Exception, *, pause: bool = True) -> None:
         is_temporary = isinstance(error, LogError) and not isinstance(error, LogDamaged)
-        for order in orders:
-            if order.holder is None or not is_temporary:
-                _reply(order, error)
+        for envelope in envelopes:
+            if envelope.holder is None or not is_temporary:
+                _reply(envelope, error)
             elif self._resends:
-                self._to_resend.setdefault(order.task, []).append(order)
+                self._to_resend.setdefault(envelope.task, []).append(envelope)
             else:
-                _reply(order, BoardClosed(str(error)))
+                _reply(envelope, BoardClosed(str(error)))
         if pause and self._to_resend:
             self._retry_at = min(self._retry_at, trio.current_time() + RETRY_AFTER)
 
@@ -375,7 +380,7 @@ class Router:
                 if not self._settled:
                     await self._write(self._store.settle)
                     self._settled = True
-                for state in await self._states.read_sound(sorted(self._in_doubt), Complaints()):
+                for state in await self._states.read_sound(sorted(self._in_doubt), FaultLog()):
                     ours = (append := self._in_doubt[state.id]).state
                     if (state.seq, state.updated_at) == (ours.seq, ours.updated_at):
                         self._appended([append])
@@ -385,8 +390,8 @@ class Router:
             logger.debug("%s", error)
         if paused:
             held, self._to_resend = self._to_resend, {}
-            for task, orders in held.items():
-                self._put_back(task, orders)
+            for task, envelopes in held.items():
+                self._put_back(task, envelopes)
         if self._in_doubt or self._to_resend:
             self._retry_at = trio.current_time() + RETRY_AFTER
 
@@ -400,9 +405,9 @@ def _outlined(before: State, decision: Decision) -> Decision:
     return decision
 
 
-def _reply(order: Order, outcome: Outcome) -> None:
-    if order.replied is not None:
-        order.outcome = outcome
-        order.replied.set()
-    if order.reply is not None:
-        tell(order.reply, outcome)
+def _reply(envelope: Envelope, outcome: Outcome) -> None:
+    if envelope.replied is not None:
+        envelope.outcome = outcome
+        envelope.replied.set()
+    if envelope.reply is not None:
+        tell(envelope.reply, outcome)

@@ -21,7 +21,7 @@ from callboard_storage.store import Store
 
 from .errors import BoardClosed
 from .loops.hosts import Host, Wakeup
-from .telemetry import Complaints, logger
+from .telemetry import FaultLog, logger
 from .world import Timing
 
 IDLE_EVERY = 1.0
@@ -90,12 +90,12 @@ class States:
                 await self._host.checkpoint()
         return found
 
-    async def read_sound(self, tasks: Iterable[str], complaints: Complaints) -> list[State]:
+    async def read_sound(self, tasks: Iterable[str], faults: FaultLog) -> list[State]:
         """The states of those tasks that are not damaged."""
         found = (await self.read_many(tasks)).values()
         for each in found:
             if isinstance(each, LogDamaged):
-                complaints.make(each)
+                faults.log(each)
         return [each for each in found if isinstance(each, State)]
 
     def _advance(self, state: State, records: list[Record]) -> State | LogDamaged:
@@ -182,7 +182,7 @@ class States:
 
     async def run(self) -> None:
         """Publish what other processes commit to the tasks that are observed here."""
-        complaints = Complaints()
+        faults = FaultLog()
         while not self.closed:
             stale: set[str] = set()
             try:
@@ -190,11 +190,11 @@ class States:
                     self._recent.clear()  # this may be another server, with another history
                 stale, self._unread = self._unread, set()
                 stale.update(self._observed if changed is None else changed)
-                await self.read_sound(sorted(t for t in stale if t in self._observed), complaints)
+                await self.read_sound(sorted(t for t in stale if t in self._observed), faults)
             except Exception as error:
                 self._unread |= stale  # the store tells of each change only once
                 if not self.closed:
-                    complaints.make(error)
+                    faults.log(error)
             self._listening = bool(self._observed)
             pause = self._timing.listen_every if self._listening else IDLE_EVERY
             await self.wakeup.wait(trio.current_time() + pause)

@@ -37,10 +37,10 @@ from .execution.shutdown import Shutdown
 from .handler import waits
 from .handler.calls import calls_of
 from .loops.hosts import Host
-from .router import Lost, Order, Router
+from .router import Envelope, LostRace, Router
 from .snapshots import Chunk
 from .states import States
-from .telemetry import Complaints
+from .telemetry import FaultLog
 from .values import check_response, dump_message, from_json, storable, to_json, to_name
 
 T = TypeVar("T")
@@ -110,7 +110,7 @@ class Tasks:
 
     async def read(self, task: str, owner: Owner) -> State:
         """Like `find`, but first take the task over if its holder has died."""
-        return await self.tended(await self.find(task, owner))
+        return await self.recovered(await self.find(task, owner))
 
     async def read_to_join(self, task: str, owner: Owner) -> State:
         """A task that runs here is followed anyway, so a wait for its end need not read it."""
@@ -119,10 +119,10 @@ class Tasks:
             return actor.state
         return await self.read(task, owner)
 
-    async def tended(self, state: State) -> State:
-        if self._recovery.may_need_tending(state) and not self._router.failing:
+    async def recovered(self, state: State) -> State:
+        if self._recovery.may_need_recovery(state) and not self._router.failing:
             with at_store(self.caller):
-                state = (await self._recovery.tend([state])).get(state.id, state)
+                state = (await self._recovery.recover([state])).get(state.id, state)
             if not state.seq:
                 raise UnknownTask
         return state
@@ -161,7 +161,7 @@ class Tasks:
             wanted = limit - len(states)
             tasks = await self._query(self._store.page, which, after, wanted)
             await self.host.checkpoint()  # for a cancel that the query outlasted
-            for state in await self._query(self._states.read_sound, tasks, Complaints()):
+            for state in await self._query(self._states.read_sound, tasks, FaultLog()):
                 if state.seq and state.status in (which.statuses or [state.status]) and keep(state):
                     states.append(state)
             if len(tasks) < wanted:
@@ -310,17 +310,19 @@ class Tasks:
 
     def give_up(self, task: str) -> None:
         """Cancel a task whose client has gone, without waiting."""
-        self._router.submit(Order(task, c.Cancel(), "client", None, self._store.holder))
+        self._router.submit(Envelope(task, c.Cancel(), "client", None, self._store.holder))
 
     async def _send(self, state: State, command: c.Command, by: str) -> Decision:
         """After the sleeps that are due and that no running handler is there to end."""
         goes_on = state.spec.unwind or not isinstance(command, c.Cancel)
         if goes_on and state.asleep and not self._runs_here(state) and state.sleeps_due(self.now()):
-            self._router.submit(Order(state.id, c.Wake(), "board"))
+            self._router.submit(Envelope(state.id, c.Wake(), "board"))
         repeatable = not isinstance(command, c.Send) or command.message.key is not None
         holder = holder_for(self.caller) if repeatable else None
         with at_store(self.caller):
-            return await self._router.send(Order(state.id, command, by, None, holder, seen=state))
+            return await self._router.send(
+                Envelope(state.id, command, by, None, holder, seen=state)
+            )
 
     def _runs_here(self, state: State) -> bool:
         actor = self._actors.get(state.id)
@@ -341,6 +343,6 @@ class Tasks:
             ):
                 new = replace(new, spared=True)
             await self._starter.check_room(spec.owner, waits=new.queue is not None)
-            with contextlib.suppress(Lost):
+            with contextlib.suppress(LostRace):
                 return await self._starter.create(self._starter.new_id(), new, by, None, inherits)
         return await self.read(found, ...)

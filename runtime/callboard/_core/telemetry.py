@@ -57,17 +57,17 @@ def log_failure(state: State, cause: str, unexpected: BaseException | None) -> N
     log(level, state, "failed: %s", line, error=unexpected)
 
 
-class Complaints:
+class FaultLog:
     """Logs each fault once, for a loop that would meet it again at every turn."""
 
     def __init__(self) -> None:
-        self._made: set[str] = set()
+        self._logged: set[str] = set()
 
-    def make(self, error: Exception) -> None:
-        if str(error) not in self._made:
-            if len(self._made) > 1000:
-                self._made.clear()
-            self._made.add(str(error))
+    def log(self, error: Exception) -> None:
+        if str(error) not in self._logged:
+            if len(self._logged) > 1000:
+                self._logged.clear()
+            self._logged.add(str(error))
             logger.error("%s", error, exc_info=None if isinstance(error, CallboardError) else error)
 
 

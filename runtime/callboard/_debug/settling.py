@@ -11,7 +11,7 @@ from callboard_statemachine.state import Phase
 from .._core.execution.actor import Actor
 from .._core.handler.calls import Calls
 from .._core.lifecycle import OpenBoard
-from .._core.router import Order
+from .._core.router import Envelope
 
 PATIENCE = 1.0  # in real seconds, for a handler that waits for something outside the board
 QUIET_ROUNDS = 4  # enough for a wake-up to pass from the router to an actor and on to its handler
@@ -28,7 +28,7 @@ class Settler:
         events, since = router.events, time.monotonic()
         while quiet < QUIET_ROUNDS:
             # The table refuses a command for no task, once the commit under way has finished.
-            await router.send(Order("", c.Cancel(), "board"))
+            await router.send(Envelope("", c.Cancel(), "board"))
             busy = self._busy()
             if router.events != events:
                 quiet, events, since = 0, router.events, time.monotonic()

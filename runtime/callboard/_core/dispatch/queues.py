@@ -28,9 +28,9 @@ from ..execution.actors import Actors
 from ..execution.attempt import Attempt
 from ..loops.deadlines import Deadlines
 from ..loops.hosts import Host, Wakeup
-from ..router import RETRY_AFTER, Lost, Order, Router
+from ..router import RETRY_AFTER, Envelope, LostRace, Router
 from ..states import States
-from ..telemetry import Complaints
+from ..telemetry import FaultLog
 from ..world import Timing
 from . import deadlocks
 
@@ -85,7 +85,7 @@ class Queues:
         self._deadlines = deadlines
         self._timing = timing
         self._handlers = handlers
-        self._complaints = Complaints()
+        self._faults = FaultLog()
         self._wakeup = Wakeup(host)
         self._joins = deadlocks.Joins()
         self._lines: dict[str, Line] = {}  # the one that has waited longest for a turn is first
@@ -156,7 +156,7 @@ class Queues:
             await work
         except Exception as error:
             if not (self._closed or isinstance(error, BoardClosed)):
-                self._complaints.make(error)
+                self._faults.log(error)
                 await trio.sleep(RETRY_AFTER)  # the room that it gave back has woken this loop
 
     # Which line each handler's tasks are taken from
@@ -246,7 +246,7 @@ class Queues:
             shared = replace(shared, after=group, starts=_one_more(line.queue, shared.starts, now))
             return moved(cursor, shared)
 
-        orders, states = [], await self._states.read_sound(tasks, self._complaints)
+        orders, states = [], await self._states.read_sound(tasks, self._faults)
         self._damaged.update(set(tasks) - {state.id for state in states})
         # A task that came with a request is left to the process that has it, and so is its room.
         keepers = {state.spec.kept_by for state in states} - {self._store.holder}
@@ -257,10 +257,10 @@ class Queues:
             if waits and actors.has_room_for(state.spec.name):
                 _, committed = actors.reserve(state, state.spec, None)
                 moves = functools.partial(move, state.spec.group)
-                orders.append(Order(state.id, admit, "board", committed, None, moves))
+                orders.append(Envelope(state.id, admit, "board", committed, None, moves))
         line.at_once = min(max(2 * len(orders), FEWEST_AT_ONCE), MOST_AT_ONCE)
         for outcome in await self._router.send_all(orders):
-            if isinstance(outcome, Exception) and not isinstance(outcome, Lost):
+            if isinstance(outcome, Exception) and not isinstance(outcome, LostRace):
                 raise outcome
         if orders:
             self._lines[name] = self._lines.pop(name)
@@ -326,7 +326,7 @@ class Queues:
         joins |= self._joins.within(queue.name)
         if len(joins) < least:
             return joins
-        states = await self._states.read_sound(sorted({*joins, *joins.values()}), self._complaints)
+        states = await self._states.read_sound(sorted({*joins, *joins.values()}), self._faults)
         live = {state.id: state for state in states if state.live}
         joins = deadlocks.lasting(joins, live)
         actor = self._actors.get(deadlocks.victim(queue, joins, live) or "")

@@ -16,9 +16,9 @@ from ..execution.actors import Actors
 from ..execution.shutdown import Shutdown
 from ..loops.deadlines import Deadlines
 from ..loops.hosts import Host, Wakeup
-from ..router import Order, Outcome, Router
+from ..router import Envelope, Outcome, Router
 from ..states import States
-from ..telemetry import Complaints
+from ..telemetry import FaultLog
 from ..world import Timing
 
 FOUND_AT_ONCE = 1000
@@ -50,7 +50,7 @@ class Recovery:
         self._timing = timing
         self._shutdown = shutdown
         self._watched = watched
-        self._complaints = Complaints()
+        self._faults = FaultLog()
         self._cancelled: set[str] = set()  # parents whose children have yet to hear of it
         self._cancels_under_way = 0
         self._look_at = -math.inf
@@ -138,7 +138,7 @@ class Recovery:
             holder = None if parent is None else self._store.holder
             self._cancels_under_way += 1
             cancel = c.Cancel(with_parent=True)
-            self._router.submit(Order(child, cancel, "parent", self._cancel_done, holder))
+            self._router.submit(Envelope(child, cancel, "parent", self._cancel_done, holder))
 
     def _cancel_done(self, outcome: Outcome) -> None:
         self._cancels_under_way -= 1
@@ -161,15 +161,15 @@ class Recovery:
         done = False
         for batch in _batches(dict.fromkeys(tasks), RECOVERED_AT_ONCE):
             if not self._shutdown.begun:
-                states = await self._states.read_sound(batch, self._complaints)
-                done |= bool(await self.tend(states))
+                states = await self._states.read_sound(batch, self._faults)
+                done |= bool(await self.recover(states))
                 await trio.lowlevel.checkpoint()
         return done
 
-    def may_need_tending(self, state: State) -> bool:
+    def may_need_recovery(self, state: State) -> bool:
         return state.live and state.holder != self._store.holder
 
-    async def tend(self, states: Collection[State]) -> dict[str, State]:
+    async def recover(self, states: Collection[State]) -> dict[str, State]:
         """Do for these tasks, commit after commit, what tnew_holder holders cannot.
 
         Returns the newest state of each task for which anything was due.
@@ -180,8 +180,8 @@ class Recovery:
                 {s.holder or "" for s in states if s.id in due and _crashed_before(s)}
             ):
                 due |= await self._interrupt_suspects(holder)
-            orders = [Order(task, command, "board") for task, command in due.items()]
-            outcomes = await self._router.send_all(orders)
+            envelopes = [Envelope(task, command, "board") for task, command in due.items()]
+            outcomes = await self._router.send_all(envelopes)
             states = [each.state for each in outcomes if isinstance(each, Decision)]
             newest |= {state.id: state for state in states}
             for outcome in outcomes:
@@ -190,7 +190,7 @@ class Recovery:
         return newest
 
     async def _due(self, state: State) -> c.Command | None:
-        if not self.may_need_tending(state):
+        if not self.may_need_recovery(state):
             return None
         orphaned = state.holder is None or not await self._store.is_alive(state.holder)
         if orphaned and state.phase in HANDLED:
@@ -210,14 +210,14 @@ class Recovery:
             return {}
         now, attempts = self._deadlines.now(), dict[str, int]()
         for batch in _batches(await self._store.held_by(holder), RECOVERED_AT_ONCE):
-            for state in await self._states.read_sound(batch, self._complaints):
+            for state in await self._states.read_sound(batch, self._faults):
                 if state.holder == holder and _crashed_before(state) and state.is_suspect(now):
                     attempts[state.id] = state.attempt
         return {task: c.Interrupt(n, "crash", len(attempts)) for task, n in attempts.items()}
 
     def _report(self, error: Exception) -> None:
         if not (self._closed or isinstance(error, BoardClosed)):
-            self._complaints.make(error)
+            self._faults.log(error)
 
 
 def _crashed_before(state: State) -> bool:

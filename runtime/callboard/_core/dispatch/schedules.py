@@ -21,8 +21,8 @@ from callboard_storage.store import Cursor, Store
 from ..errors import BoardClosed, InvalidInput, quoted
 from ..loops.deadlines import Deadlines
 from ..loops.hosts import Host
-from ..router import Lost, Router
-from ..telemetry import Complaints, logger
+from ..router import LostRace, Router
+from ..telemetry import FaultLog, logger
 from .queues import moved
 
 RETRY_AFTER = 1.0
@@ -140,7 +140,7 @@ class Schedules:
         self._declared = declared
         self._start = start
         self._next: dict[str, float] = {}
-        self._complaints = Complaints()
+        self._faults = FaultLog()
         self._woken = host.waiter()
         self._closed = False
         self.busy = True
@@ -165,7 +165,7 @@ class Schedules:
                 except Exception as error:
                     wake_at = min(wake_at, self._deadlines.now() + RETRY_AFTER)
                     if not (self._closed or isinstance(error, BoardClosed)):
-                        self._complaints.make(error)
+                        self._faults.log(error)
             self.busy = self._woken.is_set()
             timer = self._deadlines.at(wake_at, self.look_soon)
             await self._woken.wait()
@@ -192,7 +192,7 @@ class Schedules:
         if ticks.task is not None and await self._is_live(ticks.task):
             logger.info("The schedule %r skips a tick, as its last task is live.", schedule.name)
             return await self._write(up_to(tick, ticks.last, ticks.task))
-        with contextlib.suppress(Lost):
+        with contextlib.suppress(LostRace):
             await self._start(schedule, lambda task: up_to(tick, tick, task))
         return None
 
@@ -200,7 +200,7 @@ class Schedules:
         try:
             return (await self._read(task)).live
         except LogDamaged as error:  # it will never end
-            self._complaints.make(error)
+            self._faults.log(error)
             return False
 
     async def _write(self, cursor: Cursor) -> None:

@@ -10,7 +10,7 @@ from ..errors import InvalidInput, quoted
 from ..values import as_response
 
 
-def in_envelopes(responses: Mapping[str, Any], state: State) -> dict[str, Any]:
+def whole_responses(responses: Mapping[str, Any], state: State) -> dict[str, Any]:
     """The responses, with each plain value for an open form made into an accepted form."""
     whole = {}
     for key, response in responses.items():

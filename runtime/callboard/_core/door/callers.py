@@ -47,5 +47,5 @@ async def patiently(attempt: Attempt | None, read: Callable[[], Awaitable[T]]) -
 
 
 def holder_for(attempt: Attempt | None) -> str | None:
-    """Likewise for a command that bears repeating. See `Order`."""
+    """Likewise for a command that bears repeating. See `Envelope`."""
     return None if attempt is None or not attempt.counts else attempt.state.holder

@@ -24,7 +24,7 @@ from ..execution.actors import Actors
 from ..execution.attempt import Attempt, current, running_on
 from ..execution.shutdown import Shutdown
 from ..handler import calls
-from ..router import Lost, Order, Router
+from ..router import Envelope, LostRace, Router
 from ..values import Stored, canonical, meta_to_json, to_name
 from .callers import Owner, caller_name, holder_for, patiently
 
@@ -61,7 +61,9 @@ class Start(Struct, frozen=True, kw_only=True):
     origin: Json = NULL
     body: Body | None = None
     close: Callable[[], None] | None = None
-    moves: Callable[[str], Cursor] | None = None  # given the task's id; raises `Lost` if it cannot
+    moves: Callable[[str], Cursor] | None = (
+        None  # given the task's id; raises `LostRace` if it cannot
+    )
 
 
 class Census:
@@ -175,7 +177,7 @@ class Starter:
             launch = Launch(_callers_context(), state, request.body, request.close)
             try:
                 return await self.create(task, spec, "board" if moves else by, launch, moves=moves)
-            except Lost:
+            except LostRace:
                 if key is None or moves:
                     raise
             earlier = await self._with_key(request, scope, parent)
@@ -191,7 +193,7 @@ class Starter:
         inherits: tuple[Earlier, ...] = (),
         moves: Cursor | None = None,
     ) -> State:
-        """Commit a task, which this board holds if it can. Raises `Lost` if its key is taken."""
+        """Commit a task, which this board holds if it can. Raises `LostRace` for a used key."""
         self._census.started()
         permitted, committed = False, None
         if self._actors.can_run(spec.name) and not (spec.at or spec.queue):
@@ -202,7 +204,7 @@ class Starter:
             committed = self._actors.keep(State(task), spec, launch)
         create = c.Create(spec, permitted, inherits)
         holder = holder_for(running_on(self._router))
-        order = Order(
+        order = Envelope(
             task, create, by, committed, holder, None if moves is None else lambda _: moves
         )
         return (await self._router.send(order)).state
@@ -240,7 +242,7 @@ class Starter:
             if child.parent == parent.id:  # an earlier attempt adopted it
                 return child
             if child.live and not child.cancelling and child.created_at < until:
-                adopt = Order(child.id, c.Adopt(parent.id), "parent", None, parent.holder)
+                adopt = Envelope(child.id, c.Adopt(parent.id), "parent", None, parent.holder)
                 child = (await self._router.send(adopt)).state
             stands = f"task:{child.id}#1" in parent.kept or not _came_to_nothing(child)
             return child if child.created_at < until and stands else None

@@ -22,7 +22,7 @@ from ..config import Limits, TaskConfig
 from ..errors import BoardClosed
 from ..loops.deadlines import Timer
 from ..loops.hosts import Wakeup
-from ..router import Order, Outcome
+from ..router import Envelope, Outcome
 from ..values import Parameters, Returns, Stored
 from .attempt import PROBATION, Attempt, Services
 from .permits import Permit, Pool, Pools
@@ -245,7 +245,9 @@ class Actor:
         is_outcome = self.attempt and command is self.attempt.outcome
         by = "handler" if is_outcome and type(command) is not c.Interrupt else "board"
         self._sent, self._reply = (command, self.state), None
-        self._services.router.submit(Order(self.state.id, command, by, self._replied, self._holder))
+        self._services.router.submit(
+            Envelope(self.state.id, command, by, self._replied, self._holder)
+        )
 
     def _replied(self, outcome: Outcome) -> None:
         self._reply = outcome

@@ -13,7 +13,7 @@ from callboard_storage.errors import LogDamaged, LogError
 from ..config import exceeded
 from ..errors import BoardClosed
 from ..loops.hosts import Wakeup
-from ..router import RETRY_AFTER, Order, Outcome, Reply
+from ..router import RETRY_AFTER, Envelope, Outcome, Reply
 from ..states import States
 from ..telemetry import logger
 from .actor import Actor, Handler, Launch
@@ -168,7 +168,7 @@ class Actors:
         if parent is not None and parent.state.cancelling:
             # It was cancelled during our commit, and may be pruned before recovery looks.
             cancel = c.Cancel(with_parent=True)
-            self._services.router.submit(Order(state.id, cancel, "parent", None, state.holder))
+            self._services.router.submit(Envelope(state.id, cancel, "parent", None, state.holder))
         actor.begin()
         return self._bring_to_life(actor, adopted=False)
 

@@ -30,7 +30,7 @@ from ..errors import (
 )
 from ..loops.deadlines import Deadlines, Timer
 from ..loops.hosts import Host, Job
-from ..router import Order, Outcome, Reply, Router
+from ..router import Envelope, Outcome, Reply, Router
 from ..values import Returns
 from . import around, outcomes
 from .permits import Permit, Permits, Pool, Pools
@@ -303,7 +303,7 @@ class Attempt:
 
     def submit(self, command: c.Command, reply: Reply | None = None, by: str = "handler") -> None:
         """Commit a command in the background, after those before it, however long that takes."""
-        self.services.router.submit(Order(self.state.id, command, by, reply, self._holder))
+        self.services.router.submit(Envelope(self.state.id, command, by, reply, self._holder))
 
     async def send(self, command: c.Command, *, asked: bool = True) -> Decision:
         """The same, and wait for it."""
@@ -315,7 +315,7 @@ class Attempt:
             self._unsaved -= asked
 
         try:
-            order = Order(self.state.id, command, "handler", saved, self._holder)
+            order = Envelope(self.state.id, command, "handler", saved, self._holder)
             decision = await self.services.router.send(order)
         except BoardClosed:
             raise ShuttingDown from None
@@ -345,7 +345,7 @@ class Attempt:
         if later:
             self._wake_actor(self)
         try:
-            return await (self.host.outwait(waiter) if shielded else waiter.wait())
+            return await (self.host.wait_shielded(waiter) if shielded else waiter.wait())
         finally:
             del self._waits[waiter]
 

@@ -152,7 +152,7 @@ class BlockingContext:
                     raise ShuttingDown
 
             mailbox.put(functools.partial(_as_step, context, run))
-            await host.outwait(done)
+            await host.wait_shielded(done)
             return outcomes.pop().unwrap()
 
         options = once, retries, retry_on, timeout

@@ -290,7 +290,7 @@ class Call:
             if self._giving_up is not None:
                 self._cancelled = True
                 order.stir()
-                await attempt.host.outwait(self._turn)
+                await attempt.host.wait_shielded(self._turn)
                 raise
             # A timeout of the handler's own ran out while the replay was held up. The first run
             # got this outcome in time, so this one does too, and the timeout strikes later.
@@ -298,7 +298,7 @@ class Call:
             if not (replayed and (overdue or order.stalled or not order.branched)):
                 raise
             calls.overdue = {*(calls.overdue or ()), self.branch}
-            await attempt.host.outwait(self._turn)
+            await attempt.host.wait_shielded(self._turn)
 
 
 class Calls:

@@ -274,7 +274,7 @@ class Step:
                 if in_thread and timer.passed:
                     attempt.step_threads = {**(attempt.step_threads or {}), self.name: stopped}
                 else:
-                    await host.outwait(stopped)
+                    await host.wait_shielded(stopped)
         if values:
             return values[0]
         if errors and not (timer.passed and not isinstance(errors[0], Exception)):

@@ -144,7 +144,7 @@ class AsyncioHost(Host):
             await super().close()
             self._ending = True
             self.wake_trio()
-            await self.outwait(self._ended)
+            await self.wait_shielded(self._ended)
 
     def _start_guest(self) -> None:
         on_interrupt = signal.getsignal(signal.SIGINT)
@@ -218,7 +218,7 @@ class AsyncioHost(Host):
             return True
         return False
 
-    async def outwait(self, waiter: Waiter) -> None:
+    async def wait_shielded(self, waiter: Waiter) -> None:
         if trio.lowlevel.in_trio_task():  # where nothing is ever cancelled
             return await waiter.wait()
         # anyio cancels a task again on every turn of the loop, unless it is shielded its way.

@@ -100,7 +100,7 @@ class Host(abc.ABC):
         """Run `fn` on the loop soon. False if the loop is gone."""
 
     @abc.abstractmethod
-    async def outwait(self, waiter: Waiter) -> None:
+    async def wait_shielded(self, waiter: Waiter) -> None:
         """Wait through any cancellation, which takes effect afterwards."""
 
     @abc.abstractmethod
@@ -163,7 +163,7 @@ class Host(abc.ABC):
         trio.lowlevel.start_thread_soon(lambda: context.run(_off_the_loop, fn), deliver)
         self._threads.add(done)
         try:
-            await self.outwait(done)
+            await self.wait_shielded(done)
         finally:
             self._threads.discard(done)
         if not outcomes:
@@ -230,7 +230,7 @@ class TrioHost(Host):
             return True
         return False
 
-    async def outwait(self, waiter: Waiter) -> None:
+    async def wait_shielded(self, waiter: Waiter) -> None:
         with trio.CancelScope(shield=True):
             await waiter.wait()
 

@@ -21,7 +21,7 @@ from ..._core.execution.actor import Handler
 from ..._core.execution.attempt import Attempt, current
 from ..._core.handler import calls
 from ..._core.lifecycle import OpenBoard
-from ..._core.router import Order
+from ..._core.router import Envelope
 from ..._core.snapshots import Task, task_of
 from ..._core.world import new_task_id
 from ..scratch import Clock, cut_off, planted, redirected
@@ -162,7 +162,7 @@ class _Rerun:
             if stop is not None and self._is_due(stop, waits, silence):
                 cancel = isinstance(stop.event, e.CancelRequested)
                 command = c.Cancel() if cancel else c.Expire()
-                await parts.router.send(Order(self._task, command, stop.by))
+                await parts.router.send(Envelope(self._task, command, stop.by))
                 stop = None
             elif waits and not interrupted and silence > self._patience():
                 return self._run(state, ended=False)

@@ -160,7 +160,7 @@ class LiveRun(Run):
             except host.Cancelled:
                 self._interrupted = True
                 self._job.cancel()
-                await host.outwait(self._reported)
+                await host.wait_shielded(self._reported)
             finally:
                 self._attempt = None
         interim, self._interim = self._interim, None

@@ -74,7 +74,7 @@ class _Life:
         self.finish.set()
         if not self.ready.is_set():
             self.job.cancel()
-        await self._host.outwait(self.ended)
+        await self._host.wait_shielded(self.ended)
 
 
 class Lifespans:
@@ -123,7 +123,7 @@ class Lifespans:
                 # A lifespan that holds the board open itself would otherwise wait for its tasks.
                 if drain and users_of(self._board) == 2:
                     tasks.shutdown.begin()
-                    await tasks.host.outwait(tasks.shutdown.drained)
+                    await tasks.host.wait_shielded(tasks.shutdown.drained)
 
     def _open(self) -> list[_Life]:
         return [life for life in self._lives if not life.finish.is_set()]
