@@ -54,6 +54,12 @@ def schedule_of(cron, timezone):
     return Schedule.of("schedule", "handler", {}, cron, timezone)
 
 
+def pretend_terminal(monkeypatch):
+    """Let the commands take their standard input for a person's keys."""
+    for command in "answer", "rerun":
+        monkeypatch.setattr(f"callboard._cli.{command}.is_interactive", lambda: True)
+
+
 # An open board
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from click.testing import CliRunner
 
-from callboard._cli import COMMANDS, main
+from tests.cli.running import COMMANDS, main
 
 PAGE = Path(__file__).parents[2] / "docs" / "cli.md"
 MARK = "<!-- The rest is drawn from --help by `python -m tests.cli.page`. -->\n"

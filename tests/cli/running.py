@@ -8,11 +8,13 @@ import re
 import subprocess
 import sys
 import termios
+from importlib import metadata
 from typing import NamedTuple
 
 from click.testing import CliRunner
 
-from callboard._cli import main
+main = metadata.entry_points(group="console_scripts")["callboard"].load()
+COMMANDS = main.list_commands(None)
 
 # A process that was started in the background inherits a Ctrl-C that is ignored.
 PROGRAM = [

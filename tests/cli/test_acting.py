@@ -9,6 +9,7 @@ from callboard import UnknownTask
 from tests.builders import accept
 from tests.cli.running import at_a_terminal, attempt, callboard, data, error_of
 from tests.cli.serving import form
+from tests.internals import pretend_terminal
 
 YES = json.dumps({"q1": accept(True)})
 
@@ -16,7 +17,7 @@ YES = json.dumps({"q1": accept(True)})
 @pytest.fixture
 def typing(monkeypatch):
     """Lets `input` stand for a person's keys. One test uses a real terminal."""
-    monkeypatch.setattr("callboard._cli.answer.is_interactive", lambda: True)
+    pretend_terminal(monkeypatch)
 
 
 def causes(log, task, kind):

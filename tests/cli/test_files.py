@@ -11,8 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from callboard._cli import COMMANDS
-from tests.cli.running import callboard, data, error_of
+from tests.cli.running import COMMANDS, callboard, data, error_of
 
 AFTER_THE_LOG = {
     "copy": ["never-made.db"],

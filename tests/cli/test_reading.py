@@ -9,9 +9,8 @@ from mcp.server.mcpserver import Image
 from mcp.server.mcpserver.exceptions import ToolError
 
 from callboard import Board, TaskConfig
-from callboard._cli.parameters import duration
 from callboard.mcp import TaskServer
-from tests.cli.running import callboard, data, error_of
+from tests.cli.running import callboard, data, error_of, main
 from tests.inspector.backlog import write_backlog
 from tests.inspector.mess import form
 
@@ -94,7 +93,8 @@ def test_each_id_that_list_prints_names_its_task(night):
     ],
 )
 def test_durations(text, seconds):
-    assert duration(text) == seconds
+    options = main.get_command(None, "list").make_context("list", ["LOG", "--older-than", text])
+    assert options.params["older_than"] == seconds
 
 
 @pytest.mark.parametrize("text", ["", "-1h", "1h30", "1y", "1M", "1 2h", "1,5h", "nan", "9" * 400])

@@ -8,6 +8,7 @@ import pytest
 
 from callboard import Board
 from tests.cli.running import attempt, callboard, data, error_of
+from tests.internals import pretend_terminal
 
 APP = """\
 from callboard import Board, TaskContext
@@ -53,7 +54,7 @@ def test_a_handler_that_does_not_resume_is_run_only_on_a_yes(monkeypatch, log):
     ran = attempt(*RERUN, input="y\n")
     assert (ran.code, ran.out) == (1, "loading\n")
     assert ran.err.endswith("Pass --yes to go ahead.\n")
-    monkeypatch.setattr("callboard._cli.rerun.is_interactive", lambda: True)
+    pretend_terminal(monkeypatch)
     ran = attempt(*RERUN, input="\n")
     assert ran.code == 1
     assert "under" not in ran.out

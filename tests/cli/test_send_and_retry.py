@@ -1,4 +1,4 @@
-"""`send` and `retry`, what the commands show of them, and writing to a log of release 1.0."""
+"""`send` and `retry`, and what the commands show of them."""
 
 import json
 import shutil
@@ -8,15 +8,14 @@ import anyio
 import pytest
 
 from callboard import Board, TaskConfig, TaskContext, TaskFailed
-from callboard._debug.sources import open_source
 from tests.cli.running import attempt, callboard, data, error_of
 
 
 def pinned(format, log):
     """A copy of a pinned log, and its tasks' ids by label. Of two alike, the older has it."""
     shutil.copy(Path(__file__).parents[1] / "format" / f"format-{format}.db", log)
-    with open_source(log) as source:
-        return {source.state(task.id).spec.key: task.id for task in source.tasks(limit=100)}
+    ids = [task["id"] for task in data("list", log, "--limit", 100)]
+    return {json.loads(callboard("export", log, id).lines[0])["event"].get("key"): id for id in ids}
 
 
 @pytest.fixture

@@ -20,6 +20,7 @@ from tests.cli.running import (
     uncoloured,
 )
 from tests.cli.serving import form
+from tests.internals import pretend_terminal
 
 MARKUP = "[bold red]x[/nothing] :smile:"
 TEXT = f"{MARKUP}\x1b[2J\x1b]0;title\x07\x1b[8m\x9b2J\r\x08\x7f\u202e\u2028\nforged"
@@ -60,7 +61,7 @@ def assert_inert(output):
 
 def test_text_from_tasks_is_never_an_escape_or_markup(log, monkeypatch):
     failed, asking = anyio.run(write, log)
-    monkeypatch.setattr("callboard._cli.answer.is_interactive", lambda: True)
+    pretend_terminal(monkeypatch)
     commands = [
         ["list", log],
         ["stats", log],

@@ -6,7 +6,7 @@ import shlex
 import sys
 
 from benchmarks.__main__ import parse
-from callboard._cli import main
+from tests.cli.running import main
 from tests.docs.pages import PAGES, ROOT, text_of
 
 MANUAL = "\n".join(map(text_of, PAGES))

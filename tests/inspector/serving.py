@@ -4,7 +4,7 @@ import contextlib
 import subprocess
 import sys
 
-CALLBOARD = [sys.executable, "-c", "from callboard._cli import main; main()"]
+CALLBOARD = [sys.executable, "-m", "callboard"]
 
 
 @contextlib.contextmanager

@@ -5,7 +5,7 @@ import httpx2
 import pytest
 from click.testing import CliRunner
 
-from callboard._cli import main
+from tests.cli.running import main
 from tests.inspector.serving import serving
 
 
