@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field, SecretStr
 
 from callboard import Board, TaskConfig, TaskContext
 from callboard._cli import main
-from callboard.mcp import TaskServer, add_tasks
+from callboard.mcp import TasksClient, TaskServer, add_tasks
 from tests.core.rig import logged
 from tests.mcp.adapters import OnFastMCP, OnTaskServer, text
 from tests.mcp.clients import connect, only_task
@@ -83,3 +83,17 @@ async def test_low_level_tools_secrets_are_masked_where_its_schema_marks_them(lo
         created, *_ = await board.history((await only_task(board)).id)
     mask = "**********"
     assert created.data["arguments"] == {"logins": [{"user": "ada", "password": mask}], "pin": mask}
+
+
+async def test_low_level_tool_runs_for_a_caller_who_may_not_list_tools(log):
+    async def list_tools(ctx, params):
+        raise PermissionError
+
+    async def call_tool(ctx, params):
+        return types.CallToolResult(content=[])
+
+    server = Server("vault", on_list_tools=list_tools, on_call_tool=call_tool)
+    add_tasks(server, board := Board(log), tools={"log_in": TaskConfig()})
+    async with connect(server) as client:
+        task = await client.extension(TasksClient).start("log_in")
+        assert (await board.wait(task.id)).status == "completed"

@@ -150,7 +150,7 @@ class _Tool(Component):
             params = entry.params_type.model_validate({"cursor": cursors[-1]})
             try:
                 page = dump(await entry.handler(replace(request, method="tools/list"), params))
-            except MCPError:  # this caller may call the tool, but not list it
+            except Exception:  # the plain call works also for a caller who cannot list tools
                 return
             schemas = {each["name"]: each["inputSchema"] for each in page.get("tools", ())}
             self._schema = schemas.get(self.name)
