@@ -1,10 +1,17 @@
 import pytest
 
-from callboard._core.values.codec import warn_once
+from callboard import Board
 from tests.core.conftest import board, rig  # noqa: F401
+from tests.values.trips import Trips
 
 
-@pytest.fixture(autouse=True)
-def unwarned():
-    """A warning is given once in a process, and each test expects its own."""
-    warn_once.cache_clear()
+@pytest.fixture(scope="module")
+def trips(tmp_path_factory):
+    log = tmp_path_factory.mktemp("values") / "tasks.db"
+    with (opened := Board(log)).blocking:
+        yield Trips(opened, log)
+
+
+@pytest.fixture(params=["as_step", "as_argument", "as_result"])
+def trip(request, trips):
+    return getattr(trips, request.param)

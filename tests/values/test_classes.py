@@ -1,11 +1,13 @@
 """A value keeps its class within what its annotation allows, and what cannot be kept is named."""
 
+import contextlib
 import dataclasses
 import enum
 import functools
 import math
 import re
 import socket
+import subprocess
 import sys
 import threading
 from abc import ABC, abstractmethod
@@ -23,10 +25,18 @@ import pytest
 from pydantic import BaseModel, Field, SecretStr
 from typing_extensions import TypedDict
 
-from callboard import InputRequired, InvalidInput, LimitExceeded, Limits, Result
-from callboard._core.values import Returns, Stored, from_json, masked, secrets_in
-from callboard_statemachine.events import NULL, Json
-from tests.values.trips import LIMITS, as_argument, as_result, as_step, returning, taking
+from callboard import (
+    Board,
+    CallboardError,
+    InputRequired,
+    InvalidInput,
+    Limits,
+    Result,
+    TaskConfig,
+    TaskContext,
+    TaskFailed,
+)
+from tests.values.trips import returning
 
 T = TypeVar("T")
 PNG = b"\x89PNG\r\n"
@@ -144,7 +154,6 @@ KEPT = [
 ]
 
 
-@pytest.mark.parametrize("trip", [as_step, as_argument, as_result])
 @pytest.mark.parametrize(("annotation", "value"), KEPT)
 def test_value_comes_back_as_it_went_in(trip, annotation, value, caplog):
     back = trip(annotation, value)
@@ -152,22 +161,21 @@ def test_value_comes_back_as_it_went_in(trip, annotation, value, caplog):
     assert not caplog.records
 
 
-def test_lambda_gives_its_model_and_each_load_is_a_copy():
-    returns = Returns(lambda: None, "The result")
-    stored = returns.dump([URGENT] * 1000, LIMITS)
-    first, second = returns.load(stored), returns.load(stored)
-    assert first == second == [URGENT] * 1000
-    assert first[0] is not second[0]
-    assert len(stored.types) < 200
+def test_lambda_gives_copies_of_its_models_and_names_their_class_once(trips):
+    back = trips.step(lambda: [URGENT] * 1000)
+    assert back == [URGENT] * 1000
+    assert back[0] is not URGENT
+    assert back[0] is not back[1]
+    assert str(trips.stored()).count("Urgent") == 1
 
 
 @pytest.mark.parametrize(
     ("annotation", "value"),
     [(int, 1), (Any, {"a": [None, 1.5]}), (Notice, Notice(to="a")), (list[bytes], [PNG])],
 )
-def test_nothing_is_added_where_the_annotation_is_enough(annotation, value):
-    assert Returns(returning(annotation), "It").dump(value, LIMITS).types == NULL
-    assert taking(annotation).check({"given": value}, LIMITS)[0].types == NULL
+def test_nothing_is_added_where_the_annotation_is_enough(trips, trip, annotation, value):
+    trip(annotation, value)
+    assert "'types'" not in str(trips.stored())
 
 
 @pytest.mark.parametrize(
@@ -183,8 +191,8 @@ def test_nothing_is_added_where_the_annotation_is_enough(annotation, value):
         (Envelope[Notice], Envelope(item={"to": "a"}), Envelope[Notice](item=Notice(to="a"))),
     ],
 )
-def test_value_of_another_type_is_still_converted(annotation, value, converted):
-    assert repr(as_argument(annotation, value)) == repr(converted)
+def test_value_of_another_type_is_still_converted(trips, annotation, value, converted):
+    assert repr(trips.as_argument(annotation, value)) == repr(converted)
 
 
 @pytest.mark.parametrize(
@@ -199,9 +207,9 @@ def test_value_of_another_type_is_still_converted(annotation, value, converted):
         (pydantic.FilePath, Path("no/such/file")),
     ],
 )
-def test_value_that_breaks_its_annotation_is_still_refused(annotation, value):
-    with pytest.raises(InvalidInput, match="does not fit"):
-        as_step(annotation, value)
+def test_value_that_breaks_its_annotation_is_still_refused(trips, annotation, value):
+    with pytest.raises(TaskFailed, match="does not fit"):
+        trips.as_step(annotation, value)
 
 
 class Local(tzinfo):
@@ -222,36 +230,36 @@ def connected(model):
         (defaultdict(lambda: 1), ".default_factory"),
     ],
 )
-def test_live_part_is_refused_in_an_argument_and_named_in_a_result(value, place, caplog):
+def test_live_part_is_refused_in_an_argument_and_named_in_a_result(trips, value, place, caplog):
     with pytest.raises(InvalidInput, match=re.escape(f"`given{place}`")):
-        as_argument(Any, value)
+        trips.as_argument(Any, value)
+    make = returning(Any, value)
     for _ in range(2):
-        assert type(as_step(Any, value)) is type(value)
+        assert type(trips.step(make)) is type(value)
     [warning] = caplog.messages
     assert f"`result{place}`" in warning
 
 
-def test_key_that_a_typed_dict_does_not_declare_is_kept():
+def test_key_that_a_typed_dict_does_not_declare_is_kept(trips):
     class Mail(TypedDict):
         first: Notice
         second: Notice
 
     given = {"first": URGENT, "extra": 1, "second": {"to": "a"}}
-    assert as_argument(Mail, given) == {"first": URGENT, "extra": 1, "second": Notice(to="a")}
+    assert trips.as_argument(Mail, given) == {"first": URGENT, "extra": 1, "second": Notice(to="a")}
 
 
-@pytest.mark.parametrize("trip", [as_step, as_argument, as_result])
 def test_keys_that_json_would_merge_are_refused(trip):
-    with pytest.raises(InvalidInput, match="the same in JSON"):
+    with pytest.raises(CallboardError, match="the same in JSON"):
         trip(Any, {1: "number", "1": "text"})
 
 
-def test_result_that_is_awaited_is_read_by_what_it_gives(caplog):
-    assert as_step(Awaitable[Notice] | Notice, {"to": "a"}) == Notice(to="a")
+def test_result_that_is_awaited_is_read_by_what_it_gives(trips, caplog):
+    assert trips.as_step(Awaitable[Notice] | Notice, {"to": "a"}) == Notice(to="a")
     assert not caplog.records
 
 
-def test_attribute_that_a_record_makes_anew_is_no_loss(caplog):
+def test_attribute_that_a_record_makes_anew_is_no_loss(trips, caplog):
     @dataclasses.dataclass
     class Guarded:
         n: int
@@ -259,7 +267,7 @@ def test_attribute_that_a_record_makes_anew_is_no_loss(caplog):
         def __post_init__(self):
             self.lock = threading.Lock()
 
-    assert not as_step(Guarded, Guarded(1)).lock.locked()
+    assert not trips.as_step(Guarded, Guarded(1)).lock.locked()
     assert not caplog.records
 
 
@@ -284,17 +292,23 @@ class Arbitrary(BaseModel, arbitrary_types_allowed=True):
         tuple[int, list[Link]],
     ],
 )
-def test_step_whose_result_may_not_be_recordable_is_refused_before_it_runs(annotation):
-    with pytest.raises(InvalidInput, match="has no JSON form"):
-        Returns(returning(annotation), "The result")
+def test_step_whose_result_may_not_be_recordable_is_refused_before_it_runs(trips, annotation):
+    ran = []
+
+    def connect() -> annotation:
+        ran.append(True)
+
+    with pytest.raises(TaskFailed, match="has no JSON form"):
+        trips.step(connect)
+    assert not ran
 
 
-def test_generator_is_refused_before_it_runs():
+def test_generator_is_refused_before_it_runs(trips):
     def rows():
         yield 1
 
-    with pytest.raises(InvalidInput, match="generator has no JSON form"):
-        Returns(rows, "The result")
+    with pytest.raises(TaskFailed, match="a generator has no JSON form"):
+        trips.step(rows)
 
 
 class Reading(BaseModel):
@@ -317,109 +331,122 @@ BEYOND_JSON = [
 
 
 @pytest.mark.parametrize(("annotation", "value", "named"), BEYOND_JSON)
-def test_step_keeps_what_json_lacks_and_elsewhere_it_is_refused_by_name(annotation, value, named):
-    assert repr(as_step(annotation, value)) == repr(value)
-    for trip in (as_argument, as_result):
-        with pytest.raises(InvalidInput, match=f"{named} has no JSON form"):
+def test_step_keeps_what_json_lacks_and_elsewhere_it_is_refused_by_name(
+    trips, annotation, value, named
+):
+    assert repr(trips.as_step(annotation, value)) == repr(value)
+    for trip in (trips.as_argument, trips.as_result):
+        with pytest.raises(CallboardError, match=f"{named} has no JSON form"):
             trip(annotation, value)
 
 
-@pytest.mark.parametrize("trip", [as_step, as_argument, as_result])
 def test_value_with_no_json_form_is_refused_by_name(trip):
-    with pytest.raises(InvalidInput, match="ellipsis has no JSON form"):
+    with pytest.raises(CallboardError, match="ellipsis has no JSON form"):
         trip(Any, [...])
 
 
-def test_infinity_that_pydantic_writes_as_null_is_kept():
-    assert as_argument(Reading, Reading(anything=math.inf)) == Reading(anything=math.inf)
+def test_infinity_that_pydantic_writes_as_null_is_kept(trips):
+    assert trips.as_argument(Reading, Reading(anything=math.inf)) == Reading(anything=math.inf)
 
 
-def test_class_based_decorator_keeps_the_return_annotation():
+def test_class_based_decorator_keeps_the_return_annotation(trips):
     class Counted:
         def __init__(self, fn):
             functools.update_wrapper(self, fn)
 
-        def __call__(self, *args): ...
+        def __call__(self):
+            return self.__wrapped__()
 
-    returns = Returns(Counted(returning(Notice)), "The result")
-    assert returns.load(Stored(Json(b'{"to":"a"}'))) == Notice(to="a")
+    assert trips.step(Counted(returning(Notice, {"to": "a"}))) == Notice(to="a")
 
 
-def test_class_that_is_not_imported_is_not_imported_for_the_log(tmp_path, monkeypatch):
-    (tmp_path / "never_imported.py").write_text("class Rare: ...")
+STARTER = """
+import sys, pydantic, never_imported
+from callboard import Board
+board = Board(sys.argv[1], run=False)
+@board.task
+def notify(notice: object): ...
+with board.blocking:
+    print(board.blocking.start(notify, {"notice": never_imported.Rare(to="a")}).id)
+"""
+
+
+def test_class_that_is_not_imported_is_not_imported_for_the_log(log, tmp_path, monkeypatch):
+    rare = "import pydantic\nclass Rare(pydantic.BaseModel): to: str"
+    (tmp_path / "never_imported.py").write_text(rare)
     monkeypatch.syspath_prepend(tmp_path)
-    stored = Stored(Json(b'{"to":"a"}'), Json(b'{"shape":{"class":"never_imported:Rare"}}'))
-    with pytest.raises(ValueError, match=r"never_imported\.Rare"):
-        Returns(returning(Notice), "It").load(stored)
+    id = subprocess.check_output([sys.executable, "-c", STARTER, log], cwd=tmp_path, text=True)
+    board = Board(log)
+
+    @board.task
+    def notify(notice: Notice): ...
+
+    with board.blocking, pytest.raises(TaskFailed, match=r"never_imported\.Rare"):
+        board.blocking.result(id.strip())
     assert "never_imported" not in sys.modules
 
 
-def test_subclass_that_a_deploy_changed_gets_its_new_default_or_no_longer_fits():
-    @dataclasses.dataclass
-    class Before(Square): ...
-
-    @dataclasses.dataclass
-    class Optional(Square):
-        glazed: bool = False
-
-    @dataclasses.dataclass
-    class Required(Square):
-        glazed: bool
-
-    returns = Returns(returning(Square), "It")
-    json, types = returns.dump(Before(1), LIMITS)
-
-    def load_as(name):
-        return returns.load(Stored(json, Json(bytes(types).replace(b"Before", name))))
-
-    assert load_as(b"Optional") == Optional(1, False)
-    with pytest.raises(ValueError, match="glazed"):
-        load_as(b"Required")
+@dataclasses.dataclass
+class Window(Square): ...
 
 
-def test_classes_past_the_size_limit_are_refused():
-    with pytest.raises(LimitExceeded, match="value_size"):
-        Returns(lambda: None, "It").dump([(), set()] * 500, Limits(value_size=5000))
+@pytest.mark.parametrize("field", [("glazed", bool, False), ("glazed", bool)])
+def test_subclass_that_a_deploy_changed_gets_its_new_default_or_no_longer_fits(
+    log, monkeypatch, field
+):
+    board = Board(log)
+
+    @board.task(config=TaskConfig(resume=True))
+    async def fit(square: Square, task: TaskContext):
+        await task.receive("go", bool)
+        return square.glazed
+
+    with board.blocking:
+        task = board.blocking.start(fit, {"square": Window(1)})
+    monkeypatch.setitem(
+        globals(), "Window", dataclasses.make_dataclass("Window", [field], bases=(Square,))
+    )
+    with board.blocking:
+        with contextlib.suppress(InvalidInput):  # it may have failed already
+            board.blocking.send(task.id, "go", True)
+        task = board.blocking.wait(task.id)
+    assert task.result is False if len(field) == 3 else "needs the field 'glazed'" in task.message
+
+
+def test_classes_past_the_size_limit_are_refused(log):
+    board = Board(log, limits=Limits(value_size=5000))
+
+    @board.task
+    async def job(given: Any): ...
+
+    with board.blocking, pytest.raises(CallboardError, match="to name its classes"):
+        board.blocking.start(job, {"given": [(), set()] * 500})
 
 
 @pytest.mark.parametrize("annotation", [int, socket.socket, "Undefined", 3])
-def test_handler_may_return_what_its_annotation_does_not_say(annotation):
-    assert as_result(annotation, {"a": (1,)}) == {"a": (1,)}
+def test_handler_may_return_what_its_annotation_does_not_say(trips, annotation):
+    assert trips.as_result(annotation, {"a": (1,)}) == {"a": (1,)}
 
 
-def test_handlers_result_is_read_through_result_and_input_required():
-    assert as_result(Result[Notice] | InputRequired, {"to": "a"}) == Notice(to="a")
+def test_handlers_result_is_read_through_result_and_input_required(trips):
+    assert trips.as_result(Result[Notice] | InputRequired, {"to": "a"}) == Notice(to="a")
 
 
 LOGIN = Login(user="ann", Passwords=["abc"])
 
 
 @pytest.mark.parametrize("given", [LOGIN, {"user": "ann", "Passwords": ["abc"]}])
-def test_secret_is_stored_and_masked(given):
-    stored, checked = taking(Login).check({"given": given}, LIMITS)
-    assert checked == taking(Login).load(stored) == {"given": LOGIN}
-    assert from_json(masked(*stored)) == {"given": {"user": "ann", "Passwords": ["**********"]}}
+def test_secret_is_stored_and_masked(trips, given):
+    assert trips.as_argument(Login, given) == LOGIN
+    shown = trips.shown()[0].data["arguments"]
+    assert shown == {"given": {"user": "ann", "Passwords": ["**********"]}}
 
 
-def test_secret_bytes_come_back():
-    assert as_step(pydantic.SecretBytes, pydantic.SecretBytes(PNG)).get_secret_value() == PNG
+def test_secret_bytes_come_back(trips):
+    assert trips.as_step(pydantic.SecretBytes, pydantic.SecretBytes(PNG)).get_secret_value() == PNG
 
 
-def test_refusal_does_not_quote_a_secret():
+def test_refusal_does_not_quote_a_secret(trips):
     with pytest.raises(InvalidInput, match="user: Field required") as refusal:
-        as_argument(Login, {"Passwords": [SecretStr("abc")]})
+        trips.as_argument(Login, {"Passwords": [SecretStr("abc")]})
     assert "abc" not in str(refusal.value)
-
-
-@pytest.mark.parametrize(
-    ("sent", "shown"),
-    [
-        ({"login": {"Passwords": ["abc"]}}, {"login": {"Passwords": ["**********"]}}),
-        ({"alias": {"Passwords": ["abc"]}}, {"alias": {"Passwords": ["**********"]}}),
-        ({"login": '{"Passwords": ["abc"]}'}, {"login": "**********"}),
-        ({}, {}),
-    ],
-)
-def test_secret_is_found_in_what_a_client_sent(sent, shown):
-    json = Json(msgspec.json.encode({**sent, "n": 1}))
-    assert from_json(masked(json, secrets_in({"login": LOGIN, "n": 1}, json))) == {**shown, "n": 1}

@@ -4,16 +4,17 @@ import dataclasses
 import errno
 import json
 import subprocess
+import sys
 from decimal import Decimal
 from urllib.error import HTTPError
 
+import anyio
 import httpx
 import pydantic
 import pytest
 
-from callboard import Declined, Limits, TaskCancelled, TaskFailed
-from callboard._core.values import dump_error, from_json, load_error
-from callboard_statemachine.events import Json
+from callboard import Board, Declined, TaskCancelled, TaskConfig, TaskContext, TaskFailed
+from callboard.testing import Sandbox
 
 
 class Overdrawn(ValueError):
@@ -35,8 +36,36 @@ def caught(fn, *args):
     raise AssertionError("Nothing was raised.")
 
 
+def replayed(error):
+    """What a step that raises `error` raises after a restart, and what its history shows."""
+    board, met = Board("unused.db"), []
+
+    async def fail():
+        raise error
+
+    @board.task(config=TaskConfig(resume=True))
+    async def job(task: TaskContext):
+        try:
+            await task.step("fail", fail)
+        except Exception as raised:
+            met[:] = [raised]
+        await task.ask("Go on?", bool)
+
+    async def main():
+        async with Sandbox(board) as sandbox:
+            task = await board.wait((await board.start(job)).id, until="input_required")
+            met.clear()
+            await sandbox.restart()
+            await board.answer(task.id, {"q1": True})
+            await board.wait(task.id)
+            history = await board.history(task.id)
+        return met[0], next(each.data["error"] for each in history if each.kind == "step_failed")
+
+    return anyio.run(main)
+
+
 def again(error):
-    return load_error(dump_error(error, Limits()))
+    return replayed(error)[0]
 
 
 def refused():
@@ -51,7 +80,6 @@ def refused():
         (KeyError(("a", 1)), ["args"]),
         (TimeoutError(), ["args", "errno"]),
         (Overdrawn(by=Decimal("1.50")), ["args", "by"]),
-        (Frozen(3), ["code"]),
         (OSError(errno.ENOENT, "No such file", "a.txt"), ["errno", "strerror", "filename"]),
         (caught(b"\xff".decode), ["object", "start", "reason"]),
         (caught(json.loads, "{"), ["pos", "msg"]),
@@ -85,19 +113,52 @@ def test_group_and_cause_come_back():
     assert back.__cause__.errno == errno.EIO
 
 
-def test_class_that_is_gone_comes_back_as_its_nearest_base():
-    record = bytes(dump_error(Overdrawn(by=1), Limits())).replace(b":Overdrawn", b":Gone")
-    back = load_error(Json(record))
-    assert (type(back), str(back), back.by) == (ValueError, "Overdrawn by 1", 1)
+def test_frozen_exception_comes_back():
+    assert again(ExceptionGroup("One", [Frozen(3)])).exceptions == (Frozen(3),)
+
+
+BEFORE_THE_DEPLOY = """
+import sys
+from callboard import Board, TaskConfig, TaskContext
+class Retired(ValueError):
+    def __str__(self): return "Overdrawn by 1"
+async def fail():
+    error = Retired()
+    error.by = 1
+    raise error
+board = Board(sys.argv[1])
+@board.task(config=TaskConfig(resume=True))
+async def job(task: TaskContext):
+    try: await task.step("fail", fail)
+    except Retired: await task.ask("Go on?", bool)
+with board.blocking:
+    print(board.blocking.wait(board.blocking.start(job).id, until="input_required").id)
+"""
+
+
+def test_class_that_is_gone_comes_back_as_its_nearest_base(log):
+    id = subprocess.check_output([sys.executable, "-c", BEFORE_THE_DEPLOY, log], text=True).strip()
+    board = Board(log)
+
+    @board.task(config=TaskConfig(resume=True))
+    async def job(task: TaskContext):
+        try:
+            await task.step("fail", lambda: None)
+        except ValueError as error:
+            await task.ask("Go on?", bool)
+            return [type(error).__name__, str(error), error.by]
+
+    with board.blocking:
+        board.blocking.answer(id, {"q1": True})
+        assert board.blocking.result(id) == ["ValueError", "Overdrawn by 1", 1]
 
 
 def test_live_object_leaves_its_scalar_fields_and_never_its_headers():
     error = refused()
     error.reply = {"Code": "Slow", "Meta": {"HTTPHeaders": {"a": "hunter2"}}}
-    record = dump_error(error, Limits())
-    assert b"hunter2" not in bytes(record)
-    assert from_json(record)["type"] == "httpx.HTTPStatusError"
-    back = load_error(record)
+    back, record = replayed(error)
+    assert "hunter2" not in str(record)
+    assert record["type"] == "httpx.HTTPStatusError"
     assert type(back) is httpx.HTTPStatusError
     assert (back.response.status_code, back.request.method) == (402, "GET")
     assert back.reply["Code"] == "Slow"
@@ -128,8 +189,8 @@ def test_any_exception_is_recorded_within_bounds():
         chain, chain.__cause__ = ValueError("x" * 10_000), chain
     many = ExceptionGroup("Many", [*(ValueError(n) for n in range(5000)), KeyError()])
     for error in (Unreadable(object()), ValueError("x" * 10**7, 10**5000), chain, many):
-        record = dump_error(error, Limits())
-        assert len(record) < 130_000
-        assert {"type", "message"} <= from_json(record).keys()
-        assert type(load_error(record)) is type(error)
+        back, record = replayed(error)
+        assert len(json.dumps(record, separators=(",", ":"))) < 130_000
+        assert {"type", "message"} <= record.keys()
+        assert type(back) is type(error)
     assert again(many).subgroup(KeyError)

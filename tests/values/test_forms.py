@@ -10,9 +10,8 @@ import mcp.types
 import pydantic
 import pytest
 
-from callboard import InvalidInput
-from callboard._core.values import as_response, check_response, form_for, from_json, to_json
-from tests.values.trips import LIMITS
+from callboard import InvalidInput, TaskContext, TaskFailed
+from tests.values.trips import unique
 
 
 @dataclass
@@ -21,14 +20,24 @@ class Address:
     number: int
 
 
-def request(annotation):
-    return to_json(form_for(annotation).request("Which?"), "The question", LIMITS)
+def asking(trips, ask):
+    """A task that waits at its question, and a list that will get the answer."""
+    got = []
+
+    @trips.board.task
+    @unique
+    async def job(task: TaskContext):
+        got.append(await ask(task))
+
+    calls = trips.board.blocking
+    return calls.wait(calls.start(job).id, until="input_required"), got
 
 
-def answered(annotation, value):
-    question = request(annotation)
-    response = check_response("q1", question, as_response(question, value), LIMITS)
-    return form_for(annotation).value(from_json(response))
+def answered(trips, annotation, value):
+    task, got = asking(trips, lambda task: task.ask("Which?", annotation))
+    trips.board.blocking.answer(task.id, {"q1": value})
+    trips.board.blocking.result(task)
+    return got[0]
 
 
 @pytest.mark.parametrize("in_a_model", [False, True])
@@ -42,35 +51,46 @@ def answered(annotation, value):
     ],
 )
 def test_form_is_one_that_mcp_allows_and_refuses_wrong_answers(
-    annotation, right, wrong, in_a_model
+    trips, annotation, right, wrong, in_a_model
 ):
     if in_a_model:
         annotation = pydantic.create_model("Asked", value=(annotation, ...))
-    field = form_for(annotation).schema["properties"]["value"]
+    task, _ = asking(trips, lambda task: task.ask("Which?", annotation))
+    field = task.questions["q1"]["params"]["requestedSchema"]["properties"]["value"]
     assert not {"format", "enum"} & field.keys()
     assert field["description"]
-    assert answered(annotation, right) == (annotation(value=right) if in_a_model else right)
+    assert answered(trips, annotation, right) == (annotation(value=right) if in_a_model else right)
     with pytest.raises(InvalidInput, match="does not fit its question"):
-        answered(annotation, wrong)
+        answered(trips, annotation, wrong)
 
 
 @pytest.mark.parametrize("answer", [Address("High", 1), {"street": "High", "number": 1}])
-def test_record_or_mapping_answers_a_form(answer):
-    assert answered(Address, answer) == Address("High", 1)
+def test_record_or_mapping_answers_a_form(trips, answer):
+    assert answered(trips, Address, answer) == Address("High", 1)
 
 
-def test_whole_response_and_answer_to_no_form_are_left_alone():
-    roots = to_json({"method": "roots/list"}, "The question", LIMITS)
-    for question, response in [
-        (request(bool), {"action": "decline"}),
-        (request(bool), mcp.types.ElicitResult(action="cancel")),
-        (request(Address), "one value for two fields"),
-        (roots, {"roots": []}),
-    ]:
-        assert as_response(question, response) is response
+@pytest.mark.parametrize(
+    "response", [{"action": "decline"}, mcp.types.ElicitResult(action="cancel")]
+)
+def test_whole_response_is_not_taken_for_a_value(trips, response):
+    with pytest.raises(TaskFailed) as failure:
+        answered(trips, bool, response)
+    assert failure.value.data["reason"] == "declined"
 
 
-def test_answer_that_its_class_would_change_again_is_refused():
+def test_one_value_does_not_answer_two_fields(trips):
+    with pytest.raises(InvalidInput, match="a plain value answers an open form with one field"):
+        answered(trips, Address, "High")
+
+
+def test_answer_to_what_is_no_form_is_left_alone(trips):
+    task, got = asking(trips, lambda task: task.require_input({"q1": {"method": "roots/list"}}))
+    trips.board.blocking.answer(task.id, {"q1": {"roots": []}})
+    trips.board.blocking.result(task)
+    assert got == [{"q1": {"roots": []}}]
+
+
+def test_answer_that_its_class_would_change_again_is_refused(trips):
     @dataclass
     class Price:
         cents: int
@@ -79,4 +99,4 @@ def test_answer_that_its_class_would_change_again_is_refused():
             self.cents *= 100
 
     with pytest.raises(InvalidInput, match=r"`Price\.cents`"):
-        answered(Price, Price(2))
+        answered(trips, Price, Price(2))

@@ -1,13 +1,15 @@
 """A secret reaches the handler and nobody else, also when it came as plain JSON."""
 
 import contextlib
+import json
 import subprocess
 import sys
 from dataclasses import dataclass
+from typing import Annotated
 
 import anyio
 import pytest
-from pydantic import AliasChoices, BaseModel, Field, SecretStr
+from pydantic import AliasChoices, BaseModel, Field, SecretStr, field_serializer
 
 from callboard import Board, InvalidInput, TaskConfig, TaskContext, TaskFailed
 from callboard.mcp import TaskServer
@@ -129,6 +131,21 @@ async def test_secret_in_a_result_is_shown_masked_and_given_whole(board, value):
     assert SECRET not in await shown(board, task)
 
 
+async def test_secret_that_its_own_serializer_reveals_is_masked(board):
+    class Revealing(Login):
+        @field_serializer("password")
+        def reveal(self, password):
+            return password.get_secret_value()
+
+    @board.task
+    async def connect(login: Revealing) -> bool:
+        return login == Revealing(**PLAIN)
+
+    task = await board.start(connect, {"login": Revealing(**PLAIN)})
+    assert await board.result(task)
+    assert SECRET not in await shown(board, task)
+
+
 async def test_private_and_excluded_fields_are_kept_and_never_shown(board):
     session = Session(cookie_jar=SECRET)
     session._token = SECRET
@@ -142,6 +159,30 @@ async def test_private_and_excluded_fields_are_kept_and_never_shown(board):
     await board.send(task.id, "more", session)
     assert await board.result(task) == session
     assert SECRET not in await shown(board, task)
+
+
+@pytest.mark.parametrize(
+    ("sent", "masked"),
+    [
+        ({"login": PLAIN}, {"login": {"user": "ann", "password": "**********"}}),
+        ({"login": json.dumps(PLAIN)}, {"login": "**********"}),
+        ({"Token": SECRET}, {"Token": "**********"}),
+    ],
+)
+async def test_secret_is_found_in_what_was_sent_to_a_tool(log, sent, masked):
+    server = TaskServer("shop", board=Board(log))
+
+    @server.tool(task=True)
+    async def connect(
+        n: int,
+        login: Login | None = None,
+        token: Annotated[SecretStr | None, Field(alias="Token")] = None,
+    ) -> None: ...
+
+    async with server.board as board:
+        task = await board.start("connect", {**sent, "n": 1})
+        arguments = (await board.history(task.id))[0].data["arguments"]
+    assert arguments.items() >= {**masked, "n": 1}.items()
 
 
 async def test_tool_is_not_started_with_a_field_that_it_would_not_get(log):
