@@ -1,12 +1,10 @@
 """Users' values on their way into the log and back. The rest of Callboard imports from here."""
 
-from .annotations import Converter, awaited, converter, hint_of, is_async, mentions, problems_in
-from .codec import Stored, to_json
+from .annotations import awaited, hint_of, is_async, mentions
+from .codec import Receiver, Stored, dump_message, to_json
 from .exceptions import dump_error, load_error, shown_error
 from .forms import Rejected, as_response, form_for
-from .messages import Receiver, dump_message
 from .parameters import Parameters
-from .plain import canonical, from_json, meta_to_json, storable, to_message, to_name
 from .questions import (
     Refused,
     Unaskable,
@@ -18,8 +16,11 @@ from .questions import (
     secret_fields,
     spellings,
 )
+from .reading import Converter, canonical, converter, from_json
 from .returns import Returns
 from .secrets import masked, secrets_in, with_secret_keys, without_inputs
+from .text import problems_in, storable, to_message, to_name
+from .writing import meta_to_json
 
 __all__ = [
     "Converter",

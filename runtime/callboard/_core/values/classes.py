@@ -4,17 +4,14 @@ import sys
 import weakref
 from collections.abc import Iterator
 
-# Classes that no module holds, such as those made in a function, once they have been met.
-_met: weakref.WeakValueDictionary[str, type] = weakref.WeakValueDictionary()
+# Classes that no module holds, such as those made in a function, once they have been named.
+_named: weakref.WeakValueDictionary[str, type] = weakref.WeakValueDictionary()
 
 
 def name_of(cls: type) -> str:
-    return f"{cls.__module__}:{cls.__qualname__}"
-
-
-def remember(cls: type) -> str:
     """The name of a class, by which this process will find this very class."""
-    _met[name := name_of(cls)] = cls
+    if _named.get(name := f"{cls.__module__}:{cls.__qualname__}") is not cls:
+        _named[name] = cls
     return name
 
 
@@ -30,19 +27,19 @@ def descendants(base: type) -> Iterator[type]:
                 yield cls
 
 
-def find(name: str, base: type = object) -> type | None:
-    """The subclass of `base` that has this name, if the program has defined it."""
+def find(name: str, base: type = object, *, moved: bool = False) -> type | None:
+    """The subclass of `base` that has this name. With `moved`, it may be in another module now."""
     module, _, qualified = name.partition(":")
     held: object = sys.modules.get(module)
     for part in qualified.split("."):
         held = getattr(held, "__dict__", {}).get(part)  # a module's __getattr__ might import
-    for cls in (held, _met.get(name)):
+    for cls in (held, _named.get(name)):
         if isinstance(cls, type) and issubclass(cls, base):
             return cls
-    namesakes = [cls for cls in descendants(base) if cls.__qualname__ == qualified]
+    namesakes = [cls for cls in (base, *descendants(base)) if cls.__qualname__ == qualified]
     for cls in namesakes:
         if cls.__module__ == module:
             return cls
     # A script is `__main__` when it is run, and has its file's name when a command imports it.
-    scripts = [cls for cls in namesakes if "__main__" in (module, cls.__module__)]
-    return scripts[0] if len(scripts) == 1 else None
+    others = [cls for cls in namesakes if moved or "__main__" in (module, cls.__module__)]
+    return others[0] if len(others) == 1 or (others and moved) else None

@@ -1,7 +1,12 @@
-"""A value of one annotation, to JSON with what else it takes to come back, and back again."""
+"""A value of one annotation, into the log and back.
+
+The log holds a value's JSON, and its annotation reads that back. Where this alone would not give
+the value, as for a subclass, `Types` are stored beside the JSON to make up the difference.
+"""
 
 import functools
 import logging
+import marshal
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -9,16 +14,17 @@ import msgspec
 
 from callboard_statemachine.events import NULL, Json
 
-from ..config import Limits, exceeded
+from ..config import Limits
 from ..errors import InvalidInput
-from .admitting import fits
-from .annotations import brief, cached, reader
-from .classes import descendants, find, name_of
-from .plain import as_shown, encode, from_json
-from .records import SCALARS, is_plain, is_record, same, within
-from .secrets import secret_places
-from .shapes import Lose, Shape, describe, rebuild
+from .annotations import cached
+from .fitting import fits, merged
+from .reading import converter, from_json
+from .records import is_model, keeps_secret, same
+from .secrets import secret_keys, secret_places
+from .shapes import Shape, class_named, describe, rebuild
+from .text import brief, too_much
 from .unset import Place, Unset, leave_out_unset, restore_unset, unset_in
+from .writing import Survey, write
 
 
 class Stored(NamedTuple):
@@ -28,7 +34,7 @@ class Stored(NamedTuple):
     types: Json = NULL
 
 
-class Types(msgspec.Struct, omit_defaults=True):
+class Types(msgspec.Struct, omit_defaults=True, frozen=True):
     """What `Stored.types` holds. The shape of a task's arguments has a part for each."""
 
     shape: Shape | None = None
@@ -37,30 +43,25 @@ class Types(msgspec.Struct, omit_defaults=True):
     unset: Unset = []
 
 
-_decode_types = msgspec.json.Decoder(Types).decode
 NO_TYPES = Types()
+_decode_types = msgspec.json.Decoder(Types).decode
 
 
 def read_types(types: Json) -> Types:
     return NO_TYPES if types == NULL else _decode_types(types)
 
 
-def write_types(types: Types, what: str, limits: Limits) -> Json:
-    if types == NO_TYPES:
-        return NULL
-    data = msgspec.json.encode(types)
-    if len(data) > max(limits.value_size, 4096):
-        raise exceeded(limits, "value_size", f"{what} takes {len(data)} bytes to name its classes")
-    return Json(data)
+def store(json: Json, types: Types, what: str, limits: Limits) -> Stored:
+    if types is NO_TYPES or types == NO_TYPES:
+        return Stored(json)
+    if len(data := msgspec.json.encode(types)) > max(limits.value_size, 4096):
+        raise too_much(f"{what} takes {len(data)} bytes to name its classes", limits)
+    return Stored(json, Json(data))
 
 
 @functools.lru_cache(maxsize=4096)
 def warn_once(message: str) -> None:
     logging.getLogger("callboard").warning("%s", message)
-
-
-def warn_of_loss(what: str, place: str) -> None:
-    warn_once(f"{what} will not come back as it went in: `{place}` cannot be recorded as it is.")
 
 
 def refuse_loss(what: str, places: list[str]) -> None:
@@ -75,102 +76,150 @@ class Codec:
 
     def __init__(self, annotation: Any) -> None:
         self.annotation = annotation
-        self._convert = reader(annotation)
-        # Values of these classes come back as they are, and cannot be changed, so need no study.
-        self.exact = [each for each in SCALARS if annotation is Any or annotation is each]
+        try:
+            self._convert = converter(annotation)
+        except (TypeError, NameError):  # such as a union of attrs classes: shapes do it all
+            self._convert = self._refuse
 
-    def _read(self, json: Json) -> tuple[Any, ValueError | None]:
+    def _refuse(self, json: Json) -> Any:
+        raise ValueError(f"Expected an instance of {self.annotation!r}")
+
+    def read(self, json: Json) -> tuple[Any, ValueError | None]:
         """The JSON as the annotation reads it, or else as it stands, and why."""
         try:
             return self._convert(json), None
-        except Exception as error:  # a validator may raise anything
-            return from_json(json), ValueError(brief(error, 1200))
+        except ValueError as error:
+            return from_json(json), error
 
-    def study(self, value: Any, json: Json, name: str, lose: Lose) -> tuple[Types, Any]:
-        """What `json` lacks of `value`, and the copy that `load` gives. Raises ValueError."""
-        given, misfit = self._read(json)
-        if misfit and not fits(self.annotation, value):
-            raise misfit
-        if type(value) in SCALARS and type(given) is type(value) and given == value:
-            return NO_TYPES, given
-        data = from_json(json)
-        if is_plain(value, data) and is_plain(given, data):
-            return NO_TYPES, given
-        unset = unset_in(value, data)
+    def takes(self, value: object, survey: Survey) -> bool:
+        """Whether it is sure, without a trial, that the value needs no `Types`."""
+        return survey.is_plain and (self.annotation is Any or self.annotation is type(value))
+
+    def study(
+        self, value: Any, json: Json, survey: Survey, name: str, lost: list[str]
+    ) -> tuple[Types, Any]:
+        """What `json` lacks of `value`, and a copy of it with every field set.
+
+        `lost` gets the places that cannot be kept. Raises ValueError if the value does not fit.
+        """
+        read, invalid = self.read(json)
+        if invalid and not fits(self.annotation, value):
+            raise invalid
+        if self.takes(value, survey) or (survey.is_plain and _is_same_json(value, read)):
+            return NO_TYPES, read
+        differs = invalid is not None or not _is_same(value, read)
+        may_be_secret = differs or any(map(keeps_secret, survey.classes))
+        if not (may_be_secret or survey.has_unset):
+            return NO_TYPES, read
+        shape, data = None, from_json(json)
         try:
-            shape = None
-            if misfit or not same(value, given):
-                shape = describe(value, data, given, self.annotation, name, lose)
-            copy = given if shape is None and misfit is None else self.load(json, Types(shape))
+            if differs:
+                wanted = value if invalid else merged(self.annotation, value, read)
+                if shape := describe(wanted, data, read, name, lost):
+                    read = _rebuild(shape, from_json(json), read)
         except InvalidInput:
             raise
         except Exception:  # the value's own methods may raise anything
-            if misfit:
-                raise misfit from None
-            lose(name)
-            shape, copy = None, self._convert(json)
-        if unset:
-            restore_unset(copy, data, unset)
-        return Types(shape, secret_places([value, copy], data), unset=unset), copy
+            lost.append(name)
+            shape, read = None, self._convert(json)
+        secrets = secret_places([value, read], data) if may_be_secret else []
+        return Types(shape, secrets, unset=unset_in(value, data) if survey.has_unset else []), read
 
     def load(self, json: Json, types: Types) -> Any:
         """A new copy of a value. Raises ValueError if it does not fit the annotation."""
-        given, misfit = self._read(json)
-        value = given
-        try:
-            if types.shape:
-                value = rebuild(types.shape, from_json(json), given, functools.cache(_class))
-        except Exception as error:  # a class that has changed may raise anything
-            raise misfit or ValueError(brief(error)) from None
-        if misfit and not fits(self.annotation, value):
-            raise misfit
+        value, invalid = self.read(json)
+        if types.shape:
+            try:
+                value = _rebuild(types.shape, from_json(json), value)
+            except Exception as error:  # a class that has changed may raise anything
+                raise invalid or ValueError(brief(error)) from None
+        if invalid and not fits(self.annotation, value):
+            raise invalid
         if types.unset:
             restore_unset(value, from_json(json), types.unset)
         return value
 
 
-def _class(name: str, given: type) -> type:
-    """What the annotation names comes first, and then its subclasses, wherever they have moved."""
-    if name in ("", name_of(given)):
-        return given
-    cls = find(name)
-    if is_record(given) and not (cls and issubclass(cls, given)):
-        family = [given, *descendants(given)]
-        namesakes = [each for each in family if name.endswith(f":{each.__qualname__}")]
-        cls = next((each for each in namesakes if not cls or name_of(each) == name), cls)
-    # pydantic makes a class for `Page[Item]` only when a program first spells it.
-    if cls := cls or (find(name.partition("[")[0]) if "[" in name else None):
-        return cls
-    raise ValueError(
-        f"it was a {name.replace(':', '.')}, which this program has not imported. Import that class"
-        " before the board opens"
-    )
-
-
 codec_for = cached(Codec)
+ANY = codec_for(Any)
+
+
+def _rebuild(shape: Shape | None, data: Any, read: Any) -> Any:
+    return rebuild(shape, data, read, functools.cache(class_named))
+
+
+def _is_same(value: object, read: object) -> bool:
+    try:
+        return same(value, read)
+    except Exception:  # the value's own `__eq__` may raise anything
+        return False
+
+
+def _is_same_json(value: Any, read: Any) -> bool:
+    """As `same`, for a plain value, with no loop in Python."""
+    try:
+        # marshal refuses subclasses, and its second version writes equal values alike.
+        return marshal.dumps(value, 2) == marshal.dumps(read, 2)
+    except ValueError:
+        return False
 
 
 def to_json(value: object, what: str, limits: Limits, *, to_rebuild: bool = False) -> Json:
-    """Encode a value. `what` names it in the error if it is not JSON or is past a limit.
+    """Encode a value that has no `Types`. Raises `InvalidInput` or `LimitExceeded`.
 
-    `to_rebuild` is for a value that another library will validate from the JSON alone, such as a
-    tool's arguments: its secrets are in the clear, and its unset fields are left out.
+    `to_rebuild` is for one that another library will validate, such as a tool's arguments: its
+    secrets are in the clear, and its unset fields are left out.
     """
-    if not to_rebuild:
-        return as_shown(value, what, limits)
-    json = encode(value, what, limits)
-    if not any(is_record(type(part)) for part in within(value)):
+    json, survey = write(value, what, limits, "stored" if to_rebuild else "shown")
+    if survey.is_plain or not to_rebuild:
         return json
-    types, _ = codec_for(Any).study(value, json, "value", lambda place: None)
-    refuse_loss(what, list(_left_out(types.shape, "value")))
+    types, _ = ANY.study(value, json, survey, "value", [])
+    refuse_loss(what, list(_only_in(types.shape, "value")))
     leave_out_unset(value, data := from_json(json))
     return Json(msgspec.json.encode(data))
 
 
-def _left_out(shape: Shape | None, name: str) -> Iterator[str]:
-    """The names of the parts that only a shape holds, such as a private field."""
+def _only_in(shape: Shape | None, name: str) -> Iterator[str]:
+    """The names of the parts that a shape holds and the JSON does not, such as a private field."""
     if shape is not None:
         if shape.json is not msgspec.UNSET:
             yield name
         for key, part in [*shape.parts.items(), (name, shape.each)]:
-            yield from _left_out(part, key)
+            yield from _only_in(part, key)
+
+
+def dump_message(value: object, limits: Limits) -> Stored:
+    """Its sender does not know the type that will receive it. Raises as `to_json` does."""
+    what, lost = "The message", list[str]()
+    json, survey = write(value, what, limits, "stored")
+    types = NO_TYPES if survey.is_plain else ANY.study(value, json, survey, "value", lost)[0]
+    refuse_loss(what, lost)
+    return store(json, types, what, limits)
+
+
+class Receiver:
+    """Reads messages as one type. Raises TypeError if no JSON could be of that type."""
+
+    def __init__(self, annotation: Any) -> None:
+        converter(annotation)
+        self._codec = codec_for(annotation)
+        self.secrets = secret_keys(annotation)
+
+    def load(self, stored: Stored) -> Any:
+        """What was sent, converted as an argument is. Raises ValueError if it does not fit."""
+        codec, json, types = self._codec, stored.json, read_types(stored.types)
+        if types.shape is None:
+            return codec.load(json, types)
+        try:
+            sent = ANY.load(json, types)
+        except ValueError:  # the sender's classes need not be the receiver's
+            return codec.load(json, Types(unset=types.unset))
+        if type(sent) is codec.annotation and is_model(sent):
+            return sent
+        read, invalid = codec.read(json)
+        if invalid and not fits(codec.annotation, sent):
+            raise invalid
+        value = sent if invalid else merged(codec.annotation, sent, read)
+        if types.unset:
+            restore_unset(value, from_json(json), types.unset)
+        return value

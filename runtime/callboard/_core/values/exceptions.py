@@ -1,8 +1,8 @@
 """An exception into the log and back, so that a later attempt meets the first one's failure."""
 
 import contextlib
+import itertools
 import re
-import reprlib
 import types
 from collections.abc import Iterator
 from typing import Any
@@ -13,19 +13,21 @@ from callboard_statemachine.events import NULL, Json
 
 from ..config import Limits
 from ..errors import LimitExceeded
-from .annotations import field_hints, problems_in
+from .annotations import field_hints
 from .classes import find, name_of
-from .codec import Types, codec_for
-from .plain import as_shown, from_json, storable
-from .records import SCALARS, fields_of, is_record, is_secret, within
+from .codec import ANY, Types
+from .reading import from_json
+from .records import SCALARS, fields_of, keeps_secret, layout_of, within
 from .secrets import masked, secret_keys, with_secret_keys, without_inputs
 from .shapes import Shape
-from .sizes import measure
+from .text import errors_of, problems_in, storable
 from .unset import Unset
+from .writing import Survey, write
 
 LARGEST = 64_000  # bytes in one record
 LONGEST_MESSAGE = 4000
 DEEPEST = 8  # causes and groups within each other
+MOST_PARTS = 500  # attributes of one object
 
 _HEADERS = re.compile("header|hdrs|cookie|authorization", re.IGNORECASE)
 _CREDENTIALS = re.compile("auth|token|secret|passw|key|credential|body", re.IGNORECASE)
@@ -90,35 +92,7 @@ def dump_error(error: BaseException, limits: Limits) -> Json:
         data = msgspec.json.encode(_Writer(room).record(error, 0))
         if len(data) <= max(2 * room, 2 * LONGEST_MESSAGE):
             return Json(data)
-    return Json(msgspec.json.encode(_outline(error, room)))
-
-
-def _outline(error: BaseException, room: int) -> _Record:
-    cls = type(error)
-    try:
-        message = _message(error)
-    except Exception:
-        message = ""
-    bases = [each for each in cls.__mro__ if issubclass(each, BaseException)]
-    name = f"{cls.__module__}.{cls.__qualname__}".removeprefix("builtins.")
-    message = storable(message[: max(200, min(LONGEST_MESSAGE, room // 4))])
-    return _Record(storable(name), message, [storable(name_of(each)) for each in bases[:-1]])
-
-
-def _message(error: BaseException) -> str:
-    if _is_validation_error(type(error)):
-        return f"Invalid {error.title}: {problems_in(error)}"  # type: ignore[attr-defined]
-    if not _is_small(error.args) and not all(type(each) is str for each in error.args):
-        return ", ".join(map(reprlib.repr, error.args[:20]))  # `str` would spell out all of them
-    return without_inputs(str(error)[: 2 * LONGEST_MESSAGE])
-
-
-def _is_small(value: object) -> bool:
-    try:
-        measure(value, "", Limits(value_size=LARGEST))
-    except LimitExceeded:
-        return False
-    return True
+    return Json(msgspec.json.encode(_Writer(room).outline(error)))
 
 
 class _Writer:
@@ -126,41 +100,64 @@ class _Writer:
 
     def __init__(self, room: int) -> None:
         self._room = room
+        self._effort = 2 * LARGEST  # bytes to look through, kept or not, since it holds the loop
         self._open: set[int] = set()
 
-    def _spend(self, part: object) -> bool:
-        size = len(msgspec.json.encode(part))
-        if size <= self._room:
-            self._room -= size
-            return True
-        return False
+    def _is_small(self, value: object) -> bool:
+        most = max(500, min(self._room, self._effort // 2))
+        try:
+            survey = Survey(value, "", Limits(value_size=most))
+        except LimitExceeded:
+            self._effort -= most // 4
+            return False
+        cost = survey.size * (1 if survey.is_plain else 8)  # its classes must be described too
+        self._effort -= min(cost, most)
+        return cost <= 2 * most
 
-    def record(self, error: BaseException, depth: int) -> _Record:
-        record = _outline(error, self._room)
+    def _spend(self, part: object) -> bool:
+        if fits := (size := len(msgspec.json.encode(part))) <= self._room:
+            self._room -= size
+        return fits
+
+    def outline(self, error: BaseException) -> _Record:
+        cls, message = type(error), ""
+        with contextlib.suppress(Exception):
+            message = self._message(error)[: max(200, min(LONGEST_MESSAGE, self._room // 4))]
+        bases = [storable(name_of(each)) for each in cls.__mro__ if issubclass(each, BaseException)]
+        name = f"{cls.__module__}.{cls.__qualname__}".removeprefix("builtins.")
+        return _Record(storable(name), storable(without_inputs(message)), bases[:-1])
+
+    def _message(self, error: Any) -> str:
+        if _is_validation_error(type(error)):
+            return f"Invalid {error.title}: {problems_in(error)}"
+        if all(type(each) is str for each in error.args) or self._is_small(error.args):
+            return str(error)
+        shown = (each if type(each) is str else f"<{type(each).__name__}>" for each in error.args)
+        return ", ".join(itertools.islice(shown, 20))  # `str` would spell out all of them
+
+    def record(self, error: Any, depth: int) -> _Record:
+        record = self.outline(error)
         self._room -= len(msgspec.json.encode(record))
         self._open.add(id(error))
-        for name, held in _attributes(error):
-            keys = secret_keys(field_hints(type(error)).get(name, Any))
+        for name, held in itertools.islice(_attributes(error), MOST_PARTS):
             if not _HEADERS.search(name) and (value := self._value(held, depth)):
-                if keys and not value.live:  # its annotation says so, whatever it holds
-                    value = _hidden(value, keys)
-                record.attributes[name] = value
+                keys = secret_keys(field_hints(type(error)).get(name, Any))
+                record.attributes[name] = _hidden(value, keys) if keys and not value.live else value
             else:
                 record.lacks.append(name)
         if isinstance(error, BaseExceptionGroup):
             record.args = [_Value(storable(error.message[:LONGEST_MESSAGE]))]
-            # One of each class comes first, so that every `except*` still finds its own.
+            # One of each class is always kept, so that every `except*` still finds its own.
             firsts = {id(each) for each in {type(e): e for e in error.exceptions[::-1]}.values()}
             for each in error.exceptions if depth < DEEPEST else ():
                 if self._room > 0 or id(each) in firsts:
                     record.group.append(self.record(each, depth + 1))
+        elif _is_validation_error(type(error)):
+            record.args = [_Value(error.title)]
+            problems = ((each["type"], list(each["loc"]), each["msg"]) for each in errors_of(error))
+            record.problems = list(itertools.takewhile(self._spend, problems))
         else:
             record.args = [self._value(each, depth) or _cut(each) for each in error.args[:20]]
-        if _is_validation_error(type(error)):
-            found = error.errors(include_url=False, include_input=False)[:1000]  # type: ignore[attr-defined]
-            problems = [(each["type"], list(each["loc"]), each["msg"]) for each in found]
-            record.problems = [each for each in problems if self._spend(each)]
-            record.args = [_Value(error.title)]  # type: ignore[attr-defined]
         record.cause = self._linked(error.__cause__, depth)
         if not error.__suppress_context__:
             record.context = self._linked(error.__context__, depth)
@@ -177,7 +174,7 @@ class _Writer:
             record = self._linked(held, depth)
             return _Value(error=record) if record else None
         with contextlib.suppress(Exception):  # a live object may raise anything
-            value = _data(held) or _stand_in(held)
+            value = (self._is_small(held) and _data(held)) or _stand_in(held)
             return value if value and self._spend(value) else None
         return None
 
@@ -216,18 +213,18 @@ def _attributes(holder: object) -> Iterator[tuple[str, Any]]:
 
 def _data(held: Any) -> _Value | None:
     """A value that JSON can hold, less any headers in it."""
-    if not _is_small(held):
-        return None
-    if isinstance(held, str) and type(held) is str:
+    if type(held) is str:
         return _Value(storable(without_inputs(held)))
     held = _without_headers(held)
     for part in within(held):
-        names = fields_of(part) if is_record(type(part)) else getattr(part, "_fields", ())
-        if any(_HEADERS.search(str(name)) for name in (part if type(part) is dict else names)):
-            return None
+        layout = layout_of(type(part))
+        names = fields_of(part, layout) if layout else getattr(part, "_fields", ())
+        for name in map(str, part if isinstance(part, dict) else names):
+            if _HEADERS.search(name) or (layout and name[0] == "_" and _CREDENTIALS.search(name)):
+                return None
     try:
-        json = as_shown(held, "", Limits())  # with masks, since it is shown; the shape has the rest
-        types, _ = codec_for(Any).study(held, json, "", lambda place: None)
+        json, survey = write(held, "", Limits(), "shown")  # the shape has what is masked
+        types, _ = ANY.study(held, json, survey, "", [])
     except ValueError:
         return None
     return _Value(from_json(json), types.shape, unset=types.unset)
@@ -246,11 +243,13 @@ def _stand_in(held: Any) -> _Value | None:
     if isinstance(held, StandIn):
         value: _Value = vars(held)["__value__"]
         return value
-    if isinstance(held, dict | list | tuple | set | float | int | str | bytes) or is_secret(held):
+    if isinstance(held, dict | list | tuple | set | float | int | str | bytes) or keeps_secret(
+        type(held)
+    ):
         return None
     fields = {
         name: storable(field) if isinstance(field, str) else field
-        for name, field in _attributes(held)
+        for name, field in itertools.islice(_attributes(held), MOST_PARTS)
         if not (name.startswith("_") or _HEADERS.search(name) or _CREDENTIALS.search(name))
         and (type(field) in SCALARS or isinstance(field, int))
         and len(str(field)) <= LONGEST_MESSAGE
@@ -348,6 +347,6 @@ def _load_value(value: _Value) -> Any:
         return StandIn(value)
     try:
         types = Types(value.shape, unset=value.unset)
-        return codec_for(Any).load(Json(msgspec.json.encode(value.json)), types)
+        return ANY.load(Json(msgspec.json.encode(value.json)), types)
     except ValueError:
         return value.json

@@ -1,6 +1,5 @@
 """Forms: a Python type as a question, and the answer as a value of that type."""
 
-import contextlib
 import dataclasses
 import enum
 import functools
@@ -17,11 +16,10 @@ from callboard_statemachine.events import Json
 
 from ..config import Limits
 from ..errors import Declined, InvalidInput
-from .annotations import converter, needs_pydantic, reader
 from .codec import codec_for, refuse_loss, to_json
-from .plain import from_json
 from .questions import kind_of
-from .records import MISSING, fields_of, is_record
+from .reading import convert, from_json, needs_pydantic
+from .records import Layout, fields_of, layout_of
 from .secrets import WHOLE, secret_keys
 
 _EXAMPLES = {
@@ -58,9 +56,8 @@ class Form:
             for name, value in (response.get("content") or {}).items()
             if value is not None or name in self.nullable
         }
-        data = msgspec.json.encode(content["value"] if self.single else content)
         try:
-            return converter(self.annotation)(Json(data))
+            return convert(self.annotation, content["value"] if self.single else content)
         except ValueError as error:
             raise Rejected(str(error)) from None
 
@@ -194,8 +191,8 @@ def as_response(request: Json, value: Any) -> Any:
     fields = list(question["params"]["requestedSchema"]["properties"])
     if isinstance(value, Mapping):
         content: Any = dict(value)
-    elif is_record(type(value)):
-        content = _content_of(value, fields)
+    elif layout := layout_of(type(value)):
+        content = _content_of(value, layout, fields)
     elif len(fields) == 1:
         content = {fields[0]: value}
     else:
@@ -209,17 +206,14 @@ def _is_response(value: Any) -> bool:
     return any(cls.__name__ == "ElicitResult" for cls in type(value).__mro__)
 
 
-def _content_of(record: Any, fields: list[str]) -> Any:
+def _content_of(record: Any, layout: Layout, fields: list[str]) -> Any:
     """The handler makes its own instance from these, so refuse a record if that would differ."""
     what, cls = "The answer", type(record)
-    data = to_json(record, what, Limits(), to_rebuild=True)
-    lost = []
-    with contextlib.suppress(ValueError):
-        theirs = fields_of(reader(cls)(data))
-        shape = codec_for(cls).study(record, data, cls.__name__, lambda place: None)[0].shape
-        for name, field in fields_of(record).items():
-            if shape and name in shape.parts and field != theirs.get(name, MISSING):
-                lost.append(f"{cls.__name__}.{name}")
-    refuse_loss(what, lost)
-    content = from_json(data)
+    json = to_json(record, what, Limits(), to_rebuild=True)
+    made, invalid = codec_for(cls).read(json)
+    if not invalid:
+        ours, theirs = fields_of(record, layout), fields_of(made, layout)
+        changed = [name for name in layout.keys if ours.get(name) != theirs.get(name)]
+        refuse_loss(what, [f"{cls.__name__}.{name}" for name in changed])
+    content = from_json(json)
     return content if isinstance(content, dict) or len(fields) != 1 else {fields[0]: content}

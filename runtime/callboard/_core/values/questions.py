@@ -12,11 +12,11 @@ import msgspec
 
 from callboard_statemachine.events import Json
 
-from ..config import Limits, exceeded
-from ..errors import Declined, InvalidInput
-from .annotations import brief
+from ..config import Limits
+from ..errors import Declined, InvalidInput, quoted
 from .codec import to_json
-from .plain import from_json, to_name
+from .reading import from_json
+from .text import brief, to_name, too_much
 
 _METHODS = {"sampling/createMessage": "sampling", "roots/list": "roots"}
 _FORMATS = {
@@ -89,7 +89,7 @@ def check_requests(
         raise InvalidInput("Questions are a mapping from key to request.")
     checked = {}
     for key, request in requests.items():
-        what = f"The question {brief(to_name(key, 'A key', limits))!r}"
+        what = f"The question {quoted(to_name(key, 'A key', limits))}"
         checked[key] = to_json(_wire_form(request), what, limits)
         try:
             kind = kind_of(from_json(checked[key]))
@@ -101,7 +101,7 @@ def check_requests(
                 f" questions of the kind '{kind}'."
             )
     if (size := sum(map(len, checked.values()))) > limits.value_size:
-        raise exceeded(limits, "value_size", f"The questions take {size} bytes together")
+        raise too_much(f"The questions take {size} bytes together", limits)
     return checked
 
 
@@ -109,12 +109,12 @@ def check_response(key: str, request: Json, response: object, limits: Limits) ->
     """Encode an answer. Raises `InvalidInput` if it does not fit its question."""
     what = f"The answer to {key!r}"
     encoded = to_json(_wire_form(response), what, limits)
-    if misfit := _misfit(from_json(request), from_json(encoded)):
-        raise InvalidInput(f"{what} does not fit its question: {brief(misfit, 500)}.")
+    if problem := _problem(from_json(request), from_json(encoded)):
+        raise InvalidInput(f"{what} does not fit its question: {problem}.")
     return encoded
 
 
-def _misfit(request: Any, response: Any) -> str | None:
+def _problem(request: Any, response: Any) -> str | None:
     match kind_of(request), response:
         case "form", {"action": "accept"}:
             content = response.get("content")

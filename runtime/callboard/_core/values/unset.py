@@ -5,111 +5,97 @@ from typing import Any, Literal, get_origin
 
 import msgspec
 
-from .records import (
-    MISSING,
-    SCALARS,
-    SEQUENCES,
-    SETS,
-    declared,
-    is_model,
-    json_key,
-    keys_of,
-    put,
-    same,
-)
+from .records import MISSING, SCALARS, SEQUENCES, SETS, Layout, key_of, layout_of, put, same
+from .writing import plain
 
-Place = list[str | int]  # the keys and indexes that lead to a part of some JSON
+Place = tuple[str | int, ...]  # the keys and indexes that lead to a part of some JSON
 Unset = list[tuple[Place, list[str]]]  # each model's place, and the keys of its unset fields
 
 
-def _in_step(value: Any, data: Any, at: Place) -> Iterator[tuple[Any, Any, Place]]:
-    """A value and all that it holds, each with its JSON and its place. Scalars are left out."""
-    cls = type(value)
-    parts: Any = ()
-    yield value, data, at
-    if is_model(cls) and cls.__pydantic_root_model__:
-        yield from _in_step(value.root, data, at)
-    elif (names := declared(cls)) is not None:
-        names += tuple(getattr(value, "__pydantic_extra__", None) or ())
-        parts = ((json_key(cls, name, data), getattr(value, name, None)) for name in names)
-    elif isinstance(value, dict) and isinstance(data, dict):
-        if value.keys() <= data.keys():
-            parts = value.items()
-        else:  # its keys are not text
-            parts = zip(data, value.values(), strict=False)
-    elif isinstance(value, SEQUENCES) and isinstance(data, list):
-        parts = zip(range(len(data)), value, strict=False)
-    elif isinstance(value, SETS) and isinstance(data, list):  # each copy has its own order
-        places = {_likeness(item): index for index, item in enumerate(data)}
-        parts = ((places.get(_likeness(item), MISSING), item) for item in value)
-    for key, part in parts:
-        if key is not MISSING and type(part) not in SCALARS:
-            yield from _in_step(part, data[key], [*at, key])
+def _walk(value: Any, data: Any) -> Iterator[tuple[Any, Layout | None, Any, Place]]:
+    """A value and each part that is no scalar, with its layout, its JSON and its place."""
+    waiting: list[tuple[Any, Any, Place]] = [(value, data, ())]
+    while waiting:
+        value, data, at = waiting.pop()
+        parts: Any = ()
+        if (layout := layout_of(type(value))) and layout.is_root:
+            waiting.append((value.root, data, at))
+        elif layout:
+            for name in (*layout.keys, *(getattr(value, "__pydantic_extra__", None) or ())):
+                if type(field := getattr(value, name, None)) not in SCALARS:
+                    parts += ((key_of(layout, name, data), field),)
+        elif isinstance(value, dict) and isinstance(data, dict):
+            by_text = value.keys() <= data.keys()
+            parts = value.items() if by_text else zip(data, value.values(), strict=False)
+        elif isinstance(value, SEQUENCES) and isinstance(data, list):
+            parts = zip(range(len(data)), value, strict=False)
+        elif isinstance(value, SETS) and isinstance(data, list):  # each copy has its own order
+            indexes = {repr(item): index for index, item in enumerate(data)}
+            parts = [(indexes.get(repr(plain(item)), MISSING), item) for item in value]
+        for key, part in parts:
+            if type(part) not in SCALARS and key is not MISSING:
+                waiting.append((part, data[key], (*at, key)))
+        yield value, layout, data, at
 
 
-def _likeness(item: Any) -> bytes:
-    def dump(part: Any) -> Any:
-        return part.model_dump(mode="json", by_alias=True) if is_model(type(part)) else None
-
-    return msgspec.json.encode(item, enc_hook=dump)
-
-
-def _unset_names(value: Any) -> list[str]:
-    if not is_model(type(value)):
-        return []
-    return [name for name in declared(type(value)) or () if name not in value.model_fields_set]
+def _unset_fields(value: Any, data: Any) -> Iterator[tuple[Any, dict[str, str], Any, Place]]:
+    """Each model that has unset fields, with their names by key, its JSON and its place."""
+    for model, layout, json, place in _walk(value, data):
+        if layout and layout.is_model:
+            given = model.model_fields_set
+            if names := {
+                _key(layout, name, json): name for name in layout.keys if name not in given
+            }:
+                yield model, names, json, place
 
 
-def _key(cls: type, name: str, data: Any) -> str:
-    return key if isinstance(key := json_key(cls, name, data), str) else keys_of(cls, name)[0]
+def _key(layout: Layout, name: str, data: Any) -> str:
+    return key if isinstance(key := key_of(layout, name, data), str) else layout.keys[name][0]
 
 
 def unset_in(value: object, data: Any) -> Unset:
-    return [
-        (place, [_key(type(part), name, json) for name in names])
-        for part, json, place in _in_step(value, data, [])
-        if (names := _unset_names(part))
-    ]
+    return [(place, list(names)) for _, names, _, place in _unset_fields(value, data)]
 
 
 def restore_unset(value: object, data: Any, unset: Unset) -> None:
     """Unset those fields again in a value that was read from `data`, as whatever class."""
-    by_place = {tuple(place): keys for place, keys in unset}
-    for part, json, place in list(_in_step(value, data, [])):
-        if (keys := by_place.get(tuple(place))) is None:
-            continue
-        if isinstance(part, dict):  # it has no defaults, so only what holds nothing can go
-            for key in keys:
+    by_place = dict(unset)
+    for part, layout, json, place in _walk(value, data):
+        keys = by_place.get(place, ())
+        if isinstance(part, dict):
+            for key in keys:  # a dict has no defaults, so only what holds nothing can go
                 if part.get(key, MISSING) is None:
                     del part[key]
-        for name in declared(cls := type(part)) or ():
-            if _key(cls, name, json) not in keys:
-                continue
-            if is_model(cls):
-                part.model_fields_set.discard(name)
-            elif getattr(part, name) is None and _may_be_unset(cls, name):
-                put(part, name, msgspec.UNSET)
+        elif layout and keys:
+            for name, known_as in layout.keys.items():
+                if known_as[0] in keys or (name in keys and _key(layout, name, json) == name):
+                    _unset(part, layout, name)
 
 
-def _may_be_unset(cls: type, name: str) -> bool:
-    if issubclass(cls, msgspec.Struct):
-        fields = msgspec.structs.fields(cls)
-        return any(each.name == name and each.default is msgspec.UNSET for each in fields)
-    return getattr(cls, name, None) is msgspec.UNSET
+def _unset(record: Any, layout: Layout, name: str) -> None:
+    if layout.is_model:
+        record.model_fields_set.discard(name)
+    elif getattr(record, name) is None:
+        cls = type(record)
+        fields = msgspec.structs.fields(cls) if isinstance(record, msgspec.Struct) else ()
+        defaults = [field.default for field in fields if field.name == name]
+        if msgspec.UNSET in (*defaults, getattr(cls, name, None)):
+            put(record, name, msgspec.UNSET)
 
 
 def leave_out_unset(value: object, data: Any) -> None:
     """Take out of `data` each unset field that its reader will fill in with the same value."""
-    for part, json, _ in list(_in_step(value, data, [])):
-        for name in _unset_names(part) if isinstance(json, dict) else ():
+    for model, names, json, _ in _unset_fields(value, data):
+        for key, name in names.items() if isinstance(json, dict) else ():
             # The reader may know only a base class, which may have another default.
-            bases = (each for each in type(part).__mro__ if name in (declared(each) or ()))
-            if all(_is_default(getattr(part, name), each.model_fields[name]) for each in bases):  # type: ignore[attr-defined]
-                json.pop(_key(type(part), name, json), None)
+            bases = [getattr(each, "model_fields", {}) for each in type(model).__mro__]
+            if all(_is_default(getattr(model, name), each[name]) for each in bases if name in each):
+                json.pop(key, None)
 
 
 def _is_default(value: object, field: Any) -> bool:
     if get_origin(field.annotation) is Literal and len(field.annotation.__args__) == 1:
         return False  # it may be what tells the members of a union apart
-    made_alike = field.default_factory in (list, dict, set) or is_model(field.default_factory)
-    return same(value, field.default_factory() if made_alike else field.default)
+    factory = field.default_factory
+    always_alike = factory in (list, dict, set) or hasattr(factory, "model_fields")
+    return same(value, factory() if always_alike else field.default)
