@@ -6,7 +6,7 @@ They are dataclasses, which web frameworks and serializers take as they are.
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Any, Generic, cast
+from typing import TYPE_CHECKING, Any, Generic
 
 from msgspec.structs import replace
 
@@ -144,13 +144,6 @@ def moment(timestamp: float) -> datetime:
     return datetime.fromtimestamp(timestamp, UTC)
 
 
-class _Draft(Task):
-    """Becomes a `Task` once it is filled in, at a fifth of the cost of a frozen `__init__`."""
-
-    __slots__ = ()
-    __setattr__, __delattr__ = object.__setattr__, object.__delattr__
-
-
 def status_named(given: object) -> Status:
     if isinstance(given, str) and (name := given.strip().lower()) in list(Status):
         return Status(name)
@@ -159,26 +152,25 @@ def status_named(given: object) -> Status:
 
 def task_of(state: State) -> Task:
     spec, end = state.spec, state.end
-    task: Any = object.__new__(_Draft)
-    task.id = state.id
-    task.name = spec.name
-    task.owner = spec.owner
-    task.parent = state.parent
-    task.status = state.status
-    task.message = state.message
-    task.questions = _questions(state) if state.open else {}
-    task.result = task.result_meta = task.error = None
-    if type(end) is events.Completed:
-        task.result, task.result_meta = from_json(end.result), from_json(end.meta)
-    elif type(end) is events.Failed:
-        task.error = TaskError(end.error.code, end.error.message, from_json(end.error.data))
-    task.meta = from_json(spec.meta)
-    task.cancel_requested = state.cancel_requested
-    task.created_at = moment(state.created_at)
-    task.updated_at = moment(state.updated_at)
-    task.retry_of = next(reversed(spec.lineage)) if spec.lineage else None
-    task.__class__ = Task
-    return cast(Task, task)
+    completed = end if type(end) is events.Completed else None
+    why = end.error if type(end) is events.Failed else None
+    return Task(
+        id=state.id,
+        name=spec.name,
+        owner=spec.owner,
+        parent=state.parent,
+        status=state.status,
+        message=state.message,
+        questions=_questions(state) if state.open else {},
+        result=from_json(completed.result) if completed else None,
+        result_meta=from_json(completed.meta) if completed else None,
+        error=TaskError(why.code, why.message, from_json(why.data)) if why else None,
+        meta=from_json(spec.meta),
+        cancel_requested=state.cancel_requested,
+        created_at=moment(state.created_at),
+        updated_at=moment(state.updated_at),
+        retry_of=next(reversed(spec.lineage)) if spec.lineage else None,
+    )
 
 
 def _questions(state: State) -> dict[str, Any]:
