@@ -56,7 +56,7 @@ def copy(log: Path, folder: Path) -> Path:
 
 def nth_task(log: Path, n: int) -> str:
     with Log(log) as opened:
-        return opened.scanner.page(owner=..., statuses=None, name=None, after=None, limit=n)[-1]
+        return opened.reader.rows("SELECT id FROM tasks ORDER BY id LIMIT ?", [n])[-1][0]
 
 
 def _tasks(finished: int, parked: int) -> Iterator[Append]:

@@ -21,9 +21,9 @@ from callboard_statemachine.events import NULL, Created
 from callboard_statemachine.state import State
 from callboard_statemachine.table import decide
 from callboard_storage.locations import Url, locate
+from callboard_storage.sqlite.log import PRUNE_BYTES as PRUNE_BYTES
 from callboard_storage.sqlite.log import WAL_SIZE_LIMIT as WAL_SIZE_LIMIT
 from callboard_storage.sqlite.log import Log as Log
-from callboard_storage.sqlite.reader import PRUNE_BYTES as PRUNE_BYTES
 from callboard_storage.sqlite.store import SQLiteStore
 from callboard_storage.store import Append
 

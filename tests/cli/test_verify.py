@@ -142,7 +142,7 @@ def test_an_overwritten_page_is_found(night):
 @pytest.mark.parametrize("page", [1, 7])
 def test_it_reads_a_page_at_a_time_and_misses_nothing_between_pages(night, monkeypatch, page):
     whole = data("verify", night)
-    monkeypatch.setattr("callboard_storage.sqlite.audit.PAGE", page)
+    monkeypatch.setattr("callboard_storage.browsing.audit.PAGE", page)
     with open_source(night) as source:
         sizes, read = [], source.reader.rows
         source.reader.rows = lambda *query: sizes.append(len(rows := read(*query))) or rows

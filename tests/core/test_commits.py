@@ -207,7 +207,7 @@ async def test_work_waits_while_another_program_holds_the_write_lock(rig, board)
 async def test_write_gives_up_on_a_lock_that_is_never_released(rig, board, monkeypatch):
     board.task()(double)
     with connect(rig.log) as other, monkeypatch.context() as patch:
-        patch.setattr("callboard_storage.sqlite.locks.PATIENCE", 0.01)
+        patch.setattr("callboard_storage.sqlite.locks.LOCK_TIMEOUT", 0.01)
         other.execute("BEGIN IMMEDIATE")
         with pytest.raises(LogError, match="has held its write lock"):
             await board.start("double")

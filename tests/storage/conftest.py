@@ -1,3 +1,5 @@
+import sqlite3
+
 import pytest
 import trio
 
@@ -9,6 +11,19 @@ from tests.storage.waits import TrioWaits
 @pytest.fixture
 def anyio_backend():
     return "trio"
+
+
+@pytest.fixture
+def connections(monkeypatch):
+    """Every SQLite connection that is made from here on."""
+    made, connect = [], sqlite3.connect
+
+    def noting(*arguments, **options):
+        made.append(connect(*arguments, **options))
+        return made[-1]
+
+    monkeypatch.setattr(sqlite3, "connect", noting)
+    return made
 
 
 @pytest.fixture

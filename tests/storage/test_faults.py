@@ -1,10 +1,12 @@
 """A disk that fills up or flips a bit, a file that goes, a crash, and a process with no threads."""
 
+import itertools
 import os
 import shutil
 import subprocess
 import sys
 import threading
+from pathlib import Path
 
 import pytest
 import trio
@@ -15,7 +17,6 @@ from callboard._debug.verify import verify
 from callboard_statemachine import commands as c
 from callboard_statemachine.events import Json
 from callboard_storage.errors import LogDamaged, LogError
-from callboard_storage.sqlite import volume
 from callboard_storage.sqlite.locks import folder_of
 from callboard_storage.sqlite.log import Log
 from callboard_storage.store import Selection
@@ -36,7 +37,7 @@ for _ in range(3):
                 write_finished(log, [str(next(ids)) for _ in range(4)], arguments=value)
         except LogError as error:
             print(written, error)
-        while expired := log.reader.expired(NOW + 60, 600):
+        while expired := log.batch_of(log.expired(NOW + 60, 600), 600):
             remove(log, *expired)
 """
 
@@ -86,15 +87,15 @@ async def test_commits_in_a_deleted_wal_are_saved_at_the_next_write(store, log, 
         assert kinds(opened, "a") == ["created", "started"]
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="It reads what Linux says of its mounts.")
 @pytest.mark.parametrize("kind", ["nfs4", "cifs", "fuse.sshfs"])
 def test_network_file_system_is_refused_before_any_file_is_made(log, monkeypatch, kind):
     device = log.parent.stat().st_dev
     line = f"36 25 {os.major(device)}:{os.minor(device)} / /mnt rw shared:1 - {kind} nas:/ rw\n"
-    (mounts := log.with_name("mounts")).write_text(line)
-    monkeypatch.setattr(volume, "MOUNTS", mounts)
+    monkeypatch.setattr(Path, "read_text", lambda *_, **__: line)  # of the system's mounts
     with pytest.raises(LogError, match=rf"is on a network file system \({kind}\)"):
         Log(log)
-    assert list(log.parent.iterdir()) == [mounts]
+    assert list(log.parent.iterdir()) == []
 
 
 def test_closing_a_replaced_log_leaves_the_new_file_alone(log, tmp_path):
@@ -106,7 +107,7 @@ def test_closing_a_replaced_log_leaves_the_new_file_alone(log, tmp_path):
             os.unlink(f"{log}{suffix}")
         backup.rename(log)
     with Log(log) as opened:
-        assert opened.reader.page(limit=9) == ["restored"]
+        assert (kinds(opened, "restored"), kinds(opened, "a")) == (["created", "started"], [])
 
 
 @pytest.mark.parametrize("place", [b"1234567", b"charge", b"test"])
@@ -157,10 +158,10 @@ async def test_store_that_gets_no_thread_fails_the_call_and_locks_nobody_out(sto
     assert not other.is_alive(store.holder)
 
 
-async def test_write_waits_for_the_lock_and_gives_up_in_the_end(store, other, monkeypatch):
+async def test_write_waits_for_the_lock_and_gives_up_in_the_end(store, other, waits, monkeypatch):
     other.stage_barrier()
     with monkeypatch.context() as patch:
-        patch.setattr("callboard_storage.sqlite.locks.PATIENCE", 0.01)
+        patch.setattr(waits, "monotonic", itertools.count(step=4).__next__)
         with pytest.raises(LogError, match="another process has held its write lock"):
             await store.append([created("a")])
     trio.lowlevel.current_trio_token().run_sync_soon(other.commit)
@@ -169,8 +170,13 @@ async def test_write_waits_for_the_lock_and_gives_up_in_the_end(store, other, mo
 
 async def test_closing_waits_for_a_page_that_is_being_read(store, waits):
     await store.append([created("a")])
-    go_on, pages, page = threading.Event(), [], store.log.scanner.page
-    store.log.scanner.page = lambda **options: go_on.wait() and page(**options)
+    go_on, pages, in_thread = threading.Event(), [], waits.in_thread
+
+    async def slowly(fn):
+        del waits.in_thread  # only the page is held up
+        return await in_thread(lambda: go_on.wait() and fn())
+
+    waits.in_thread = slowly
 
     async def read():
         pages.append(await store.page(Selection(), None, 9))

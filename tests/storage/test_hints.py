@@ -76,8 +76,8 @@ async def test_board_that_does_not_listen_holds_up_nobody(open_store, log):
         heard = trio.Event()
         await open_store(lambda: heard.set())
         sender = await open_store()
-        for _ in range(1000):
-            sender._hints.committed([created("a").state])
+        for n in range(600):  # more than a socket holds
+            await sender.append([created(str(n))])
             await trio.lowlevel.checkpoint()
         await wait_all_tasks_blocked(0.005)
         heard = trio.Event()

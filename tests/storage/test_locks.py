@@ -1,10 +1,12 @@
 """The files beside a log: who may read them, and what their locks say."""
 
 import contextlib
+import itertools
 import os
 import stat
 import subprocess
 import sys
+import time
 
 import pytest
 
@@ -89,7 +91,7 @@ def test_every_name_for_a_log_finds_the_same_locks(opened, log, tmp_path):
 
 
 def test_opening_gives_up_on_a_write_lock_that_is_never_released(opened, log, monkeypatch):
-    monkeypatch.setattr(locks, "PATIENCE", 0.01)
+    monkeypatch.setattr(time, "monotonic", itertools.count(step=4).__next__)
     opened.stage_barrier()
     with pytest.raises(LogError, match="another process has held its write lock"):
         Log(log)

@@ -7,7 +7,6 @@ from callboard_statemachine.state import State
 from callboard_storage.errors import LogError
 from callboard_storage.rows import index_row
 from callboard_storage.sqlite.log import Busy
-from callboard_storage.store import Key
 from tests.core.rig import connect, count_events, query
 from tests.storage.writing import completed, created, kinds, remove, then, write, write_finished
 
@@ -53,13 +52,6 @@ def test_decision_on_a_removed_task_does_not_bring_it_back(opened, other, log):
     assert (count_events(log), query(log, "SELECT * FROM tasks")) == (0, [])
 
 
-def test_start_key_goes_to_one_task_within_a_group_and_across_writers(opened, other):
-    assert write(opened, created("a", key="k"), created("b", key="k")) == {"b"}
-    scoped = [created(field, key="k", **{field: "x"}) for field in ("owner", "name", "parent")]
-    assert write(other, created("c", key="k"), *scoped) == {"c"}
-    assert other.reader.find(Key(None, "job", None, "k")) == "a"
-
-
 def test_second_writer_is_told_to_come_back(opened, other):
     opened.stage([created("a")])
     with pytest.raises(Busy):
@@ -77,13 +69,19 @@ def test_writer_is_told_to_come_back_while_another_program_has_a_transaction(ope
 
 
 def test_full_log_says_so_writes_nothing_and_works_once_there_is_room(opened, log):
+    def allow(pages):
+        opened.stage_with(
+            lambda writer: writer.execute(f"PRAGMA max_page_count = {pages}").fetchall()
+        )
+        opened.commit()
+
     [(pages,)] = query(log, "PRAGMA page_count")
     group = [created(f"task {n}") for n in range(200)]
-    opened._writer.execute(f"PRAGMA max_page_count = {pages}")
+    allow(pages)
     with pytest.raises(LogError, match=r"tasks\.db cannot be written.*Free some space"):
         write(opened, *group)
     assert count_events(log) == 0
-    opened._writer.execute("PRAGMA max_page_count = 100000")
+    allow(100_000)
     assert write(opened, *group) == set()
 
 

@@ -116,7 +116,7 @@ async def test_index_that_a_power_cut_left_behind_its_wal_is_not_believed(log, t
         assert await board.get(task.id) == task
 
 
-def test_read_that_lost_its_lock_to_a_checkpoint_is_made_again(opened, log):
+def test_read_that_lost_its_lock_to_a_checkpoint_is_made_again(connections, opened, log):
     change = (
         "import sqlite3, sys; log = sqlite3.connect(sys.argv[1], isolation_level=None);"
         " log.execute('UPDATE cursors SET version = 2'); log.execute('PRAGMA wal_checkpoint')"
@@ -132,7 +132,9 @@ def test_read_that_lost_its_lock_to_a_checkpoint_is_made_again(opened, log):
     query(log, f"{rows} INSERT INTO cursors SELECT printf('%04d', i), 1, hex(zeroblob(200)) FROM n")
     query(log, "PRAGMA wal_checkpoint(TRUNCATE)")
     changed = []
-    opened.reader._connection.create_function("halfway", 1, halfway)
+    for connection in connections:
+        with contextlib.suppress(sqlite3.ProgrammingError):  # it is closed
+            connection.create_function("halfway", 1, halfway)
     assert opened.reader.rows("SELECT DISTINCT version FROM cursors WHERE halfway(name)") == [(2,)]
 
 

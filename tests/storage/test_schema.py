@@ -48,7 +48,7 @@ def test_sequence_number_cannot_be_used_twice_in_a_task(opened, log):
 def test_new_log_says_what_it_is_and_commits_durably(opened, log):
     pragmas = "SELECT * FROM pragma_application_id, pragma_user_version, pragma_journal_mode"
     assert query(log, pragmas) == [(int.from_bytes(b"CALB"), schema.FORMAT, "wal")]
-    assert opened._writer.execute("PRAGMA synchronous").fetchone() == (2,)  # FULL
+    assert opened.stage_with(lambda db: db.execute("PRAGMA synchronous").fetchone()) == (2,)  # FULL
 
 
 @pytest.mark.parametrize("name", ["format-1.db", "format-2.db"])
@@ -71,12 +71,14 @@ def test_migration_runs_once_and_reopening_changes_nothing(log):
     ]
 
 
-def test_migration_that_fails_halfway_leaves_nothing_and_can_be_run_again(log, monkeypatch):
-    with monkeypatch.context() as patch:
-        patch.setitem(schema.FORMATS, 2, (*schema.FORMATS[2][:3], "SELECT * FROM missing"))
-        with pytest.raises(LogError, match="missing"):
-            Log(log)
-    assert (layout(log), query(log, "PRAGMA user_version")) == ([], [(0,)])
+def test_migration_that_fails_halfway_leaves_nothing_and_can_be_run_again(log):
+    shutil.copy(PINNED / "format-1.db", log)
+    query(log, "CREATE TABLE outlines (in_the_way)")
+    before = layout(log)
+    with pytest.raises(LogError, match="outlines already exists"):
+        Log(log)
+    assert (layout(log), query(log, "PRAGMA user_version")) == (before, [(1,)])
+    query(log, "DROP TABLE outlines")
     with Log(log) as opened:
         assert write(opened, created("a")) == set()
 

@@ -11,6 +11,7 @@ import trio
 from callboard_statemachine.events import encode
 from callboard_statemachine.fold import fold
 from callboard_storage.browsing import totals
+from callboard_storage.browsing.audit import stored_tasks
 from callboard_storage.errors import LogDamaged, LogError, NoLog
 from callboard_storage.opening import open_store
 from callboard_storage.store import Append, Cursor
@@ -72,7 +73,7 @@ async def _write(source: Source, location: str) -> None:
     store = await open_store(location, TrioHost(), lambda: None)
     try:
         batch, size = list[Append](), 0
-        for stored in source.reader.stored_tasks():
+        for stored in stored_tasks(source.reader):
             batch.append(Append(stored.records, fold(stored.task, stored.records)))
             size += sum(len(encode(record.event)) for record in stored.records)
             if size > BATCH_BYTES:
@@ -85,6 +86,6 @@ async def _write(source: Source, location: str) -> None:
 
 
 def _same(source: Source, target: Source) -> bool:
-    pairs = itertools.zip_longest(source.reader.stored_tasks(), target.reader.stored_tasks())
+    pairs = itertools.zip_longest(stored_tasks(source.reader), stored_tasks(target.reader))
     cursors = totals.cursors(source.reader), totals.cursors(target.reader)
     return all(one == other for one, other in itertools.chain(pairs, [cursors]))

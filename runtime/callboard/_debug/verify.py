@@ -11,7 +11,7 @@ from callboard_statemachine.fold import evolve
 from callboard_statemachine.state import State
 from callboard_statemachine.table import decide
 from callboard_storage.browsing import totals
-from callboard_storage.browsing.browser import Stored
+from callboard_storage.browsing.audit import Stored, stored_tasks
 from callboard_storage.errors import LogDamaged, LogError
 from callboard_storage.rows import INDEX_COLUMNS, index_row, queued_row
 
@@ -54,7 +54,7 @@ def verify(source: Source, advance: Callable[[int], object] = lambda events: Non
         return Report(problems=[Problem("the table of events is missing")])
     report.problems += [Problem(f"{name} is missing", repairable=True) for name in missing]
     try:
-        for stored in source.reader.stored_tasks():
+        for stored in stored_tasks(source.reader):
             report.tasks += 1
             report.events += len(stored.records)
             if problem := _check(stored):

@@ -1,35 +1,13 @@
 """What the tools need of a log. Every call blocks, may raise `LogError`, and suits any thread."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple, Protocol, Self
+from typing import Any, ClassVar, Protocol, TypeAlias
 
 from callboard_statemachine.events import Record
 
-from ..rows import record_of
+AFTER_ANY_TEXT = "\U0010ffff"
 
-
-class Stored(NamedTuple):
-    """All that the log has under one id. If an event is unreadable, `records` stops before it."""
-
-    task: str
-    records: list[Record]
-    unreadable: tuple[int, str] | None  # its number, and why
-    index_row: tuple[object, ...] | None
-    queued_row: tuple[object, ...] | None
-
-    @classmethod
-    def of(cls, task: str, events: Iterable[Any], index_row: Any, queued_row: Any) -> Self:
-        """Each of `events` is what `record_of` takes after the task, and then its kind."""
-        records: list[Record] = []
-        for *columns, kind in sorted(events, key=lambda row: (isinstance(row[0], int), row[0])):
-            try:
-                record = record_of(task, *columns)
-                if (due := record.event.kind()) != kind.decode():
-                    raise ValueError(f"its kind is {kind.decode()!r} and its data says {due!r}")
-                records.append(record)
-            except ValueError as error:
-                return cls(task, records, (len(records) + 1, str(error)), index_row, queued_row)
-        return cls(task, records, None, index_row, queued_row)
+Statement: TypeAlias = tuple[str, Sequence[object]]
 
 
 class Browser(Protocol):
@@ -38,10 +16,15 @@ class Browser(Protocol):
     It shows a log of an older format as if it had been upgraded. Writing upgrades it.
     """
 
+    AS_BYTES: ClassVar[str]  # SQL for a column's bytes. As text, bad UTF-8 would fail the query
+
     def close(self) -> None: ...
 
     def rows(self, sql: str, parameters: Sequence[object] = ()) -> Any:
         """The tuples that a query gives. Each `?` stands for a parameter."""
+
+    def together(self, queries: Sequence[Statement]) -> Any:
+        """The rows of each, as of one moment."""
 
     def records(self, task: str, after: int = 0, *, outlined: bool = False) -> list[Record]:
         """A task's events after number `after`. An unknown task has none."""
@@ -56,9 +39,6 @@ class Browser(Protocol):
         """None for a copy, which cannot tell."""
 
     # Checking
-
-    def stored_tasks(self) -> Iterator[Stored]:
-        """Every task in order of id, each as of one moment. It holds a page at a time."""
 
     def missing_parts(self) -> dict[str, str]:
         """The tables, indexes and triggers that the log should have and lacks, with their SQL."""

@@ -9,14 +9,12 @@ from callboard_statemachine.state import Status
 
 from ..retention import needed
 from ..rows import WAITING
-from .browser import Browser
+from .browser import AFTER_ANY_TEXT, Browser
 
 # The holder of a live task, or a word for why it has none.
 HOLDER = f"CASE holder WHEN '{WAITING}' THEN 'waiting' ELSE coalesce(holder, 'none') END"
 
 BATCH = 200  # tasks to remove in one transaction
-
-_AFTER_ANY_TEXT = "\U0010ffff"
 
 
 @attrs.frozen(kw_only=True)
@@ -61,7 +59,7 @@ def _where(which: Filter, before: str | None = None) -> tuple[str, list[object]]
         "expires_at IS NOT NULL AND updated_at >= ?": which.ended_after,
         "expires_at IS NOT NULL AND updated_at < ?": which.ended_before,
         "id >= ?": which.prefix,
-        "id <= ?": None if which.prefix is None else which.prefix + _AFTER_ANY_TEXT,
+        "id <= ?": None if which.prefix is None else which.prefix + AFTER_ANY_TEXT,
         "id < ?": before,
     }
     given = {sql: [value] for sql, value in conditions.items() if value is not None}
@@ -120,7 +118,7 @@ def successor(reader: Browser, task: str) -> str | None:
 def starting_with(reader: Browser, prefix: str, limit: int) -> list[str]:
     """Ids with this prefix. They come from the events, so a damaged index hides none."""
     sql = "SELECT DISTINCT task FROM events WHERE task >= ? AND task < ? ORDER BY task LIMIT ?"
-    return [task for (task,) in reader.rows(sql, [prefix, prefix + _AFTER_ANY_TEXT, limit])]
+    return [task for (task,) in reader.rows(sql, [prefix, prefix + AFTER_ANY_TEXT, limit])]
 
 
 def prunable(reader: Browser, now: float, older_than: float | None) -> Iterator[list[str]]:

@@ -1,11 +1,10 @@
 """A log on PostgreSQL as a `Browser`."""
 
-import collections
 import contextlib
 import itertools
 import threading
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 import psycopg
 from psycopg import sql
@@ -13,9 +12,9 @@ from psycopg import sql
 from callboard_statemachine.events import Record
 from callboard_statemachine.fold import fold
 
-from ..browsing.browser import Stored
+from ..browsing.browser import Statement
 from ..errors import LogError, NoLog, damaged
-from ..rows import INDEX_COLUMNS, OUTLINED, index_row, queued_row, sound_record
+from ..rows import OUTLINED, index_row, queued_row, sound_record
 from . import calls, schema
 from .address import Address
 
@@ -29,6 +28,8 @@ _NOW = "SELECT pg_current_snapshot()::text"
 
 class PostgresBrowser:
     """It needs only the right to read, until it is asked to write. A standby will do."""
+
+    AS_BYTES: ClassVar[str] = "convert_to({}, 'UTF8')"
 
     def __init__(self, url: str) -> None:
         self._address = Address.of(url)
@@ -59,17 +60,18 @@ class PostgresBrowser:
             except psycopg.Error as error:
                 raise self._address.explain(error) from None
 
-    def _together(self, statements: Sequence[str], parameters: Sequence[object] = ()) -> Any:
-        """The rows of each query, as of one moment."""
+    def together(self, queries: Sequence[Statement]) -> Any:
+        statements = [sql for sql, _ in queries]
+        values = [value for _, parameters in queries for value in parameters]
         if self._is_old:
             shown = [f"{schema.AS_CURRENT} SELECT * FROM ({each}) query" for each in statements]
             try:
-                return self._execute(shown, parameters)
+                return self._execute(shown, values)
             except LogError:
                 self._is_old = self._has_old_format()  # a board may have upgraded it
                 if self._is_old:
                     raise
-        return self._execute(statements, parameters)
+        return self._execute(statements, values)
 
     def _execute(self, statements: Sequence[str], parameters: Sequence[object] = ()) -> Any:
         values = [calls.to_text(each) if isinstance(each, str) else each for each in parameters]
@@ -86,7 +88,7 @@ class PostgresBrowser:
             results = []
             while cursor.nextset():
                 if cursor.description is not None:
-                    results.append(list(map(_meant, cursor.fetchall())))
+                    results.append([tuple(map(_meant, row)) for row in cursor.fetchall()])
             return results
 
     def _upgrade(self) -> None:
@@ -102,24 +104,21 @@ class PostgresBrowser:
 
     def rows(self, sql: str, parameters: Sequence[object] = ()) -> Any:
         try:
-            return self._together([sql], parameters)[0]
+            return self.together([(sql, parameters)])[0]
         except LogError:
             if not self._connection.broken:
                 raise
-        return self._together([sql], parameters)[0]  # over a new connection
+        return self.together([(sql, parameters)])[0]  # over a new connection
 
     def records(self, task: str, after: int = 0, *, outlined: bool = False) -> list[Record]:
         table = OUTLINED if outlined else "events"
         sql = f"SELECT {_EVENT} FROM {table} WHERE task = ? AND seq > ? ORDER BY seq"
-        return [self._record(row) for row in self.rows(sql, [task, after])]
-
-    def _record(self, row: Sequence[Any]) -> Record:
-        return sound_record(self._address.name, *_as_written(row))
+        return [sound_record(self._address.name, *row) for row in self.rows(sql, [task, after])]
 
     def follow(self, back: int) -> Iterator[list[Record]]:
         """It goes by position, and finds in `commits` what became visible behind it."""
         start = "SELECT position FROM events ORDER BY position DESC LIMIT 1 OFFSET ?"
-        [(saw,)], found = self._together([_NOW, start], [back])
+        [(saw,)], found = self.together([(_NOW, ()), (start, [back])])
         [(position,)] = found or [(0,)]
         events = f"SELECT position, {_EVENT} FROM events"
         late = (
@@ -129,10 +128,10 @@ class PostgresBrowser:
         )
         later = f"{events} WHERE position > ? ORDER BY 1 LIMIT ?"
         while True:
-            values = saw, position, position, PAGE
-            [(saw,)], *pages = self._together([_NOW, late, later], values)
+            queries: list[Statement] = [(late, [saw, position]), (later, [position, PAGE])]
+            [(saw,)], *pages = self.together([(_NOW, ()), *queries])
             rows = list(itertools.chain(*pages))
-            yield [self._record(row[1:]) for row in rows]
+            yield [sound_record(self._address.name, *row[1:]) for row in rows]
             position = max([position, *(row[0] for row in rows)])
 
     def now(self) -> float:
@@ -143,25 +142,6 @@ class PostgresBrowser:
         return {id for (id,) in self.rows(sql)}
 
     # Checking
-
-    def stored_tasks(self) -> Iterator[Stored]:
-        tables = {
-            "events": ("task", f"{_EVENT}, convert_to(kind, 'UTF8')"),
-            "tasks": ("id", ", ".join(INDEX_COLUMNS)),
-            "queued": ("task", "*"),
-        }
-        missing = self.missing_parts()
-        there = {table: parts for table, parts in tables.items() if table not in missing}
-        end = "SELECT task FROM events WHERE task > ? ORDER BY task LIMIT 1 OFFSET ?"
-        last: str | None = ""
-        while (after := last) is not None:
-            [(last,)] = self.rows(end, [after, PAGE]) or [(None,)]
-            statements = [
-                f"SELECT {columns} FROM {table} WHERE {id} > ? AND (?::text IS NULL OR {id} <= ?)"
-                for table, (id, columns) in there.items()
-            ]
-            pages = self._together(statements, [after, last, last] * len(there))
-            yield from _by_task(**dict(zip(there, pages, strict=True)))
 
     def missing_parts(self) -> dict[str, str]:
         with self._connected() as connection:
@@ -194,21 +174,7 @@ class PostgresBrowser:
         return sum(self._write(int, "remove_listed", list(batch))[0] for batch in batches)
 
 
-def _meant(row: Sequence[object]) -> tuple[object, ...]:
-    return tuple(calls.from_text(each) if isinstance(each, str) else each for each in row)
-
-
-def _as_written(row: Sequence[Any]) -> tuple[Any, ...]:
-    """An event's row, whose `by` was fetched as the bytes that stand for it."""
-    return *row[:3], calls.from_text(row[3].decode()).encode(), *row[4:]
-
-
-def _by_task(
-    events: Sequence[Any], tasks: Sequence[Any] = (), queued: Sequence[Any] = ()
-) -> Iterator[Stored]:
-    histories = collections.defaultdict(list)
-    for row in events:
-        histories[row[0]].append(_as_written(row)[1:])
-    indexed, in_queue = {row[0]: row for row in tasks}, {row[0]: row for row in queued}
-    for task in sorted({*histories, *indexed, *in_queue}):
-        yield Stored.of(task, histories[task], indexed.get(task), in_queue.get(task))
+def _meant(value: object) -> object:
+    if isinstance(value, bytes):
+        return calls.from_text(value.decode()).encode()
+    return calls.from_text(value) if isinstance(value, str) else value

@@ -46,13 +46,13 @@ class Connection:
         address: Address,
         waits: Waits,
         *,
-        patience: float,
+        timeout: float,
         only_reads: bool = False,
         on_notice: Callable[[str], None] | None = None,
     ) -> None:
         self._address = address
         self._waits = waits
-        self._patience = patience
+        self._timeout = timeout
         self._only_reads = only_reads
         self._on_notice = on_notice
         self._queue: collections.deque[_Request] = collections.deque()
@@ -125,7 +125,7 @@ class Connection:
         assert self._flushing is not None
         try:
             while self._link is not None and self._link[0].flush():
-                if await self._waits.writable(self._link[1].fileno(), self._patience):
+                if await self._waits.writable(self._link[1].fileno(), self._timeout):
                     self._heard_at = time.monotonic()
         except (psycopg.Error, OSError):
             self._hang_up()
@@ -184,12 +184,12 @@ class Connection:
             return bool(errors) or self._closed
 
         heard_at = self._heard_at
-        left = self._patience - (time.monotonic() - heard_at if self._sent else 0)
+        left = self._timeout - (time.monotonic() - heard_at if self._sent else 0)
         await self._waits.readable(fd, max(left, 0.05), broken)
         if errors:
             raise errors.pop()
         if left <= 0 and self._heard_at == heard_at:
-            raise TimeoutError(f"the server has not answered for {self._patience:g} s")
+            raise TimeoutError(f"the server has not answered for {self._timeout:g} s")
 
     def _take_in(self, server: pq.abc.PGconn) -> None:
         self._heard_at = time.monotonic()

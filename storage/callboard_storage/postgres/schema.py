@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 import psycopg
 from psycopg import errors, sql
 
+from .. import queries
 from ..errors import LogError, in_older_hands, too_new
 from ..retention import needed
 from .address import Address
 
 FORMAT = 3  # the same events as SQLite's format of that number. There was no format 1 here
-FUNCTIONS = ("leases", "writing", "reading")
 
 # A function keeps its plans for the whole session, also behind a pooler. One made while the tables
 # are small would go on scanning them, so the planner is left only the indexes. A plain index scan
@@ -42,6 +42,24 @@ def script(name: str) -> str:
     text = (resources.files(__package__) / "sql" / f"{name}.sql").read_text("utf-8")
     text = text.replace(":planned", _PLANNED).replace(":key_parent", _KEY_PARENT)
     return text.replace(":needed", needed("expires_at", "moment"))
+
+
+def _functions() -> list[str]:
+    return [*map(script, ("leases", "writing", "reading")), *map(_function_of, queries.ALL)]
+
+
+def _function_of(query: queries.Query) -> str:
+    """Each of its rows is a JSON array of the query's columns."""
+    filters = [f" AND (:{name} IS NULL OR {each})" for name, each in query.filters.items()]
+    body = re.sub(r"INDEXED BY \w+", "", query.sql.replace(":filters", "".join(filters)))
+    body = re.sub(r"IN (:\w+)", r"= ANY (ARRAY(SELECT jsonb_array_elements_text(\1)))", body)
+    body = re.sub(r":(\w+)", lambda name: f"${[*query.parameters].index(name[1]) + 1}", body)
+    # The best index depends on which filters there are, so with those it is planned at each call.
+    planned = _PLANNED.replace("generic", "custom") if filters else _PLANNED
+    columns = ", ".join(f"c{number}" for number in range(query.columns))
+    return f"""CREATE FUNCTION {query.name}({", ".join(query.parameters.values())})
+    RETURNS SETOF json {planned} STABLE AS $$
+    BEGIN RETURN QUERY SELECT json_build_array({columns}) FROM ({body}) found ({columns}); END $$"""
 
 
 def missing_parts(address: Address, connection: psycopg.Connection[Any]) -> dict[str, str]:
@@ -113,7 +131,8 @@ def _create(address: Address, connection: psycopg.Connection[Any]) -> None:
     statements = [
         "" if exists.rowcount else f"CREATE SCHEMA {name}",
         f"SET LOCAL search_path = {name}, pg_temp",
-        *map(script, ("tables", *FUNCTIONS)),
+        script("tables"),
+        *_functions(),
         f"INSERT INTO callboard VALUES ({FORMAT}, decode('{os.urandom(32).hex()}', 'hex'))",
     ]
     connection.execute(";\n".join(statements).encode())
@@ -151,6 +170,6 @@ def _upgrade(address: Address, connection: psycopg.Connection[Any]) -> None:
             statements = [
                 _PART.sub("", script("tables")),  # its functions
                 *missing_parts(address, connection).values(),
-                *map(script, FUNCTIONS),
+                *_functions(),
             ]
             connection.execute(";\n".join(statements).encode())

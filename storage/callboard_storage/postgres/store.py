@@ -1,27 +1,28 @@
-"""A PostgreSQL schema as a `Store`. Each operation is one round trip to a function in `sql/`."""
+"""A PostgreSQL schema as a `Store`. Each operation is one round trip to a function of the log's."""
 
 import contextlib
 import time
 from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import Self
+from typing import Any, Self
 
 from callboard_statemachine.state import State
 
 from ..errors import LogError
+from ..queries import Queries, Query
 from ..rows import index_row, key_of, outline_rows, queued_row, row_of
-from ..store import Append, Cursor, InLine, Key, Load, Loaded, Selection, Waits, Work
+from ..store import Append, Cursor, InLine, Loaded, Waits
 from . import schema
 from .address import Address
 from .connection import Connection
 from .lease import Lease
 from .loading import Loader
 
-SCAN_PATIENCE = 60.0
+SCAN_TIMEOUT = 60.0
 ALIVE_FOR = 0.25  # how long a yes is believed, unless a hint says that someone has died
 HINT_EVERY = 0.005  # at most, since each makes every other board look
 
 
-class PostgresStore:
+class PostgresStore(Queries):
     """See `Store` for what each operation promises."""
 
     secret: bytes
@@ -31,13 +32,13 @@ class PostgresStore:
         self.name = address.name
         self._waits = waits
         self._hint = hint
-        patience = max(address.lease, 5)
-        self._writer = Connection(address, waits, patience=patience)
+        timeout = max(address.lease, 5)
+        self._writer = Connection(address, waits, timeout=timeout)
         self._reader = Connection(
-            address, waits, patience=patience, only_reads=True, on_notice=self._noticed
+            address, waits, timeout=timeout, only_reads=True, on_notice=self._noticed
         )
         # For what may be slow, or may wait: scans, hints to the others, and the loop's renewals.
-        self._aside = Connection(address, waits, patience=SCAN_PATIENCE)
+        self._aside = Connection(address, waits, timeout=SCAN_TIMEOUT)
         self._lease = Lease(address, waits, hint, self._aside)
         self._loader = Loader(self.name, self._reader, waits, self._lease.commits_are_missing)
         self._closed = False
@@ -139,18 +140,10 @@ class PostgresStore:
     ) -> dict[str, Loaded]:
         return await self._loader.load(after, limit, outlined)
 
-    async def find(self, key: Key) -> str | None:
-        return next(iter(await self._reader.call(str, "find", *key)), None)
-
-    async def page(self, which: Selection, after: str | None, limit: int) -> list[str]:
-        owner = (True, None) if which.owner is ... else (False, which.owner)
-        statuses = None if which.statuses is None else list(which.statuses)
-        filters = *owner, statuses, which.name, which.key, which.parent
-        return await self._aside.call(str, "page", after or "", limit, *filters)
-
-    async def count(self, owner: str | None) -> Load:
-        [load] = await self._reader.call(Load, "count_live", owner)
-        return load
+    async def _rows(self, query: Query, **arguments: object) -> list[Any]:
+        connection = self._aside if query.slow else self._reader
+        values = map(arguments.get, query.parameters)
+        return await connection.call(list[Any], query.name, *values)
 
     async def changes(self) -> Collection[str] | None:
         [(snapshot, trims, tasks)] = await self._reader.call(
@@ -163,21 +156,8 @@ class PostgresStore:
 
     # Finding work
 
-    async def work(self, now: float, names: Collection[str], limit: int) -> Work:
-        [work] = await self._reader.call(Work, "work", now, list(names), limit)
-        return work
-
-    async def held_by(self, holder: str) -> list[str]:
-        return await self._reader.call(str, "held_by", holder)
-
-    async def children_to_cancel(self, parent: str | None = None) -> list[str]:
-        return await self._reader.call(str, "children_to_cancel", parent)
-
     async def cursor(self, name: str) -> Cursor:
         return next(iter(await self._reader.call(Cursor, "read_cursor", name)), Cursor(name))
-
-    async def admitted(self, queue: str) -> dict[str, int]:
-        return dict(await self._reader.call(tuple[str, int], "admitted", queue))
 
     async def in_line(
         self,

@@ -17,7 +17,7 @@ from filelock import lock_descriptor, unlock_descriptor
 from ..errors import LogError
 from .spare_locks import SpareLocks
 
-PATIENCE = 10.0  # how long to wait for a process that sits on the write lock
+LOCK_TIMEOUT = 10.0  # how long to wait for a process that sits on the write lock
 
 _open_locks: set["FileLock"] = set()
 
@@ -81,7 +81,7 @@ class WriteLock(FileLock):
 
 def locked_out(log: Path) -> LogError:
     return LogError(
-        f"{log} cannot be written: another process has held its write lock for {PATIENCE:g} s."
+        f"{log} cannot be written: another process has held its write lock for {LOCK_TIMEOUT:g} s."
         " Look for one that is stopped, or that left a transaction open."
     )
 
@@ -89,7 +89,7 @@ def locked_out(log: Path) -> LogError:
 @contextlib.contextmanager
 def waiting_for(lock: FileLock, log: Path) -> Iterator[None]:
     """Hold the write lock of `log`, blocking this thread until it is free."""
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + LOCK_TIMEOUT
     while not lock.try_acquire():
         if time.monotonic() > deadline:
             raise locked_out(log)

@@ -1,59 +1,32 @@
-"""Opening a log, and writing to it.
+"""A log's file, from opening to closing, and its transactions.
 
 A write has two halves. Staging takes the lock and runs the statements, and never blocks, so it can
 run on an event loop. Committing waits for the disk, so it belongs on a thread.
 """
 
 import contextlib
-import functools
-import itertools
 import os
 import sqlite3
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
-from typing import Self, TypeAlias, TypeVar
+from typing import Self, TypeVar
 
 import msgspec
 
-from callboard_statemachine.events import Record
-from callboard_statemachine.state import State
-
-from ..errors import LogError, explain, in_older_hands, is_busy
-from ..rows import index_row, key_of, outline_rows, queued_row, row_of
-from ..store import Append, Cursor, Key
-from . import locks, schema, spare_locks
-from .reader import Reader, json_list, with_key
+from ..errors import LogDamaged, LogError, explain, in_older_hands, is_busy
+from ..retention import needed
+from ..store import Append, Cursor
+from . import locks, schema, spare_locks, writing
+from .reader import Reader
 from .volume import Volume, check_local
 
 T = TypeVar("T")
-Rows: TypeAlias = Sequence[tuple[object, ...]]
 
 CHECKPOINT_PAGES = 1000  # SQLite's default
+PRUNE_BYTES = 2**20  # deleting a value reads all of it, and commits wait meanwhile
 WAL_SIZE_LIMIT = 8 * 2**20  # what the WAL shrinks back to after a long reader made it grow
 
-_INSERT_EVENTS = (
-    "INSERT INTO events (task, seq, at, by, kind, data, checksum) VALUES {}",
-    "(?, ?, ?, ?, ?, CAST(? AS TEXT), ?)",
-)
-_INSERT_EVENT_IF_ANY = (
-    "INSERT INTO events (task, seq, at, by, kind, data, checksum)"
-    " SELECT ?1, ?2, ?3, ?4, ?5, CAST(?6 AS TEXT), ?7 WHERE ?1 IS NOT NULL"
-)
-_INSERT_OUTLINES = ("INSERT INTO outlines VALUES {}", "(?, ?, CAST(? AS TEXT), ?)")
-_UPSERT_TASKS = (
-    "INSERT INTO tasks VALUES {} ON CONFLICT (id) DO UPDATE SET"
-    " updated_at = excluded.updated_at, seq = excluded.seq, status = excluded.status,"
-    " holder = excluded.holder, cancelling = excluded.cancelling, due_at = excluded.due_at,"
-    " expires_at = excluded.expires_at, parent = excluded.parent",
-    "(?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-)
-_UPSERT_QUEUED = (
-    "INSERT INTO queued VALUES {} ON CONFLICT (task) DO UPDATE SET admitted = excluded.admitted"
-    " WHERE admitted != excluded.admitted",
-    "(?, ?, ?, ?, ?, ?)",
-)
-_HEADS = ("SELECT {}", "(SELECT max(seq) FROM events WHERE task = ?)")
-_IN_LIST = "IN (SELECT value FROM json_each(?))"
+_LAST_POSITION = "coalesce((SELECT seq FROM sqlite_sequence WHERE name = 'events'), 0)"
 
 # Kept here so that a forked child never finalises, and so closes, its parent's connections.
 _open_logs: dict["Log", int] = {}
@@ -84,7 +57,7 @@ class Log:
 
     def _connect(self, undo: contextlib.ExitStack) -> sqlite3.Connection:
         connection = sqlite3.connect(
-            self.path, timeout=locks.PATIENCE, isolation_level=None, check_same_thread=False
+            self.path, timeout=locks.LOCK_TIMEOUT, isolation_level=None, check_same_thread=False
         )
         undo.callback(connection.close)
         return connection
@@ -93,10 +66,11 @@ class Log:
         if not self.path.parent.is_dir():
             raise LogError(f"{self.path} cannot be created: its folder does not exist.")
         check_local(self.path)
-        if self.path.exists() and not locks.folder_of(self.path).exists():
-            self._recognise()  # someone else's file must get no lock folder beside it
-        elif os.path.exists(f"{self.path}-journal") and self.path.exists():
-            self._recognise()  # to undo a creation that was cut short, before it is locked
+        # Someone else's file must get no folder beside it. And the journal of a creation that was
+        # cut short cannot be rolled back once the spare locks are held.
+        unknown = not locks.folder_of(self.path).exists() or os.path.exists(f"{self.path}-journal")
+        if unknown and self.path.exists():
+            self._recognise()
         # SQLite before 3.51.3 can corrupt a WAL database when two connections write or checkpoint
         # in the same instant, so this lock surrounds every commit, checkpoint and close.
         self._lock = undo.enter_context(contextlib.closing(locks.WriteLock(self.path)))
@@ -121,7 +95,7 @@ class Log:
         # One that cannot would leave a WAL behind where there was none.
         mode = "ro" if os.path.exists(f"{self.path}-wal") else "rw"
         uri = f"{self.path.as_uri()}?mode={mode}"
-        connection = sqlite3.connect(uri, timeout=locks.PATIENCE, uri=True)
+        connection = sqlite3.connect(uri, timeout=locks.LOCK_TIMEOUT, uri=True)
         with contextlib.closing(connection):
             schema.format_of(connection, self.path)
 
@@ -197,11 +171,39 @@ class Log:
 
     def stage(self, appends: Sequence[Append], cursors: Sequence[Cursor] = ()) -> set[str]:
         """Stage what `Store.append` commits, and return who lost. It may raise `Busy`."""
-        return self._transaction(lambda: self._append(appends, cursors))
+
+        def append(writer: sqlite3.Connection) -> set[str]:
+            losers, self._staged = writing.append(writer, appends, cursors)
+            self._volume.check_room(writer)
+            return losers
+
+        return self.stage_with(append)
+
+    def expired(self, now: float, events: int) -> dict[str, int]:
+        """The next tasks past their ttl that no other needs, each with its number of events."""
+        sql = (
+            "SELECT id, seq FROM tasks AS child WHERE expires_at <= ?"
+            f" AND NOT {needed('expires_at', '?')} ORDER BY expires_at LIMIT ?"
+        )
+        return dict(self.reader.rows(sql, (now, now, events // 3 + 1)))
+
+    def batch_of(self, expired: dict[str, int], events: int) -> list[str]:
+        """The first of them, with about `events` events. It reads them, which may be slow."""
+        reader = Reader(self.path, self._writer, self._spare)  # which no other read waits for
+        weigh = "SELECT total(length(CAST(data AS BLOB))) FROM events WHERE task = ?"
+        batch, room = [], PRUNE_BYTES
+        for task, count in expired.items():
+            with contextlib.suppress(LogDamaged):  # its removal would fail the whole batch
+                room -= reader.rows(weigh, [task], task)[0][0]
+                events -= count
+                batch.append(task)
+            if events <= 0 or room <= 0:
+                break
+        return batch
 
     def stage_removal(self, tasks: Collection[str]) -> int:
         """Stage the removal of those of `tasks` that have ended, and return how many they are."""
-        return self._transaction(lambda: self._remove(tasks))
+        return self.stage_with(lambda writer: writing.remove(writer, tasks))
 
     def stage_barrier(self) -> None:
         """Stage a write that changes nothing.
@@ -212,7 +214,23 @@ class Log:
         self.stage_with(lambda writer: writer.execute(f"PRAGMA user_version = {schema.FORMAT}"))
 
     def stage_with(self, write: Callable[[sqlite3.Connection], T]) -> T:
-        return self._transaction(lambda: write(self._writer))
+        """Take the write lock, or raise `Busy`, and call `write` in a new transaction."""
+        try:
+            if self._writing or not self._lock.try_acquire():
+                raise Busy
+        except OSError as error:
+            raise explain(self.path, error) from error
+        try:
+            self._writing, self._staged = True, range(0)
+            self._writer.execute("BEGIN IMMEDIATE")
+            return write(self._writer)
+        except BaseException as error:
+            self.abort()
+            if isinstance(error, sqlite3.Error) and is_busy(error):
+                raise Busy from error
+            if isinstance(error, sqlite3.Error | OSError):
+                raise explain(self.path, error) from error
+            raise
 
     def commit(self) -> None:
         """Put what is staged on disk. If this raises, the outcome is unknown."""
@@ -247,120 +265,3 @@ class Log:
                 self._writer.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
         self._lock.release()
         self._writing = False
-
-    def _transaction(self, write: Callable[[], T]) -> T:
-        try:
-            if self._writing or not self._lock.try_acquire():
-                raise Busy
-        except OSError as error:
-            raise explain(self.path, error) from error
-        try:
-            self._writing, self._staged = True, range(0)
-            self._writer.execute("BEGIN IMMEDIATE")
-            return write()
-        except BaseException as error:
-            self.abort()
-            if isinstance(error, sqlite3.Error) and is_busy(error):
-                raise Busy from error
-            if isinstance(error, sqlite3.Error | OSError):
-                raise explain(self.path, error) from error
-            raise
-
-    def _append(self, appends: Sequence[Append], cursors: Sequence[Cursor]) -> set[str]:
-        moved = {cursor.name for cursor in cursors if self._move(cursor)}
-        losers = {cursor.name for cursor in cursors} - moved
-        asked = self._execute(_HEADS, [(each.state.id,) for each in appends])
-        heads = [head or 0 for cursor in asked for head in cursor.fetchone()]
-        keys: set[Key] = set()
-        states: list[State] = []
-        events: list[Record] = []
-        for each, head in zip(appends, heads, strict=True):
-            state, expected = each.state, each.records[0].seq - 1
-            if (
-                (each.under is not None and each.under not in moved)
-                or head != expected
-                or (not expected and self._taken(state, keys))
-            ):
-                losers.add(state.id)
-            else:
-                states.append(state)
-                events += each.records
-        self._index(states)
-        last = self._insert_events(events)
-        self._staged = range(last + 1 - len(events), last + 1)
-        self._volume.check_room(self._writer)
-        return losers
-
-    def _insert_events(self, events: list[Record]) -> int:
-        """Returns the last one's position."""
-        rows = list(map(row_of, events))
-        if not (outlines := outline_rows(events)):
-            return self._insert(_INSERT_EVENTS, rows)
-        self._insert(_INSERT_OUTLINES, outlines)
-        # A prepared statement keeps a copy of its last values, so its last are nulls.
-        for row in *rows, (None,) * 7:
-            last = self._writer.execute(_INSERT_EVENT_IF_ANY, row).lastrowid
-        return last or 0
-
-    def _move(self, cursor: Cursor) -> bool:
-        sql = (
-            "INSERT OR REPLACE INTO cursors SELECT :name, :version, :value"
-            " WHERE coalesce((SELECT version FROM cursors WHERE name = :name), 0) = :version - 1"
-        )
-        return self._writer.execute(sql, cursor._asdict()).rowcount > 0
-
-    def _index(self, states: list[State]) -> None:
-        self._insert(_UPSERT_TASKS, [index_row(state) for state in states])
-        if queued := [state for state in states if state.spec.queue is not None]:
-            self._insert(_UPSERT_QUEUED, list(filter(None, map(queued_row, queued))))
-            if ended := [state.id for state in queued if not state.live]:
-                self._writer.execute(
-                    f"DELETE FROM queued WHERE task {_IN_LIST}", [json_list(ended)]
-                )
-
-    def _taken(self, state: State, in_batch: set[Key]) -> bool:
-        key = key_of(state)
-        if key is None:
-            return False
-        if key in in_batch:
-            return True
-        in_batch.add(key)
-        return bool(self._writer.execute(*with_key(key)).fetchall())
-
-    def _insert(self, statement: tuple[str, str], rows: Rows) -> int:
-        last = 0
-        for cursor in self._execute(statement, rows):
-            last = cursor.lastrowid or 0
-        return last
-
-    def _execute(self, statement: tuple[str, str], rows: Rows) -> Iterator[sqlite3.Cursor]:
-        # Each statement gives up the GIL, and beside a busy thread takes 5 ms to win it back. So
-        # rows go many to a statement, in a few sizes that stay prepared.
-        start = 0
-        while start < len(rows):
-            size = min(1 << (len(rows) - start).bit_length() - 1, 64)
-            values = list(itertools.chain.from_iterable(rows[start : start + size]))
-            yield self._writer.execute(_with_rows(statement, size), values)
-            start += size
-
-    def _remove(self, tasks: Collection[str]) -> int:
-        # The events have the last word on whether a task has ended, not the index.
-        [ended] = self._writer.execute(
-            "SELECT json_group_array(value) FROM json_each(?) WHERE"
-            " (SELECT kind FROM events WHERE task = value ORDER BY seq DESC LIMIT 1)"
-            " IN ('completed', 'failed', 'cancelled')",
-            [json_list(tasks)],
-        ).fetchone()
-        removed = self._writer.execute(f"DELETE FROM tasks WHERE id {_IN_LIST}", [ended]).rowcount
-        for table in "events", "outlines":
-            self._writer.execute(f"DELETE FROM {table} WHERE task {_IN_LIST}", [ended])
-        return removed
-
-
-_LAST_POSITION = "coalesce((SELECT seq FROM sqlite_sequence WHERE name = 'events'), 0)"
-
-
-@functools.cache
-def _with_rows(statement: tuple[str, str], count: int) -> str:
-    text, row = statement
-    return text.format(", ".join([row] * count))

@@ -1,4 +1,4 @@
-"""Reading queues and cursors. Tasks that wait their turn are reached by seeks, never by a scan."""
+"""Whose turn it is in a queue. Tasks that wait are reached by seeks, never by a scan."""
 
 import collections
 import itertools
@@ -6,21 +6,8 @@ import math
 from collections.abc import Collection, Iterator
 from typing import Any
 
-from ..store import Cursor, InLine
+from ..store import InLine
 from .reader import Reader, json_list
-
-
-def cursor(reader: Reader, name: str) -> Cursor:
-    rows = reader.rows("SELECT version, value FROM cursors WHERE name = ?", [name])
-    return Cursor(name, *rows[0]) if rows else Cursor(name)
-
-
-def admitted(reader: Reader, queue: str) -> dict[str, int]:
-    sql = (
-        "SELECT group_name, count(*) FROM queued INDEXED BY queued_admitted"
-        " WHERE admitted AND queue = ? GROUP BY 1"
-    )
-    return dict(reader.rows(sql, [queue]))
 
 
 class Line:

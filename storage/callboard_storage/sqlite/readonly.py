@@ -14,7 +14,7 @@ from callboard_statemachine.state import State
 
 from ..errors import LogError, NoLog, explain
 from ..rows import row_of
-from . import schema
+from . import schema, writing
 from .browser import SQLiteBrowser
 
 
@@ -110,5 +110,5 @@ def reader_of(path: Path, tasks: Mapping[str, Sequence[Record]]) -> SQLiteBrowse
         with contextlib.suppress(ValueError):  # whoever reads the task is told of its bad event
             for record in records:
                 state = evolve(state, record)
-        schema.reindex(connection, state)
+        writing.reindex(connection, state)
     return SQLiteBrowser(path, connection)

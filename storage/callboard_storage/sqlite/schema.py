@@ -12,10 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from callboard_statemachine.state import State
-
 from ..errors import damaged, not_a_log, too_new
-from ..rows import index_row, queued_row
 
 if TYPE_CHECKING:
     from sqlite_utils import Database
@@ -225,16 +222,3 @@ _FORMAT_3 = (
 )
 
 FORMATS = {1: _FORMAT_1, 2: _FORMAT_2, 3: _FORMAT_3}  # what each changes in the one before
-
-
-def reindex(connection: sqlite3.Connection, state: State) -> None:
-    """Make a task's rows in the indexes anew. A blank state has none."""
-    rows = {
-        ("tasks", "id"): index_row(state) if state.seq else None,
-        ("queued", "task"): queued_row(state),
-    }
-    for (table, column), row in rows.items():
-        connection.execute(f"DELETE FROM {table} WHERE {column} = ?", [state.id])
-        if row is not None:
-            marks = ", ".join("?" * len(row))
-            connection.execute(f"INSERT INTO {table} VALUES ({marks})", row)

@@ -1,13 +1,13 @@
 """A SQLite file as a `Store`. Whatever could hold up the loop waits, or goes to a thread."""
 
 import contextlib
-import functools
 import time
-from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import Self, TypeVar
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
+from typing import Any, Self, TypeVar
 
 from ..errors import LogDamaged, LogError
-from ..store import Append, Cursor, InLine, Key, Load, Loaded, Selection, Waiter, Waits, Work
+from ..queries import COUNT_LIVE, Queries, Query
+from ..store import Append, Cursor, InLine, Load, Loaded, Waiter, Waits
 from . import locks, queues
 from .committing import Committer
 from .hints import Hints
@@ -19,7 +19,7 @@ SHORTEST_POLL, LONGEST_POLL = 0.001, 0.05  # for the write lock, while another p
 SHORT_COUNT = 2000  # live tasks; more are counted on a thread
 
 
-class SQLiteStore:
+class SQLiteStore(Queries):
     """See `Store` for what each operation promises."""
 
     remote = False
@@ -89,7 +89,9 @@ class SQLiteStore:
     # Writing
 
     async def append(self, appends: Sequence[Append], cursors: Sequence[Cursor] = ()) -> set[str]:
-        losers = await self._write(lambda: self.log.stage(appends, cursors), len(appends) == 1)
+        losers = await self._write(
+            lambda: self.log.stage(appends, cursors), alone=len(appends) == 1
+        )
         if self._hints is not None:
             self._hints.committed(each.state for each in appends if each.state.id not in losers)
         return losers
@@ -98,31 +100,42 @@ class SQLiteStore:
         await self._write(self.log.stage_barrier)
 
     async def prune(self, now: float, events: int) -> int:
-        expired = self.log.reader.expired(now, events)
-        return await self._write(lambda: self.log.stage_removal(expired)) if expired else 0
+        if not (expired := self.log.expired(now, events)):
+            return 0
+        # One task can have any size, so even the statements go to the thread.
+        batch = await self._on_thread(lambda: self.log.batch_of(expired, events))
+        if not batch:
+            return 0
+        return await self._write(lambda: self.log.stage_removal(batch), on_thread=True)
 
-    async def _write(self, stage: Callable[[], T], alone: bool = False) -> T:
+    async def _write(
+        self, stage: Callable[[], T], *, alone: bool = False, on_thread: bool = False
+    ) -> T:
         self._check_open()
-        staged = await self._when_unlocked(stage)
-        try:
-            await self._committer.commit(alone=alone)
-        except BaseException as error:
-            self.log.abort()  # or a commit that never got its thread would lock out every process
-            if isinstance(error, Exception) and not isinstance(error, LogError):
-                raise LogError(f"{self.name} cannot be written: {error!r}.") from error
-            raise
-        return staged
-
-    async def _when_unlocked(self, stage: Callable[[], T]) -> T:
         began = self._waits.monotonic()
         while True:
-            try:
-                return stage()
-            except Busy:
-                waited = self._waits.monotonic() - began
-                if waited > locks.PATIENCE:
-                    raise locks.locked_out(self.log.path) from None
+            with contextlib.suppress(Busy):
+                staged = await self._on_thread(stage) if on_thread else stage()
+                break
+            if (waited := self._waits.monotonic() - began) > locks.LOCK_TIMEOUT:
+                raise locks.locked_out(self.log.path)
             await self._waits.sleep(min(max(waited / 50, SHORTEST_POLL), LONGEST_POLL))
+        await self._or_abort(self._committer.commit(alone=alone))
+        return staged
+
+    async def _on_thread(self, fn: Callable[[], T]) -> T:
+        results: list[T] = []
+        await self._or_abort(self._waits.commit(lambda: results.append(fn())))
+        return results[0]
+
+    async def _or_abort(self, write: Awaitable[None]) -> None:
+        try:
+            await write
+        except BaseException as error:
+            self.log.abort()  # or a commit that never got its thread would lock out every process
+            if isinstance(error, Exception) and not isinstance(error, LogError | Busy):
+                raise LogError(f"{self.name} cannot be written: {error!r}.") from error
+            raise
 
     # Reading
 
@@ -137,18 +150,17 @@ class SQLiteStore:
                 loaded[task] = error
         return loaded
 
-    async def find(self, key: Key) -> str | None:
-        return self.log.reader.find(key)
-
-    async def page(self, which: Selection, after: str | None, limit: int) -> list[str]:
-        page = functools.partial(self.log.scanner.page, **which._asdict())
-        return await self._scan(lambda: page(after=after, limit=limit))
+    async def _rows(self, query: Query, **arguments: object) -> Any:
+        if query.slow:
+            return await self._scan(lambda: self.log.scanner.run(query, **arguments))
+        return self.log.reader.run(query, **arguments)
 
     async def count(self, owner: str | None) -> Load:
-        load = self.log.reader.count(owner, SHORT_COUNT)
+        load = Load(*self.log.reader.run(COUNT_LIVE, owner=owner, most=SHORT_COUNT)[0])
         if load.active + load.waiting < SHORT_COUNT:
             return load
-        return await self._scan(lambda: self.log.scanner.count(owner))
+        [counts] = await self._scan(lambda: self.log.scanner.run(COUNT_LIVE, owner=owner, most=-1))
+        return Load(*counts)
 
     async def changes(self) -> Collection[str] | None:
         self._check_open()
@@ -171,22 +183,9 @@ class SQLiteStore:
 
     # Finding work
 
-    async def work(self, now: float, names: Collection[str], limit: int) -> Work:
-        reader = self.log.reader
-        unheld, due = reader.unheld(names, limit), reader.overdue(now, limit)
-        return Work(reader.holders(), unheld, due, reader.next_due(now))
-
-    async def held_by(self, holder: str) -> list[str]:
-        return self.log.reader.held_by(holder)
-
-    async def children_to_cancel(self, parent: str | None = None) -> list[str]:
-        return self.log.reader.children_to_cancel(parent)
-
     async def cursor(self, name: str) -> Cursor:
-        return queues.cursor(self.log.reader, name)
-
-    async def admitted(self, queue: str) -> dict[str, int]:
-        return queues.admitted(self.log.reader, queue)
+        rows = self.log.reader.rows("SELECT * FROM cursors WHERE name = ?", [name])
+        return Cursor(*rows[0]) if rows else Cursor(name)
 
     async def in_line(
         self,

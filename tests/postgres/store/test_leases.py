@@ -1,5 +1,6 @@
 """Who is taken for dead, and what becomes of them."""
 
+import threading
 import time
 
 import pytest
@@ -76,7 +77,8 @@ async def test_blocked_loop_keeps_its_lease(open_store):
 
 
 async def test_loop_keeps_the_lease_without_the_thread(open_store, monkeypatch):
-    monkeypatch.setattr("callboard_storage.postgres.lease.Lease._keep_from_thread", lambda *_: None)
+    run = threading.Thread.run  # the lease's thread never gets to work
+    monkeypatch.setattr(threading.Thread, "run", lambda t: t.name == "callboard-lease" or run(t))
     store = await open_store(lease=LEASE)
     await trio.sleep(2 * LEASE)
     assert store.leased

@@ -3,13 +3,13 @@
 import sys
 import traceback
 
+import psycopg
 import pytest
 import trio
 
 from callboard_storage import opening
 from callboard_storage.errors import LogError
 from callboard_storage.locations import locate
-from callboard_storage.postgres import address
 from callboard_storage.store import Selection
 from tests.postgres.servers import free_port
 from tests.storage.writing import created
@@ -44,8 +44,8 @@ async def test_server_that_is_down(refusal, postgres):
 
 
 async def test_server_that_is_too_old(refusal, url, monkeypatch):
-    monkeypatch.setattr(address, "OLDEST_SERVER", 99)
-    assert (await refusal(url)).endswith("Callboard needs 99 or newer.")
+    monkeypatch.setattr(psycopg.ConnectionInfo, "server_version", 130_020)
+    assert (await refusal(url)).endswith("is on PostgreSQL 13. Callboard needs 14 or newer.")
 
 
 async def test_missing_driver(refusal, url, monkeypatch):

@@ -5,17 +5,22 @@ import shutil
 import pytest
 
 from callboard._debug.sources import open_source
+from callboard_statemachine.events import Json, encode
+from callboard_storage.sqlite.log import Log
 from tests.builders import accept
 from tests.cli.running import callboard, data, error_of
 from tests.cli.serving import Server
 from tests.core.rig import query
+from tests.storage.writing import created, write
 
 pytestmark = pytest.mark.postgres
 
 
-def test_there_and_back_gives_the_same_rows(mess, log, url, monkeypatch):
-    monkeypatch.setattr("callboard._cli.copy.BATCH_BYTES", 2000)
+def test_there_and_back_gives_the_same_rows(mess, log, url):
     first = shutil.copy(mess[0], log.with_name("first.db"))
+    with Log(first) as opened:  # enough for several transactions
+        large = {"arguments": Json(encode("x" * 200_000)), "timeout": 9.0, "ttl": 9.0, "grace": 9.0}
+        write(opened, *(created(f"0{n}", **large) for n in range(5)))
     query(first, "INSERT INTO cursors VALUES ('schedule:nightly', 1, 'a tick')")
     callboard("copy", first, url)
     sizes = data("verify", first)

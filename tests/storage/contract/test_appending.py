@@ -175,6 +175,14 @@ async def test_pruning_goes_a_batch_at_a_time(store):
     assert await store.prune(NOW + 10, 1) == 1
 
 
+async def test_pruning_takes_the_oldest_first(store):
+    for id, ttl in [("a", 30), ("b", 10), ("c", 20)]:
+        await append_finished(store, [id], ttl=ttl)
+    for left in (["a", "c"], ["a"], []):
+        await store.prune(NOW + 30, 1)
+        assert await ids(store) == left
+
+
 async def test_append_does_not_bring_back_a_pruned_task(store, other):
     await append_finished(store, ["a"])
     await other.prune(NOW + 10, 100)

@@ -1,0 +1,148 @@
+"""The statements that write. Each function runs in a transaction that `Log` has begun."""
+
+import functools
+import itertools
+import sqlite3
+from collections.abc import Collection, Iterator, Sequence
+
+from callboard_statemachine.events import Record
+from callboard_statemachine.state import State
+
+from ..queries import REPLACING
+from ..rows import INDEX_COLUMNS, index_row, key_of, outline_rows, queued_row, row_of
+from ..store import Append, Cursor, Key
+from .reader import json_list, sql_of
+
+_INSERT_EVENTS = "INSERT INTO events (task, seq, at, by, kind, data, checksum)"
+_EVENT = "?, ?, ?, ?, ?, CAST(? AS TEXT), ?"
+_IN_LIST = "IN (SELECT value FROM json_each(?))"
+
+# Statements for many rows, each with what stands at its `{}` for one row.
+_HEADS = "SELECT {}", "(SELECT max(seq) FROM events WHERE task = ?)"
+_EVENTS = f"{_INSERT_EVENTS} VALUES {{}}", f"({_EVENT})"
+_OUTLINES = "INSERT INTO outlines VALUES {}", "(?, ?, CAST(? AS TEXT), ?)"
+_TASKS = (
+    "INSERT INTO tasks VALUES {} ON CONFLICT (id) DO UPDATE SET"
+    " updated_at = excluded.updated_at, seq = excluded.seq, status = excluded.status,"
+    " holder = excluded.holder, cancelling = excluded.cancelling, due_at = excluded.due_at,"
+    " expires_at = excluded.expires_at, parent = excluded.parent",
+    f"({', '.join('?' * len(INDEX_COLUMNS))})",
+)
+_QUEUED = (
+    "INSERT INTO queued VALUES {} ON CONFLICT (task) DO UPDATE SET admitted = excluded.admitted"
+    " WHERE admitted != excluded.admitted",
+    "(?, ?, ?, ?, ?, ?)",
+)
+
+
+def append(
+    db: sqlite3.Connection, appends: Sequence[Append], cursors: Sequence[Cursor]
+) -> tuple[set[str], range]:
+    """Returns who lost, and the positions of the new events."""
+    moved = {cursor.name for cursor in cursors if _move(db, cursor)}
+    losers = {cursor.name for cursor in cursors} - moved
+    asked = _execute(db, _HEADS, [(each.state.id,) for each in appends])
+    heads = [head or 0 for cursor in asked for head in cursor.fetchone()]
+    keys: set[Key] = set()
+    states: list[State] = []
+    events: list[Record] = []
+    for each, head in zip(appends, heads, strict=True):
+        state, expected = each.state, each.records[0].seq - 1
+        if (
+            (each.under is not None and each.under not in moved)
+            or head != expected
+            or (not expected and _is_taken(db, key_of(state), keys))
+        ):
+            losers.add(state.id)
+        else:
+            states.append(state)
+            events += each.records
+    _index(db, states)
+    last = _insert_events(db, events)
+    return losers, range(last + 1 - len(events), last + 1)
+
+
+def remove(db: sqlite3.Connection, tasks: Collection[str]) -> int:
+    # The events have the last word on whether a task has ended, not the index.
+    [ended] = db.execute(
+        "SELECT json_group_array(value) FROM json_each(?) WHERE"
+        " (SELECT kind FROM events WHERE task = value ORDER BY seq DESC LIMIT 1)"
+        " IN ('completed', 'failed', 'cancelled')",
+        [json_list(tasks)],
+    ).fetchone()
+    removed = db.execute(f"DELETE FROM tasks WHERE id {_IN_LIST}", [ended]).rowcount
+    for table in "events", "outlines":
+        db.execute(f"DELETE FROM {table} WHERE task {_IN_LIST}", [ended])
+    return removed
+
+
+def reindex(db: sqlite3.Connection, state: State) -> None:
+    """Make a task's rows in the indexes anew. A blank state has none."""
+    db.execute("DELETE FROM tasks WHERE id = ?", [state.id])
+    db.execute("DELETE FROM queued WHERE task = ?", [state.id])
+    _index(db, [state] if state.seq else [])
+
+
+def _move(db: sqlite3.Connection, cursor: Cursor) -> bool:
+    sql = (
+        "INSERT OR REPLACE INTO cursors SELECT :name, :version, :value"
+        " WHERE coalesce((SELECT version FROM cursors WHERE name = :name), 0) = :version - 1"
+    )
+    return db.execute(sql, cursor._asdict()).rowcount > 0
+
+
+def _is_taken(db: sqlite3.Connection, key: Key | None, in_group: set[Key]) -> bool:
+    if key is None or key in in_group:
+        return key is not None
+    in_group.add(key)
+    first = (
+        "SELECT 1 FROM tasks WHERE key = :key AND name = :name AND owner IS :owner"
+        " AND key_parent IS :parent AND replaces IS NULL"
+    )
+    sql = first if key.replaces is None else sql_of(REPLACING)
+    return bool(db.execute(sql, key._asdict()).fetchall())
+
+
+def _index(db: sqlite3.Connection, states: list[State]) -> None:
+    _insert(db, _TASKS, [index_row(state) for state in states])
+    if queued := [state for state in states if state.spec.queue is not None]:
+        _insert(db, _QUEUED, list(filter(None, map(queued_row, queued))))
+        if ended := [state.id for state in queued if not state.live]:
+            db.execute(f"DELETE FROM queued WHERE task {_IN_LIST}", [json_list(ended)])
+
+
+def _insert_events(db: sqlite3.Connection, events: list[Record]) -> int:
+    """Returns the last one's position."""
+    rows = list(map(row_of, events))
+    if not (outlines := outline_rows(events)):
+        return _insert(db, _EVENTS, rows)
+    _insert(db, _OUTLINES, outlines)
+    # A prepared statement keeps a copy of its last values, which must not be the large ones.
+    for row in *rows, (None,) * 7:
+        last = db.execute(f"{_INSERT_EVENTS} SELECT {_EVENT} WHERE ?1 IS NOT NULL", row).lastrowid
+    return last or 0
+
+
+def _insert(
+    db: sqlite3.Connection, statement: tuple[str, str], rows: Sequence[Sequence[object]]
+) -> int:
+    return [0, *(cursor.lastrowid or 0 for cursor in _execute(db, statement, rows))][-1]
+
+
+def _execute(
+    db: sqlite3.Connection, statement: tuple[str, str], rows: Sequence[Sequence[object]]
+) -> Iterator[sqlite3.Cursor]:
+    # Each statement gives up the GIL, and beside a busy thread takes 5 ms to win it back. So rows
+    # go many to a statement, in a few sizes that stay prepared.
+    start = 0
+    while start < len(rows):
+        size = min(1 << (len(rows) - start).bit_length() - 1, 64)
+        values = list(itertools.chain.from_iterable(rows[start : start + size]))
+        yield db.execute(_with_rows(statement, size), values)
+        start += size
+
+
+@functools.cache
+def _with_rows(statement: tuple[str, str], count: int) -> str:
+    text, row = statement
+    return text.format(", ".join([row] * count))
