@@ -18,8 +18,8 @@ from ._core.errors import (
 from ._core.execution.outcomes import InputRequired, Result
 from ._core.handler.blocking import BlockingContext
 from ._core.handler.context import TaskContext, current_task
+from ._core.handler.messages import Message
 from ._core.handler.questions import PendingInput
-from ._core.handler.waits import Message
 from ._core.snapshots import Chunk, Event, Statistics, Task, TaskError
 
 __all__ = [

@@ -5,7 +5,8 @@ from typing import Literal, TypeAlias
 from msgspec import Struct
 
 from . import events as e
-from .events import NULL, Created, Error, Json, StatusSet
+from .calls import CallId, Path
+from .events import NULL, Created, Error, Json
 
 
 class Create(Struct, frozen=True):
@@ -83,10 +84,10 @@ class OfAttempt(Struct, frozen=True):
     attempt: int
 
 
-class SetStatus(OfAttempt, frozen=True):
-    """Set the status message."""
+class RecordCall(OfAttempt, frozen=True):
+    """Add to the journal, the status or the output, unless that has been done."""
 
-    said: StatusSet
+    event: e.OfHandler
 
 
 class Ask(OfAttempt, frozen=True):
@@ -97,6 +98,7 @@ class Ask(OfAttempt, frozen=True):
     timeout: float | None = None
     after: str | None = None
     twin: bool = False
+    inside: Path = ()
 
 
 class Withdraw(OfAttempt, frozen=True):
@@ -106,93 +108,19 @@ class Withdraw(OfAttempt, frozen=True):
     reason: Literal["timeout", "given_up"]
 
 
-class BeginStep(OfAttempt, frozen=True):
-    """A step is about to run."""
-
-    name: str
-    once: bool = True
-
-
-class RecordStep(OfAttempt, frozen=True):
-    """A step returned."""
-
-    name: str
-    result: Json
-    began_at: float
-    types: Json = NULL
-
-
-class Sleep(OfAttempt, frozen=True):
-    """Fix the deadline of a sleep."""
-
-    name: str
-    duration: float
-
-
-class FailStep(OfAttempt, frozen=True):
-    """A step raised, after `earlier` failed tries."""
-
-    failure: e.StepFailed
-    earlier: int = 0
-
-
-class EndSleep(OfAttempt, frozen=True):
-    """A sleep's deadline has passed."""
-
-    name: str
-
-
-class Join(OfAttempt, frozen=True):
-    """The task that a call waits for has ended."""
-
-    call: str
-    failed: bool = False
-
-
-class Keep(OfAttempt, frozen=True):
-    """The handler has acted on these failures."""
-
-    kept: e.Kept
-
-
-class PassOver(OfAttempt, frozen=True):
-    """The message that a call took does not fit."""
-
-    call: str
-
-
-class Wait(OfAttempt, frozen=True):
-    """Say what a call waits for."""
-
-    waiting: e.Waiting
-
-
-class GiveUp(OfAttempt, frozen=True):
-    """The handler stopped waiting for a call."""
-
-    gave_up: e.GaveUp
-
-
 class Unwind(OfAttempt, frozen=True):
     """Raise the task's cancel or timeout in these calls."""
 
-    calls: tuple[str, ...]
+    calls: tuple[CallId, ...]
 
 
 class Receive(OfAttempt, frozen=True):
     """Take the oldest message of a name that came by `deadline`, or else wait for one."""
 
-    call: str
-    name: str
+    call: CallId
     deadline: float | None = None
     expired: bool = False
     secrets: tuple[str, ...] = ()
-
-
-class Emit(OfAttempt, frozen=True):
-    """Add to the task's output."""
-
-    output: e.Emitted
 
 
 class CatchUp(OfAttempt, frozen=True):
@@ -233,9 +161,9 @@ class Stop(OfAttempt, frozen=True):
 
 
 class Interrupt(OfAttempt, frozen=True):
-    """The handler was cut off by the end of its process or its board."""
+    """The handler was cut off by the end of its process or its board, or to replay anew."""
 
-    cause: Literal["crash", "shutdown"]
+    cause: Literal["crash", "shutdown", "replay"]
     suspects: int = 1
 
 
@@ -252,22 +180,11 @@ Command: TypeAlias = (
     | Adopt
     | Send
     | Wake
-    | SetStatus
+    | RecordCall
     | Ask
     | Withdraw
-    | BeginStep
-    | RecordStep
-    | Sleep
-    | FailStep
-    | EndSleep
-    | Join
-    | Keep
-    | PassOver
-    | Wait
-    | GiveUp
     | Unwind
     | Receive
-    | Emit
     | CatchUp
     | Suspend
     | Complete

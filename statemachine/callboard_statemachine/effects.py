@@ -33,8 +33,8 @@ def started(state: State, command: c.Command, now: float) -> e.Started:
     return e.Started(state.attempt + 1)
 
 
-def status_set(state: State, command: c.SetStatus, now: float) -> e.StatusSet:
-    return command.said
+def recorded(state: State, command: c.RecordCall, now: float) -> e.OfHandler:
+    return command.event
 
 
 def asked(state: State, command: c.Ask | c.Suspend, now: float) -> e.Asked:
@@ -42,7 +42,9 @@ def asked(state: State, command: c.Ask | c.Suspend, now: float) -> e.Asked:
         return e.Asked(command.requests, command.message)
     timeout = state.question_timeout if command.timeout is None else command.timeout
     deadline = None if timeout is None else now + timeout
-    return e.Asked(command.requests, command.message, deadline, command.after, command.twin)
+    return e.Asked(
+        command.requests, command.message, deadline, command.after, command.twin, command.inside
+    )
 
 
 def answered(state: State, command: c.Answer, now: float) -> e.Answered:
@@ -53,53 +55,17 @@ def withdrawn(state: State, command: c.Withdraw, now: float) -> e.Withdrawn:
     return e.Withdrawn(tuple(key for key in command.keys if key in state.open), command.reason)
 
 
-def step_begun(state: State, command: c.BeginStep, now: float) -> e.StepBegun:
-    return e.StepBegun(command.name, command.once)
-
-
-def step_recorded(state: State, command: c.RecordStep, now: float) -> e.StepRecorded:
-    return e.StepRecorded(command.name, command.result, command.began_at, command.types)
-
-
-def sleep_begun(state: State, command: c.Sleep, now: float) -> e.SleepBegun:
-    return e.SleepBegun(command.name, now + command.duration)
-
-
-def step_failed(state: State, command: c.FailStep, now: float) -> e.StepFailed:
-    return command.failure
-
-
-def woke(state: State, command: c.Wake | c.EndSleep, now: float) -> e.Woke:
-    return e.Woke((command.name,) if isinstance(command, c.EndSleep) else state.sleeps_due(now))
-
-
-def joined(state: State, command: c.Join, now: float) -> e.Joined:
-    return e.Joined(command.call, command.failed)
-
-
-def kept(state: State, command: c.Keep, now: float) -> e.Kept:
-    return command.kept
-
-
-def passed_over(state: State, command: c.PassOver, now: float) -> e.PassedOver:
-    return e.PassedOver(command.call)
-
-
-def waiting(state: State, command: c.Wait, now: float) -> e.Waiting:
-    return command.waiting
+def woke(state: State, command: c.Wake, now: float) -> e.Woke:
+    return e.Woke(state.sleeps_due(now))
 
 
 def listening(state: State, command: c.Receive, now: float) -> e.Waiting:
-    message = f"Waiting for the message {command.name!r}."
+    message = f"Waiting for the message {command.call.name!r}."
     return e.Waiting(command.call, message, command.deadline, _secrets(command))
 
 
 def _secrets(command: c.Receive) -> dict[str, tuple[str, ...]] | None:
-    return {command.name: command.secrets} if command.secrets else None
-
-
-def gave_up(state: State, command: c.GiveUp, now: float) -> e.GaveUp:
-    return command.gave_up
+    return {command.call.name: command.secrets} if command.secrets else None
 
 
 def unwound(state: State, command: c.Unwind, now: float) -> e.Unwound:
@@ -112,11 +78,7 @@ def sent(state: State, command: c.Send, now: float) -> e.Sent:
 
 def received(state: State, command: c.Receive, now: float) -> e.Received:
     missed = not has_message(state, command, now)
-    return e.Received(command.call, command.name, command.deadline, missed, _secrets(command))
-
-
-def emitted(state: State, command: c.Emit, now: float) -> e.Emitted:
-    return command.output
+    return e.Received(command.call, command.call.name, command.deadline, missed, _secrets(command))
 
 
 def fell_due(state: State, command: c.FallDue, now: float) -> e.FellDue:

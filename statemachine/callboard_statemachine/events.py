@@ -3,15 +3,15 @@
 These classes are the stored format. A new field needs a default, and a field is never renamed or
 given a new meaning. Values that users own stay encoded (`Json`), so no one can change them in
 place. Times are seconds since the Unix epoch and durations are seconds.
-
-A **call** is one thing that a handler waits for, named alike in every attempt: `step:charge`,
-`sleep:pause`, `question:q1`, `message:paid#1` or `task:ID#1`.
 """
 
 import re
 from typing import Literal, TypeAlias
 
 import msgspec
+
+from . import format_2
+from .calls import CallId, Path
 
 Json: TypeAlias = msgspec.Raw
 NULL = Json(b"null")
@@ -100,6 +100,7 @@ class Asked(Fact, frozen=True):
     deadline: float | None = None
     after: str | None = None  # for a default key: the call before it in its branch, or ""
     twin: bool = False  # another branch asks the same, and may come first in a later attempt
+    inside: Path = ()
 
 
 class Answered(Fact, frozen=True):
@@ -118,14 +119,22 @@ class Withdrawn(Fact, frozen=True):
     reason: Literal["timeout", "given_up"]
 
 
-class StepBegun(Fact, frozen=True):
-    """A step is about to run. Only `once` steps and those of a task that unwinds say so."""
+class _OfStep(Fact, frozen=True, kw_only=True):
+    inside: Path = ()
+
+    @property
+    def call(self) -> CallId:
+        return CallId("step", (*self.inside, self.name))  # type: ignore[attr-defined]
+
+
+class StepBegun(_OfStep, frozen=True):
+    """A step is about to run. It says so only if a later attempt may need to know."""
 
     name: str
     once: bool = True
 
 
-class StepRecorded(Fact, frozen=True):
+class StepRecorded(_OfStep, frozen=True):
     """A step returned."""
 
     name: str
@@ -139,6 +148,11 @@ class SleepBegun(Fact, frozen=True):
 
     name: str
     until: float
+    inside: Path = ()
+
+    @property
+    def call(self) -> CallId:
+        return CallId("sleep", (*self.inside, self.name))
 
 
 class CaughtUp(Fact, frozen=True):
@@ -150,7 +164,7 @@ class Suspended(Fact, frozen=True):
 
     memo: Json = NULL
     not_before: float | None = None
-    forgets: tuple[str, ...] = ()  # calls that failed or were given up, and are to be made anew
+    forgets: tuple[CallId, ...] = ()  # calls that failed or were given up, and are to be made anew
 
 
 class AttemptFailed(Fact, frozen=True):
@@ -158,13 +172,13 @@ class AttemptFailed(Fact, frozen=True):
 
     traceback: str | None
     not_before: float
-    forgets: tuple[str, ...] = ()
+    forgets: tuple[CallId, ...] = ()
 
 
 class Interrupted(Fact, frozen=True):
-    """The handler was cut off by the end of its process or its board."""
+    """The handler was cut off by the end of its process or its board, or to replay anew."""
 
-    cause: Literal["crash", "shutdown"]
+    cause: Literal["crash", "shutdown", "replay"]
     suspects: int = 1  # how many tasks that process had at work after an earlier crash
 
 
@@ -209,32 +223,44 @@ class Cancelled(Fact, frozen=True):
     cleanup: str | None = None
 
 
-class StepFailed(Fact, frozen=True):
+class StepFailed(_OfStep, frozen=True):
     """A step raised. With no `retry_at`, that is its outcome."""
 
     name: str
     error: Json  # its `type`, its `message` and what it takes to rebuild it
     began_at: float
     retry_at: float | None = None
+    earlier: int | None = None  # how many tries had failed before
+    forgets: tuple[CallId, ...] = ()  # calls inside it that failed, unless they are kept
 
 
 class Woke(Fact, frozen=True):
-    """Sleeps ended, in this order. One that had nothing to race against ends with no event."""
+    """Sleeps ended, in this order."""
 
-    names: tuple[str, ...]
+    calls: tuple[CallId, ...]
+
+
+class ChildStarted(Fact, frozen=True):
+    """The handler started a task, or found it by its key."""
+
+    call: CallId
+    handler: str
+    task: str
+    keyed: bool = False
 
 
 class Joined(Fact, frozen=True):
-    """A wait for another task ended. If that completed with no race, there is no event."""
+    """A wait for another task ended."""
 
-    call: str
+    call: CallId
     failed: bool = False  # or was cancelled
+    start: CallId | None = None  # if it failed: the call that started it, to be forgotten with this
 
 
 class Waiting(Fact, frozen=True):
-    """What a call waits for, or with no `message` that it has nothing more to say."""
+    """What a call waits for, or in format 2, with no `message`, that it no longer says."""
 
-    call: str
+    call: CallId
     message: str | None = None
     deadline: float | None = None
     secrets: dict[str, tuple[str, ...]] | None = None  # as in `Received`
@@ -243,7 +269,7 @@ class Waiting(Fact, frozen=True):
 class GaveUp(Fact, frozen=True):
     """The handler stopped waiting for a call, having seen the outcomes up to event `after`."""
 
-    call: str
+    call: CallId
     waited: float
     after: int
 
@@ -251,14 +277,14 @@ class GaveUp(Fact, frozen=True):
 class Kept(Fact, frozen=True):
     """The handler went on from these failures to the call `by`, so no retry may forget them."""
 
-    calls: tuple[str, ...]
-    by: str
+    calls: tuple[CallId, ...]
+    by: CallId
 
 
 class Unwound(Fact, frozen=True):
     """The task's cancel or timeout is raised in these calls."""
 
-    calls: tuple[str, ...]
+    calls: tuple[CallId, ...]
 
 
 class Sent(Fact, frozen=True):
@@ -273,7 +299,7 @@ class Sent(Fact, frozen=True):
 class Received(Fact, frozen=True):
     """A call took the oldest message of a name, or with `missed` found none by its deadline."""
 
-    call: str
+    call: CallId
     name: str
     deadline: float | None = None
     missed: bool = False
@@ -284,7 +310,7 @@ class Received(Fact, frozen=True):
 class PassedOver(Fact, frozen=True):
     """The message that a call took did not fit, so it gives up its key."""
 
-    call: str
+    call: CallId
 
 
 class Emitted(Fact, frozen=True):
@@ -294,6 +320,12 @@ class Emitted(Fact, frozen=True):
     values: tuple[Json, ...]
     attempt: int
     step: str | None = None
+    inside: Path = ()
+
+    @property
+    def path(self) -> Path:
+        """That of the step that emitted it, if any."""
+        return () if self.step is None else (*self.inside, self.step)
 
 
 class FellDue(Fact, frozen=True):
@@ -326,6 +358,7 @@ Progress: TypeAlias = (
     | Joined
     | GaveUp
     | Kept
+    | ChildStarted
 )
 
 
@@ -368,6 +401,7 @@ Event: TypeAlias = (
     | Woke
     | Joined
     | Waiting
+    | ChildStarted
     | GaveUp
     | Kept
     | PassedOver
@@ -382,6 +416,24 @@ Event: TypeAlias = (
 )
 
 
+OfHandler: TypeAlias = (
+    StatusSet
+    | StepBegun
+    | StepRecorded
+    | StepFailed
+    | SleepBegun
+    | Woke
+    | ChildStarted
+    | Waiting
+    | Joined
+    | GaveUp
+    | Kept
+    | PassedOver
+    | Emitted
+)
+"""What a handler reports, and the table only checks for being new."""
+
+
 class Record(msgspec.Struct, frozen=True, gc=False):
     """An event in its place: whose it is, its number from 1, when, and who caused it."""
 
@@ -393,4 +445,11 @@ class Record(msgspec.Struct, frozen=True, gc=False):
 
 
 encode = msgspec.json.Encoder().encode
-decode = msgspec.json.Decoder(Event).decode
+_decode = msgspec.json.Decoder(Event).decode
+
+
+def decode(data: bytes | str | Json) -> Event:
+    try:
+        return _decode(data)
+    except msgspec.ValidationError:
+        return _decode(format_2.respelled(data))

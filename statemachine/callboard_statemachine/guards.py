@@ -3,7 +3,7 @@
 import math
 
 from . import commands as c
-from .events import GaveUp
+from . import journal
 from .state import State
 
 MAX_CRASHES = 3
@@ -65,80 +65,35 @@ def has_questions(state: State, command: c.Suspend, now: float) -> bool:
     return bool(command.requests)
 
 
-def _left(state: State, call: str) -> bool:
-    """Whether this attempt is past a call that was cut short. No resent command revives it.
-
-    A later attempt may go on with a call that an earlier one gave up.
-    """
-    cut = state.cut_short.get(call)
-    return cut is not None and (cut.attempt == state.attempt or not isinstance(cut.event, GaveUp))
-
-
-def step_begun(state: State, command: c.BeginStep, now: float) -> bool:
-    name = command.name
-    recorded = state.steps.get(name) is not None
-    return recorded or state.tries_of(name).under_way or _left(state, f"step:{name}")
-
-
-def step_recorded(state: State, command: c.RecordStep, now: float) -> bool:
-    return state.steps.get(command.name) is not None
-
-
-def sleep_begun(state: State, command: c.Sleep, now: float) -> bool:
-    return command.name in state.sleeps
-
-
-def try_recorded(state: State, command: c.FailStep, now: float) -> bool:
-    name = command.failure.name
-    return f"step:{name}" in state.ended or state.tries_of(name).failed != command.earlier
+def recorded_already(state: State, command: c.RecordCall, now: float) -> bool:
+    return not journal.is_new(state, command.event)
 
 
 def sleeps_due(state: State, command: c.Wake, now: float) -> bool:
     return bool(state.sleeps_due(now))
 
 
-def sleeping(state: State, command: c.EndSleep, now: float) -> bool:
-    return command.name in state.sleeps and f"sleep:{command.name}" not in state.ended
-
-
-def call_ended(state: State, command: c.Join | c.Receive, now: float) -> bool:
-    return command.call in state.ended or _left(state, command.call)
-
-
-def said_already(state: State, command: c.Wait, now: float) -> bool:
-    waiting = command.waiting
-    return state.waits.get(waiting.call) == (None if waiting.message is None else waiting)
-
-
-def given_up_already(state: State, command: c.GiveUp, now: float) -> bool:
-    return _left(state, command.gave_up.call)
+def call_ended(state: State, command: c.Receive, now: float) -> bool:
+    entry = state.entry(command.call)
+    return entry.outcome is not None or entry.is_past(state.attempt)
 
 
 def unwinds_none(state: State, command: c.Unwind, now: float) -> bool:
-    cuts = (state.cut_short.get(call) for call in command.calls)
-    return not state.unwinds or all(cut and not isinstance(cut.event, GaveUp) for cut in cuts)
+    entries = map(state.entry, command.calls)
+    return not state.unwinds or all(each.cut and not each.given_up for each in entries)
 
 
 def sent_already(state: State, command: c.Send, now: float) -> bool:
-    return state.is_repeat(command.message)
-
-
-def kept_already(state: State, command: c.Keep, now: float) -> bool:
-    return all(call in state.kept for call in command.kept.calls)
-
-
-def has_a_message(state: State, command: c.PassOver, now: float) -> bool:
-    ending = state.ended.get(command.call)
-    return ending is not None and ending.letter is not None and not ending.passed_over
+    return state.inbox.is_repeat(command.message)
 
 
 def inbox_full(state: State, command: c.Send, now: float) -> bool:
-    return state.unread >= command.room
+    return state.inbox.unread >= command.room
 
 
 def has_message(state: State, command: c.Receive, now: float) -> bool:
     """A deadline holds even if no process was up to see it."""
-    oldest = state.mailbox(command.name).oldest
+    oldest = state.inbox.oldest(command.call.name)
     return oldest is not None and (command.deadline is None or oldest.at <= command.deadline)
 
 
@@ -148,10 +103,6 @@ def too_late(state: State, command: c.Receive, now: float) -> bool:
 
 def listening(state: State, command: c.Receive, now: float) -> bool:
     return command.call in state.waits
-
-
-def next_output(state: State, command: c.Emit, now: float) -> bool:
-    return command.output.first == state.output.count + 1
 
 
 def inherits(state: State, command: c.Create, now: float) -> bool:
@@ -233,7 +184,7 @@ def unwinds_again(state: State, command: c.Fail | c.Interrupt, now: float) -> bo
 
 
 def not_resumable(state: State, command: c.Interrupt, now: float) -> bool:
-    return not state.resumable
+    return not state.resumable and command.cause != "replay"
 
 
 def third_crash(state: State, command: c.Interrupt, now: float) -> bool:

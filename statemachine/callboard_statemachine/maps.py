@@ -1,12 +1,13 @@
 """A mapping that is never changed, and is cheap to extend, so that a fold takes linear time."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any, TypeVar
+from typing import Any, TypeVar, overload
 
 from rpds import HashTrieMap, List
 
 K = TypeVar("K")
 V = TypeVar("V")
+D = TypeVar("D")
 
 
 class Map(Mapping[K, V]):
@@ -24,6 +25,16 @@ class Map(Mapping[K, V]):
     def __getitem__(self, key: K) -> V:
         return self._entries[key][1]
 
+    @overload
+    def get(self, key: K, /) -> V | None: ...
+
+    @overload
+    def get(self, key: K, /, default: V | D) -> V | D: ...
+
+    def get(self, key: K, /, default: Any = None) -> Any:
+        found = self._entries.get(key)  # quicker than the exception that `Mapping` would catch
+        return default if found is None else found[1]
+
     def __contains__(self, key: object) -> bool:
         return key in self._entries
 
@@ -37,6 +48,10 @@ class Map(Mapping[K, V]):
 
     def __repr__(self) -> str:
         return repr(dict(self))
+
+    def unordered(self) -> Iterator[K]:
+        """The keys, without the cost of sorting them."""
+        return iter(self._entries)
 
     def first(self) -> K:
         """New keys come last, so one sort serves every later map until its keys have gone."""

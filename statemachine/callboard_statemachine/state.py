@@ -1,5 +1,6 @@
 """A task's state: all that is known of it."""
 
+from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
 from enum import StrEnum
 from typing import Literal
@@ -7,9 +8,12 @@ from typing import Literal
 from msgspec import Struct
 
 from . import events as e
+from .calls import CallId
+from .entries import BLANK, Entry, Question
 from .events import NULL, Json
+from .inbox import Inbox
 from .maps import EMPTY, Map
-from .outlines import digest
+from .output import Output
 
 CENTURY = 36_500 * 86_400.0
 
@@ -46,83 +50,13 @@ _FINAL_STATUS = {phase: Status(phase.value) for phase in ENDED}
 _NOT_CREATED = e.Created(name="", arguments=NULL, timeout=None, ttl=0, grace=0)
 
 
-class Question(Struct, frozen=True, gc=False):
-    """One key's whole story. A key stays here for the task's life, so it is never used again."""
-
-    request: Json
-    deadline: float | None = None
-    closed: Literal["answered", "timeout", "given_up", "stopped"] | None = None
-    response: Json = NULL
-    after: str | None = None
-    twin: bool = False
-
-
-class Letter(Struct, frozen=True, gc=False):
-    """A message, with who sent it and when."""
-
-    value: Json
-    by: str
-    at: float
-    key: str | None = None
-    types: Json = e.NULL
-
-
-class Taken(Struct, frozen=True, gc=False):
-    """A message's key that is in use."""
-
-    digest: bytes  # of the value that has it
-    standby: Letter | None = None  # the newest other value that came with it
-
-
-class Mailbox(Struct, frozen=True, gc=False):
-    """The unread messages of one name, numbered from `first`."""
-
-    first: int = 0
-    letters: Map[int, Letter] = EMPTY
-
-    @property
-    def oldest(self) -> Letter | None:
-        return self.letters.get(self.first)
-
-
-class Ending(Struct, frozen=True, gc=False):
-    """How a call ended. Every attempt is handed its calls' endings by their `order`."""
-
-    order: tuple[int, int]
-    event: e.Event
-    letter: Letter | None = None
-    passed_over: bool = False
-    attempt: int = 0  # the one that gave it up
-
-
-class Tries(Struct, frozen=True, gc=False):
-    """Where a step stands that has no outcome yet."""
-
-    failed: int = 0
-    retry_at: float | None = None
-    under_way: bool = False
-
-
-class Output(Struct, frozen=True, gc=False):
-    """How much the task has emitted. The values themselves stay in the log."""
-
-    count: int = 0
-    events: int = 0
-    size: int = 0
-    outside_steps: int = 0  # on the path that the next attempt takes again, and so skips
-    at_setbacks: Map[str, int] = EMPTY  # that number when each call failed or was given up
-    attempts: Map[str, int] = EMPTY  # for each step, the `attempt` of its newest values
-
-
-_NO_TRIES, _NO_MAIL = Tries(), Mailbox()
-
-
 class State(Struct, frozen=True, gc=False):
     """Everything that is known about a task: the fold of its events."""
 
     id: str
     seq: int = 0
-    unasked: int = 0  # events that have an allowance of their own
+    unasked: int = 0  # events that the task's limit leaves out
+    allowed: int = 0  # those of them that have an allowance of their own
     phase: Phase = Phase.NEW
     spec: e.Created = _NOT_CREATED
     created_at: float = 0.0
@@ -141,24 +75,16 @@ class State(Struct, frozen=True, gc=False):
     fresh_from: int | None = None  # the first event since it last returned questions or forgot
 
     said: e.StatusSet | None = None
-    waits: Map[str, e.Waiting] = EMPTY
-    questions: Map[str, Question] = EMPTY
+    calls: Map[CallId, Entry] = EMPTY  # the journal
+    # Indexes of the journal.
+    keys: Map[str, CallId] = EMPTY  # of every question. None is ever used again
     open: Map[str, float] = EMPTY  # the deadline of each open question, which may be infinity
-    steps: Map[str, Json | None] = EMPTY  # None: begun, and not recorded
-    tries: Map[str, Tries] = EMPTY
-    sleeps: Map[str, float] = EMPTY
-    asleep: Map[str, float] = EMPTY  # those that may yet need an event for their end
-    sleeps_until: float = 0.0
+    waits: Map[CallId, None] = EMPTY  # the other calls that wait
+    failed: Map[CallId, float] = EMPTY  # when each call failed or was given up, unless it is kept
     waits_until: float = 0.0  # the latest deadline that the handler has given any wait
-    ended: Map[str, Ending] = EMPTY  # by call
-    cut_short: Map[str, Ending] = EMPTY  # the handler saw these instead: given up, or unwound
-    failed: Map[str, float] = EMPTY  # when each call failed, was given up or timed out, unless kept
-    kept: Map[str, str] = EMPTY  # the call that followed each of the others
     active_at: float = 0.0  # when the handler last made progress
 
-    inbox: Map[str, Mailbox] = EMPTY
-    unread: int = 0
-    message_keys: Map[str, Taken] = EMPTY
+    inbox: Inbox = Inbox()
     output: Output = Output()
 
     cancel_requested: bool = False
@@ -178,13 +104,23 @@ class State(Struct, frozen=True, gc=False):
 
     @property
     def message(self) -> str | None:
-        if (end := self.end) is not None:
-            if isinstance(end, e.Completed):
-                return self.left_unread
-            return end.error.message if isinstance(end, e.Failed) else end.message
+        match self.end:
+            case None if self.said is None or (self.open and self.holder is None):
+                return self.waiting_for  # a question's text would hide that no process can go on
+            case None:
+                return self.said.message if self.said else None
+            case e.Completed():
+                return self.inbox.left_unread
+            case e.Failed(error):
+                return error.message
+        return self.end.message
+
+    @property
+    def waiting_for(self) -> str | None:
+        if self.end is not None:
+            return None
         if self.waiting == "time":
-            start = datetime.fromtimestamp(self.spec.at or 0, UTC)
-            return f"Waiting until {start:%Y-%m-%d %H:%M:%S} UTC."
+            return f"Waiting until {_clock(self.spec.at or 0)}."
         if self.waiting == "turn":
             return f"Waiting for its turn in the queue {self.spec.queue!r}."
         if self.holder is None:
@@ -193,17 +129,17 @@ class State(Struct, frozen=True, gc=False):
             return (
                 f"Waiting for its turn to resume, since it was at work in {self.crashes} crashes."
             )
-        if self.waits and not self.open:
-            return self.waits[self.waits.first()].message
-        return self.said.message if self.said else None
-
-    @property
-    def left_unread(self) -> str | None:
-        """For a task that has ended: what to tell people of messages that it never read."""
-        if not self.unread:
+        if self.open:
+            return f"Waiting for an answer to {self.open.first()!r}."
+        if self.phase is Phase.QUEUED and self.failures and self.not_before > self.updated_at:
+            return f"Waiting until {_clock(self.not_before)} to try again."
+        if not self.waits:
             return None
-        names = [repr(name[:100]) for name, box in self.inbox.items() if box.letters]
-        return f"It ended with {self.unread} unread of the messages {', '.join(names[:5])}."
+        entry = self.calls[call := self.waits.first()]
+        if isinstance(entry.began, e.Waiting):
+            return entry.began.message
+        what = "in the sleep" if call.kind == "sleep" else "to try again the step"
+        return f"Waiting until {_clock(entry.wakes_at or 0)} {what} {call.full_name!r}."
 
     @property
     def admitted(self) -> bool:
@@ -218,7 +154,7 @@ class State(Struct, frozen=True, gc=False):
     @property
     def unwinds(self) -> bool:
         """Whether a cancel or the timeout is for the handler to deal with, in any attempt."""
-        return self.spec.unwind and (self.attempt > 0 or (bool(self.steps) and not self.waiting))
+        return self.spec.unwind and (self.attempt > 0 or (bool(self.calls) and not self.waiting))
 
     @property
     def time_to_unwind(self) -> float:
@@ -262,36 +198,52 @@ class State(Struct, frozen=True, gc=False):
         """When a finished task may be removed."""
         return None if self.end is None else self.updated_at + self.spec.ttl
 
-    def has_reason_to_wait(self, now: float) -> bool:
-        return bool(self.open or self.waits) or self.sleeps_until > now
-
-    def sleeps_due(self, now: float) -> tuple[str, ...]:
-        """The sleeps that have run out since the handler last made progress, earliest first."""
-        due = [name for name, until in self.asleep.items() if self.active_at < until <= now]
-        return tuple(sorted(due, key=self.asleep.__getitem__))
+    def entry(self, call: CallId) -> Entry:
+        return self.calls.get(call, BLANK)
 
     @property
-    def forgettable(self) -> tuple[str, ...]:
-        """The calls that the next attempt makes anew. A wait's own timeout stands."""
-        timed_out = e.Withdrawn | e.Received
-        ends = ((call, self.cut_short.get(call) or self.ended[call]) for call in self.failed)
-        return tuple(call for call, end in ends if not isinstance(end.event, timed_out))
+    def questions(self) -> Mapping[str, Question]:
+        """Every question that the task has asked, by key."""
+        return _Questions(self)
 
-    def is_repeat(self, message: e.Sent) -> bool:
-        taken = None if message.key is None else self.message_keys.get(message.key)
-        if taken is None:
-            return False
-        standby = taken.standby
-        return taken.digest == digest(message.value) or bool(
-            standby and digest(standby.value) == digest(message.value)
-        )
+    def has_reason_to_wait(self, now: float) -> bool:
+        times = (self.calls[call].wakes_at for call in self.waits)
+        return bool(self.open) or any(at is None or at > now for at in times)
 
-    def tries_of(self, step: str) -> Tries:
-        return self.tries.get(step, _NO_TRIES)
+    def sleeps_due(self, now: float) -> tuple[CallId, ...]:
+        """The sleeps that have run out and not yet ended, earliest first."""
+        times = {
+            call: self.calls[call].wakes_at or 0 for call in self.waits if call.kind == "sleep"
+        }
+        return tuple(sorted((call for call in times if times[call] <= now), key=times.__getitem__))
 
-    def mailbox(self, name: str) -> Mailbox:
-        return self.inbox.get(name, _NO_MAIL)
+    @property
+    def forgettable(self) -> tuple[CallId, ...]:
+        """The calls that the next attempt makes anew."""
+        return tuple(call for call in self.failed if not self.calls[call].timed_out)
 
     def is_suspect(self, now: float) -> bool:
         """Whether a crash at this moment could be this task's doing."""
         return not (self.caught_up and self.has_reason_to_wait(now))
+
+
+class _Questions(Mapping[str, Question]):
+    def __init__(self, state: State) -> None:
+        self._state = state
+
+    def __getitem__(self, key: str) -> Question:
+        state = self._state
+        return state.calls[state.keys[key]].question(key, is_open=key in state.open)
+
+    def __contains__(self, key: object) -> bool:
+        return key in self._state.keys
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._state.keys)
+
+    def __len__(self) -> int:
+        return len(self._state.keys)
+
+
+def _clock(moment: float) -> str:
+    return f"{datetime.fromtimestamp(moment, UTC):%Y-%m-%d %H:%M:%S} UTC"

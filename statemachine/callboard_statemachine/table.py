@@ -49,8 +49,8 @@ class Row:
     to: Phase | None = None
 
     @property
-    def events(self) -> tuple[type[Event], ...]:
-        """The kinds of event that this row writes, in order."""
+    def events(self) -> tuple[Any, ...]:
+        """The kinds of event that this row writes, in order. Each is a class, or a union."""
         effects = self.then if isinstance(self.then, list) else []
         return tuple(effect.__annotations__["return"] for effect in effects)
 
@@ -101,7 +101,7 @@ TABLE = (
     Row(ASKING,    c.Withdraw,   when.withdraws_all,    [do.withdrawn], RUNNING),
     Row(ASKING,    c.Withdraw,   None,                  [do.withdrawn]),
 
-    # Messages and output
+    # Messages
     Row(LIVE,      c.Send,       when.sent_already,     Ignore("that key has been sent")),
     Row(LIVE,      c.Send,       when.inbox_full,       Refuse("too many messages are unread")),
     Row(LIVE,      c.Send,       None,                  [do.sent]),
@@ -110,33 +110,12 @@ TABLE = (
     Row(HANDLED,   c.Receive,    when.too_late,         [do.received]),
     Row(HANDLED,   c.Receive,    when.listening,        Ignore("no message has come")),
     Row(HANDLED,   c.Receive,    None,                  [do.listening]),
-    Row(HANDLED,   c.PassOver,   when.has_a_message,    [do.passed_over]),
-    Row(HANDLED,   c.PassOver,   None,                  Ignore("that message is passed over")),
-    Row(HANDLED,   c.Emit,       when.next_output,      [do.emitted]),
-    Row(HANDLED,   c.Emit,       None,                  Ignore("that output is recorded")),
 
     # Progress
-    Row(HANDLED,   c.SetStatus,  None,                  [do.status_set]),
-    Row(HANDLED,   c.BeginStep,  when.step_begun,       Ignore("the step has begun")),
-    Row(HANDLED,   c.BeginStep,  None,                  [do.step_begun]),
-    Row(HANDLED,   c.RecordStep, when.step_recorded,    Ignore("the step is recorded")),
-    Row(HANDLED,   c.RecordStep, None,                  [do.step_recorded]),
-    Row(HANDLED,   c.FailStep,   when.try_recorded,     Ignore("that try is recorded")),
-    Row(HANDLED,   c.FailStep,   None,                  [do.step_failed]),
-    Row(HANDLED,   c.Sleep,      when.sleep_begun,      Ignore("the sleep has its deadline")),
-    Row(HANDLED,   c.Sleep,      None,                  [do.sleep_begun]),
-    Row(HANDLED,   c.EndSleep,   when.sleeping,         [do.woke]),
-    Row(HANDLED,   c.EndSleep,   None,                  Ignore("the sleep has ended")),
+    Row(HANDLED,   c.RecordCall, when.recorded_already, Ignore("that is on record")),
+    Row(HANDLED,   c.RecordCall, None,                  [do.recorded]),
     Row(LIVE,      c.Wake,       when.sleeps_due,       [do.woke]),
     Row(LIVE,      c.Wake,       None,                  Ignore("no sleep is due")),
-    Row(HANDLED,   c.Join,       when.call_ended,       Ignore("the call has ended")),
-    Row(HANDLED,   c.Join,       None,                  [do.joined]),
-    Row(HANDLED,   c.Wait,       when.said_already,     Ignore("that has been said")),
-    Row(HANDLED,   c.Wait,       None,                  [do.waiting]),
-    Row(HANDLED,   c.GiveUp,     when.given_up_already, Ignore("the call was cut short before")),
-    Row(HANDLED,   c.GiveUp,     None,                  [do.gave_up]),
-    Row(HANDLED,   c.Keep,       when.kept_already,     Ignore("those failures are kept")),
-    Row(HANDLED,   c.Keep,       None,                  [do.kept]),
     Row(HANDLED,   c.CatchUp,    when.clears_suspicion, [do.caught_up]),
     Row(HANDLED,   c.CatchUp,    None,                  Ignore("the task is under no suspicion")),
 

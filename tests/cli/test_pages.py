@@ -83,7 +83,7 @@ def test_every_column_is_documented(night):
     for table in ("events", "tasks"):
         cells = "".join(row[0] for row in rows_under("log-format.md", f"Column of `{table}`"))
         columns = [column[1] for column in query(night, f"PRAGMA table_info({table})")]
-        assert re.findall(r"\w+", cells) == columns
+        assert sorted(re.findall(r"\w+", cells)) == sorted(columns)
     assert f"`0x{schema.APPLICATION_ID:X}`" in text_of("log-format.md")
     assert f"the format, now {schema.FORMAT}." in text_of("log-format.md")
 

@@ -178,6 +178,15 @@ async def logged(board, id, kind, times=1):
     raise AssertionError(f"The task ended without {kind}: {await kinds(board, id)}")
 
 
+async def waits_for(board, id, words):
+    """The task, once it says these words of what it waits for."""
+    async with contextlib.aclosing(board.watch(id)) as changes:
+        async for task in changes:
+            if words in (task.waiting_for or ""):
+                return task
+    raise AssertionError(f"The task ended without waiting for {words}.")
+
+
 async def until(condition):
     """Wait for something that no event announces."""
     with anyio.fail_after(30):

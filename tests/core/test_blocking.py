@@ -5,7 +5,7 @@ import threading
 import anyio
 import pytest
 
-from callboard import InvalidInput, TaskCancelled, TaskConfig, TaskContext
+from callboard import TaskCancelled, TaskConfig, TaskContext
 from tests.builders import accept, form
 from tests.core.rig import HOUR, MINUTE, asked, finish, kinds, launch, logged, settle, until
 
@@ -45,12 +45,13 @@ async def test_blocking_call_on_the_event_loop_is_refused(board):
     assert "would block the event loop" in (await finish(board, wrong)).message
 
 
-async def test_question_inside_a_blocking_step_is_refused(board):
-    def wrong(task: TaskContext):
-        with pytest.raises(InvalidInput, match="The step 'outer' cannot"):
-            task.blocking.step("outer", task.blocking.ask, "Go on?", bool)
+async def test_blocking_step_may_ask(board):
+    def job(task: TaskContext):
+        return task.blocking.step("outer", task.blocking.ask, "Go on?", bool)
 
-    assert (await finish(board, wrong)).status == "completed"
+    id = (await asked(board, await launch(board, job))).id
+    await board.answer(id, {"outer/q1": True})
+    assert (await board.wait(id)).status == "completed"
 
 
 async def test_cancel_raises_in_a_threads_wait(board):

@@ -213,7 +213,8 @@ async def test_endless_handler_fails_at_events_per_task(rig):
             while (task := await board.wait(id, until="input_required")).questions:
                 await board.answer(id, dict.fromkeys(task.questions, accept()))
             assert failed_for(task, "events_per_task"), task
-            assert 12 < len(await board.history(id)) <= 16
+            asked_for = [each for each in await board.history(id) if each.kind != "woke"]
+            assert 12 < len(asked_for) <= 16
 
 
 async def test_retries_stop_at_events_per_task(rig):

@@ -19,6 +19,7 @@ from tests.core.rig import (
     reason,
     settle,
     until,
+    waits_for,
 )
 
 RESUME = TaskConfig(resume=True)
@@ -270,7 +271,7 @@ async def test_new_code_may_add_drop_and_reorder_steps_and_named_questions(rig):
         assert (await board.wait(id)).result == [True, "old", "new", "old"]
 
 
-async def test_waiting_for_a_child_that_each_attempt_starts_anew_is_no_progress(rig):
+async def test_coming_again_to_a_child_that_has_ended_is_no_progress(rig):
     doomed = []
 
     async def child():
@@ -285,6 +286,7 @@ async def test_waiting_for_a_child_that_each_attempt_starts_anew_is_no_progress(
         async with rig.board(killer, child, config=RESUME) as board:
             id = (await board.start("killer", key="k")).id
             await until(lambda attempt=attempt: attempt in doomed)
+            await logged(board, id, "joined")
             rig.crash()
     async with rig.board(killer, child) as board:
         assert reason(await board.get(id)) == "crashed"
@@ -298,7 +300,7 @@ async def test_crashes_do_not_count_against_a_parent_that_waits_for_its_keyed_ch
         id = (await board.start("parent")).id
         await until(lambda: board.statistics().subscriptions)
         [child] = await board.list(name="confirm")
-        await asked(board, child.id)
+        await waits_for(board, id, "which asks")
         rig.crash()
     for crashes in range(1, 5):
         async with rig.board(parent, confirm) as board:

@@ -115,9 +115,6 @@ async def test_wrong_use_of_steps_is_an_error_in_the_handler(board):
             (lambda: task.sleep("back", -1), "A duration"),
             (lambda: task.step("", int), "not empty"),
             (lambda: task.step("called", nothing()), "do not call fn yourself"),
-            (lambda: task.step("a", lambda: task.step("b", int)), "The step 'a' cannot"),
-            (lambda: task.step("c", task.ask, "Go on?", bool), "The step 'c' cannot"),
-            (lambda: task.step("d", task.sleep, "e", 1), "The step 'd' cannot"),
         ]:
             with pytest.raises(InvalidInput, match=complaint):
                 await call()

@@ -13,6 +13,7 @@ import pytest
 
 from callboard import Board, LogError, TaskConfig, TaskContext
 from callboard._debug.sources import open_source
+from callboard_statemachine.events import decode
 from tests.builders import accept
 from tests.cli.running import callboard, data, error_of
 from tests.core.rig import query
@@ -168,7 +169,10 @@ async def test_old_log_that_has_lost_an_index_is_repaired(pinned):
 
 async def test_old_log_is_copied(pinned, tmp_path):
     callboard("copy", pinned, copy := tmp_path / "copy.db")
-    assert sorted(events(copy)) == sorted(events(pinned))
+    copied, old = (
+        {row[:2]: (*row[2:-1], decode(row[-1])) for row in events(each)} for each in (copy, pinned)
+    )
+    assert copied == old
 
 
 async def test_keys_of_any_text_are_found_after_the_upgrade(old):

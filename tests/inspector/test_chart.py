@@ -5,6 +5,7 @@ from callboard._debug.inspector.chart import MOST_LANES, chart_of
 from callboard._debug.spans import spans
 from callboard._debug.timeline import timeline
 from callboard_statemachine import events as e
+from callboard_statemachine.calls import CallId
 
 
 def entries_of(*events):
@@ -50,12 +51,13 @@ def test_each_try_of_a_step_and_each_backoff_has_a_bar():
 
 
 def test_a_wait_ends_where_it_was_given_up_or_unwound():
+    paid = CallId("message", ("paid",), 1)
     assert bars(
         e.SleepBegun("nap", until=1000),
-        e.Waiting("message:paid#1", "Waiting."),
-        e.GaveUp("sleep:nap", 2, 2),
+        e.Waiting(paid, "Waiting."),
+        e.GaveUp(CallId("sleep", ("nap",)), 2, 2),
         e.CancelRequested(1000),
-        e.Unwound(("message:paid#1",)),
+        e.Unwound((paid,)),
         e.Cancelled(),
     ) == [
         ("sleep", "nap", 3, 5, "given up"),

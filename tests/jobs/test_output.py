@@ -244,13 +244,14 @@ async def test_each_try_of_a_step_has_an_attempt_of_its_own(rig, board):
         task.blocking.step("say", say, retries=1, timeout=HOUR)
 
     id = await launch(board, talk)
-    await chunks_of(board, id, 1)
+    [first] = await chunks_of(board, id, 1)
     rig.jump(HOUR)
     await logged(board, id, "step_failed")
     timed_out.set()
     rig.jump(HOUR)
     chunks = [(chunk.value, chunk.attempt) for chunk in await chunks_of(board, id)]
-    assert chunks == [("try 1", 1), ("try 2", 2), ("more of try 2", 2)]
+    assert chunks == [("try 2", 2), ("more of try 2", 2)]
+    assert (first.value, first.attempt) == ("try 1", 1)
 
 
 async def test_what_a_cancelled_handler_emitted_is_kept(board):

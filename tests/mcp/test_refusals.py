@@ -6,11 +6,12 @@ import pytest
 from mcp import MCPError, RequestTimeoutError, types
 from mcp.server.mcpserver import Context, MCPServer, Resolve
 from mcp.shared.exceptions import NoBackChannelError
+from mcp.types import ElicitResult
 from pydantic import BaseModel
 
 from callboard import Declined, InvalidInput, TaskConfig, TaskContext
 from tests.builders import accept
-from tests.mcp.clients import KINDS, connect, error_of, never_answers, only_task, send
+from tests.mcp.clients import KINDS, connect, error_of, only_task, send
 from tests.mcp.peer_2025 import peer
 
 REJECTED = {"code": -1, "message": "User rejected it", "data": {"why": "cost"}}
@@ -63,14 +64,16 @@ async def test_question_that_cannot_be_asked_is_an_error_of_both_libraries(serve
         assert not (await client.call_tool("asks")).is_error
 
 
-async def test_question_in_a_step_is_a_mistake_that_no_fallback_hides(server):
+async def test_context_may_ask_inside_a_step(server):
     @server.tool(task=True)
-    async def asks(ctx: Context, task: TaskContext) -> None:
-        with pytest.raises(InvalidInput, match="cannot ask"):
-            await task.step("asking", falls_back, ctx)
+    async def asks(ctx: Context, task: TaskContext) -> str:
+        return await task.step("asking", falls_back, ctx)
 
-    async with connect(server, elicitation_callback=never_answers) as client:
-        assert not (await client.call_tool("asks")).is_error
+    async def declines(context, question):
+        return ElicitResult(action="decline")
+
+    async with connect(server, elicitation_callback=declines) as client:
+        assert (await client.call_tool("asks")).content[0].text == "decline"
 
 
 async def test_question_that_times_out_raises_the_sdks_error(server):

@@ -294,7 +294,9 @@ async def test_children_come_from_the_record_and_are_never_run(record, tmp_path)
 
     assert (await rerun(board, record, done.id)).result == 4
     assert (await report_on(board, record, waiting.id)).summary.endswith("for another task.")
-    with pytest.raises(AssertionError, match=r"starts a task that is not on record.*board\.start"):
+    with pytest.raises(
+        AssertionError, match=r"looks for a task that is not on record.*board\.wait"
+    ):
         await rerun(board, alone, run_steps=True)
     assert ran == []
 

@@ -16,7 +16,7 @@ from callboard._debug.sources import open_source
 from callboard._debug.verify import verify
 from callboard.mcp import TasksClient, TaskServer
 from callboard.testing import Sandbox, rerun
-from callboard_statemachine.events import GaveUp
+from callboard_statemachine.events import GaveUp, Kept, StepBegun
 from tests.format.shop import open_shop
 from tests.format.workshop import add_workshop
 from tests.replay.recording import answer, export, report_on
@@ -330,7 +330,11 @@ async def test_a_question_given_up_under_release_1_0(shop):
 
     await shop.run()
     with open_source(shop.record) as source:
-        kept = [r for r in source.records(shop.task.id) if not isinstance(r.event, GaveUp)]
+        kept = [
+            r
+            for r in source.records(shop.task.id)
+            if not isinstance(r.event, GaveUp | Kept | StepBegun)
+        ]
     renumbered = [replace(record, seq=seq) for seq, record in enumerate(kept, 1)]
     shop.record.write_text("\n".join(lines_of(renumbered)))
     await shop.assert_matches(1)

@@ -25,7 +25,7 @@ def test_it_matches_and_runs_no_step(seed, log, record):
     run = Run(board, anyio.current_time)
 
     @board.task
-    async def child(duration: float) -> float: ...
+    async def child(name: str, duration: float) -> float: ...
 
     @board.task
     async def main(task: TaskContext):

@@ -1,5 +1,6 @@
 """Made-up handlers. A program is a tree of tuples, and no two of its waits last equally long."""
 
+import contextvars
 import itertools
 import random
 
@@ -9,6 +10,9 @@ import attrs
 from callboard import TaskContext
 
 HANGS = 10_000.0
+DEPTH = 20
+
+inside = contextvars.ContextVar("inside", default=())
 
 
 class Declined(Exception):
@@ -19,18 +23,21 @@ def program(seed):
     rng, names = random.Random(seed), (f"n{number}" for number in itertools.count())
 
     def leaf(may_hang):
-        kinds = ["step", "step", "fail", "sleep", "ask", "ask by key", "child"] + [
-            "hang"
-        ] * may_hang
+        kinds = ["step", "step", "fail", "sleep", "ask", "ask by key", "child", "child by key"]
+        kinds += ["hang"] * may_hang
         return rng.choice(kinds), next(names), rng.uniform(0.01, 0.2)
 
     def tree(depth, timed):
         # A handler's own timeouts begin anew in each attempt, so one inside another is no race
         # that a log could decide.
-        kinds = ["leaf", "both", "try", "race", "group"] + ["timeout"] * (not timed)
+        kinds = ["leaf", "both", "try", "race", "group", "deep", "nest"] + ["timeout"] * (not timed)
         kind = rng.choice(kinds) if depth else "leaf"
         if kind == "leaf":
             return leaf(may_hang=timed)
+        if kind == "deep":
+            return kind, tree(depth - 1, timed)
+        if kind == "nest":
+            return kind, next(names), tree(depth - 1, timed)
         if kind == "timeout":
             return kind, rng.uniform(0.01, 0.3), tree(depth - 1, True), tree(depth - 1, timed)
         return kind, tree(depth - 1, timed), tree(depth - 1, timed)
@@ -39,9 +46,15 @@ def program(seed):
 
 
 def leaves(tree):
-    if isinstance(tree[1], str):
+    if isinstance(tree[1], str) and tree[0] != "nest":
         return [tree]
     return [leaf for part in tree[1:] if isinstance(part, tuple) for leaf in leaves(part)]
+
+
+def names_in(error):
+    if isinstance(error, ExceptionGroup):
+        return [name for each in error.exceptions for name in names_in(each)]
+    return [str(error)]
 
 
 @attrs.define
@@ -50,7 +63,7 @@ class Run:
 
     board: object
     now: object
-    seen: list = attrs.Factory(list)  # (name, outcome), in order
+    seen: list = attrs.Factory(list)  # (the steps around it, name, outcome), in order
     began: list = attrs.Factory(list)  # steps
     effects: set = attrs.Factory(set)
     races: list = attrs.Factory(list)  # from when to when
@@ -72,11 +85,11 @@ class Run:
         outcome = "given up"
         try:
             outcome = await self._leaf(kind, name, duration)
-        except Declined as error:
-            outcome = f"raised {error}"
+        except* Declined as errors:
+            outcome = f"raised {sorted(names_in(errors))}"
             raise
         finally:
-            self.seen.append((name, outcome))
+            self.seen.append((inside.get(), name, outcome))
         return outcome
 
     async def _leaf(self, kind, name, duration):
@@ -87,8 +100,13 @@ class Run:
                 return "slept"
             case "ask" | "ask by key":
                 return await task.ask(name, str, key=name if kind == "ask by key" else None)
-            case "child":
-                child = await self.board.start("child", {"duration": duration}, key=name)
+            case "nest":
+                return await task.step(name, self._hold, name, duration)
+            case "child" | "child by key":
+                key = name if kind == "child by key" else None
+                child = await self.board.start(
+                    "child", {"name": name, "duration": duration}, key=key
+                )
                 return f"child {await self.board.result(child)}"
         return await task.step(name, self._work, kind, name, duration)
 
@@ -99,6 +117,29 @@ class Run:
             raise Declined(name)
         self.effects.add(name)
         return f"did {name}"
+
+    async def _hold(self, name, tree):
+        self.began.append(name)
+        token = inside.set((*inside.get(), name))
+        try:
+            return await self.play(tree)
+        finally:
+            inside.reset(token)
+
+    async def _deep(self, tree, levels=DEPTH):
+        if not levels:
+            return await self.play(tree)
+        results = []
+
+        async def below():
+            results.append(await self._deep(tree, levels - 1))
+
+        try:
+            async with anyio.create_task_group() as group:
+                group.start_soon(below)
+        except ExceptionGroup as errors:  # or each level would wrap them once more
+            raise errors.exceptions[0] from None
+        return results[0]
 
     async def _both(self, first, second):
         return [await self.play(first), await self.play(second)]

@@ -3,6 +3,7 @@
 import collections
 import functools
 import itertools
+import json
 import shutil
 
 import anyio
@@ -12,8 +13,7 @@ from msgspec.structs import replace
 
 from callboard import Board, TaskConfig, TaskContext
 from callboard._core.board import setup_of
-from callboard._core.handler.order import Order
-from callboard._core.values import from_json
+from callboard._core.handler.replay import Replay
 from callboard._core.world import World
 from callboard._debug.verify import follow_table
 from callboard_statemachine import events as e
@@ -61,7 +61,7 @@ async def live(tree, log, records=()):
     setup_of(board).world = World(open_store=opener, now=run.now, handle_signals=False)
 
     @board.task(config=RESUME)
-    async def child(duration: float, task: TaskContext) -> float:
+    async def child(name: str, duration: float, task: TaskContext) -> float:
         await task.sleep("nap", duration)
         return duration
 
@@ -109,26 +109,34 @@ def on_record(records):
     state = states[records[0].task]
 
     def leaf(call):
-        kind, _, name = call.partition(":")
-        if kind == "question":
-            asked = state.questions.get(name)
-            return asked and from_json(asked.request)["params"]["message"]
-        return states[name.partition("#")[0]].spec.key if kind == "task" else name
+        if call.kind == "question":
+            asked = state.questions.get(call.name)
+            return asked and json.loads(bytes(asked.request))["params"]["message"]
+        return name_of(states[call.name]) if call.kind == "task" else call.name
 
-    return {leaf(call) for call in (*state.ended, *state.cut_short)}, set(
-        map(leaf, state.cut_short)
-    )
+    ended = {call: entry for call, entry in state.calls.items() if entry.ending}
+    calls = [call for call in ended if call.kind != "child"]
+    return set(map(leaf, calls)), {leaf(call) for call in calls if ended[call].cut}
+
+
+def name_of(child):
+    return json.loads(bytes(child.spec.arguments))["name"]
 
 
 def compare(first, again, cut):
     """Returns whether the two runs had to end alike."""
     recorded, given_up = on_record(first.records[:cut])
-    saw = [
-        (name, outcome)
-        for name, outcome in first.run.seen
-        if name in (given_up if outcome == "given up" else recorded)
-    ]
-    assert [each for each in again.run.seen if each[0] in dict(saw)] == saw
+    for steps in {steps for steps, _, _ in first.run.seen if recorded.isdisjoint(steps)}:
+        saw = [
+            (name, outcome)
+            for inside, name, outcome in first.run.seen
+            if inside == steps and name in (given_up if outcome == "given up" else recorded)
+        ]
+        sees = [(name, outcome) for _, name, outcome in again.run.seen if name in dict(saw)]
+        # A step that was cut short may now be given up before it has begun again.
+        assert sees == saw or (steps and not sees and steps[-1] not in again.run.began)
+    _, *children = (fold(id, each) for id, each in by_task(again.records).items())
+    assert len(set(map(name_of, children))) == len(children)
     assert not recorded.intersection(again.run.began)
     for id, records in by_task(again.records).items():
         assert isinstance(follow_table(id, records), State)
@@ -159,6 +167,7 @@ def restart_everywhere(tmp_path):
         tree = program(seed)
         first = virtual.run(backend, functools.partial(live, tree, fresh()))
         totals.update(record.event.kind() for record in first.records)
+        totals.update(kind for kind in ("nest", "deep", "child") if f"('{kind}'," in str(tree))
         for cut in range(1, len(first.records)):
             if (planted := plant(first.records[:cut])) is None:
                 continue
@@ -178,19 +187,32 @@ def check_seeds(restart_everywhere, backend, seeds):
     for seed in seeds:
         restart_everywhere(backend, seed)
     totals = restart_everywhere.totals
-    expected = ["step_failed", "gave_up", "woke", "joined", "answered", "alike", "undecided"]
+    expected = [
+        "step_failed",
+        "gave_up",
+        "woke",
+        "joined",
+        "answered",
+        "alike",
+        "nest",
+        "deep",
+        "child",
+        "undecided",
+    ]
     assert [name for name in expected if not totals[name]] == []
 
 
-def test_restarted_run_sees_what_the_first_run_saw(restart_everywhere, anyio_backend):
-    check_seeds(restart_everywhere, anyio_backend, range(8))
+@pytest.mark.parametrize("loop", virtual.LOOPS)
+def test_restarted_run_sees_what_the_first_run_saw(restart_everywhere, loop):
+    check_seeds(restart_everywhere, loop, range(8))
 
 
 @pytest.mark.soak
 @pytest.mark.timeout(3600)
-def test_the_same_holds_for_300_handlers(restart_everywhere, anyio_backend):
-    check_seeds(restart_everywhere, anyio_backend, range(300))
-    print(f"\nresuming under {anyio_backend}: {dict(restart_everywhere.totals)}")
+@pytest.mark.parametrize("loop", virtual.LOOPS)
+def test_the_same_holds_for_300_handlers(restart_everywhere, loop):
+    check_seeds(restart_everywhere, loop, range(300))
+    print(f"\nresuming under {loop}: {dict(restart_everywhere.totals)}")
 
 
 def fails_somewhere(restart_everywhere, **options):
@@ -213,10 +235,10 @@ def test_that_fails_if_a_kind_of_record_is_left_out(restart_everywhere, kind, mo
 
 
 def test_that_fails_if_the_order_is_left_out(restart_everywhere, monkeypatch):
-    add, turns = Order.add, itertools.count()
+    add, turns = Replay.add, itertools.count()
 
-    def as_they_come(self, entry, place, live):
-        add(self, entry, (0, next(turns)), live=live)
+    def as_they_come(self, call, order, just_came):
+        add(self, call, (0, next(turns)), just_came=just_came)
 
-    monkeypatch.setattr(Order, "add", as_they_come)
+    monkeypatch.setattr(Replay, "add", as_they_come)
     fails_somewhere(restart_everywhere)

@@ -8,10 +8,10 @@ import httpx
 import pytest
 
 from callboard import InputRequired, TaskConfig, TaskContext, TaskFailed
-from callboard._core.handler import order
+from callboard._core.handler import replay
 from callboard._core.states import States
 from tests.builders import accept, form
-from tests.core.rig import DAY, HOUR, asked, kinds, logged, reason, until
+from tests.core.rig import DAY, HOUR, asked, kinds, logged, reason, until, waits_for
 
 RESUME = TaskConfig(resume=True)
 only_asyncio = pytest.mark.parametrize("anyio_backend", ["asyncio"])
@@ -279,7 +279,7 @@ async def test_branch_that_never_stops_reading_holds_up_an_overdue_sleep_only_so
         await logged(board, id, "sleep_begun")
     rig.jump(2 * DAY)
     slow_down_reads(monkeypatch, 30)
-    monkeypatch.setattr(order, "LONGEST_AT_STORE", 0.02)
+    monkeypatch.setattr(replay, "LONGEST_AT_STORE", 0.02)
     async with rig.board(impatient) as board:
         assert (await board.wait(id)).status == "completed"
 
@@ -381,7 +381,7 @@ async def test_timeout_that_runs_out_while_the_replay_is_held_up_costs_no_record
 
 
 async def test_unchanged_code_resumes_without_a_warning_or_a_pause(rig, caplog, monkeypatch):
-    monkeypatch.setattr(order, "HOLD", HOUR)
+    monkeypatch.setattr(replay, "HOLD", HOUR)
 
     async def child():
         return 1
@@ -488,7 +488,7 @@ async def test_parent_finds_its_child_after_the_childs_handler_gained_a_default(
     async with rig.board(parent, config=RESUME) as board:
         board.task(name="child", config=RESUME)(old)
         id = (await board.start("parent")).id
-        await logged(board, id, "waiting")
+        await waits_for(board, id, "which asks")
         [child] = await board.list(parent=id)
         assert f"{child.id} (child), which asks: Go on?" in (await board.get(id)).message
     board = rig.board(parent)

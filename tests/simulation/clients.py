@@ -186,7 +186,8 @@ class Clients:
             while not ended:
                 async with contextlib.aclosing(board.stream(story.id, after=after)) as chunks:
                     async for chunk in chunks:
-                        is_next = [chunk] == story.chunks[after : after + 1]
+                        *skipped, last = story.chunks[after : chunk.position] or [None]
+                        is_next = chunk == last and all(map(story.may_be_replaced, skipped))
                         self._referee.check(is_next, STREAMED_ONCE, f"{chunk} came after {after}")
                         after = chunk.position
                         self.chunks_read += 1
@@ -197,7 +198,7 @@ class Clients:
         finally:
             if not ended:
                 self._cut_off.append((story, after))
-        whole = story.state.end and after == len(story.chunks)
+        whole = story.state.end and all(map(story.may_be_replaced, story.chunks[after:]))
         self._referee.check(whole, STREAMED_ONCE, f"the stream of {story.id} ended at {after}")
 
     async def retry(self, board, story):

@@ -73,6 +73,10 @@ class Script:
     def check(self, holds, rule, detail):
         self.referee.check(holds or not self.process.alive, rule, f"{self.task.id}: {detail}")
 
+    def _entry(self, kind, name):
+        """Names are unique within a task. One with a slash is of a call inside a step."""
+        return self.story.entry(kind, *name.split("/")[:-1], name)
+
     def _choice(self, name, options):
         """The same in every attempt, as a constant in a real handler is."""
         return random.Random(f"{self.process.simulation.plan.seed} {name}").choice(options)
@@ -125,8 +129,9 @@ class Script:
 
     async def sleep(self, name):
         await self.task.sleep(name, self.rng.choice([0, 0.1, 1.0]))
-        self.check(name in self.story.state.sleeps, COMMIT_FIRST, f"{name} is not on disk")
-        self.referee.not_before(self.story.state.sleeps.get(name, 0), f"{name} woke")
+        until = self._entry("sleep", name).wakes_at
+        self.check(until, COMMIT_FIRST, f"{name} is not on disk")
+        self.referee.not_before(until or 0, f"{name} woke")
 
     async def raise_once(self, name):
         if self.task.attempt == 1:
@@ -135,15 +140,15 @@ class Script:
     # Steps
 
     def _effect(self, name, once=False):
-        steps = self.story.state.steps
+        entry = self._entry("step", name)
         self.story.steps_run[name] += self.process.alive
-        self.check(steps.get(name) is None, RUNS_ONCE, f"{name} is recorded, and ran again")
-        failed = f"step:{name}" in self.story.state.ended
-        self.check(not failed, RUNS_ONCE, f"{name} has its outcome, and ran again")
-        if (retry_at := self.story.state.tries_of(name).retry_at) and self.process.alive:
+        self.check(not entry.outcome, RUNS_ONCE, f"{name} has its outcome, and ran again")
+        if (retry_at := entry.retry_at) and self.process.alive:
             self.referee.not_before(retry_at, f"{name} was tried again")
         if once:
-            self.check(name in steps, COMMIT_FIRST, f"{name} ran before its beginning was on disk")
+            self.check(
+                entry.began_once, COMMIT_FIRST, f"{name} ran before its beginning was on disk"
+            )
             self.check(self.story.steps_run[name] == 1, RUNS_ONCE, f"{name} ran twice")
         return self.run.attempt
 
@@ -153,7 +158,7 @@ class Script:
         return value
 
     def _recorded(self, name, value):
-        on_disk = self.story.state.steps.get(name)
+        on_disk = self._entry("step", name).result
         self.check(on_disk and int(bytes(on_disk)) == value, COMMIT_FIRST, f"{name} is unrecorded")
 
     async def step(self, name):
@@ -166,7 +171,7 @@ class Script:
         self._recorded(name, await self.task.step(name, self._effect, name))
 
     async def _failing(self, name, times):
-        value, failed = await self._slow_effect(name, False), self.story.state.tries_of(name).failed
+        value, failed = await self._slow_effect(name, False), self._entry("step", name).tries
         if failed < times:
             raise Planned(value, failed)
         return value
@@ -175,7 +180,7 @@ class Script:
         try:
             value = await self.task.step(name, self._failing, name, times, retries=retries)
         except Planned as error:
-            ending = self.story.state.ended.get(f"step:{name}")
+            ending = self._entry("step", name).outcome
             self.check(
                 ending or self.story.state.stop_by or not self.process.in_service,
                 COMMIT_FIRST,
@@ -185,7 +190,7 @@ class Script:
         else:
             self._recorded(name, value)
             self._saw(name, value)
-        tries = self.story.state.tries_of(name).failed
+        tries = self._entry("step", name).tries
         self.check(tries <= retries + 1, RUNS_ONCE, f"{name} failed {tries} times")
 
     async def step_retried(self, name):
@@ -196,6 +201,18 @@ class Script:
             self._saw(name, await self.task.step(name, self._slow_effect, name, False, timeout=0.1))
         except TimeoutError:
             self._saw(name, "timeout")
+
+    async def step_with_calls(self, name):
+        """Its first try may fail, having made them all."""
+
+        async def calls():
+            await self.step(f"{name}/step")
+            await self.sleep(f"{name}/sleep")
+            await self.ask(f"{name}/ask")
+            await self.await_unkeyed_child(f"{name}/child")
+            return await self._failing(name, self._choice(name, [0, 0, 1]))
+
+        self._recorded(name, await self.task.step(name, calls, retries=1))
 
     # Messages
 
@@ -396,6 +413,15 @@ class Script:
         child = await self.process.board.wait(child.id)
         if self.process.alive:
             self.referee.shown(child, 0)
+
+    async def await_unkeyed_child(self, name):
+        board, moves = self.process.board, ["work", "finish"]
+        child = await board.start("a", {"moves": moves}, meta={"of": name})
+        await board.wait(child.id)
+        specs = [each.state.spec for each in self.referee.stories.values()]
+        own = [each for each in specs if each.parent == self.task.id and not each.replaces]
+        twins = [each for each in own if f'"{name}"'.encode() in bytes(each.meta)]
+        self.check(len(twins) <= 1, RUNS_ONCE, f"{name} was started {len(twins)} times")
 
     async def leave_child(self, name):
         await self._start_child(name, ["hang"])

@@ -88,6 +88,8 @@ MOVES = {
     "ignore_cancels": 2,
     "raise_once": 2,
     "receive": 3,
+    "step_with_calls": 1,
+    "await_unkeyed_child": 1,
     "receive_corrected": 0.5,
     "receive_briefly": 3,
     "give_up_receiving": 2,

@@ -5,9 +5,11 @@ knows the one true order, and holds against it all that clients and handlers are
 """
 
 import collections
+import itertools
 import json
 import math
 import traceback
+from typing import get_args
 
 import attrs
 import trio
@@ -16,6 +18,7 @@ from callboard import Chunk
 from callboard._core.snapshots import task_of
 from callboard._debug.verify import follow_table
 from callboard_statemachine import events as e
+from callboard_statemachine.calls import CallId
 from callboard_statemachine.fold import evolve
 from callboard_statemachine.state import State
 from callboard_statemachine.table import TABLE
@@ -37,7 +40,11 @@ from .rules import (
 
 EPSILON = 1e-5
 _TRANSITIONS = {
-    (phase, row.events, row.to or phase) for row in TABLE for phase in row.phases if row.events
+    (phase, kinds, row.to or phase)
+    for row in TABLE
+    for phase in row.phases
+    for kinds in itertools.product(*(get_args(each) or [each] for each in row.events))
+    if kinds
 }
 
 
@@ -93,8 +100,8 @@ class Story:
         self.answers = {}
         self.messages = []  # every `Sent`, inherited ones too
         self.chunks = []
-        self.on_path = []  # what was emitted outside steps, less what followed a forgotten setback
-        self.setbacks = {}  # by call: how long that list was when it failed or was given up
+        self.on_path = []  # what was emitted outside steps, less what followed a forgotten failure
+        self.failures = {}  # by call: how long that list was when it failed or was given up
         self.seen = {}  # by move: an outcome that the handler has acted on
         self.forgot = False
         self.pruned = False
@@ -103,6 +110,16 @@ class Story:
     @property
     def state(self):
         return self.states[-1]
+
+    def entry(self, kind, *path):
+        return self.state.entry(CallId(kind, path))
+
+    def may_be_replaced(self, chunk):
+        """Only what the last run of a step that succeeded has emitted must be read."""
+        if chunk.step is None:
+            return False
+        newest = max(each.attempt for each in self.chunks if each.step == chunk.step)
+        return chunk.attempt < newest or self.entry("step", chunk.step).result is None
 
     def events(self, kind):
         return [record.event for record in self.records if isinstance(record.event, kind)]
@@ -245,7 +262,8 @@ class Referee:
                     story.messages.append(event)
             case e.Received(deadline=deadline, missed=True):
                 self.not_before(deadline, f"{task} missed a message")
-            case e.Emitted(first, values, attempt, step):
+            case e.Emitted(first, values, attempt):
+                step = "/".join(event.path) or None
                 check(first == len(story.chunks) + 1, STREAMED_ONCE, f"{task} emitted at {first}")
                 for position, value in enumerate(map(json.loads, map(bytes, values)), first):
                     run = [c.value for c in story.chunks if (c.step, c.attempt) == (step, attempt)]
@@ -254,12 +272,14 @@ class Referee:
                     earlier.append(value)
                     story.chunks.append(Chunk(position, value, step, attempt))
             case e.GaveUp(call):
-                story.setbacks[call] = len(story.on_path)
-            case e.StepFailed(name, retry_at=None):
-                story.setbacks[f"step:{name}"] = len(story.on_path)
+                story.failures[call] = len(story.on_path)
+            case e.StepFailed(retry_at=None):
+                story.failures[event.call] = len(story.on_path)
             case e.AttemptFailed() | e.Suspended() if event.forgets:
-                for call in story.setbacks.keys() & event.forgets:
-                    del story.on_path[story.setbacks[call] :]
+                for call in (
+                    call for call in event.forgets if call in story.failures and not call.inside
+                ):
+                    del story.on_path[story.failures[call] :]
                 story.seen.clear()
                 story.forgot = True
             case e.Inherited(events):
@@ -267,9 +287,9 @@ class Referee:
                     self._check_call(story, earlier)
                 old = self.stories[story.state.spec.replaces]
                 steps = {
-                    each.event.name for each in events if isinstance(each.event, e.StepRecorded)
+                    each.event.call for each in events if isinstance(each.event, e.StepRecorded)
                 }
-                done = {name for name, result in old.state.steps.items() if result is not None}
+                done = {call for call, entry in old.state.calls.items() if entry.result is not None}
                 check(steps == done, RUNS_ONCE, f"{task} inherited {steps} of {done}")
                 check(story.messages == old.messages, DELIVERED_ONCE, f"{task} lost messages")
 

@@ -232,7 +232,7 @@ class Simulation:
         given_up = run.given_up if run and run.process.in_service else ()
         if keys := [key for key in state.open if key.partition("~")[0] not in given_up]:
             self.clients.make(Call(0, "answer", {"keys": keys}), story)
-        elif run and run.listening and not state.unread:
+        elif run and run.listening and not state.inbox.unread:
             self.clients.make(Call(0, "send"), story)
         elif run and run.hanging and not state.open and state.stop_by is None:
             cancel_is_due = parent and parent.state.cancelling and not state.spec.spared

@@ -14,6 +14,7 @@ from msgspec.structs import replace
 
 from callboard_statemachine import commands as c
 from callboard_statemachine import events as e
+from callboard_statemachine.calls import CallId
 from callboard_statemachine.state import State
 from callboard_statemachine.table import decide
 
@@ -57,33 +58,39 @@ _CREATE_FOR = {
 }
 
 
+STEP, SLEEP = CallId("step", ("step",)), CallId("sleep", ("sleep",))
+NOTE, CHILD = CallId("message", ("note",), 1), CallId("task", ("child",), 1)
+START = CallId("child", ("child",), 1)
+
+
 def _of_theme(theme, state, now):
-    attempt, failed = state.attempt, state.tries_of("step").failed
+    attempt, failed = state.attempt, state.entry(STEP).tries
+    record = functools.partial(c.RecordCall, attempt)
     match theme:
         case "calls":
-            yield c.Sleep(attempt, "sleep", 10.0)
-            yield c.EndSleep(attempt, "sleep")
+            yield record(e.SleepBegun("sleep", now + 10))
+            yield record(e.Woke((SLEEP,)))
             yield c.Wake()
             if failed < 2:
-                yield c.FailStep(attempt, e.StepFailed("step", RESULT, now, None), failed)
-            yield c.FailStep(attempt, e.StepFailed("step", RESULT, now, now + 10), 0)
-            yield c.Fail(attempt, ERROR, unexpected=True)
-            yield c.Keep(attempt, e.Kept(("step:step",), "step:other"))
+                yield record(e.StepFailed("step", RESULT, now, None, failed))
+            yield record(e.StepFailed("step", RESULT, now, now + 10, 0))
+            yield record(e.Kept((STEP,), START))
         case "messages":
             yield c.Send(_SENT, room=1)
-            if len(state.message_keys) < 2:
+            if len(state.inbox.keys) < 2:
                 yield c.Send(replace(_SENT, key="other"), room=1)
-            waiting = state.waits.get("message:note#1")
+            waiting = state.calls[NOTE].began if NOTE in state.waits else None
             for deadline in [waiting.deadline] if waiting else [now, now + 10]:
-                yield c.Receive(attempt, "message:note#1", "note", deadline, deadline <= now)
-            yield c.PassOver(attempt, "message:note#1")
-            yield c.GiveUp(attempt, e.GaveUp("message:note#1", 1.0, 0))
+                yield c.Receive(attempt, NOTE, deadline, deadline <= now)
+            yield record(e.PassedOver(NOTE))
+            yield record(e.GaveUp(NOTE, 1.0, 0))
         case "output":
-            yield c.Emit(attempt, e.Emitted(1, (RESULT,), attempt))
-            yield c.Wait(attempt, e.Waiting("task:child#1", "its child asks"))
-            yield c.Join(attempt, "task:child#1")
+            yield record(e.Emitted(1, (RESULT,), attempt))
+            yield record(e.ChildStarted(START, "job", "child"))
+            yield record(e.Waiting(CHILD, "its child asks"))
+            yield record(e.Joined(CHILD))
         case "unwinding":
-            yield c.Unwind(attempt, ("step:step",))
+            yield c.Unwind(attempt, (STEP,))
             yield c.Interrupt(attempt, "crash", suspects=2) if state.crashes < 4 else c.Wake()
         case "waiting":
             yield from (c.FallDue(), c.Admit("one"), c.Adopt("retry"), c.Cancel(with_parent=True))
@@ -120,10 +127,9 @@ def _from_attempt(attempt, asked, keys, work):
     for part in _subsets(asked):
         yield c.Withdraw(attempt, part, "given_up")
     if work:
-        yield c.BeginStep(attempt, "step")
-        yield c.RecordStep(attempt, "step", RESULT, 0.0)
-        yield c.Sleep(attempt, "sleep", 10.0)
-    yield c.SetStatus(attempt, e.StatusSet("busy"))
+        yield c.RecordCall(attempt, e.StepBegun("step"))
+        yield c.RecordCall(attempt, e.StepRecorded("step", RESULT, 0.0))
+    yield c.RecordCall(attempt, e.StatusSet("busy"))
     yield c.CatchUp(attempt)
     yield c.Suspend(attempt, {})
     yield c.Complete(attempt, RESULT)
@@ -138,6 +144,7 @@ def _commands(state, keys, work, theme, now):
     return [
         *_CREATE_FOR.get(theme, _CREATE)[: 1 if state.seq else None],
         *_of_theme(theme, state, now),
+        *[c.RecordCall(state.attempt, e.SleepBegun("sleep", now + 10))] * work,
         *_in_any_theme(state.attempt, tuple(state.questions), keys, work),
     ]
 
@@ -158,6 +165,12 @@ def _essence(state, now):
     def left(deadline):
         return -1 if deadline is None else max(deadline - now, 0)
 
+    def of_call(call, entry):
+        waits = call in state.waits and left(getattr(entry.began, "deadline", entry.wakes_at))
+        cut = entry.cut and entry.cut.attempt == state.attempt
+        step = entry.tries, entry.under_way, entry.began_once
+        return call, bool(entry.outcome), cut, str(waits), step, entry.kept_by
+
     questions = sorted(-2 if q.closed else left(q.deadline) for q in state.questions.values())
     return (
         state.phase,
@@ -168,8 +181,7 @@ def _essence(state, now):
         state.crashes,
         state.caught_up,
         tuple(questions),
-        tuple(result is None for result in state.steps.values()),
-        tuple(map(left, state.sleeps.values())),
+        frozenset(of_call(*each) for each in state.calls.items() if each[0].kind != "question"),
         state.cancel_requested,
         left(state.stop_by),
         state.grace,
@@ -177,13 +189,8 @@ def _essence(state, now):
         state.waiting,
         state.spec.queue,
         state.parent,
-        tuple((each.failed, each.under_way) for each in state.tries.values()),
-        tuple(sorted(call for call in state.ended if not call.startswith("question"))),
-        tuple((call, cut.attempt == state.attempt) for call, cut in state.cut_short.items()),
-        tuple(left(each.deadline) for each in state.waits.values()),
-        state.unread,
-        len(state.kept),
-        len(state.message_keys),
+        state.inbox.unread,
+        len(state.inbox.keys),
         state.output.count,
     )
 

@@ -42,7 +42,9 @@ def _outcome(row):
             return f"ignored: {reason}"
         case Refuse(reason):
             return f"refused: {reason}"
-    return ", ".join(f"`{event.kind()}`" for event in row.events)
+    return ", ".join(
+        f"`{each.kind()}`" if isinstance(each, type) else "its event" for each in row.events
+    )
 
 
 def table():

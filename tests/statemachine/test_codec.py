@@ -51,6 +51,8 @@ def instances_of(kind):
         case inspect.StructType(cls=cls, fields=fields):
             shown = [field for field in fields if field.name != "types"]  # tests/values has those
             return st.builds(cls, **{field.name: instances_of(field.type) for field in shown})
+        case inspect.NamedTupleType(cls=cls, fields=fields):
+            return st.builds(cls, *(instances_of(field.type) for field in fields))
         case inspect.UnionType(types=types):
             return st.one_of(*map(instances_of, types))
         case inspect.DictType(value_type=item):

@@ -11,7 +11,7 @@ from callboard_statemachine.fold import evolve, fold
 from callboard_statemachine.state import Phase, State
 from callboard_statemachine.table import TABLE, decide
 
-from .exploration import THEMES, Exploration
+from .exploration import NOTE, STEP, THEMES, Exploration
 
 HANDLER_RUNS = {Phase.RUNNING, Phase.ASKING, Phase.STOPPING}
 HANDLER_STOPPED = (c.Complete, c.Fail, c.Stop, c.Suspend, c.Interrupt)
@@ -91,27 +91,27 @@ def runs_again_only_if_asked(state, command, now, decision):
     if after.crashes > state.crashes >= 2:
         assert (after.end is not None) == (command.suspects == 1)
     assert not (after.waiting and (after.attempt or after.holder))
-    for name, result in state.steps.items():
-        assert result is None or after.steps[name] == result
-    assert state.sleeps.items() <= after.sleeps.items()
+    for call, entry in state.calls.items():
+        assert entry.result is None or after.calls[call].result == entry.result
+        assert call.kind != "sleep" or after.calls[call].began == entry.began
 
 
 def no_message_or_output_is_lost_or_doubled(state, command, now, decision):
-    after = decision.state
-    taken = [each for each in after.ended.values() if each.letter and not each.passed_over]
-    assert after.unread == len(after.mailbox("note").letters)
-    assert after.unread + len(taken) == len(after.message_keys)
-    assert after.output.count == max(state.output.count, isinstance(command, c.Emit))
-    for call, ending in after.ended.items():
-        if ending.letter is not None:
-            assert call not in after.cut_short
-            assert ending.letter.at <= ending.event.deadline
+    after, emits = decision.state, isinstance(getattr(command, "event", None), e.Emitted)
+    taken = [each for each in after.calls.values() if each.message and not each.passed_over]
+    assert after.inbox.unread == sum(len(line.messages) for line in after.inbox.lines.values())
+    assert after.inbox.unread + len(taken) == len(after.inbox.keys)
+    assert after.output.count == max(state.output.count, emits)
+    for entry in taken:
+        assert entry.cut is None
+        assert entry.message.at <= entry.outcome.event.deadline
 
 
 def check_rules(state, command, now, decision):
     ends_once_when_its_handler_has_stopped(state, command, now, decision)
     if decision.records:
-        assert tuple(type(record.event) for record in decision.records) == decision.row.events
+        for record, kinds in zip(decision.records, decision.row.events, strict=True):
+            assert isinstance(record.event, kinds)
         runs_again_only_if_asked(state, command, now, decision)
         no_message_or_output_is_lost_or_doubled(state, command, now, decision)
     else:
@@ -167,14 +167,14 @@ def test_time_of_a_task_never_runs_backward():
 @pytest.mark.parametrize(
     ("call", "command"),
     [
-        ("message:note#1", c.Receive(1, "message:note#1", "note", 500.0)),
-        ("step:charge", c.BeginStep(1, "charge")),
+        (NOTE, c.Receive(1, NOTE, 500.0)),
+        (STEP, c.RecordCall(1, e.StepBegun("step"))),
     ],
 )
 def test_resent_command_does_not_revive_a_call_that_its_attempt_gave_up(call, command):
     state = decide(State("t"), c.Create(SPEC, start=True), 100.0, "test").state
     assert decide(state, command, 100.0, "test").records
-    state = decide(state, c.GiveUp(1, e.GaveUp(call, 1.0, 0)), 100.0, "test").state
+    state = decide(state, c.RecordCall(1, e.GaveUp(call, 1.0, 0)), 100.0, "test").state
     assert not decide(state, command, 100.0, "test").records
 
 

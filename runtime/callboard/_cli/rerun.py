@@ -97,9 +97,9 @@ def _say_visit(run_steps: bool, visit: Visit) -> None:
     if visit.mark is not None:
         note = f"event {visit.mark.seq}", FAINT
     else:
-        held = visit.kind == "step" and not run_steps
+        held = visit.call.kind == "step" and not run_steps
         note = f"not on record{'; --run-steps runs it' * held}", "yellow"
-    say(f"{visit.kind:<9} {visit.name}  ", note)
+    say(f"{visit.call.kind:<9} {visit.call.full_name}  ", note)
 
 
 def _say_report(report: Report) -> None:
@@ -121,7 +121,11 @@ def _say_as_json(report: Report, visits: list[Visit]) -> None:
             "status": report.task.status,
             "result": report.task.result,
             "trail": [
-                {"kind": visit.kind, "name": visit.name, "event": visit.mark and visit.mark.seq}
+                {
+                    "kind": visit.call.kind,
+                    "name": visit.call.full_name,
+                    "event": visit.mark and visit.mark.seq,
+                }
                 for visit in visits
             ],
         }

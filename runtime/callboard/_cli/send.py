@@ -41,10 +41,10 @@ def send(
     whose = f"Task {short_id(after.id)}"
     if as_json:
         return say_json(dataclasses.asdict(after))
-    if key in before.message_keys:
+    if key in before.inbox.keys:
         return say(f"{whose} has had a message with the key {key!r}, so this one was not sent.")
     say(f"{whose} has the message {name!r}.")
-    awaited = [call for call in before.waits if call.startswith("message:")]
-    if awaited and not any(call.rpartition("#")[0] == f"message:{name}" for call in awaited):
+    awaited = [call for call in before.waits if call.kind == "message"]
+    if awaited and not any(call.name == name for call in awaited):
         say(f"It waits for {call_text(awaited[0])}, and keeps this one for later.", err=True)
     return None

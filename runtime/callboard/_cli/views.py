@@ -59,10 +59,16 @@ def state_json(state: State) -> dict[str, Any]:
         "phase": state.phase,
         "events": state.seq,
         "attempt": state.attempt,
-        "steps": {name: result for name, result in state.steps.items() if result is not None},
-        "failed_steps": {failed.name: exception_text(failed) for failed in _failures(state)},
-        "waits": {call: waiting.message for call, waiting in state.waits.items()},
-        "unread": {name: len(box.letters) for name, box in state.inbox.items() if box.letters},
+        "steps": {
+            c.full_name: each.result for c, each in state.calls.items() if each.result is not None
+        },
+        "failed_steps": {
+            failed.call.full_name: exception_text(failed) for failed in _failures(state)
+        },
+        "waits": {str(waiting.call): waiting.message for waiting in _waits(state)},
+        "unread": {
+            name: len(line.messages) for name, line in state.inbox.lines.items() if line.messages
+        },
         "output": state.output.count,
         "answers": {k: q.response for k, q in state.questions.items() if q.closed == "answered"},
         "traceback": state.end.traceback if isinstance(state.end, e.Failed) else None,
@@ -97,7 +103,12 @@ def _facts(state: State, now: float) -> Iterator[tuple[str, Cell]]:
             yield "phase", f"{phase}, unwinding after {stop}"
         else:
             yield "phase", f"{phase}, with a cancel requested" if state.cancel_requested else phase
-    optional = {"message": state.message, "owner": spec.owner, "parent": state.parent}
+    optional = {
+        "message": state.message,
+        "waiting": state.waiting_for if state.said else None,
+        "owner": spec.owner,
+        "parent": state.parent,
+    }
     optional |= {"retry of" if spec.lineage else "replaces": spec.replaces, "queue": spec.queue}
     optional |= {"key": spec.key, "meta": None if spec.meta == NULL else _text(spec.meta)}
     yield from ((label, text) for label, text in optional.items() if text is not None)
@@ -118,29 +129,34 @@ def _calls(state: State, records: Sequence[Record], now: float) -> Iterator[tupl
         if isinstance(event, e.Inherited):
             yield "inherited", inheritance(event)
         elif isinstance(event, e.StepFailed):
-            newest_failures[event.name] = event
-    for name, result in state.steps.items():
-        if result is not None:
-            yield "step", f"{name} = {_text(result)}"
-        elif f"step:{name}" not in state.ended:
-            yield "step", f"{name} (begun, no result)"
-    for name, tries in state.tries.items():
-        if tries.failed and f"step:{name}" not in state.ended:
-            raised = clip(exception_text(newest_failures[name]), 500)
-            due = tries.retry_at if state.live and f"step:{name}" not in state.cut_short else None
+            newest_failures[event.call] = event
+    for call, entry in state.calls.items():
+        name = call.full_name
+        if entry.result is not None:
+            yield "step", f"{name} = {_text(entry.result)}"
+        elif entry.tries and (failed := newest_failures.get(call)) is not None:
+            raised = f"{name} raised {clip(exception_text(failed), 500)}"
+            due = entry.retry_at if state.live and entry.ending is None else None
             again = "" if due is None else f"; next try {_due(due, now)}"
-            yield "step", (f"{name} raised {raised} (try {tries.failed}{again})", "yellow")
-        elif tries.under_way and name not in state.steps:
+            yield (
+                "step",
+                (raised, "red")
+                if entry.outcome
+                else (f"{raised} (try {entry.tries}{again})", "yellow"),
+            )
+        elif entry.outcome is None and (entry.under_way or entry.began_once):
             yield "step", f"{name} (begun, no result)"
-    for failed in _failures(state):
-        yield "step", (f"{failed.name} raised {clip(exception_text(failed), 500)}", "red")
-    for name, until in state.asleep.items():
-        if state.live and until > now:
-            yield "sleep", f"{name} ends {_due(until, now)}"
-    for call, waiting in state.waits.items() if state.live else ():
-        yield "waits for", (f"{call_text(call)}{_deadline(waiting.deadline, now)}", "yellow")
-    for call, ending in state.cut_short.items():
-        yield "gave up" if isinstance(ending.event, e.GaveUp) else "unwound", call_text(call)
+        elif isinstance(began := entry.began, e.SleepBegun) and call in state.waits:
+            yield from [("sleep", f"{name} ends {_due(began.until, now)}")] * (
+                state.live and began.until > now
+            )
+        if entry.cut is not None:
+            yield "gave up" if entry.given_up else "unwound", call_text(call)
+    for waiting in _waits(state) if state.live else ():
+        yield (
+            "waits for",
+            (f"{call_text(waiting.call)}{_deadline(waiting.deadline, now)}", "yellow"),
+        )
     for key, question in state.questions.items():
         asked = f"{key}: {question_text(question.request)}"
         if question.closed is None:
@@ -151,12 +167,18 @@ def _calls(state: State, records: Sequence[Record], now: float) -> Iterator[tupl
 
 
 def _failures(state: State) -> Iterator[e.StepFailed]:
-    return (end.event for end in state.ended.values() if isinstance(end.event, e.StepFailed))
+    outcomes = (entry.outcome.event for entry in state.calls.values() if entry.outcome)
+    return (event for event in outcomes if isinstance(event, e.StepFailed))
+
+
+def _waits(state: State) -> Iterator[e.Waiting]:
+    began = (state.calls[call].began for call in state.waits)
+    return (event for event in began if isinstance(event, e.Waiting))
 
 
 def _traffic(state: State, records: Sequence[Record]) -> Iterator[tuple[str, Cell]]:
     if len(sent := messages(state, records)) > MESSAGES_SHOWN:
-        yield "messages", f"{len(sent):,}, {state.unread:,} unread; `replay` has all"
+        yield "messages", f"{len(sent):,}, {state.inbox.unread:,} unread; `replay` has all"
     for each in sent[-MESSAGES_SHOWN:]:
         yield "unread" if each.unread else "received", f"{each.name} = {each.text}, from {each.by}"
     for chunk in last_output(state, records, OUTPUT_SHOWN):

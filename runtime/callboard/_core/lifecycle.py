@@ -252,8 +252,8 @@ def _log_ends(actors: Actors, appends: list[Append]) -> None:
     verbose = telemetry.logger.isEnabledFor(logging.DEBUG)
     for append in appends:
         state = append.state
-        if state.end is not None and state.unread:
-            telemetry.log(logging.WARNING, state, "is %s. %s", state.phase, state.left_unread)
+        if state.end is not None and state.inbox.unread:
+            telemetry.log(logging.WARNING, state, "is %s. %s", state.phase, state.inbox.left_unread)
         if type(state.end) is Failed:
             tell(_log_failure, actors, state, state.end)
         elif verbose and state.end is not None:

@@ -50,7 +50,7 @@ class Task(Generic[R]):
         owner: Whose it is. `None` is the anonymous owner.
         parent: The id of the task whose handler started it.
         status: Where it stands.
-        message: What it is doing, or why it failed or was cancelled.
+        message: The handler's status, or else `waiting_for`. At the end, why it did not complete.
         questions: The open questions, by key.
         result: What the handler returned, once it has completed.
         result_meta: The metadata that came with the result.
@@ -60,6 +60,7 @@ class Task(Generic[R]):
         created_at: When it was started.
         updated_at: When it last changed.
         retry_of: The id of the task that it is a retry of.
+        waiting_for: What it waits for, in words.
     """
 
     id: str
@@ -77,6 +78,7 @@ class Task(Generic[R]):
     created_at: datetime
     updated_at: datetime
     retry_of: str | None = None
+    waiting_for: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -170,6 +172,7 @@ def task_of(state: State) -> Task:
         created_at=moment(state.created_at),
         updated_at=moment(state.updated_at),
         retry_of=next(reversed(spec.lineage)) if spec.lineage else None,
+        waiting_for=state.waiting_for,
     )
 
 

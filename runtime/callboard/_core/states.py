@@ -126,7 +126,7 @@ class States:
         doubtful = state.holder in self._own_ids and state.holder != self._store.holder
         if state.seq > WORTH_CACHING and not doubtful:
             if state.end is not None:
-                state = replace(state, steps=EMPTY, sleeps=EMPTY, ended=EMPTY)
+                state = replace(state, calls=EMPTY, keys=EMPTY, waits=EMPTY, failed=EMPTY)
             before = self._recent.pop(state.id, state)
             self._recent[state.id] = before if before.seq > state.seq else state
             if len(self._recent) > CACHED_TASKS:

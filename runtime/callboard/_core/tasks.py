@@ -34,7 +34,7 @@ from .execution.actors import Actors
 from .execution.attempt import Attempt, running_on
 from .execution.outcomes import OnError
 from .execution.shutdown import Shutdown
-from .handler import waits
+from .handler import children
 from .handler.calls import calls_of
 from .loops.hosts import Host
 from .router import Envelope, LostRace, Router
@@ -176,22 +176,22 @@ class Tasks:
 
     def watch(self, states: Iterable[State]) -> Watch:
         """Follow tasks that the caller has read, however long ago."""
-        return Watch(self._watches, states, self.caller)
+        return Watch(self._watches, states, self.caller, self._queues.awaiting)
 
     async def join(self, state: State) -> State:
         """Wait for a task to end. In a handler, that is a call like any other."""
         if (attempt := running_on(self._router)) is None:
             return await self._watches.end_of(state) if state.live else state
-        if not attempt.counts or calls_of(attempt).current_step is not None:
+        if not attempt.counts or (scope := calls_of(attempt).scope).closed:
             if state.live:  # or it needs no subscription
-                with self._queues.awaiting(attempt, state), self.watch([state]) as watch:
+                with self.watch([state]) as watch:
                     while (state := await watch.next()).live:
                         pass
             return state
         self._watches.subscribe(live := int(state.live))
         try:
             with self._queues.awaiting(attempt, state):
-                return await waits.join(calls_of(attempt), self._states, state)
+                return await children.join(scope, self._states, state)
         finally:
             self._watches.subscribe(-live)
 
@@ -209,7 +209,10 @@ class Tasks:
         raise UnknownTask
 
     async def output(self, state: State, after: int, seq: int = 0) -> AsyncIterator[Chunk]:
-        """What it had emitted by `state`, past `after`, none of which is in events up to `seq`."""
+        """What it had emitted by `state`, past `after`, none of which is in events up to `seq`.
+
+        What a step emitted in a run that another has replaced is left out.
+        """
         large = LargeValues(self._store, state.id)
         while after < state.output.count:
             if not (records := await self.records(state.id, seq, EVENTS_PER_PAGE, outlined=True)):
@@ -217,11 +220,13 @@ class Tasks:
             seq = records[-1].seq
             for event in (record.event for record in records if record.seq <= state.seq):
                 if isinstance(event, e.Emitted):
-                    for position, value in enumerate(event.values, event.first):
+                    step = "/".join(event.path) or None
+                    values = () if state.output.is_replaced(event) else event.values
+                    for position, value in enumerate(values, event.first):
                         if position > after:
-                            after = position
                             whole = await self._query(large.whole, value)
-                            yield Chunk(position, from_json(whole), event.step, event.attempt)
+                            yield Chunk(position, from_json(whole), step, event.attempt)
+                    after = max(after, event.first + len(event.values) - 1)
             if after < state.output.count:
                 await self.host.checkpoint()
 
@@ -286,8 +291,8 @@ class Tasks:
         encoded, types = dump_message(value, limits)
         message = e.Sent(name, encoded, key, types)
         by, state = caller_name(self.caller, owner, by, limits), await self.read(task, owner)
-        if state.live and not state.is_repeat(message):
-            if state.seq - state.unasked + state.unread >= limits.events_per_task:
+        if state.live and not state.inbox.is_repeat(message):
+            if state.seq - state.unasked + state.inbox.unread >= limits.events_per_task:
                 raise exceeded(limits, "events_per_task", "The task has too many events")
             decision = await self._send(state, c.Send(message, limits.unread_messages), by)
             if not (state := decision.state).seq:
@@ -296,7 +301,7 @@ class Tasks:
                 return state
             if isinstance(decision.row.then, Refuse):
                 raise exceeded(limits, "unread_messages", "The task has too many unread messages")
-        if key not in state.message_keys:
+        if key not in state.inbox.keys:
             raise InvalidInput(f"Task {task} has ended ({state.status}), and takes no message.")
         return state
 
@@ -315,7 +320,7 @@ class Tasks:
     async def _send(self, state: State, command: c.Command, by: str) -> Decision:
         """After the sleeps that are due and that no running handler is there to end."""
         goes_on = state.spec.unwind or not isinstance(command, c.Cancel)
-        if goes_on and state.asleep and not self._runs_here(state) and state.sleeps_due(self.now()):
+        if goes_on and state.waits and not self._runs_here(state) and state.sleeps_due(self.now()):
             self._router.submit(Envelope(state.id, c.Wake(), "board"))
         repeatable = not isinstance(command, c.Send) or command.message.key is not None
         holder = holder_for(self.caller) if repeatable else None

@@ -7,13 +7,21 @@ from pathlib import Path
 
 import msgspec
 
-from callboard_statemachine.events import Record, encode
+from callboard_statemachine.events import Json, Record, decode, encode
 from callboard_storage.errors import LogError
 from callboard_storage.rows import YEAR_9999
 
 _NOT_PRINTABLE_ASCII = re.compile(r"[^\n -~]+")
 _LINE_END = re.compile(r"\r*\n|\r")
 _FENCE = "```"  # around an export that was copied out of a bug report
+
+
+class _Line(msgspec.Struct):
+    task: str
+    seq: int
+    at: float
+    by: str
+    event: Json
 
 
 def ascii_json(text: bytes) -> str:
@@ -54,7 +62,8 @@ def read_export(path: Path) -> dict[str, list[Record]]:
 
 def _record_of(line: str) -> Record:
     # Through plain values, so that users' JSON is spelled as the log spelled it, byte for byte.
-    record = msgspec.json.decode(encode(msgspec.json.decode(line)), type=Record)
+    parts = msgspec.json.decode(encode(msgspec.json.decode(line)), type=_Line)
+    record = Record(parts.task, parts.seq, parts.at, parts.by, decode(parts.event))
     if not (0 < record.seq < 2**63 and 0 <= record.at < YEAR_9999):
         raise ValueError("its number or its time is out of range")
     return record

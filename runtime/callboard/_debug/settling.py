@@ -9,7 +9,7 @@ from callboard_statemachine import commands as c
 from callboard_statemachine.state import Phase
 
 from .._core.execution.actor import Actor
-from .._core.handler.calls import Calls
+from .._core.handler.calls import calls_of
 from .._core.lifecycle import OpenBoard
 from .._core.router import Envelope
 
@@ -60,5 +60,4 @@ def _rests(actor: Actor, now: float) -> bool:
         return state.not_before > now or bool(actor.permit.wanted)
     if attempt is None:
         return state.phase is Phase.SUSPENDED
-    handing_over = isinstance(attempt.journal, Calls) and attempt.journal.order.busy
-    return attempt.parked > 0 and attempt.outcome is None and not handing_over
+    return attempt.outcome is None and attempt.idle and not calls_of(attempt).stalled

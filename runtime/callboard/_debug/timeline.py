@@ -8,8 +8,10 @@ import attrs
 import msgspec
 
 from callboard_statemachine import events as e
+from callboard_statemachine.calls import CallId
 from callboard_statemachine.events import Json, Record
 from callboard_statemachine.fold import evolve
+from callboard_statemachine.inbox import sent_in
 from callboard_statemachine.state import State
 from callboard_storage.errors import LogDamaged
 from callboard_storage.sqlite.locks import pid_of
@@ -39,20 +41,20 @@ class Entry:
         match event := self.record.event:
             case e.Created():
                 return "; ".join([said, *_terms(event, self.record.at)])
-            case e.StepFailed(name) | e.StepRecorded(name):
-                failed = self.before.tries_of(name).failed
+            case e.StepFailed() | e.StepRecorded():
+                failed = self.before.entry(event.call).tries
                 return f"{said} (try {failed + 1})" if failed else said
-            case e.Received(call) if letter := self.after.ended[call].letter:
-                return f"{said} = {preview(letter.value)}, from {letter.by}"
+            case e.Received(call) if message := self.after.calls[call].message:
+                return f"{said} = {preview(sent_in(message).value)}, from {message.by}"
             case e.Admitted():
                 return f"{said}, in the queue {self.after.spec.queue!r}"
             case e.CancelRequested(deadline) | e.TimedOut(deadline):
                 unwinds = self.after.unwinds and deadline > self.record.at
                 return "the handler is to unwind" if unwinds else said
-            case e.Sent() if self.before.unread == self.after.unread:
+            case e.Sent() if self.before.inbox.unread == self.after.inbox.unread:
                 return f"{said}, in case the first with that key does not fit"
-            case e.Completed() | e.Failed() | e.Cancelled() if self.after.unread:
-                return f"{said}  {self.after.left_unread}"
+            case e.Completed() | e.Failed() | e.Cancelled() if self.after.inbox.unread:
+                return f"{said}  {self.after.inbox.left_unread}"
         return said
 
     @property
@@ -98,12 +100,12 @@ def describe(record: Record) -> str:
             return "; ".join(f"{key}: {_answer_text(each)}" for key, each in responses.items())
         case e.Withdrawn(keys, reason):
             return f"{', '.join(keys)}: {'timed out' if reason == 'timeout' else 'given up'}"
-        case e.StepBegun(name):
-            return name
-        case e.StepRecorded(name, result, began_at):
-            return f"{name} = {preview(result)} in {duration(record.at - began_at)}"
-        case e.SleepBegun(name, until):
-            return f"{name} for {duration(until - record.at)}"
+        case e.StepBegun():
+            return event.call.full_name
+        case e.StepRecorded(_, result, began_at):
+            return f"{event.call.full_name} = {preview(result)} in {duration(record.at - began_at)}"
+        case e.SleepBegun(_, until):
+            return f"{event.call.full_name} for {duration(until - record.at)}"
         case e.CaughtUp():
             return "waiting where it left off"
         case e.Suspended():
@@ -112,6 +114,8 @@ def describe(record: Record) -> str:
             retry = f"retry in {duration(not_before - record.at)}"
             anew = f", with {_listed(map(call_text, forgets))} anew" if forgets else ""
             return f"{_exception(traceback) or 'raised'}; {retry}{anew}"
+        case e.Interrupted("replay"):
+            return "to replay at the recorded pace, as another timeout ran out first"
         case e.Interrupted(cause):
             return f"its process {'died' if cause == 'crash' else 'shut down'}"
         case e.CancelRequested(grace=float()):
@@ -126,12 +130,15 @@ def describe(record: Record) -> str:
             return _exception(traceback) or clip(error.message)
         case e.Cancelled(message):
             return clip(message or "")
-        case e.StepFailed(name, _, began_at, retry_at):
+        case e.StepFailed(_, _, began_at, retry_at):
             retry = "" if retry_at is None else f"; retry in {duration(retry_at - record.at)}"
             raised = clip(exception_text(event).removeprefix("callboard._core.errors."))
-            return f"{name} raised {raised} after {duration(record.at - began_at)}{retry}"
-        case e.Woke(names):
-            return f"{_listed(names)} ended"
+            took = duration(record.at - began_at)
+            return f"{event.call.full_name} raised {raised} after {took}{retry}"
+        case e.Woke(calls):
+            return f"{_listed(call.full_name for call in calls)} ended"
+        case e.ChildStarted(_, handler, task):
+            return f"{clip(handler)}, as {short_id(task)}"
         case e.Joined(call):
             return f"{call_text(call)} has ended"
         case e.Waiting(call, message, deadline):
@@ -151,9 +158,9 @@ def describe(record: Record) -> str:
             return f"{name} = {preview(value)}" + ("" if key is None else f" (key {clip(key)})")
         case e.Received(name=name, missed=missed):
             return f"{name} did not come in time" if missed else name
-        case e.Emitted(first, values, _, step):
+        case e.Emitted(first, values):
             last = f" to {first + len(values) - 1}" if len(values) > 1 else ""
-            source = "" if step is None else f" from {step}"
+            source = f" from {'/'.join(event.path)}" if event.path else ""
             return f"output {first}{last}{source}: {clip(', '.join(map(preview, values[:40])))}"
         case e.FellDue():
             return "its time to start has come"
@@ -179,10 +186,8 @@ def inheritance(inherited: e.Inherited) -> str:
     names = collections.defaultdict[str, list[str]](list)
     for each in inherited.events:
         match each.event:
-            case e.StepRecorded(name):
-                names["steps"].append(name)
-            case e.SleepBegun(name):
-                names["sleeps"].append(name)
+            case e.StepRecorded() | e.SleepBegun():
+                names[f"{each.event.call.kind}s"].append(each.event.call.full_name)
             case e.Answered(responses):
                 names["answers"].extend(responses)
             case e.Sent(name):
@@ -190,15 +195,15 @@ def inheritance(inherited: e.Inherited) -> str:
     return "; ".join(f"{kind}: {_listed(each)}" for kind, each in names.items()) or "no result"
 
 
-def call_text(call: str) -> str:
-    """A call as the log names it, such as `message:paid#1`, in words."""
-    kind, _, name = call.partition(":")
-    stem, _, number = name.rpartition("#")
-    if kind == "task":
-        return f"the task {short_id(stem)}"
-    if kind == "message":
-        return f"the message {stem!r}" + f" (number {number})" * (number != "1")
-    return f"the {kind} {name!r}"
+def call_text(call: CallId) -> str:
+    """A call in words."""
+    inside = f" in the step {'/'.join(call.inside)!r}" if call.inside else ""
+    if call.kind == "task":
+        return f"the task {short_id(call.name)}{inside}"
+    if call.kind == "child":
+        return f"the start of a task{inside}"
+    number = f" (number {call.number})" if call.number > 1 else ""
+    return f"the {call.kind} {call.name!r}{number}{inside}"
 
 
 def exception_text(failed: e.StepFailed) -> str:

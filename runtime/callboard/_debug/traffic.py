@@ -1,6 +1,5 @@
 """What a task was sent and what it emitted, as far as a screen has room for."""
 
-import collections
 from collections.abc import Iterable, Sequence
 
 import attrs
@@ -31,14 +30,16 @@ class Chunk:
 
 def messages(state: State, records: Iterable[e.Record]) -> list[Message]:
     """All that had come by `state`, inherited ones too, oldest first."""
-    found, counts = [], collections.Counter[str]()
-    for record in records:
-        event = record.event
-        for each in event.events if isinstance(event, e.Inherited) else [record]:
-            if isinstance(sent := each.event, e.Sent) and record.seq <= state.seq:
-                unread = counts[sent.name] in state.mailbox(sent.name).letters
-                found.append(Message(sent.name, preview(sent.value), each.by, record.seq, unread))
-                counts[sent.name] += 1
+    unread = {each.seq for line in state.inbox.lines.values() for each in line.messages.values()}
+    found = []
+    for record in (each for each in records if each.seq <= state.seq):
+        earlier = record.event.events if isinstance(record.event, e.Inherited) else ()
+        events: Sequence[e.Earlier | e.Record] = earlier or [record]
+        for seq, each in enumerate(events, -len(earlier) or record.seq):
+            if isinstance(sent := each.event, e.Sent):
+                found.append(
+                    Message(sent.name, preview(sent.value), each.by, record.seq, seq in unread)
+                )
     return found
 
 
@@ -47,7 +48,7 @@ def last_output(state: State, records: Sequence[e.Record], most: int) -> list[Ch
     found: list[Chunk] = []
     for record in reversed(records[: state.seq]):
         if isinstance(event := record.event, e.Emitted) and (room := most - len(found)):
-            replaced = event.step is not None and event.attempt < state.output.attempts[event.step]
+            step, replaced = "/".join(event.path) or None, state.output.is_replaced(event)
             for position, value in [*enumerate(event.values, event.first)][: -room - 1 : -1]:
-                found.append(Chunk(position, preview(value), event.step, record.seq, replaced))
+                found.append(Chunk(position, preview(value), step, record.seq, replaced))
     return found[::-1]

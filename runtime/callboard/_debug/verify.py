@@ -145,8 +145,6 @@ def _commands_behind(state: State, record: Record) -> Iterator[c.Command]:
             yield c.Claim(state.holder, holder)
         case e.Started():
             yield c.Start(state.holder or "")
-        case e.StatusSet():
-            yield c.SetStatus(attempt, event)
         case e.Asked(requests):
             yield c.Suspend(attempt, requests)
             yield c.Ask(attempt, requests)
@@ -154,35 +152,15 @@ def _commands_behind(state: State, record: Record) -> Iterator[c.Command]:
             yield c.Answer(responses)
         case e.Withdrawn(keys, reason):
             yield c.Withdraw(attempt, keys, reason)
-        case e.StepBegun(name):
-            yield c.BeginStep(attempt, name, event.once)
-        case e.StepRecorded(name, result, began_at):
-            yield c.RecordStep(attempt, name, result, began_at)
-        case e.SleepBegun(name):
-            yield c.Sleep(attempt, name, 0.0)
-        case e.StepFailed(name):
-            yield c.FailStep(attempt, event, state.tries_of(name).failed)
-        case e.Woke(names):
+        case e.Woke():
             yield c.Wake()
-            yield from (c.EndSleep(attempt, name) for name in names)
-        case e.Joined(call):
-            yield c.Join(attempt, call)
-        case e.Kept():
-            yield c.Keep(attempt, event)
-        case e.PassedOver(call):
-            yield c.PassOver(attempt, call)
-        case e.Waiting():
-            yield c.Wait(attempt, event)
-        case e.GaveUp():
-            yield c.GiveUp(attempt, event)
+            yield c.RecordCall(attempt, event)
         case e.Unwound(calls):
             yield c.Unwind(attempt, calls)
         case e.Sent():
-            yield c.Send(event, room=state.unread + 1)
-        case e.Received(call, name, missed=missed):
-            yield c.Receive(attempt, call, name, 0.0 if missed else None, missed)
-        case e.Emitted():
-            yield c.Emit(attempt, event)
+            yield c.Send(event, room=state.inbox.unread + 1)
+        case e.Received(call, missed=missed):
+            yield c.Receive(attempt, call, 0.0 if missed else None, missed)
         case e.FellDue():
             yield c.FallDue()
         case e.Admitted(holder):
@@ -209,3 +187,5 @@ def _commands_behind(state: State, record: Record) -> Iterator[c.Command]:
             yield c.Fail(attempt, error)
         case e.Cancelled():
             yield c.Stop(attempt)
+        case _ if isinstance(event, e.OfHandler):
+            yield c.RecordCall(attempt, event)

@@ -29,7 +29,7 @@ def caller_name(attempt: Attempt | None, owner: Owner, by: str | None, limits: L
 
 def at_store(attempt: Attempt | None) -> AbstractContextManager[None]:
     """Around what a resumed handler does again, or a slow store would decide its races."""
-    return nullcontext() if attempt is None else calls_of(attempt).order.at_store()
+    return nullcontext() if attempt is None else calls_of(attempt).scope.replay.at_store()
 
 
 async def patiently(attempt: Attempt | None, read: Callable[[], Awaitable[T]]) -> T:

@@ -7,7 +7,10 @@ from collections.abc import Iterator, Sequence
 from msgspec.structs import replace
 
 from callboard_statemachine import events as e
+from callboard_statemachine.calls import CallId
+from callboard_statemachine.entries import Entry
 from callboard_statemachine.fold import fold
+from callboard_statemachine.journal import calls_in
 from callboard_statemachine.state import CENTURY, State, Status
 
 from ..config import TaskConfig, policy_of
@@ -70,15 +73,24 @@ def _flattened(records: Sequence[e.Record]) -> Iterator[tuple[int, e.Earlier]]:
 
 
 def _steps(history: Sequence[e.Earlier]) -> str:
-    names = dict.fromkeys(each.event.name for each in history if isinstance(each.event, _STEP))
+    names = dict.fromkeys(
+        each.event.call.full_name for each in history if isinstance(each.event, _STEP)
+    )
     return ", ".join(map(repr, list(names)[:20])) + ", ..." * (len(names) > 20) or "none"
 
 
 def _first_of(step: str, history: Sequence[e.Earlier], state: State) -> tuple[int, float]:
-    for place, each in enumerate(history):
-        if isinstance(each.event, _STEP) and each.event.name == step:
-            return place, getattr(each.event, "began_at", each.at)
+    """Where that step begins, the calls inside it included, and when."""
+    for each in history:
+        if isinstance(each.event, _STEP) and (call := each.event.call).full_name == step:
+            place = next(n for n, other in enumerate(history) if _is_of(call, other.event, state))
+            return place, min(getattr(each.event, "began_at", each.at), history[place].at)
     raise InvalidInput(f"Task {state.id} has no step {quoted(step)}. Its steps: {_steps(history)}.")
+
+
+def _is_of(step: CallId, event: e.Event, state: State) -> bool:
+    calls = calls_in(state, event)
+    return any(each == step or each.inside[: len(step.path)] == step.path for each in calls)
 
 
 def _cleanup(state: State, records: Sequence[e.Record]) -> str | None:
@@ -86,7 +98,7 @@ def _cleanup(state: State, records: Sequence[e.Record]) -> str | None:
     for record in records:
         stopping |= isinstance(record.event, e.CancelRequested | e.TimedOut)
         if stopping and isinstance(record.event, e.StepRecorded):
-            return record.event.name
+            return record.event.call.full_name
     return state.end.cleanup if isinstance(state.end, e.Failed | e.Cancelled) else None
 
 
@@ -98,21 +110,23 @@ def _inherited(
     A handler that was cut off had not said which those are, so with `keeps_all` it is all of them.
     """
     events = {id(each.event) for each in history}
-    endings = {**state.ended, **state.cut_short}
     standing = {
-        call: ending.event
-        for call, ending in endings.items()
-        if id(ending.event) in events and (keeps_all or call not in state.failed)
+        call: entry
+        for call, entry in state.calls.items()
+        if entry.ending and id(entry.ending.event) in events
+        if keeps_all or call not in state.failed
     }
-    stands = set(map(id, standing.values()))
-    keys = {key for key in state.questions if f"question:{key}" in standing}
+    stands = {id(entry.ending.event) for entry in standing.values() if entry.ending}
+    keys = {call.name for call, entry in standing.items() if isinstance(entry.began, e.Asked)}
     keys -= {key for key in keys if state.questions[key].closed == "stopped"}
+    # Other children are found by their keys, so that those which failed are started anew.
+    failed_children = {call.name for call in standing if _is_failed_join(standing[call])}
     # A message that went back or did not fit is read again, and so are the others of its name.
     reread = {
         each.event.name
         for each in history
         if isinstance(each.event, e.Received) and not each.event.missed
-        if id(each.event) not in stands or endings[each.event.call].passed_over
+        if id(each.event) not in stands or state.calls[each.event.call].passed_over
     }
 
     def renamed(key: str) -> str:
@@ -124,6 +138,8 @@ def _inherited(
     for number, each in zip(numbers, history, strict=False):
         match event := each.event:
             case e.StepBegun(once=True) | e.SleepBegun() | e.Woke() | e.Sent():
+                yield number, each
+            case e.ChildStarted(task=child) if child in failed_children:
                 yield number, each
             case e.Asked(requests) if not keys.isdisjoint(requests):
                 kept = {renamed(key): requests[key] for key in requests if key in keys}
@@ -139,8 +155,14 @@ def _inherited(
             case e.StepRecorded() | e.StepFailed() | e.Received() | e.Joined() | e.GaveUp():
                 if id(event) in stands:
                     yield number, each
-    for call in filter(state.kept.__contains__, standing):
-        yield math.inf, e.Earlier(state.updated_at, "handler", e.Kept((call,), state.kept[call]))
+    for call, entry in standing.items():
+        if entry.kept_by is not None:
+            yield math.inf, e.Earlier(state.updated_at, "handler", e.Kept((call,), entry.kept_by))
+
+
+def _is_failed_join(entry: Entry) -> bool:
+    event = entry.outcome and entry.outcome.event
+    return isinstance(event, e.Joined) and event.failed
 
 
 def _renumbered(inherited: Sequence[tuple[float, e.Earlier]]) -> tuple[e.Earlier, ...]:

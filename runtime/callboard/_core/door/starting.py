@@ -12,7 +12,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from callboard_statemachine import commands as c
-from callboard_statemachine.events import NULL, Created, Earlier, Json
+from callboard_statemachine.events import NULL, Created, Earlier, Json, Record
+from callboard_statemachine.fold import fold
 from callboard_statemachine.state import State, Status
 from callboard_storage.store import Cursor, Key, Load, Store
 
@@ -23,9 +24,10 @@ from ..execution.actor import Body, Handler, Launch
 from ..execution.actors import Actors
 from ..execution.attempt import Attempt, current, running_on
 from ..execution.shutdown import Shutdown
-from ..handler import calls
+from ..handler import calls, children
+from ..handler.calls import calls_of
 from ..router import Envelope, LostRace, Router
-from ..values import Stored, canonical, meta_to_json, to_name
+from ..values import Stored, canonical, masked, meta_to_json, to_name
 from .callers import Owner, caller_name, holder_for, patiently
 
 EXACT_COUNT = 64  # fewer live tasks than this are counted anew at every start
@@ -110,79 +112,27 @@ class Starter:
         self._router = router
         self._actors = actors
         self._shutdown = shutdown
-        self._limits = limits
+        self.limits = limits
         self._read = read
-        self._now = now
+        self.now = now
         self._census = Census(store, now)
         self.new_id = new_id
 
     async def start(self, request: Start) -> State:
-        handler, limits, config = request.handler, self._limits, request.handler.config
-        caller = running_on(self._router)
-        parent = None if request.detached else caller
-        owner = request.owner
-        if owner is ...:
-            owner = None if caller is None else caller.state.spec.owner
-        elif owner is not None:
-            owner = to_name(owner, "The owner", limits)
-        key = request.key
-        if key is None and config.start_key is not None:
-            key = config.start_key(request.checked)
-        key = None if key is None else to_name(key, "The key", limits)
-        meta = meta_to_json(request.meta, "The metadata", limits)
-        scope = Key(owner, handler.name, None if parent is None else parent.state.id, key)
-        if caller is not None:
-            calls.calls_of(caller).starts_child(handler.name)
+        new = _NewTask(self, request, caller := running_on(self._router))
+        if caller is not None and caller.counts and not (scope := calls_of(caller).scope).closed:
+            return await children.start(scope, new)
+        return await new.find_by_key() or await new.create(spared=False)
 
-        earlier = await self._with_key(request, scope, parent) if key else None
-        if earlier is not None and _joins(request, earlier):
-            return earlier
-        at = request.at if request.at is not None and request.at > self._now() else None
-        waits = at is not None or config.queue is not None
-        await self.check_room(owner, waits=waits, is_child=caller is not None)
-        task, preparation = self.new_id(), None
-        if config.prepare is not None:
-            preparation = await _prepare(config.prepare(task, request.checked))
-            if preparation.meta:
-                meta = meta_to_json(
-                    {**(request.meta or {}), **preparation.meta}, "The metadata", limits
-                )
-            await self.check_room(owner, waits=waits, is_child=caller is not None)
-        spared = caller is not None and await _ready_to_start(caller, task if key is None else None)
-        spec = Created(
-            name=handler.name,
-            arguments=request.arguments,
-            **policy_of(config),
-            ttl=config.ttl if request.ttl is None else request.ttl,
-            owner=owner,
-            parent=scope.parent,
-            key=key,
-            meta=meta,
-            accepts=request.accepts,
-            origin=request.origin,
-            trace=telemetry.traceparent(),
-            types=request.types,
-            spared=spared and parent is not None,
-            at=at,
-            group=self._group(request, owner),
-            priority=request.priority,
-            format=3,
+    async def read(self, task: str | None) -> State | None:
+        caller = running_on(self._router)
+        state = None if task is None else await patiently(caller, lambda: self._read(task))
+        return state if state is not None and state.seq else None
+
+    async def find(self, key: Key) -> State | None:
+        return await self.read(
+            await patiently(running_on(self._router), lambda: self._store.find(key))
         )
-        by = "parent" if parent is not None else caller_name(caller, request.owner, None, limits)
-        moves = request.moves and request.moves(task)
-        while True:
-            if earlier is not None:
-                spec = replace(spec, replaces=earlier.id)
-            state = preparation and preparation.state
-            launch = Launch(_callers_context(), state, request.body, request.close)
-            try:
-                return await self.create(task, spec, "board" if moves else by, launch, moves=moves)
-            except LostRace:
-                if key is None or moves:
-                    raise
-            earlier = await self._with_key(request, scope, parent)
-            if earlier is not None and _joins(request, earlier):
-                return earlier
 
     async def create(
         self,
@@ -209,43 +159,19 @@ class Starter:
         )
         return (await self._router.send(order)).state
 
-    def _group(self, request: Start, owner: str | None) -> str:
-        if (queue := request.handler.config.queue) is None:
-            return ""
-        group = owner if queue.group is None else queue.group(request.checked)
-        return to_name(str(group), "The group", self._limits) if group not in (None, "") else ""
-
-    async def _with_key(self, request: Start, key: Key, parent: Attempt | None) -> State | None:
-        state = await self._find(key)
-        if state is None and parent is not None and parent.state.spec.lineage:
-            state = await self._from_earlier_parent(key, parent.state)
-        if state is not None and _joins(request, state) and not _same_arguments(request, state):
-            raise InvalidInput(
-                f"The key {quoted(key.key)} already started a task of {key.name!r} with"
-                " other arguments. Use a new key for new work."
-            )
-        return state
-
-    async def _find(self, key: Key) -> State | None:
-        caller = running_on(self._router)
-        task = await patiently(caller, lambda: self._store.find(key))
-        state = None if task is None else await patiently(caller, lambda: self._read(task))
-        return state if state is not None and state.seq else None  # or it was pruned this instant
-
-    async def _from_earlier_parent(self, key: Key, parent: State) -> State | None:
+    async def from_earlier_parent(self, key: Key, parent: State) -> State | None:
         """A retry finds the completed children of the tasks before it, and adopts the live ones."""
         until = math.inf
         for earlier, cut_at in reversed((parent.spec.lineage or {}).items()):
             until = min(until, cut_at)
-            if (child := await self._find(key._replace(parent=earlier))) is None:
+            if (child := await self.find(key._replace(parent=earlier))) is None:
                 continue
             if child.parent == parent.id:  # an earlier attempt adopted it
                 return child
             if child.live and not child.cancelling and child.created_at < until:
                 adopt = Envelope(child.id, c.Adopt(parent.id), "parent", None, parent.holder)
                 child = (await self._router.send(adopt)).state
-            stands = f"task:{child.id}#1" in parent.kept or not _came_to_nothing(child)
-            return child if child.created_at < until and stands else None
+            return child if child.created_at < until and not _came_to_nothing(child) else None
         return None
 
     async def check_room(self, owner: str | None, *, waits: bool, is_child: bool = False) -> None:
@@ -254,7 +180,7 @@ class Starter:
             raise BoardClosed(
                 "The board is shutting down and takes no new tasks. Try again shortly."
             )
-        limits, actors = self._limits, self._actors
+        limits, actors = self.limits, self._actors
         if actors.runs and not waits:
             limit = _passed(limits, False, (len(actors), actors.owned.get(owner, 0), 0))
         else:
@@ -263,6 +189,147 @@ class Starter:
             limit = passed(await patiently(running_on(self._router), count))
         if limit:
             raise exceeded(limits, *limit)
+
+
+class _NewTask:
+    """One request on its way: the task that has its key is found, or else a new one is made."""
+
+    def __init__(self, starter: Starter, request: Start, caller: Attempt | None) -> None:
+        self._starter = starter
+        self._request = request
+        self._caller = caller
+        self._parent = None if request.detached else caller
+        self._replaces: str | None = None
+        self._forgotten: str | None = None
+        limits, owner, key = starter.limits, request.owner, request.key
+        if owner is ...:
+            owner = None if caller is None else caller.state.spec.owner
+        elif owner is not None:
+            owner = to_name(owner, "The owner", limits)
+        if key is None and (start_key := request.handler.config.start_key) is not None:
+            key = start_key(request.checked)
+        key = None if key is None else to_name(key, "The key", limits)
+        self._meta = meta_to_json(request.meta, "The metadata", limits)
+        self.handler, self.keyed = request.handler.name, key is not None
+        self._key = Key(owner, self.handler, self._parent.state.id if self._parent else None, key)
+
+    # For a handler's start
+
+    def likeness(self) -> object:
+        request, key = self._request, self._key
+        if self.keyed:
+            return key.owner, request.detached, key.key
+        shown = masked(request.arguments, request.types)  # a digest could give a secret away
+        return key.owner, request.detached, Json(canonical(shown)), None
+
+    async def read(self, task: str, at: float) -> State:
+        state = await self._starter.read(task)
+        return state or fold(task, [Record(task, 1, at, "handler", self._spec(None, spared=False))])
+
+    async def find(self, unkeyed_as: str, forgotten: str | None) -> State | None:
+        caller = self._caller
+        assert caller is not None
+        if not self.keyed:
+            spec = caller.state.spec
+            whose = f" of {spec.first or caller.state.id}" if self._parent is None else ""
+            self._key = self._key._replace(key=f"start {unkeyed_as}{whose}")
+            self._forgotten = forgotten
+            if caller.number == 1 and not (spec.lineage or forgotten):
+                return None
+        return await self.find_by_key()
+
+    def has_arguments_of(self, task: State) -> bool:
+        request, recorded = self._request, task.spec
+        if (parameters := request.handler.parameters) is None:
+            return canonical(recorded.arguments) == canonical(request.arguments)
+        new = Stored(request.arguments, request.types)
+        return parameters.same(Stored(recorded.arguments, recorded.types), new)
+
+    # For any start
+
+    async def find_by_key(self) -> State | None:
+        key, parent = self._key, self._parent
+        if key.key is None:
+            return None
+        state = await self._starter.find(key)
+        if state is None and parent is not None and parent.state.spec.lineage:
+            state = await self._starter.from_earlier_parent(key, parent.state)
+        if state is None:
+            return None
+        if _came_to_nothing(state) and self._is_free_of(state):
+            self._replaces = state.id
+            return None
+        if not self.has_arguments_of(state):
+            raise InvalidInput(
+                f"The key {quoted(key.key)} already started a task of {key.name!r} with"
+                " other arguments. Use a new key for new work."
+            )
+        return state
+
+    def _is_free_of(self, failed: State) -> bool:
+        """A key that the caller gave stays with its task. One that we made is free for a retry."""
+        if self.keyed or self._caller is None:
+            return self._request.key is None
+        return failed.id == self._forgotten or failed.created_at < self._caller.state.created_at
+
+    async def create(self, *, spared: bool) -> State:
+        starter, request, caller = self._starter, self._request, self._caller
+        config, owner = request.handler.config, self._key.owner
+        at = request.at if request.at is not None and request.at > starter.now() else None
+        waits = at is not None or config.queue is not None
+        await starter.check_room(owner, waits=waits, is_child=caller is not None)
+        task, prepared = starter.new_id(), None
+        if config.prepare is not None:
+            preparation = await _prepare(config.prepare(task, request.checked))
+            if preparation.meta:
+                meta = {**(request.meta or {}), **preparation.meta}
+                self._meta = meta_to_json(meta, "The metadata", starter.limits)
+            prepared = preparation.state
+            await starter.check_room(owner, waits=waits, is_child=caller is not None)
+        if caller is not None:
+            caller.check_current()
+        by = "parent" if self._parent else caller_name(caller, request.owner, None, starter.limits)
+        moves = request.moves and request.moves(task)
+        while True:
+            launch = Launch(_callers_context(), prepared, request.body, request.close)
+            try:
+                spec = self._spec(at, spared=spared)
+                return await starter.create(
+                    task, spec, "board" if moves else by, launch, moves=moves
+                )
+            except LostRace:
+                if self._key.key is None or moves:
+                    raise
+            if (earlier := await self.find_by_key()) is not None:
+                return earlier
+
+    def _spec(self, at: float | None, *, spared: bool) -> Created:
+        request, key = self._request, self._key
+        config, group = request.handler.config, None
+        if config.queue is not None:
+            group = key.owner if config.queue.group is None else config.queue.group(request.checked)
+        return Created(
+            name=key.name,
+            arguments=request.arguments,
+            **policy_of(config),
+            ttl=config.ttl if request.ttl is None else request.ttl,
+            owner=key.owner,
+            parent=key.parent,
+            key=key.key,
+            meta=self._meta,
+            accepts=request.accepts,
+            origin=request.origin,
+            trace=telemetry.traceparent(),
+            types=request.types,
+            spared=spared and key.parent is not None,
+            at=at,
+            group=""
+            if group in (None, "")
+            else to_name(str(group), "The group", self._starter.limits),
+            priority=request.priority,
+            replaces=self._replaces,
+            format=3,
+        )
 
 
 def _passed(limits: Limits, waits: bool, load: tuple[int, int, int]) -> tuple[str, str] | None:
@@ -280,29 +347,6 @@ def _passed(limits: Limits, waits: bool, load: tuple[int, int, int]) -> tuple[st
 
 def _came_to_nothing(state: State) -> bool:
     return state.status is Status.FAILED or (state.cancelling and state.status != Status.COMPLETED)
-
-
-def _joins(request: Start, earlier: State) -> bool:
-    """A key that the handler's `start_key` made is free again once its task has come to nothing."""
-    return request.key is not None or not _came_to_nothing(earlier)
-
-
-def _same_arguments(request: Start, earlier: State) -> bool:
-    recorded, parameters = earlier.spec, request.handler.parameters
-    if parameters is None:
-        return canonical(recorded.arguments) == canonical(request.arguments)
-    new = Stored(request.arguments, request.types)
-    return parameters.same(Stored(recorded.arguments, recorded.types), new)
-
-
-async def _ready_to_start(attempt: Attempt, unkeyed: str | None) -> bool:
-    """Returns whether the task that a handler is about to start is part of its unwinding."""
-    its_calls = calls.calls_of(attempt)
-    await its_calls.caught_up()
-    attempt.check_current()
-    if unkeyed is not None:
-        its_calls.started_unkeyed(unkeyed)
-    return its_calls.is_unwinding
 
 
 def _callers_context() -> contextvars.Context:

@@ -1,7 +1,9 @@
 """Following tasks from the host. A slow reader skips to the newest state, and delays nobody."""
 
 import collections
+import contextlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from typing import Self
 
 from callboard_statemachine.events import Record
@@ -72,10 +74,17 @@ class Watches:
 class Watch:
     """Holds at most one unread state for each of its tasks, beginning with their present ones."""
 
-    __slots__ = ("_attempt", "_unread", "_waiter", "_watches", "tasks")
+    __slots__ = ("_attempt", "_awaiting", "_unread", "_waiter", "_watches", "tasks")
 
-    def __init__(self, watches: Watches, states: Iterable[State], attempt: Attempt | None) -> None:
+    def __init__(
+        self,
+        watches: Watches,
+        states: Iterable[State],
+        attempt: Attempt | None,
+        awaiting: Callable[[Attempt, State], AbstractContextManager[None]],
+    ) -> None:
         self._watches = watches
+        self._awaiting = awaiting
         self._unread: collections.OrderedDict[str, State] = collections.OrderedDict()
         for state in states:
             self._unread[state.id] = state
@@ -117,15 +126,15 @@ class Watch:
         return self._unread.popitem(last=False)[1]
 
     async def _wait_in_handler(self, attempt: Attempt) -> None:
-        """A parent that waits holds no permit."""
+        """A parent that waits holds no permit, and its queue knows what it waits for."""
         calls = calls_of(attempt)
-        left_off = any(task not in calls.unkeyed_children for task in self.tasks)
-        step = calls.current_step
         # A cancel is raised here too, unless the wait is part of the unwinding.
         unwinds = attempt.state.spec.unwind and not calls.is_unwinding
 
         def must_stop() -> bool:
-            return attempt.told == "shutdown" or (unwinds and attempt.state.stop_by is not None)
+            doomed = attempt.told is not None and attempt.fault is not None
+            stopping = unwinds and attempt.state.stop_by is not None
+            return attempt.told == "shutdown" or doomed or stopping
 
         async def wait() -> None:
             while not self._unread and attempt.counts:
@@ -134,7 +143,7 @@ class Watch:
                 self._waiter = self._watches.host.waiter()
                 await attempt.until(must_stop, waiter=self._waiter)
 
-        if step is None:
-            await attempt.park(wait(), left_off=left_off)
-        else:
-            await step.park(wait, left_off=left_off)
+        with contextlib.ExitStack() as waits:
+            for state in filter(None, map(self._watches.states.known, self.tasks)):
+                waits.enter_context(self._awaiting(attempt, state))
+            await calls.scope.park(wait)

@@ -10,6 +10,7 @@ import attrs
 from msgspec import Struct
 
 from callboard_statemachine import commands as c
+from callboard_statemachine.calls import CallId
 from callboard_statemachine.effects import stated_error
 from callboard_statemachine.events import Created, Record
 from callboard_statemachine.state import HANDLED, Phase, State
@@ -74,7 +75,16 @@ class Actor:
             "_sent",
             "_services",
         ),
-        *("_step_threads", "_worked", "attempt", "generation", "handler", "launch", "permit"),
+        *(
+            "_paced",
+            "_step_threads",
+            "_worked",
+            "attempt",
+            "generation",
+            "handler",
+            "launch",
+            "permit",
+        ),
         *("pools", "spec", "state", "wakeup"),
     )
 
@@ -105,7 +115,10 @@ class Actor:
         self._grace: Timer | None = None
         self._idle: Timer | None = None
         self._worked = self._allowed = 0.0  # of the grace of an attempt that unwinds
-        self._step_threads: dict[str, Waiter] | None = None
+        self._step_threads: dict[CallId, Waiter] | None = (
+            None  # these two pass from attempt to attempt
+        )
+        self._paced: tuple[CallId, ...] = ()
 
     def changed(self, state: State, records: Sequence[Record]) -> None:
         self.state = state
@@ -189,7 +202,7 @@ class Actor:
             since = max(
                 state.updated_at, attempt.woke_at, state.waits_until * (state.waits_until <= now)
             )
-            since = now if attempt.parked and not attempt.working else since
+            since = now if attempt.idle else since
             self._idle = deadlines.at(since + state.spec.idle, self.wakeup.set)
         return self._idle.passed
 
@@ -301,6 +314,7 @@ class Actor:
             threaded=handler.threaded,
             prepared=launch.state,
             threads=self._step_threads,
+            paced=self._paced,
         )
         attempt.start(launch.body or handler.body, handler.returns, launch.context.copy())
         return attempt
@@ -309,6 +323,7 @@ class Actor:
         attempt, self.attempt = self.attempt, None
         if attempt is not None:
             self.permit, self._step_threads = Permit(self.permit.priority), attempt.step_threads
+            self._paced = attempt.paced
             self._grace, self._worked = self._grace and self._timer(self._grace, None), 0.0
             attempt.end("shutdown" if self.state.live and not self.holds else "stop")
 

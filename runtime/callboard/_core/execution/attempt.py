@@ -12,7 +12,8 @@ import attrs
 from msgspec.structs import replace
 
 from callboard_statemachine import commands as c
-from callboard_statemachine.events import Asked, Record
+from callboard_statemachine.calls import CallId
+from callboard_statemachine.events import Asked, OfHandler, Record
 from callboard_statemachine.state import HANDLED, State
 from callboard_statemachine.table import Decision
 from callboard_storage.store import Store, Waiter
@@ -60,7 +61,7 @@ class Services:
     around: Callable[["Attempt"], object] | None  # makes the context manager for user code
 
 
-class Journal(Protocol):
+class HandlerCalls(Protocol):
     """The handler's calls, as far as its attempt needs to know them."""
 
     def changed(self, records: Sequence[Record]) -> None:
@@ -75,9 +76,20 @@ class Attempt:
 
     __slots__ = (
         *("_back_at_a_wait", "_holder", "_job", "_let_holder_go", "_permit", "_pools"),
-        *("_timers", "_unsaved", "_waits", "_wake_actor", "ambient", "before_outcome"),
-        *("context", "fault", "host", "interrupted", "journal", "limits", "number", "outcome"),
-        *("over", "parked", "prepared", "services", "state", "step_threads", "stepping", "task"),
+        *("_timers", "_unsaved", "_waits", "_wake_actor", "ambient", "flush_output"),
+        *("context", "fault", "host", "interrupted", "calls", "limits", "number", "outcome"),
+        *(
+            "over",
+            "parked",
+            "prepared",
+            "services",
+            "state",
+            "step_threads",
+            "once_steps",
+            "paced",
+            "_replays",
+            "task",
+        ),
         *("threaded", "told", "unexpected", "woke_at", "working"),
     )
 
@@ -91,7 +103,8 @@ class Attempt:
         *,
         threaded: bool,
         prepared: Any,
-        threads: dict[str, Waiter] | None,
+        threads: dict[CallId, Waiter] | None,
+        paced: tuple[CallId, ...],
     ) -> None:
         self.services = services
         self.host = services.host
@@ -102,8 +115,8 @@ class Attempt:
         self.prepared = prepared
         self.step_threads = threads  # those of steps that timed out, also in earlier attempts
         self.context: Any = None  # these two are made by whoever first needs them
-        self.journal: Journal | None = None
-        self.before_outcome: Callable[[], None] | None = None
+        self.calls: HandlerCalls | None = None
+        self.flush_output: Callable[[], None] = _nothing
         self.outcome: c.Command | None = None  # set when the handler has stopped
         self.unexpected: BaseException | None = None  # what it raised, until that is logged
         self.fault: TaskFailed | None = None  # fails the task, even if the handler catches it
@@ -115,7 +128,9 @@ class Attempt:
         self.woke_at = 0.0  # when a wait last ended
         self.parked = 0  # how many waits are under way
         self.working = 0  # how many calls are that do not wait
-        self.stepping = 0  # how many steps run, even if they wait for a child
+        self.once_steps = 0  # how many of those are under way, even if all their calls wait
+        self.paced = paced  # give-ups before which the replay takes as long as the first run
+        self._replays = False
         self._permit = permit
         self._pools = pools
         self._wake_actor = wake_actor
@@ -129,7 +144,7 @@ class Attempt:
 
     @property
     def only_waits(self) -> bool:
-        return self.parked > 0 and not (self.working or self.stepping)
+        return self.parked > 0 and not (self.working or self.once_steps)
 
     @property
     def counts(self) -> bool:
@@ -157,8 +172,8 @@ class Attempt:
             for record in records:
                 if isinstance(record.event, Asked) and record.event.deadline is not None:
                     self._time_out(list(record.event.requests), record.event.deadline)
-            if self.journal is not None:
-                self.journal.changed(records)
+            if self.calls is not None:
+                self.calls.changed(records)
             self.review()
         if self._waits:
             self.wake()
@@ -176,8 +191,8 @@ class Attempt:
         self.told, self.interrupted = why, interrupt
         if interrupt and self._job is not None and not self.threaded:
             self._job.cancel()
-        if self.journal is not None:
-            self.journal.changed(())
+        if self.calls is not None:
+            self.calls.changed(())
         self.wake()
 
     def end(self, why: Literal["stop", "shutdown"] = "stop") -> None:
@@ -194,9 +209,9 @@ class Attempt:
             self._log_unexpected()
             if self._permit.held:
                 self.services.permits.release(self._permit)
-            if self.journal is not None:
-                self.journal.changed(())
-            self.journal = None  # so that no cycle is left for the collector
+            if self.calls is not None:
+                self.calls.changed(())
+            self.calls = None  # so that no cycle is left for the collector
             self.wake()
 
     def wake(self) -> None:
@@ -217,16 +232,15 @@ class Attempt:
                 if self.fault is not None:
                     raise self.fault
                 outcome = outcomes.returned(value, self.state, self.limits, returns)
-                if self.journal is not None and isinstance(outcome, c.Suspend):
-                    self.journal.review(None)
+                if self.calls is not None and isinstance(outcome, c.Suspend):
+                    self.calls.review(None)
                 if outcome.attempt != self.number:
                     outcome = replace(outcome, attempt=self.number)
         except BaseException as error:  # SystemExit too: it would stop an asyncio loop
             outcome = self._outcome_of(error)
-        if self.before_outcome is not None:
-            self.before_outcome()
+        self.flush_output()
         self.outcome = outcome
-        self._job = self.context = self.before_outcome = None
+        self._job, self.context, self.flush_output = None, None, _nothing
         if self._let_holder_go is not None:
             self._let_holder_go()
             self._log_unexpected()
@@ -240,14 +254,14 @@ class Attempt:
         # A coroutine that is closed, since its loop is gone, meets GeneratorExit in its own frame.
         from_handler = error.__traceback__ is not None and error.__traceback__.tb_next is not None
         if self.told == "shutdown" or (isinstance(error, GeneratorExit) and not from_handler):
-            return c.Interrupt(self.number, "shutdown")
+            return c.Interrupt(self.number, "replay" if self._replays else "shutdown")
         cancelled = isinstance(error, host.Cancelled)
         if isinstance(error, BaseExceptionGroup):
             others = error.split(host.Cancelled)[1]
             cancelled, error = others is None, others or error
         if cancelled and self.told and self.fault is None:
-            if self.journal is not None:
-                self.journal.review(None)
+            if self.calls is not None:
+                self.calls.review(None)
             return c.Stop(self.number)
         if cancelled and not self.told and host.is_cancelling():  # by the end of the loop
             return c.Interrupt(self.number, "crash")
@@ -257,7 +271,7 @@ class Attempt:
         closed = isinstance(sole, BoardClosed) and not isinstance(sole, TaskCancelled)
         if closed and services.shutdown.begun:  # another board, by the same signal
             return c.Interrupt(self.number, "shutdown")
-        cleanup = None if self.journal is None else self.journal.review(cause)
+        cleanup = None if self.calls is None else self.calls.review(cause)
         outcome = outcomes.raised(error, self.state, self.number, self.limits, self._on_error)
         return outcome if cleanup is None else outcomes.with_cleanup(outcome, cleanup, self.state)
 
@@ -278,6 +292,19 @@ class Attempt:
         self.fault = self.fault or fault
         return self.fault
 
+    def replay_paced(self, given_up: CallId) -> None:
+        """End this attempt, so that the next can come to that call at the recorded pace."""
+        self.paced, self._replays = (*self.paced, given_up), True
+        self.tell("shutdown", interrupt=True)
+
+    def is_own_cancellation(self, error: BaseException) -> bool:
+        """Whether the handler is cancelling part of itself, as by a timeout or in a race."""
+        if self.told is not None or not self.counts:
+            return False
+        if isinstance(error, BaseExceptionGroup):
+            return error.subgroup(self.host.Cancelled) is not None
+        return isinstance(error, self.host.Cancelled)
+
     def check_current(self) -> None:
         """Raise if this run may no longer change the task."""
         if self.fault is not None:
@@ -291,7 +318,7 @@ class Attempt:
         if asked:
             full = state.seq - state.unasked + self._unsaved >= limit
         else:
-            full = state.unasked - state.output.events >= max(limit, ALLOWANCE)
+            full = state.allowed >= max(limit, ALLOWANCE)
         if full:
             raise self.fail(as_failure(outcomes.too_many_events(self.limits)))
 
@@ -305,8 +332,14 @@ class Attempt:
         """Commit a command in the background, after those before it, however long that takes."""
         self.services.router.submit(Envelope(self.state.id, command, by, reply, self._holder))
 
+    def record(self, event: OfHandler, reply: Reply | None = None, by: str = "handler") -> None:
+        self.submit(c.RecordCall(self.number, event), reply, by)
+
+    def commit(self, event: OfHandler, *, asked: bool = True) -> Awaitable[Decision]:
+        return self.send(c.RecordCall(self.number, event), asked=asked)
+
     async def send(self, command: c.Command, *, asked: bool = True) -> Decision:
-        """The same, and wait for it."""
+        """Commit a command, and wait for that. `asked` says that it counts against the limit."""
         self.check_current()
         self.check_room(asked=asked)
         self._unsaved += asked
@@ -383,16 +416,16 @@ class Attempt:
         state = self.state
         if self._back_at_a_wait or state.stop_by is not None or self.services.shutdown.begun:
             self._wake_actor(self)
-        if self._probation and (self._idle or not state.on_probation):
+        if self._probation and (self.idle or not state.on_probation):
             self.services.permits.give_back(self._permit, self._probation)
 
     @property
-    def _idle(self) -> bool:
+    def idle(self) -> bool:
         return self.parked > 0 and not self.working
 
     def catch_up(self) -> None:
         """For the actor, which looks once the handler's branches have had their turn."""
-        if self._back_at_a_wait and self._idle:
+        if self._back_at_a_wait and self.idle:
             self._back_at_a_wait = False
             self.submit(c.CatchUp(self.number))
 
@@ -454,6 +487,10 @@ class Attempt:
             raise
         finally:
             permits.release(counted)
+
+
+def _nothing() -> None:
+    pass
 
 
 def running_on(router: Router) -> Attempt | None:

@@ -15,9 +15,9 @@ from ..errors import InvalidInput, ShuttingDown
 from ..execution.attempt import Attempt
 from ..loops.hosts import Host, Job
 from .calls import Caller, caller
+from .messages import Message
 from .questions import PendingInput
 from .steps import RetryOn
-from .waits import Message
 
 T = TypeVar("T")
 Args = TypeVarTuple("Args")

@@ -1,28 +1,27 @@
-"""A handler's calls: every step and wait begins here, and ends as the log says that it did."""
+"""A handler's calls: each begins here, and ends as the journal says that it did."""
 
-import contextlib
+import collections
 import contextvars
-import logging
-import math
+import functools
 import sys
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from typing import Any, NamedTuple, Self, cast
 
 from callboard_statemachine import commands as c
 from callboard_statemachine import events as e
-from callboard_statemachine.outlines import stub_of
-from callboard_statemachine.state import Ending, Letter
-from callboard_storage.errors import LogDamaged, LogError
+from callboard_statemachine.calls import CallId, Kind, Path
+from callboard_statemachine.entries import Ending, Entry
+from callboard_statemachine.journal import calls_in
 from callboard_storage.large_values import LargeValues
 
-from .. import telemetry
 from ..errors import InvalidInput, TaskCancelled, failure
-from ..execution.attempt import Attempt
+from ..execution.attempt import Attempt, current
+from ..execution.permits import Permit
 from ..loops.deadlines import Timer
-from ..router import RETRY_AFTER, Outcome
+from ..router import Outcome
 from . import choices
-from .order import Order
+from .replay import Replay
 from .unwinding import Unwinding
 
 MARGIN = 1.0  # for a wait that was given up before, on top of half as long again
@@ -37,268 +36,446 @@ class Caller(NamedTuple):
 
 
 caller: contextvars.ContextVar[Caller | None] = contextvars.ContextVar("caller", default=None)
-previous: contextvars.ContextVar[str] = contextvars.ContextVar("previous call", default="")
-inside: contextvars.ContextVar["Call | None"] = contextvars.ContextVar("step", default=None)
+previous: contextvars.ContextVar[CallId | None] = contextvars.ContextVar("previous", default=None)
+inside: contextvars.ContextVar["Scope | None"] = contextvars.ContextVar("scope", default=None)
 
 
 class Call:
     """One step or wait, as a context manager: to leave it by a cancellation is to give it up.
 
-    `replay` comes first. If the call is then still `open`, its maker gets it an outcome. `wait`
-    returns when it is the handler's turn to see that.
+    `replay` comes first. If the call is then still `open`, its maker gets it an ending. `wait`
+    returns when it is the handler's turn to see that. Questions that are asked together are one
+    call with several ids.
     """
 
     __slots__ = (
-        *("_began", "_cancelled", "_giving_up", "_parks", "_timer", "_turn", "branch", "calls"),
-        *("done", "ended", "ending", "handling", "hit", "missing", "name", "names", "place"),
-        *("on_give_up", "on_message", "recorded", "runs", "stops", "reading", "_large"),
+        *("_began", "_cancelled", "_counted", "_gave_up", "_parked", "_timer", "_turn", "attempt"),
+        *("branch", "done", "ended", "ending", "held", "hit", "id", "ids", "missing", "on_give_up"),
+        *("place", "runs", "scope", "stops", "thread"),
     )
 
-    def __init__(self, calls: "Calls", names: Sequence[str], who: Caller, stops: bool) -> None:
-        self.calls = calls
-        self.names = names
-        self.name = names[0]
-        self.branch, self.handling = who
+    def __init__(self, scope: "Scope", ids: Sequence[CallId], *, stops: bool = True) -> None:
+        calls = scope.calls
+        self.scope = scope
+        self.attempt = attempt = calls.attempt
+        self.ids = ids
+        self.id = ids[0]
+        self.branch, handling = scope.identify()
+        self.place = calls.choices.place(calls.task_of(self.branch), handling)
         self.stops = stops  # a plain cancel ends it
-        self.recorded = True  # a later attempt makes the same call
-        self.place = calls.choices.place(calls.task_of(who.branch), who.handling)
-        self.missing = len(names)
+        self.missing = len(ids)  # outcomes
         self.ended = False
-        self.ending: Ending | None = None  # None also if it ended with no event
+        self.ending: Ending | None = None  # None also if its event is still on its way
+        self.done = False  # the handler has left it
         self.hit = False  # the task's cancel is about to be raised in it
         self.runs = False  # a step whose function has begun
-        self.done = False
-        self.on_message: Callable[[], None] | None = None
+        self.held = 0  # how many calls are under way inside that step
+        self.thread: Permit | None = None  # for that step's thread
         self.on_give_up: Callable[[], None] | None = None  # before it queues for a permit
-        self.reading = False
-        self._large: e.Json | None = None
-        self._began = calls.attempt.host.monotonic()
-        self._turn = calls.attempt.host.waiter()
-        self._giving_up: e.GaveUp | None = None
-        self._cancelled = False
-        self._parks = 0
+        self._began = attempt.host.monotonic()
+        self._turn = attempt.host.waiter()
+        self._gave_up: e.GaveUp | None = None  # in an earlier attempt
+        self._cancelled = self._parked = self._counted = False
         self._timer: Timer | None = None
 
     def __enter__(self) -> Self:
-        self.calls.attempt.working += 1
+        self.scope.enter(self)
+        self.recount()
+        match cut := self.entry.cut:
+            case Ending(event=e.GaveUp() as gave_up) if self.attempt.told is None:
+                self._gave_up = gave_up
+                self.scope.replay.add(self, cut.order, just_came=False)
+            case Ending(event=e.Unwound()):
+                self.end(cut, just_came=False)
+            case _:
+                self._look()
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        calls, attempt = self.calls, self.calls.attempt
-        self.done, self.on_message, self.on_give_up = True, None, None
-        attempt.working -= 1
+        attempt = self.attempt
+        self.done, self.on_give_up = True, None
+        self.recount()
         attempt.services.deadlines.cancel(self._timer)
-        gave_up = error is not None and _is_cancellation(error, attempt) and attempt.told is None
-        if gave_up and attempt.counts:
-            if self._giving_up is None and self.recorded:
-                calls.give_up(self, attempt.host.monotonic() - self._began)
+        if error is not None and attempt.is_own_cancellation(error):
+            if self._gave_up is None:
+                self.give_up()
             self.failed(error)
-        calls.finish(self)
+        self.scope.leave(self)
+        self.branch = None
+
+    @property
+    def entry(self) -> Entry:
+        return self.attempt.state.entry(self.id)
 
     @property
     def open(self) -> bool:
         return not (self.ended or self.hit)
 
     @property
-    def at_work(self) -> bool:
-        return not (self._parks or self.hit) and self.name.startswith("step:")
+    def works(self) -> bool:
+        """A step that holds calls leaves it to those to say."""
+        return not (self.done or self._parked or self.held)
+
+    def recount(self) -> None:
+        self.attempt.working += self.works - self._counted
+        self._counted = self.works
+
+    # What the handler went on from
+
+    def failed(self, error: BaseException | None, followed_by: CallId | None = None) -> None:
+        for each in self.ids:
+            entry = self.attempt.state.entry(each)
+            failure = choices.Failure(each, error, self.place.branch, entry.kept_by)
+            self.scope.calls.choices.failed(failure, followed_by)
+            for scope in self.scope.and_outer():
+                scope.failures.append(failure)
+
+    def acted(self) -> None:
+        self.scope.calls.choices.acted(self.id, self.place)
+
+    def heard(self) -> None:
+        self.scope.calls.choices.heard(self.id, self.place)
+
+    # Getting its ending
+
+    def _look(self) -> None:
+        outcomes = [o for each in self.ids if (o := self.attempt.state.entry(each).outcome)]
+        self.missing = len(self.ids) - len(outcomes)
+        if self.missing:
+            self.scope.calls.consider_cancel(self)
+        else:
+            self.end(max(outcomes, key=lambda each: each.order), just_came=False)
+
+    def end(self, ending: Ending | None, *, just_came: bool = True) -> None:
+        attempt = self.attempt
+        if self.ended or self.done or self._gave_up:
+            return
+        self.ended, self.ending = True, ending
+        if attempt.told is not None or not attempt.counts:
+            self.hand_over()
+        else:
+            order = (attempt.state.seq + 1, -sys.maxsize) if ending is None else ending.order
+            self.scope.replay.add(self, order, just_came=just_came)
+
+    def end_with(self, event: e.Woke | e.Joined | e.ChildStarted) -> None:
+        """For what a later attempt could find out anew. Only a race must wait for its commit."""
+        replay = self.scope.replay
+
+        def saved(outcome: Outcome) -> None:
+            if self.done and (ending := self.entry.outcome) is not None:
+                replay.seen = max(replay.seen, ending.order[0])
+            elif not self.hit:
+                self.end(None)
+
+        self.attempt.record(event, saved)
+        if not replay.branched or self.attempt.told is not None:
+            self.end(None)
+
+    def end_in_turn(self, event: e.Woke | e.Joined, at: float) -> None:
+        """The same for something that happened at `at`, perhaps while no attempt ran."""
+        replay, state = self.scope.replay, self.attempt.state
+
+        def go_on() -> None:
+            if not self.open or self.done:
+                return
+            if state.spec.format < 3 and at <= state.active_at and replay.behind:
+                self.ended = True  # those formats had no event for it, unless it was in a race
+                replay.add(self, (replay.seen, 0), just_came=False)
+            else:
+                self.end_with(event)
+
+        replay.when_caught_up(go_on, at)
+
+    def at(self, moment: float, fn: Callable[[], None]) -> Timer:
+        """Set the call's one timer."""
+        deadlines = self.attempt.services.deadlines
+        deadlines.cancel(self._timer)
+        self._timer = deadlines.at(moment, fn)
+        return self._timer
+
+    # Giving it up
+
+    def give_up(self) -> None:
+        attempt, replay = self.attempt, self.scope.replay
+        now = attempt.host.monotonic()
+        waited = now - max(self.scope.calls.began, self._began - LONGEST_LEAD)
+
+        def saved(outcome: Outcome) -> None:
+            replay.unsaved -= 1
+            replay.wake()
+
+        attempt.flush_output()  # what it has emitted so far did not come of this
+        replay.unsaved, replay.gave_up = replay.unsaved + 1, True
+        attempt.record(e.GaveUp(self.id, waited, replay.seen), saved)
+
+    def abandon(self) -> None:
+        """The step that holds this wait has ended without it."""
+        if self._parked and not self.ended and self.attempt.told is None:
+            if self.on_give_up is not None:
+                self.on_give_up()
+            self.give_up()
+            self.failed(None)
+            self.hand_over()
 
     @property
-    def awaits_giving_up(self) -> float | None:
-        gave_up = self._giving_up
+    def replays_giving_up(self) -> bool:
+        return self._gave_up is not None
+
+    @property
+    def time_to_give_up(self) -> float | None:
+        gave_up = self._gave_up
         return None if gave_up is None or self._cancelled else gave_up.waited * 1.5 + MARGIN
+
+    async def replay(self) -> None:
+        """If an earlier attempt gave this call up, wait until the handler does so again."""
+        if self._gave_up is not None:
+            await self._await_turn(park=True, left_off=False)
+            if self.attempt.told is not None:
+                await self.attempt.raise_stop()
+            self._gave_up, self._turn = None, self.attempt.host.waiter()
+            self._look()
+
+    # Waiting
+
+    def hand_over(self) -> None:
+        self._turn.set()
+
+    async def wait(self, *, parks: bool = True) -> Ending | None:
+        """The call's ending, in its turn. Raises if the task stops first, or is unwound."""
+        self.release_if_told()
+        await self._await_turn(park=parks and not self.ended)
+        if not self.ended:
+            self.scope.check_open()
+            await self.attempt.raise_stop()
+        if self._unwound:
+            self.scope.calls.met_cancel(self)
+            raise TaskCancelled
+        return self.ending
+
+    def release_if_told(self) -> None:
+        attempt = self.attempt
+        stopping = attempt.told is not None and (
+            self.stops or attempt.told == "shutdown" or attempt.fault
+        )
+        if stopping or not attempt.counts:
+            self.hand_over()
+
+    async def pause(self, until: float) -> None:
+        """Wait with no permit until then, or until the call is no longer open."""
+        attempt = self.attempt
+        if not self.at(until, self.hand_over).passed and attempt.told is None:
+            await self._park(left_off=True)
+        attempt.services.deadlines.cancel(self._timer)
+        if self.open:
+            self._turn = attempt.host.waiter()
 
     @property
     def _unwound(self) -> bool:
         return self.ending is not None and isinstance(self.ending.event, e.Unwound)
 
-    @property
-    def replays_giving_up(self) -> bool:
-        return self._giving_up is not None
-
-    def failed(self, error: BaseException | None) -> None:
-        if self.recorded:
-            self.calls.choices.failed(self.name, self.place, error, self.calls.attempt.state)
-
-    def acted(self) -> None:
-        self.calls.choices.acted(self.name, self.place)
-
-    def heard(self) -> None:
-        self.calls.choices.heard(self.name, self.place)
-
-    def hand_over(self) -> None:
-        self._turn.set()
-
-    def begin(self) -> None:
-        """Take from the log whatever it has."""
-        calls, attempt = self.calls, self.calls.attempt
-        match cut := attempt.state.cut_short.get(self.name):
-            case Ending(event=e.GaveUp() as gave_up) if attempt.told is None:
-                self._giving_up = gave_up
-                calls.order.add(self, cut.order, live=False)
-            case Ending(event=e.Unwound()):
-                self.end(cut, live=False)
-            case _:
-                self._look()
-
-    def _look(self) -> None:
-        endings = [
-            each for name in self.names if (each := self.calls.attempt.state.ended.get(name))
-        ]
-        self.missing = len(self.names) - len(endings)
-        if self.missing:
-            self.calls.consider(self)
-        else:
-            self.end(max(endings, key=lambda ending: ending.order), live=False)
-
-    async def replay(self) -> None:
-        """If an earlier attempt gave this call up, wait until the handler does so again."""
-        if self._giving_up is not None:
-            await self._await_turn(park=True, left_off=False)
-            if self.calls.attempt.told is not None:
-                await self.calls.attempt.raise_stop()
-            self._giving_up, self._turn = None, self.calls.attempt.host.waiter()
-            self._look()
-
-    def end(self, ending: Ending | None, *, live: bool = True) -> None:
-        attempt = self.calls.attempt
-        if not (self.ended or self.done or self._giving_up):
-            self.ended, self.ending = True, ending
-            if attempt.told is not None or not attempt.counts:
-                self.hand_over()
-            else:
-                place = (attempt.state.seq, sys.maxsize) if ending is None else ending.order
-                self._read_ahead()
-                self.calls.order.add(self, place, live=live)
-
-    def _read_ahead(self) -> None:
-        """A large value is read before the call's turn, or a later outcome could overtake it."""
-        match self.ending:
-            case Ending(event=e.StepRecorded(result=value)) | Ending(letter=Letter(value)) if (
-                stub_of(value)
-            ):
-                self.reading = True
-            case _:
-                return
-
-        async def read() -> None:
-            with contextlib.suppress(Exception):  # `whole` meets it again, in the handler's branch
-                self._large = await self._read(value)
-            self.reading = False
-            self.calls.order.stir(look=True)
-
-        self.calls.attempt.host.spawn(read, contextvars.Context())
-
-    async def whole(self, value: e.Json) -> e.Json:
-        """The value in its ending, of which the task's state may have only a stub."""
-        large, self._large = self._large, None
-        try:
-            return large or await self._read(value)
-        except LogError as error:
-            telemetry.log(logging.ERROR, self.calls.attempt.state, "cannot go on: %s", error)
-            raise self.calls.attempt.fail(
-                failure("changed", "A recorded value can no longer be read from the log.")
-            ) from None
-
-    async def _read(self, value: e.Json) -> e.Json:
-        attempt = self.calls.attempt
-        while True:
+    async def _park(self, *, left_off: bool) -> None:
+        async def wait() -> None:
             try:
-                return await self.calls.large.whole(value)
-            except LogError as error:
-                if isinstance(error, LogDamaged) or not attempt.counts:
-                    raise
-            await attempt.host.sleep(RETRY_AFTER)
+                await self._turn.wait()
+            except BaseException:
+                if self.on_give_up is not None and not self.ended:
+                    self.on_give_up()
+                raise
 
-    def at(self, moment: float, fn: Callable[[], None]) -> Timer:
-        """Set the call's one timer."""
-        deadlines = self.calls.attempt.services.deadlines
-        deadlines.cancel(self._timer)
-        self._timer = deadlines.at(moment, fn)
-        return self._timer
-
-    def record_end(self, command: c.Command, at: float, *, always: bool = False) -> None:
-        """End a wait for something that happened at `at`, and needs an event only for its order."""
-        calls, attempt = self.calls, self.calls.attempt
-
-        def go_on() -> None:
-            if not self.open or self.done:
-                return
-            seen_before = at <= attempt.state.active_at and calls.order.behind
-            if seen_before:  # so it goes ahead of what is on record, as it did
-                self.ended = True
-                calls.order.add(self, (calls.order.seen, 0), live=False)
-            elif always or calls.order.branched or attempt.state.spec.unwind:
-                attempt.submit(command, lambda _: None if self.hit else self.end(None))
-            else:
-                self.end(None)
-
-        calls.order.when_caught_up(at, go_on)
-
-    async def pause(self, until: float) -> None:
-        """Wait with no permit until then, or until the call is no longer open."""
-        attempt = self.calls.attempt
-        if not self.at(until, self.hand_over).passed and attempt.told is None:
-            await self.park(self._turn.wait)
-        attempt.services.deadlines.cancel(self._timer)
-        if self.open:
-            self._turn = attempt.host.waiter()
-
-    async def park(self, wait: Callable[[], Any], *, left_off: bool = True) -> None:
-        attempt = self.calls.attempt
-        self._parks += 1
-        attempt.working -= self._parks == 1 and not self.done
+        self._parked = True
+        self.recount()
         try:
-            await attempt.park(wait(), left_off=left_off)
+            await self.scope.park(wait, left_off=left_off)
         finally:
-            attempt.working += self._parks == 1 and not self.done
-            self._parks -= 1
+            self._parked = False
+            self.recount()
 
-    async def wait(self, *, left_off: bool = True, parks: bool = True) -> Ending | None:
-        """The call's ending, in its turn. Raises if the task stops first, or is unwound."""
-        calls, attempt = self.calls, self.calls.attempt
-        calls.release_if_told(self)
-        await self._await_turn(park=parks and not self.ended, left_off=left_off)
-        if not self.ended:
-            await attempt.raise_stop()
-        if self._unwound:
-            calls.unwound(self)
-            raise TaskCancelled
-        return self.ending
-
-    async def _parked(self) -> None:
-        try:
-            await self._turn.wait()
-        except BaseException:
-            if self.on_give_up is not None and not self.ended:
-                self.on_give_up()
-            raise
-
-    async def _await_turn(self, *, park: bool, left_off: bool) -> None:
-        calls, attempt = self.calls, self.calls.attempt
-        overdue = calls.overdue is not None and self.branch in calls.overdue
+    async def _await_turn(self, *, park: bool, left_off: bool = True) -> None:
+        attempt, scope = self.attempt, self.scope
+        overdue = self.branch in scope.calls.overdue
         try:
             if overdue:
                 attempt.host.raise_if_cancelling()
-            await (self.park(self._parked, left_off=left_off) if park else self._turn.wait())
+            await (self._park(left_off=left_off) if park else self._turn.wait())
         except attempt.host.Cancelled:
-            order = calls.order
+            replay = scope.replay
             if attempt.told is not None or not attempt.counts:
                 raise
             if self._unwound and self._turn.is_set():  # by a sibling that met the cancel first
                 return
-            if self._giving_up is not None:
+            if self._gave_up is not None:
                 self._cancelled = True
-                order.stir()
+                replay.wake()
                 await attempt.host.wait_shielded(self._turn)
                 raise
             # A timeout of the handler's own ran out while the replay was held up. The first run
             # got this outcome in time, so this one does too, and the timeout strikes later.
-            replayed = self.ending is not None and self.ending.order[0] <= order.last_recorded
-            if not (replayed and (overdue or order.stalled or not order.branched)):
+            replayed = self.ending is not None and self.ending.order[0] <= replay.last_recorded
+            if not (replayed and (overdue or replay.stalled or not replay.branched)):
                 raise
-            calls.overdue = {*(calls.overdue or ()), self.branch}
+            scope.calls.overdue.add(self.branch)
             await attempt.host.wait_shielded(self._turn)
+
+
+class Scope:
+    """The calls that the handler makes itself, or that one try of a step holds."""
+
+    def __init__(self, calls: "Calls", step: Call | None = None) -> None:
+        self.calls = calls
+        self.step = step
+        self.path: Path = () if step is None else step.id.path
+        self.closed = False  # its step has returned, raised or timed out
+        self.used: set[tuple[str, str]] = set()
+        self.under_way: dict[Call, None] = {}
+        self.failures: list[choices.Failure] = []  # also of the scopes inside it
+        self.output_run: int | None = None  # these two are set by whoever first needs them
+        self.default_keys: Any = None
+        self._counts: dict[tuple[Kind, str], int] = {}
+        self._first_branch: int | None = None
+
+    @functools.cached_property
+    def replay(self) -> Replay:
+        calls = self.calls
+        owner = calls.attempt if self.step is None else self
+        blocked = functools.partial(calls.attempt.host.quiet.wait, owner, _owner_of)
+        return Replay(calls.attempt, self.recorded, blocked, calls.raise_cancel)
+
+    @property
+    def recorded(self) -> Sequence[CallId]:
+        """Those of its calls that may be in the journal."""
+        return list(self.calls.by_scope.get(self.path, ()))
+
+    def and_outer(self) -> Iterator["Scope"]:
+        scope: Scope | None = self
+        while scope is not None:
+            yield scope
+            scope = scope.step.scope if scope.step else None
+
+    # Names
+
+    def named(self, kind: Kind, name: str) -> CallId:
+        """For a call whose name may be used once."""
+        self.claim(f"{kind} name", name)
+        return CallId(kind, (*self.path, name))
+
+    def numbered(self, kind: Kind, name: str) -> CallId:
+        """For a call that the handler may make many times."""
+        self._counts[kind, name] = count = self._counts.get((kind, name), 0) + 1
+        return CallId(kind, (*self.path, name), count)
+
+    def claim(self, what: str, *names: str) -> None:
+        self.calls.attempt.check_current()
+        self.check_open()
+        for name in names:
+            if (what, name) in self.used:
+                raise InvalidInput(f"The {what} {name!r} has been used already in this attempt.")
+        self.used.update((what, name) for name in names)
+
+    def check_open(self) -> None:
+        if self.closed:
+            raise InvalidInput(
+                f"The step {self.path[-1]!r} has ended, so what it left running can make no calls."
+            )
+
+    # Calls coming and going
+
+    def identify(self) -> Caller:
+        attempt, given = self.calls.attempt, caller.get() or Caller(None, None)
+        branch = given.branch or attempt.host.current_task()
+        self._first_branch = self._first_branch or id(branch)
+        self.replay.branched |= id(branch) != self._first_branch or bool(self.under_way)
+        of_step = self.step.place.handling if self.step else None
+        # A loop that was started in an `except` block seems to handle that exception for ever.
+        for handling in sys.exception(), given.handling, of_step:
+            if handling is not None and handling is not attempt.ambient:
+                return Caller(branch, handling)
+        return Caller(branch, None)
+
+    def come_to(self, call: CallId) -> None:
+        self.calls.come_to(call)
+        self.replay.asked_for(call)
+
+    def enter(self, call: Call) -> None:
+        self.under_way[call] = None
+        for each in call.ids:
+            self.calls.under_way[each] = call
+            self.come_to(each)
+        if call.id.kind != "child":  # which earlier formats did not count as a call
+            previous.set(call.id)
+        if self.calls.unwinding is not None:
+            self.calls.unwinding.note(call.branch)
+        self._hold(1)
+
+    def leave(self, call: Call) -> None:
+        del self.under_way[call]
+        for each in call.ids:
+            if self.calls.under_way.get(each) is call:
+                del self.calls.under_way[each]
+        self._hold(-1)
+        self.calls.look_at_cancel()
+        self.calls.attempt.review()
+
+    def _hold(self, change: int) -> None:
+        if self.step is not None and not self.closed:
+            self.step.held += change
+            self.step.recount()
+
+    def close(self) -> None:
+        self.closed = True
+        if self.step is not None and self.step.held:
+            self.step.held = 0
+            self.step.recount()
+            for call in list(self.under_way):
+                call.abandon()
+
+    # Waiting
+
+    async def caught_up(self) -> None:
+        """Wait before anything that has an effect. See `Replay.when_caught_up`."""
+        attempt = self.calls.attempt
+        self.replay.when_caught_up((go_on := attempt.host.waiter()).set)
+        if not go_on.is_set():
+            await go_on.wait()
+        if not (store := attempt.services.store).leased:
+            await attempt.until(lambda: store.leased or attempt.told is not None)
+
+    async def check_path(self, call: Call) -> None:
+        """Before a new effect: make sure that the timeout which has just run out is the same one.
+
+        A handler's own timeouts begin anew in a replay, in which calls take no time. So of two, the
+        other may run out. Then we replay once more at the recorded pace, and if need be give up.
+        """
+        attempt, replay = self.calls.attempt, self.replay
+        if (timed_out := replay.timed_out) is None or replay.stalled or call.entry.since:
+            return
+        cut = attempt.state.calls[timed_out].cut
+        if cut is None or not any(each.since > cut.order[1] for _, each in replay.unasked()):
+            return
+        if timed_out in attempt.paced:
+            text = (
+                f"After giving up {timed_out}, the handler now goes on to {call.id}, and not as"
+                " on record. Its code has changed, or another of its timeouts ran out first."
+            )
+            raise attempt.fail(failure("changed", text))
+        attempt.replay_paced(timed_out)
+        await attempt.raise_stop()
+
+    def free_threads(self) -> None:
+        """The steps that hold this scope may wait for something that needs a thread itself."""
+        for scope in self.and_outer():
+            if scope.step is not None and scope.step.thread is not None:
+                self.calls.attempt.services.permits.release(scope.step.thread)
+
+    async def park(self, wait: Callable[[], Awaitable[None]], *, left_off: bool = True) -> None:
+        """Wait with no permit. `left_off` is false if a later attempt would not wait here."""
+        self._hold(1)
+        try:
+            if self.step is not None:
+                self.free_threads()
+                self.calls.look_at_cancel()
+            await self.calls.attempt.park(wait(), left_off=left_off)
+        finally:
+            self._hold(-1)
 
 
 class Calls:
@@ -306,222 +483,144 @@ class Calls:
 
     def __init__(self, attempt: Attempt) -> None:
         self.attempt = attempt
-        self.order = Order(attempt, self._raise_cancel)
-        self.choices = choices.Choices(self._keep)
-        self.large = LargeValues(attempt.services.store, attempt.state.id)
-        self.under_way: dict[str, Call] = {}
-        self.overdue: set[object] | None = None  # branches whose cancellation has been put off
-        self.unkeyed_children: dict[str, bool] = {}  # and whether a step's record may keep the id
-        self._counts: dict[str, int] = {}
-        self._began = attempt.host.monotonic()
-        self._first_branch: int | None = None
-        self._listening: dict[str, dict[Call, None]] = {}
+        self.began = attempt.host.monotonic()
+        self.choices = choices.Choices(attempt.record)
+        self.unwinding = Unwinding() if attempt.state.spec.unwind else None
+        self.under_way: dict[CallId, Call] = {}
+        self.listening: dict[str, dict[Call, Callable[[], None]]] = {}  # for messages, by name
+        self.keys: dict[str, Path] = {}  # of questions, and the scope that has each
+        self.started: dict[str, CallId] = {}  # children, and the call that started each
+        self.overdue: set[object] = set()  # branches whose cancellation has been put off
+        self.by_scope = collections.defaultdict[Path, dict[CallId, None]](dict)
+        for call in attempt.state.calls:
+            self.by_scope[call.path[:-1]][call] = None
+        self.large_values = LargeValues(attempt.services.store, attempt.state.id)
+        self.root = Scope(self)
         self._hit: list[Call] = []
-        self._unwinding = Unwinding() if attempt.state.spec.unwind else None
-
-    def numbered(self, name: str) -> str:
-        """A name for a call that the handler may make many times."""
-        self._counts[name] = count = self._counts.get(name, 0) + 1
-        return f"{name}#{count}"
-
-    def check_outside_step(self) -> None:
-        if (step := self.current_step) is not None:
-            raise InvalidInput(
-                f"The step {step.name.removeprefix('step:')!r} cannot ask, sleep, receive or run"
-                " another step: an attempt that finds it recorded would skip that too."
-            )
 
     @property
-    def current_step(self) -> Call | None:
-        step = inside.get()
-        return step if step is not None and step.calls is self else None
+    def scope(self) -> Scope:
+        """That of the calling code."""
+        scope = inside.get()
+        return scope if scope is not None and scope.calls is self else self.root
 
-    def identify(self) -> Caller:
-        given = caller.get() or Caller(None, None)
-        branch = given.branch or self.attempt.host.current_task()
-        if self.current_step is None:
-            self._first_branch = self._first_branch or id(branch)
-            self.order.branched |= id(branch) != self._first_branch or bool(self.under_way)
-        # A loop that was started in an `except` block seems to handle that exception for ever.
-        for handling in sys.exception(), given.handling:
-            if handling is not None and handling is not self.attempt.ambient:
-                return Caller(branch, handling)
-        return Caller(branch, None)
+    @property
+    def stalled(self) -> bool:
+        return any(call.scope.replay.stalled for call in self.under_way.values())
 
     def task_of(self, branch: object) -> int:
         """Threads count as the handler's own branch."""
         is_own = isinstance(branch, threading.Thread) or id(branch) == self.attempt.task
         return 0 if is_own else id(branch)
 
-    def starts_child(self, handler: str) -> None:
-        branch, handling = self.identify()
-        step = self.current_step
-        place = self.choices.place(self.task_of(branch), handling) if step is None else step.place
-        self.choices.acted(f"child:{handler}", place)
+    # A rerun overrides these two
 
-    def _keep(self, calls: tuple[str, ...], by: str) -> None:
-        self.attempt.submit(c.Keep(self.attempt.number, e.Kept(calls, by)))
+    def come_to(self, call: CallId) -> None:
+        if len(call.path) > 1:  # for the next try of its step
+            self.by_scope[call.inside][call] = None
 
-    def make(self, *names: str, stops: bool = True, recorded: bool = True) -> Call:
-        call = Call(self, names, self.identify(), stops)
-        call.recorded = recorded
-        if recorded:
-            previous.set(call.name)
-        for name in names:
-            self.under_way[name] = call
-            self.order.asked_for(name)
-        if self._unwinding is not None:
-            self._unwinding.note(call.branch)
-        call.begin()
-        return call
+    async def may_run(self, step: Call) -> bool:
+        return True
 
-    def finish(self, call: Call) -> None:
-        for name in call.names:
-            del self.under_way[name]
-        if call.name.startswith("message:"):
-            self._listening.get(call.name.rpartition("#")[0], {}).pop(call, None)
-        call.branch = call.handling = None
-        self.order.stir(look=bool(self._hit))
-        self.attempt.review()
-
-    def listen(self, call: Call, on_message: Callable[[], None]) -> None:
-        call.on_message = on_message
-        self._listening.setdefault(call.name.rpartition("#")[0], {})[call] = None
-
-    async def caught_up(self) -> None:
-        """Wait before anything that has an effect. See `Order.when_caught_up`."""
-        attempt = self.attempt
-        self.order.when_caught_up(math.inf, (go_on := attempt.host.waiter()).set)
-        if not go_on.is_set():
-            await go_on.wait()
-        if not (store := attempt.services.store).leased:
-            await attempt.until(lambda: store.leased or attempt.told is not None)
-
-    def give_up(self, call: Call, waited: float) -> None:
-        attempt, order = self.attempt, self.order
-        waited = min(attempt.host.monotonic() - self._began, waited + LONGEST_LEAD)
-
-        def saved(outcome: Outcome) -> None:
-            order.in_flight -= 1
-            order.stir()
-
-        if attempt.before_outcome is not None:
-            attempt.before_outcome()  # what it has emitted so far did not come of this
-        order.in_flight += 1
-        attempt.submit(c.GiveUp(attempt.number, e.GaveUp(call.name, waited, order.seen)), saved)
-
-    # What the attempt tells of
+    # What the attempt tells and asks
 
     def changed(self, records: Sequence[e.Record]) -> None:
         attempt, state = self.attempt, self.attempt.state
         for record in records:
-            for name in _ended_by(record.event):
-                if (call := self.under_way.get(name)) is None:
-                    continue
-                call.missing -= 1
-                if isinstance(record.event, e.Unwound):
-                    call.end(state.cut_short[name], live=False)  # so that all go at once
-                elif not (call.missing or call.hit) and name in state.ended:
-                    call.end(state.ended[name])
-            match record.event:
-                case e.Sent(name=name) | e.Received(name=name):
-                    self._tell_listener(name)
-                case e.GaveUp(call=name) | e.PassedOver(call=name) if name.startswith("message:"):
-                    self._tell_listener(name.removeprefix("message:").rpartition("#")[0])
+            for each in calls_in(state, record.event):
+                if (call := self.under_way.get(each)) is not None:
+                    _follow(call, state.calls[each], record)
+        if self.listening and records and state.inbox.unread:
+            self._tell_listeners(records)
         if attempt.told is not None or not attempt.counts:
-            self.order.drop()
             for call in list(self.under_way.values()):
-                self.release_if_told(call)
-        elif self._unwinding and state.stop_by is not None and not self._unwinding.begun:
-            self._unwinding.begun = True
+                call.scope.replay.drop()
+                call.release_if_told()
+            self.root.replay.drop()
+        elif self.unwinding and state.stop_by is not None and not self.unwinding.begun:
+            self.unwinding.begun = True
             for call in list(self.under_way.values()):
-                self.consider(call)
+                self.consider_cancel(call)
 
-    def _tell_listener(self, name: str) -> None:
-        if self.attempt.state.mailbox(name).oldest is not None:
-            calls = self._listening.get(f"message:{name}", ())
-            first = next((call for call in calls if call.open), None)
-            if first is not None and first.on_message is not None:
-                first.on_message()
+    def _tell_listeners(self, records: Sequence[e.Record]) -> None:
+        names: dict[str, None] = {}
+        for record in records:
+            match record.event:
+                case e.Sent(name) | e.Received(name=name) | e.GaveUp(CallId("message", [*_, name])):
+                    names[name] = None
+                case e.PassedOver():  # one of any name may have stood by for its key
+                    names |= dict.fromkeys(self.listening)
+        for name in filter(self.attempt.state.inbox.oldest, names):
+            listeners = self.listening.get(name, {}).items()
+            if look := next((look for call, look in listeners if call.open), None):
+                look()
 
-    def release_if_told(self, call: Call) -> None:
-        attempt = self.attempt
-        stopping = attempt.told is not None and (call.stops or attempt.told == "shutdown")
-        if stopping or not attempt.counts:
-            call.hand_over()
+    def review(self, error: BaseException | None) -> str | None:
+        followed_by = self.choices.review(error, self.root.failures)
+        return followed_by and followed_by.full_name
 
     # Unwinding
 
-    def consider(self, call: Call) -> None:
+    def consider_cancel(self, call: Call) -> None:
         """Mark a call that has no outcome, if the task's cancel is to be raised in it."""
-        state, unwinding = self.attempt.state, self._unwinding
-        if unwinding is None or state.stop_by is None or not call.open or call.replays_giving_up:
+        if self.unwinding is None or self.attempt.state.stop_by is None:
             return
-        if unwinding.reaches(call.name, call.branch, call.handling, call.runs, state):
+        begun = call.runs or call.entry.under_way
+        if (
+            call.open
+            and not call.replays_giving_up
+            and self.unwinding.reaches(call.id, call.branch, call.place.handling, begun)
+        ):
             call.hit = True
             self._hit.append(call)
-            self.order.stir(look=True)
+            self.look_at_cancel()
 
-    def _raise_cancel(self) -> None:
-        """Not while a step is under way: a task group would cut it short for its sibling's sake."""
-        if self._hit and not any(call.at_work for call in self.under_way.values()):
+    def look_at_cancel(self) -> None:
+        if self._hit:
+            self._hit[0].scope.replay.wake()
+
+    def raise_cancel(self) -> None:
+        """Not while a step is at work: a task group would cut it short for its sibling's sake."""
+        steps = (call for call in self.under_way.values() if call.id.kind == "step")
+        if self._hit and not any(step.works and not step.hit for step in steps):
             hit, self._hit = self._hit, []
-            if calls := tuple(call.name for call in hit if not call.done):
+            if calls := tuple(call.id for call in hit if not call.done):
                 self.attempt.submit(c.Unwind(self.attempt.number, calls))
 
-    def unwound(self, call: Call) -> None:
-        if self._unwinding is not None:
-            self._unwinding.met(call.branch)
+    def met_cancel(self, call: Call) -> None:
+        if self.unwinding is not None and self.attempt.state.stop_by is not None:
+            self.unwinding.met(call.branch)
 
     @property
     def is_unwinding(self) -> bool:
         """Whether the calling code deals with a cancel, and so is not for that cancel to stop."""
-        step = self.current_step
-        handling = self.identify().handling if step is None else step.handling
-        if self._unwinding is None or self.attempt.state.stop_by is None:
+        if self.unwinding is None or self.attempt.state.stop_by is None:
             return False
-        return self._unwinding.raised or handling is not None
+        scope = self.scope
+        handling = scope.identify().handling if scope.step is None else scope.step.place.handling
+        return self.unwinding.raised or handling is not None
 
-    def started_unkeyed(self, child: str) -> None:
-        self.unkeyed_children[child] = self.current_step is not None
 
-    # What the attempt asks at its end
+def _follow(call: Call, entry: Entry, record: e.Record) -> None:
+    if isinstance(record.event, e.Unwound):
+        call.end(entry.cut, just_came=False)  # so that all go at once
+    elif entry.outcome is not None and entry.outcome.order[0] == record.seq:
+        call.missing -= 1
+        if not (call.missing or call.hit):
+            call.end(entry.outcome)
 
-    def review(self, error: BaseException | None) -> str | None:
-        followed_by = self.choices.review(error)
-        return followed_by and followed_by.partition(":")[2]
+
+def _owner_of(context: contextvars.Context) -> object:
+    return context.get(inside) or context.get(current)
 
 
 def calls_of(attempt: Attempt) -> Calls:
-    if attempt.journal is None:
-        attempt.journal = Calls(attempt)
-    return cast(Calls, attempt.journal)
+    if attempt.calls is None:
+        attempt.calls = Calls(attempt)
+    return cast(Calls, attempt.calls)
 
 
 def forget_caller() -> None:
     """For the context of a new task."""
-    caller.set(None)
-    inside.set(None)
-    choices.branch.set(None)
-    previous.set("")
-
-
-def _is_cancellation(error: BaseException, attempt: Attempt) -> bool:
-    if isinstance(error, BaseExceptionGroup):
-        return error.subgroup(attempt.host.Cancelled) is not None
-    return isinstance(error, attempt.host.Cancelled)
-
-
-def _ended_by(event: e.Event) -> Sequence[str]:
-    match event:
-        case e.StepRecorded(name) | e.StepFailed(name, retry_at=None):
-            return [f"step:{name}"]
-        case e.Answered(keys) | e.Withdrawn(keys, "timeout"):
-            return [f"question:{key}" for key in keys]
-        case e.Woke(names):
-            return [f"sleep:{name}" for name in names]
-        case e.Joined(call) | e.Received(call):
-            return [call]
-        case e.Unwound(calls):
-            return calls
-    return ()
+    for variable in caller, inside, previous, choices.branch:
+        variable.set(None)

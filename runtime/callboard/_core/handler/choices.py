@@ -12,7 +12,8 @@ from typing import NamedTuple
 
 import attrs
 
-from callboard_statemachine.state import State
+from callboard_statemachine.calls import CallId
+from callboard_statemachine.events import Kept
 
 from ..errors import TaskFailed, held_by
 
@@ -24,8 +25,9 @@ class Branch:
     task: int
     parent: "Branch | None"
     began: int
-    failures: collections.deque["_Failure"] = attrs.Factory(collections.deque)  # or its children's
-    heard: tuple[int, str] = (0, "")  # its latest answer or message, and when that was asked for
+    failures: collections.deque["Failure"] = attrs.Factory(collections.deque)  # or its children's
+    heard_at: int = 0  # when it asked for its latest answer or message
+    heard_by: CallId | None = None
 
     def line(self) -> Iterator["Branch"]:
         branch: Branch | None = self
@@ -43,27 +45,24 @@ class Place(NamedTuple):
 
 
 @attrs.define(eq=False)
-class _Failure:
-    call: str
+class Failure:
+    call: CallId
     error: BaseException | None
-    seen: int
     branch: Branch
-    kept_by: str | None
+    kept_by: CallId | None
+    seen: int = 0
 
 
 branch: contextvars.ContextVar[Branch | None] = contextvars.ContextVar("branch", default=None)
 
 
 class Choices:
-    """`keep` records that some calls' failures were followed by another call."""
-
-    def __init__(self, keep: Callable[[tuple[str, ...], str], None]) -> None:
+    def __init__(self, record: Callable[[Kept], None]) -> None:
         self.calls = 0
-        self._keep = keep
+        self._record = record
         self._root = Branch(0, None, 0)
-        self._failures: list[_Failure] = []
-        self._by_error: dict[int, _Failure] = {}
-        self._cleanups: dict[int, tuple[BaseException, str]] = {}
+        self._by_error: dict[int, Failure] = {}
+        self._cleanups: dict[int, tuple[BaseException, CallId]] = {}
 
     def branch_of(self, task: int) -> Branch:
         """A new task inherits its starter's context, and so its parent. 0 is the handler's."""
@@ -77,16 +76,18 @@ class Choices:
         self.calls += 1
         return Place(self.calls, found, handling)
 
-    def failed(self, call: str, place: Place, error: BaseException | None, state: State) -> None:
-        failure = _Failure(call, error, self.calls, place.branch, state.kept.get(call))
-        self._failures.append(failure)
-        self._by_error[id(error)] = failure
-        for each in place.branch.line():
+    def failed(self, failure: Failure, followed_by: CallId | None) -> None:
+        failure.seen = self.calls
+        if failure.error is not None:
+            self._by_error[id(failure.error)] = failure
+        for each in failure.branch.line():
             each.failures.append(failure)
+        if followed_by is not None:
+            self._keep_all([failure], followed_by)
 
-    def acted(self, call: str, place: Place) -> None:
+    def acted(self, call: CallId, place: Place) -> None:
         """The call has had an effect, or may have."""
-        followed: list[_Failure] = []
+        followed: list[Failure] = []
         if place.handling is not None:
             self._cleanups.setdefault(id(place.handling), (place.handling, call))
             followed += filter(None, (self._by_error.get(id(e)) for e in held_by(place.handling)))
@@ -95,36 +96,46 @@ class Choices:
                 followed.append(each.failures.popleft())
         self._keep_all(followed, call)
 
-    def heard(self, call: str, place: Place) -> None:
+    def heard(self, call: CallId, place: Place) -> None:
         """The call got an answer or a message, which may tell of an effect elsewhere."""
         for each, before in _reach(place):
-            each.heard = max(each.heard, (before, call))
+            if before > each.heard_at:
+                each.heard_at, each.heard_by = before, call
 
-    def review(self, error: BaseException | None) -> str | None:
-        """At the attempt's end: the effect that followed what ended it, if there is one."""
+    def review(
+        self,
+        error: BaseException | None,
+        failures: list[Failure],
+        before: BaseException | None = None,
+    ) -> CallId | None:
+        """At the end of an attempt or a try: the effect that followed what ended it, if any.
+
+        `failures` are those that it met. `before` was being handled when it began.
+        """
         ending = self._failures_in(error, contexts=False)
         if not ending and isinstance(error, TaskFailed):  # the handler's own words for a failure
             ending = self._failures_in(error, contexts=True)
-        for failure in self._failures:
-            before, call = max(each.heard for each in failure.branch.line())
-            if failure.seen < before and failure not in ending:
-                self._keep_all([failure], call)
-        for each in held_by(error) if error is not None else ():
+        for failure in failures:
+            latest = max(failure.branch.line(), key=lambda each: each.heard_at)
+            if latest.heard_by and failure.seen < latest.heard_at and failure not in ending:
+                self._keep_all([failure], latest.heard_by)
+        earlier = {id(each) for each in held_by(before)} if before is not None else set()
+        for each in map(id, held_by(error)) if error is not None else ():
             # An exception that is not on record need not come again, so nothing replays the choice.
-            if id(each) in self._cleanups and id(each) not in self._by_error:
-                return self._cleanups[id(each)][1]
-        return next((failure.kept_by for failure in ending if failure.kept_by), None)
+            if each in self._cleanups and each not in self._by_error and each not in earlier:
+                return self._cleanups[each][1]
+        return next((each.kept_by for each in failures if each.kept_by and each in ending), None)
 
-    def _failures_in(self, error: BaseException | None, *, contexts: bool) -> dict[_Failure, None]:
+    def _failures_in(self, error: BaseException | None, *, contexts: bool) -> dict[Failure, None]:
         held = () if error is None else held_by(error, contexts=contexts)
         return dict.fromkeys(filter(None, (self._by_error.get(id(each)) for each in held)))
 
-    def _keep_all(self, failures: list[_Failure], by: str) -> None:
+    def _keep_all(self, failures: list[Failure], by: CallId) -> None:
         new = dict.fromkeys(failure for failure in failures if failure.kept_by is None)
         for failure in new:
             failure.kept_by = by
         if new:
-            self._keep(tuple(failure.call for failure in new), by)
+            self._record(Kept(tuple(failure.call for failure in new), by))
 
 
 def _reach(place: Place) -> Iterator[tuple[Branch, int]]:

@@ -30,15 +30,15 @@ from ..values import (
     to_message,
     to_name,
 )
-from . import waits
+from . import messages, sleeps
 from .awaiting import must_be_awaited
 from .blocking import BlockingContext
-from .calls import Calls, calls_of
+from .calls import Calls, Scope, calls_of
+from .messages import Message
 from .output import Output
-from .progress import Progress
-from .questions import DefaultKeys, PendingInput, Whereabouts
+from .questions import DefaultKeys, PendingInput, Position
+from .status import StatusMessages
 from .steps import Policy, RetryOn, Runner, Step
-from .waits import Message
 
 T = TypeVar("T")
 Args = TypeVarTuple("Args")
@@ -73,10 +73,8 @@ class TaskContext:
 
     def __init__(self, attempt: Attempt) -> None:
         self._attempt = attempt
-        self._used: set[tuple[str, str]] = set()
         self._output: Output | None = None
-        self._progress: Progress | None = None
-        self._default_keys: DefaultKeys | None = None
+        self._status: StatusMessages | None = None
 
     @property
     def id(self) -> str:
@@ -178,7 +176,8 @@ class TaskContext:
     ) -> PendingInput:
         """Open the questions and return. An answer that comes before `wait` is not lost."""
         pending = self._pending(self._checked(requests), message, timeout)
-        await pending._open()
+        with self._scope.replay.at_store(always=True):
+            await pending._open()
         return pending
 
     @overload
@@ -214,7 +213,9 @@ class TaskContext:
                     raise as_failure(why) from None
                 text = self._message(f"{message}\n\nThat was not accepted. {str(why)[:500]}")
                 first = first or key
-                key = next(each for each in spellings(first) if ("key", each) not in self._used)
+                key = next(
+                    each for each in spellings(first) if ("key", each) not in self._scope.used
+                )
 
     @overload
     async def receive(
@@ -237,9 +238,9 @@ class TaskContext:
         which holds across restarts; `timeout=0` only looks.
         """
         check_type(type)
-        self._use("message")
+        self._scope.claim("message")
         name = to_name(name, "A message's name", self._attempt.limits)
-        return await waits.receive(self._calls, name, type, optional_seconds(timeout))
+        return await messages.receive(self._scope, name, type, optional_seconds(timeout))
 
     @overload
     async def step(
@@ -278,7 +279,8 @@ class TaskContext:
     ) -> Any:
         """Run `fn(*args)` and record its result or its exception, which a later attempt gets.
 
-        A sync `fn` runs in a thread. A step that did not finish runs again in the next attempt, or
+        `fn` may make calls of its own, which are recorded under its name. A sync `fn` runs in a
+        thread. A step that did not finish runs again in the next attempt, or
         with `once` raises `StepInterrupted`. It is tried `retries` more times, with a backoff,
         after an exception that `retry_on` matches: classes or a predicate. `timeout` is for each
         try, and raises `TimeoutError`.
@@ -290,8 +292,9 @@ class TaskContext:
     async def sleep(self, name: str, duration: Duration) -> None:
         """Sleep until a recorded deadline, so that a later attempt waits only for what is left."""
         duration = seconds(duration)
-        self._use("sleep name", to_name(name, "A sleep's name", self._attempt.limits))
-        await waits.sleep(self._calls, name, duration)
+        await sleeps.sleep(
+            self._scope, to_name(name, "A sleep's name", self._attempt.limits), duration
+        )
 
     # For the rest of Callboard
 
@@ -304,13 +307,12 @@ class TaskContext:
         options: tuple[bool, int, RetryOn, Duration | None],
         runner: Runner | None = None,
     ) -> Any:
-        self._use("step name", to_name(name, "A step's name", self._attempt.limits))
-        step = Step(self._calls, name, fn, args, Policy.of(*options), self._flush, runner)
-        return await step.run()
+        name = to_name(name, "A step's name", self._attempt.limits)
+        return await Step(self._scope, name, fn, args, Policy.of(*options), runner).run()
 
     async def _say(self, said: StatusSet) -> None:
-        self._progress = self._progress or Progress(self._attempt)
-        await self._progress.say(said)
+        self._status = self._status or StatusMessages(self._attempt)
+        await self._status.say(said, self._scope)
 
     async def _ask_one(
         self, request: Any, key: str | None, message: str | None, timeout: Duration | None = None
@@ -318,21 +320,21 @@ class TaskContext:
         """Ask under `key`, or under a default one. Returns the key and the response."""
         [checked], where = (
             self._checked({"q1" if key is None else key: request}).values(),
-            Whereabouts(),
+            Position(),
         )
         if key is None:
-            self._use("key")
-            self._default_keys = self._default_keys or DefaultKeys(self._calls, self._used)
-            key, where = await self._default_keys.take(checked)
+            (scope := self._scope).claim("key")
+            keys = scope.default_keys = scope.default_keys or DefaultKeys(scope)
+            key, where = await keys.take(checked)
         return key, (await self._pending({key: checked}, message, timeout, where).wait())[key]
 
     @property
     def _calls(self) -> Calls:
         return calls_of(self._attempt)
 
-    def _flush(self) -> None:
-        if self._output is not None:
-            self._output.flush()
+    @property
+    def _scope(self) -> Scope:
+        return calls_of(self._attempt).scope
 
     def _checked(self, requests: Mapping[str, Any]) -> dict[str, Json]:
         attempt = self._attempt
@@ -349,32 +351,23 @@ class TaskContext:
         requests: dict[str, Json],
         message: str | None,
         timeout: Duration | None,
-        where: Whereabouts = Whereabouts(),  # noqa: B008
+        where: Position = Position(),  # noqa: B008
     ) -> PendingInput:
         text, wait = None if message is None else self._message(message), optional_seconds(timeout)
-        self._use("key", *requests)
+        (scope := self._scope).claim("key", *requests)
 
         def ask(new: dict[str, Json]) -> c.Ask:
-            if self._progress is not None:
-                self._progress.drop()
-            return c.Ask(self._attempt.number, new, text, wait, *where)
+            if self._status is not None:
+                self._status.drop()
+            return c.Ask(self._attempt.number, new, text, wait, *where, scope.path)
 
-        return PendingInput(self._calls, self._used, requests, ask)
+        return PendingInput(scope, requests, ask)
 
     def _message(self, message: str) -> str:
         try:
             return to_message(message, "The message", self._attempt.limits)
         except LimitExceeded as error:
             raise self._attempt.fail(as_failure(error)) from None
-
-    def _use(self, kind: str, *names: str) -> None:
-        """Claim names that the log will know things by."""
-        self._attempt.check_current()
-        self._calls.check_outside_step()
-        for name in names:
-            if (kind, name) in self._used:
-                raise InvalidInput(f"The {kind} {name!r} has been used already in this attempt.")
-        self._used.update((kind, name) for name in names)
 
 
 def context_of(attempt: Attempt) -> TaskContext:

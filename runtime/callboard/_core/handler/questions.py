@@ -6,17 +6,15 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from callboard_statemachine import commands as c
-from callboard_statemachine.events import Json
+from callboard_statemachine.calls import CallId
+from callboard_statemachine.events import Asked, Json
 
 from ..errors import InvalidInput, Unanswered, failure
 from ..values import Refused, canonical, from_json, refusal_in, spellings
-from .calls import Call, Calls, previous
-from .order import QUIET_TURNS
-
-_DEFAULT_KEY = re.compile(r"q\d+")
+from .calls import Call, Scope, previous
 
 
-class Whereabouts(NamedTuple):
+class Position(NamedTuple):
     """Where in the handler a question with a default key is asked."""
 
     after: str | None = None
@@ -29,36 +27,43 @@ class DefaultKeys:
     Its number alone would not do, since branches may come to their questions in another order.
     """
 
-    def __init__(self, calls: Calls, used: set[tuple[str, str]]) -> None:
-        self._calls = calls
-        self._used = used
+    def __init__(self, scope: Scope) -> None:
+        self._scope = scope
+        self._prefix = "".join(f"{name}/" for name in scope.path) + "q"
         self._count = 0
         self._latest: dict[tuple[bytes, str], tuple[str, bool, Callable[[], bool]]] = {}
         self._recorded: dict[object, collections.deque[str]] = {}
-        for key, question in calls.attempt.state.questions.items():
-            if _DEFAULT_KEY.fullmatch(key):
-                request = canonical(question.request)
-                for likeness in (request, question.after), request, None:
+        self._twins: set[str] = set()
+        default_key = re.compile(rf"{re.escape(self._prefix)}\d+")
+        for call in scope.recorded:
+            asked, key = scope.calls.attempt.state.entry(call).began, call.name
+            if isinstance(asked, Asked) and default_key.fullmatch(key):
+                request = canonical(asked.requests[key])
+                for likeness in (request, asked.after), request, None:
                     self._recorded.setdefault(likeness, collections.deque()).append(key)
+                self._twins.update([key] * asked.twin)
 
-    async def take(self, request: Json) -> tuple[str, Whereabouts]:
-        calls, state = self._calls, self._calls.attempt.state
-        asks, after = canonical(request), previous.get()
+    async def take(self, request: Json) -> tuple[str, Position]:
+        scope, calls = self._scope, self._scope.calls
+        before = previous.get()
+        asks, after = (
+            canonical(request),
+            str(before) if before and before.inside == scope.path else "",
+        )
         if not self._unused((asks, after)) and self._unused(None):
-            for _ in range(QUIET_TURNS):  # the branch that asked it before may be about to
-                await calls.attempt.host.checkpoint()
+            await scope.caught_up()  # the branch that asked it before may be about to
         twin = twin_on_record = False
         if (sibling := self._latest.get((asks, after))) is not None:
             its_key, twin_on_record, same_turn = sibling
-            twin = f"question:{its_key}" in calls.under_way and not same_turn()
+            twin = CallId("question", (*scope.path, its_key)) in calls.under_way and not same_turn()
         alike = self._unused((asks, after))
-        if not alike and not calls.under_way:  # alone, so new code may have moved it
+        if not alike and not scope.under_way:  # alone, so new code may have moved it
             alike = self._unused(asks) or self._unused(None)
         elif not alike:
             alike = self._unused((asks, None))  # release 1.0 did not note where
             if len(alike) > 1:
                 twin = twin_on_record = True
-        if (twin and twin_on_record) or any(state.questions[key].twin for key in alike):
+        if (twin and twin_on_record) or not self._twins.isdisjoint(alike):
             message = (
                 "Two branches of the handler ask the same question, and a resumed run cannot tell"
                 " whose answer is whose. Pass key= to each."
@@ -66,20 +71,20 @@ class DefaultKeys:
             raise calls.attempt.fail(failure("ambiguous", message))
         key = alike[0] if alike else self._fresh()
         self._latest[asks, after] = key, bool(alike), calls.attempt.host.this_turn()
-        return key, Whereabouts(after, twin)
+        return key, Position(after, twin)
 
     def _unused(self, likeness: object) -> list[str]:
         """The first two at most."""
         keys = self._recorded.get(likeness)
-        while keys and ("key", keys[0]) in self._used:
+        while keys and ("key", keys[0]) in self._scope.used:
             keys.popleft()
         return [keys[n] for n in range(min(len(keys), 2))] if keys else []
 
     def _fresh(self) -> str:
         while True:
             self._count += 1
-            key = f"q{self._count}"
-            if key not in self._calls.attempt.state.questions and ("key", key) not in self._used:
+            key, calls = f"{self._prefix}{self._count}", self._scope.calls
+            if key not in calls.attempt.state.keys and key not in calls.keys:
                 return key
 
 
@@ -88,13 +93,12 @@ class PendingInput:
 
     def __init__(
         self,
-        calls: Calls,
-        used: set[tuple[str, str]],
+        scope: Scope,
         requests: dict[str, Json],
         ask: Callable[[dict[str, Json]], c.Ask],
     ) -> None:
-        self._calls = calls
-        self._used = used
+        self._scope = scope
+        self._attempt = scope.calls.attempt
         self._requests = requests
         self._ask = ask
         self._waited = False
@@ -108,9 +112,9 @@ class PendingInput:
         if self._waited:
             raise InvalidInput("These questions have been waited for already.")
         self._waited = True
-        attempt = self._calls.attempt
+        attempt = self._attempt
         for given_up in True, False:
-            with self._make_call() as call:
+            with Call(self._scope, [self._id(key) for key in self._keys.values()]) as call:
                 await call.replay()
                 if given_up and self._was_given_up():  # and this time it was not
                     self._find_keys(given_up=False)
@@ -125,9 +129,7 @@ class PendingInput:
             error = Unanswered(
                 f"The question {late[0]!r} was not answered in time.", data={"reason": "unanswered"}
             )
-            for key in late:
-                name = f"question:{self._keys[key]}"
-                self._calls.choices.failed(name, call.place, error, attempt.state)
+            call.failed(error)
             raise error
         call.heard()
         responses = {key: from_json(question.response) for key, question in questions.items()}
@@ -136,11 +138,11 @@ class PendingInput:
                 raise Refused(refusal)
         return responses
 
-    def _make_call(self) -> Call:
-        return self._calls.make(*(f"question:{key}" for key in self._keys.values()))
+    def _id(self, key: str) -> CallId:
+        return CallId("question", (*self._scope.path, key))
 
     def _was_given_up(self) -> bool:
-        questions = self._calls.attempt.state.questions
+        questions = self._attempt.state.questions
         return any(
             k in questions and questions[k].closed == "given_up" for k in self._keys.values()
         )
@@ -151,27 +153,36 @@ class PendingInput:
         One that an earlier attempt gave up on is asked under a fresh key, unless `given_up` is set
         and this attempt is to give it up too.
         """
-        attempt, state = self._calls.attempt, self._calls.attempt.state
+        attempt, state = self._attempt, self._attempt.state
         self._keys: dict[str, str] = {}
         for key, request in self._requests.items():
             first = next(iter(self._keys.values()), None)
             for logged in spellings(key):
                 recorded = state.questions.get(logged)
-                replayed = given_up and f"question:{first or logged}" in state.cut_short
+                replayed = given_up and state.entry(self._id(first or logged)).cut is not None
                 if recorded is None or recorded.closed != "given_up" or replayed:
                     break
+            path = self._scope.path
+            has_it = (
+                state.keys[logged].inside if recorded else self._scope.calls.keys.get(logged, path)
+            )
+            if has_it != path:
+                raise InvalidInput(
+                    f"The key {key!r} has been used already, in another step or none."
+                )
+            self._scope.calls.keys[logged] = path
             if recorded is not None and not _same_question(recorded.request, request):
                 changed = (
                     f"The handler now asks a different question under the key {key!r} than the one"
                     " on record. Its code has changed, or it is not deterministic."
                 )
                 raise attempt.fail(failure("changed", changed))
-            self._used.add(("key", logged))
-            self._calls.order.asked_for(f"question:{logged}")
+            self._scope.used.add(("key", logged))
+            self._scope.come_to(self._id(logged))
             self._keys[key] = logged
 
     async def _open(self) -> None:
-        attempt = self._calls.attempt
+        attempt = self._attempt
         requests = {self._keys[key]: request for key, request in self._requests.items()}
         new = {key: each for key, each in requests.items() if key not in attempt.state.questions}
         if new and attempt.state.stop_by is None:
@@ -184,7 +195,7 @@ class PendingInput:
             await attempt.raise_stop()
 
     def _withdraw(self) -> None:
-        attempt = self._calls.attempt
+        attempt = self._attempt
         # At a shutdown the questions stay open for the next attempt, and a cancel has closed them.
         if attempt.told is None and attempt.state.stop_by is None:
             attempt.submit(c.Withdraw(attempt.number, tuple(self._keys.values()), "given_up"))

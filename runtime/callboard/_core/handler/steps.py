@@ -1,16 +1,15 @@
 """Steps: run until they have an outcome, which every later attempt reads from the log."""
 
-import contextlib
 import contextvars
 import functools
 import inspect
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable
 from typing import Any, TypeAlias
 
 import attrs
 
-from callboard_statemachine import commands as c
 from callboard_statemachine import events as e
+from callboard_statemachine.calls import CallId
 from callboard_statemachine.effects import backoff
 
 from .. import telemetry
@@ -28,7 +27,8 @@ from ..errors import (
 )
 from ..execution.permits import Permit, Pool
 from ..values import Returns, Stored, dump_error, is_async, load_error
-from .calls import Call, Calls, inside
+from .calls import Call, Scope, inside
+from .large import read_whole
 
 RetryOn: TypeAlias = (
     type[BaseException] | tuple[type[BaseException], ...] | Callable[[Exception], bool]
@@ -72,20 +72,19 @@ def _are_classes(given: object) -> bool:
 class Step:
     """One call of `task.step`. Whatever is wrong with `fn` is found before it has had its effect.
 
-    `before_record` lets out what the step has emitted. `runner` runs a sync `fn` in place of a
-    new thread.
+    `runner` runs a sync `fn` in place of a new thread.
     """
 
     def __init__(
         self,
-        calls: Calls,
+        scope: Scope,
         name: str,
         fn: Callable[..., Any],
         args: tuple[Any, ...],
         policy: Policy,
-        before_record: Callable[[], None],
         runner: Runner | None,
     ) -> None:
+        self._id = scope.named("step", name)
         if not callable(fn):
             if inspect.iscoroutine(fn):
                 fn.close()
@@ -93,96 +92,97 @@ class Step:
                 f"The step {name!r} needs a function, not {type(fn).__name__}. Write"
                 " task.step(name, fn, *args), and do not call fn yourself."
             )
-        self.name = name
-        self._calls = calls
-        self._attempt = calls.attempt
+        self._name = name
+        self._scope = scope
+        self._attempt = scope.calls.attempt
         self._fn = fn
         self._args = args
         self._policy = policy
-        self._before_record = before_record
         self._runner = runner
         self._returns = Returns(fn, f"The result of the step {name!r}")
         self._raised: Exception | None = None  # the first run gets the original
+        self._cleanup: CallId | None = None  # what the step went on to from that
 
     async def run(self) -> Any:
-        with self._calls.make(f"step:{self.name}") as call:
-            if self._policy.once and self.name in self._attempt.state.steps:
+        with Call(self._scope, [self._id]) as call:
+            if call.entry.began_once:
                 call.acted()
             await call.replay()
             while call.open:
                 await self._try(call)
             ending = await call.wait()
-            match None if ending is None else ending.event:
-                case e.StepRecorded(result=result, types=types):
-                    call.acted()
-                    return self._load(Stored(await call.whole(result), types))
-                case e.StepFailed(error=error) if self._raised is None:
-                    rebuilt = load_error(error)
-                    call.failed(rebuilt)
-                    raise rebuilt
-            assert self._raised is not None
-            call.failed(self._raised)
+            assert ending is not None
+            if isinstance(event := ending.event, e.StepRecorded):
+                call.acted()
+                return self._load(Stored(await read_whole(self._scope, event.result), event.types))
+            assert isinstance(event, e.StepFailed)
+            error, self._raised = self._raised or load_error(event.error), None
+            call.failed(error, self._cleanup)
+            if isinstance(sole_cause(error), TaskCancelled):  # from a call inside it
+                self._scope.calls.met_cancel(call)
             try:
-                raise self._raised
+                raise error
             finally:
-                self._raised = None
+                del error  # or its traceback would hold it in a cycle
 
     def _load(self, result: Stored) -> Any:
         try:
             return self._returns.load(result)
         except ValueError as error:
-            changed = f"The recorded result of the step {self.name!r} no longer fits: {error}"
+            changed = f"The recorded result of the step {self._name!r} no longer fits: {error}"
             raise self._attempt.fail(failure("changed", changed)) from None
 
+    # One try
+
     async def _try(self, call: Call) -> None:
-        attempt, policy, name = self._attempt, self._policy, self.name
-        tries = attempt.state.tries_of(name)
-        if tries.retry_at is not None and not tries.under_way:
-            self._calls.consider(call)
-            await call.pause(tries.retry_at)
+        attempt, scope, once = self._attempt, self._scope, self._policy.once
+        if (entry := call.entry).retry_at is not None and not entry.under_way:
+            scope.calls.consider_cancel(call)
+            await call.pause(entry.retry_at)
             if attempt.told is not None:
                 await attempt.raise_stop()
         if not await self._may_begin(call):
             return None
-        began_at, call.runs = attempt.services.deadlines.now(), True
-        attempt.stepping += 1
+        began_at, call.runs, held = attempt.services.deadlines.now(), True, Scope(scope.calls, call)
+        attempt.once_steps += once
         try:
-            if policy.once:
+            if once:
                 call.acted()
-            if policy.once or attempt.state.spec.unwind:
-                await attempt.send(
-                    c.BeginStep(attempt.number, name, policy.once), asked=policy.once
-                )
+            # After a give-up, a later attempt must be able to tell which way the handler went.
+            if once or attempt.state.spec.unwind or scope.replay.gave_up:
+                await attempt.commit(e.StepBegun(self._name, once, inside=scope.path), asked=once)
             try:
-                value = await self._run_function(call)
+                value = await self._run_function(call, held)
             except Exception as error:
-                return await self._record_failure(call, error, began_at, tries.failed)
+                return await self._record_failure(call, error, began_at, held)
             call.acted()
             await self._record(value, began_at)
         finally:
             if attempt.told is not None:  # it may have had its effect before it was cut short
                 call.acted()
             call.runs = False
-            attempt.stepping -= 1
+            attempt.once_steps -= once
 
     async def _may_begin(self, call: Call) -> bool:
-        attempt, name = self._attempt, self.name
-        if attempt.step_threads and name in attempt.step_threads:
-            await attempt.step_threads[name].wait()
+        attempt, scope = self._attempt, self._scope
+        if attempt.step_threads and self._id in attempt.step_threads:
+            await attempt.step_threads[self._id].wait()
         await attempt.host.checkpoint()  # an interrupted handler starts no new work
-        await self._calls.caught_up()
+        await scope.caught_up()
         if attempt.told == "shutdown":
             await attempt.raise_stop()
         attempt.check_current()
-        if call.open and self._policy.once and name in attempt.state.steps:
-            self._raised = StepInterrupted(
-                f"The step {name!r} began earlier and did not finish. It may have had its"
+        scope.check_open()
+        if call.open and self._policy.once and call.entry.began_once:
+            interrupted = StepInterrupted(
+                f"The step {self._name!r} began earlier and did not finish. It may have had its"
                 " effect, and it is marked once=True, so it does not run again.",
                 data={"reason": "step_interrupted"},
             )
-            now, failed = attempt.services.deadlines.now(), attempt.state.tries_of(name).failed
-            await self._record_failure(call, self._raised, now, failed)
-        return call.open
+            await self._record_failure(call, interrupted, attempt.services.deadlines.now())
+        if call.open:
+            await scope.check_path(call)
+        return call.open and await scope.calls.may_run(call)
 
     async def _record(self, value: object, began_at: float) -> None:
         attempt = self._attempt
@@ -190,62 +190,74 @@ class Step:
             result, types = self._returns.dump(value, attempt.limits)
         except (InvalidInput, LimitExceeded) as error:
             raise attempt.fail(as_failure(error)) from None
-        self._before_record()
-        await attempt.send(c.RecordStep(attempt.number, self.name, result, began_at, types))
+        attempt.flush_output()
+        await attempt.commit(
+            e.StepRecorded(self._name, result, began_at, types, inside=self._scope.path)
+        )
 
     async def _record_failure(
-        self, call: Call, error: Exception, began_at: float, earlier: int
+        self, call: Call, error: Exception, began_at: float, held: Scope | None = None
     ) -> None:
-        attempt = self._attempt
+        attempt, earlier, retry_at = self._attempt, call.entry.tries, None
         if attempt.told is not None or attempt.fault is not None or not attempt.counts:
             raise error  # it may be the interruption's doing, which is no outcome
-        retry_at = None
+        inner = [] if held is None else held.failures
+        self._cleanup = self._scope.calls.choices.review(error, inner, call.place.handling)
         try:
-            if self._policy.retries_after(error, earlier):
+            if self._cleanup is None and self._policy.retries_after(error, earlier):
                 retry_at = attempt.services.deadlines.now() + backoff(earlier)
         except Exception as of_the_predicate:  # the handler meets that one, so it is the outcome
             error = of_the_predicate
         if retry_at is None:
             self._raised = error
-        failed = e.StepFailed(self.name, dump_error(error, attempt.limits), began_at, retry_at)
-        self._before_record()
-        await attempt.send(c.FailStep(attempt.number, failed, earlier), asked=False)
+        forgets = tuple(each.call for each in inner if not attempt.state.entry(each.call).timed_out)
+        recorded = dump_error(error, attempt.limits)
+        failed = e.StepFailed(
+            self._name, recorded, began_at, retry_at, earlier, forgets, inside=self._scope.path
+        )
+        attempt.flush_output()
+        await attempt.commit(failed, asked=False)
 
-    @contextlib.contextmanager
-    def running(self, call: Call) -> Iterator[None]:
-        token = inside.set(call)
+    # Its function
+
+    async def _run_function(self, call: Call, held: Scope) -> Any:
+        attempt, timeout = self._attempt, self._policy.timeout
+        token = inside.set(held)
         try:
-            with telemetry.step_span(self._attempt.state, self.name):
-                yield
+            if not is_async(self._fn) and (self._runner is None or timeout is not None):
+                self._scope.free_threads()
+                call.thread, pool = Permit(), Pool("step threads", attempt.limits.threads)
+                await attempt.services.permits.acquire(call.thread, (pool,))
+            with telemetry.step_span(attempt.state, self._id.full_name):
+                if timeout is None:
+                    return await self._invoke(call, [])
+                return await self._invoke_in_time(call, timeout)
         finally:
             inside.reset(token)
+            held.close()
+            if call.thread is not None:
+                attempt.services.permits.release(call.thread)
 
-    async def _run_function(self, call: Call) -> Any:
-        with self.running(call):
-            if self._policy.timeout is None:
-                return await self._invoke(self._runner, [])
-            return await self._invoke_in_time(call, self._policy.timeout)
-
-    async def _invoke(self, runner: Runner | None, in_thread: list[bool]) -> Any:
+    async def _invoke(self, call: Call, in_thread: list[bool]) -> Any:
         if is_async(self._fn):
             return await self._fn(*self._args)
-        attempt, permit = self._attempt, Permit()
-        fn: Callable[[], Any] = functools.partial(self._fn, *self._args)
-        permits = attempt.services.permits
+        attempt, permit = self._attempt, call.thread
+        fn = functools.partial(self._fn, *self._args)
         try:
-            if runner is None:
-                await permits.acquire(permit, (Pool("step threads", attempt.limits.threads),))
-                fn = attempt.surrounded(fn, is_step=True)
             # A thread cannot be interrupted, so a cancel waits for it, and the result is recorded.
             in_thread.append(True)
-            value = await (runner or attempt.in_thread)(fn)
+            if permit is None and self._runner is not None:
+                value = await self._runner(fn)
+            else:
+                value = await attempt.in_thread(attempt.surrounded(fn, is_step=True))
         except Exception:
             # asyncio would otherwise deliver a cancel that the thread outlasted at some later wait.
             await attempt.host.checkpoint()
             raise
         finally:
             in_thread.clear()
-            permits.release(permit)
+            if permit is not None:
+                attempt.services.permits.release(permit)
         return await value if inspect.isawaitable(value) else value  # as from `lambda: fetch(url)`
 
     async def _invoke_in_time(self, call: Call, timeout: float) -> Any:
@@ -256,7 +268,7 @@ class Step:
 
         async def job() -> None:
             try:
-                values.append(await self._invoke(None, in_thread))
+                values.append(await self._invoke(call, in_thread))
             except BaseException as error:
                 errors.append(error)
             finally:
@@ -272,11 +284,12 @@ class Step:
             if not stopped.is_set():
                 running.cancel()
                 if in_thread and timer.passed:
-                    attempt.step_threads = {**(attempt.step_threads or {}), self.name: stopped}
+                    attempt.step_threads = {**(attempt.step_threads or {}), self._id: stopped}
+                    call.thread = None  # the thread keeps its permit until it ends
                 else:
                     await host.wait_shielded(stopped)
         if values:
             return values[0]
         if errors and not (timer.passed and not isinstance(errors[0], Exception)):
             raise errors.pop()
-        raise TimeoutError(f"The step {self.name!r} did not finish within {timeout:g} s.")
+        raise TimeoutError(f"The step {self._name!r} did not finish within {timeout:g} s.")

@@ -3,7 +3,7 @@
 import weakref
 from typing import Any
 
-from callboard_statemachine.state import State
+from callboard_statemachine.calls import CallId
 
 from ..errors import TaskCancelled, held_by
 
@@ -25,15 +25,17 @@ class Unwinding:
         self._unaware.discard(branch)
 
     def reaches(
-        self, call: str, branch: object, handling: BaseException | None, runs: bool, state: State
+        self, call: CallId, branch: object, handling: BaseException | None, begun: bool
     ) -> bool:
         """For a call that has no outcome, once the task is stopping."""
-        kind, _, name = call.partition(":")
-        if kind == "question":  # the cancel has closed it
-            return True
+        if call.kind in (
+            "question",
+            "child",
+        ):  # the cancel has closed the one, and reaches the other
+            return call.kind == "question"
         if handling is not None and any(isinstance(e, TaskCancelled) for e in held_by(handling)):
             self._unaware.discard(branch)
             return False
-        if kind == "step" and (handling is not None or runs or state.tries_of(name).under_way):
-            return False  # it is likely a refund, or may have had its effect
+        if call.kind == "step" and (handling is not None or begun or call.inside):
+            return False  # it is likely a refund, or its step may have had an effect
         return not self.raised or branch in self._unaware

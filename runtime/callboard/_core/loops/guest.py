@@ -22,6 +22,7 @@ import trio
 from callboard_storage.store import Waiter
 
 from .hosts import AsyncFn, Host, Job, TrioHost, Wakeup
+from .quiet import Quiet, listen_to_asyncio
 
 _thread = threading.local()  # a thread holds one guest run, however many boards are open
 _inherited: list[Host] = []  # kept, so that a forked child never finalises its parent's tasks
@@ -111,6 +112,7 @@ class AsyncioHost(Host):
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
         super().__init__()
         self._loop = loop
+        self.quiet = Quiet(listen_to_asyncio, lambda: asyncio.sleep(0), turns=1)
         self._jobs: set[_Job] = set()  # the loop holds a waiting task only weakly
         self._users = 0
         self._ended: _Waiter | None = None  # None while there is no guest run

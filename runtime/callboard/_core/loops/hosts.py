@@ -18,6 +18,7 @@ import trio
 from callboard_storage.store import Waiter
 
 from ..errors import LeftBehind
+from .quiet import Quiet, listen_to_trio
 
 T = TypeVar("T")
 
@@ -76,6 +77,7 @@ class Host(abc.ABC):
         self.thread = threading.get_ident()
         self.disk_is_slow = False  # the loop had many turns during the last commit
         self._threads: set[Waiter] = set()
+        self.quiet = Quiet(listen_to_trio, trio.lowlevel.checkpoint, turns=2)  # it shuffles each
 
     async def open(self) -> None:  # noqa: B027
         """Make sure that trio runs, until the matching `close`."""

@@ -2,48 +2,43 @@
 
 import re
 from collections.abc import Container, Iterator, Sequence
-from typing import TypeAlias
 
 import attrs
 
 from callboard_statemachine import events as e
+from callboard_statemachine.calls import CallId
 from callboard_statemachine.events import Record
 
-Place: TypeAlias = tuple[str, str]  # a kind of call, and its name
+from ..timeline import call_text
 
 _FRESH_KEY = re.compile(r"~\d+$")  # what a question gets when it is asked again
 
 
 @attrs.frozen
 class Mark:
-    kind: str
-    name: str
+    call: CallId
     seq: int
     attempt: int  # 0 if a retry inherited it
     began_at: float
 
     def __str__(self) -> str:
-        return f"the {self.kind} {self.name!r} (event {self.seq})"
+        return f"{call_text(self.call)} (event {self.seq})"
 
 
-def place_of(call: str) -> Place:
-    kind, _, name = call.partition(":")
-    return kind, name
-
-
-def question_place(key: str, known: Container[Place]) -> Place:
+def first_spelling(call: CallId, known: Container[CallId]) -> CallId:
     """A question that is asked again is the same place."""
-    first = "question", _FRESH_KEY.sub("", key)
-    return first if first in known else ("question", key)
+    first = CallId("question", (*call.inside, _FRESH_KEY.sub("", call.name)))
+    return first if call.kind == "question" and first in known else call
 
 
-def marks_of(records: Sequence[Record]) -> tuple[dict[Place, Mark], set[Place]]:
+def marks_of(records: Sequence[Record]) -> tuple[dict[CallId, Mark], set[CallId]]:
     """What is on record, and which of that a handler may rightly pass over.
 
-    Once a failure is forgotten, what followed it lies on a path that need not be taken again.
+    Once a failure is forgotten, what followed it lies on a path that need not be taken again. Nor
+    does a handler come to the calls inside a step that has its outcome.
     """
-    marks: dict[Place, Mark] = {}
-    optional: set[Place] = set()
+    marks: dict[CallId, Mark] = {}
+    optional: set[CallId] = set()
     attempt = 0
     for record in records:
         events = [(record.event, record.at)]
@@ -53,28 +48,27 @@ def marks_of(records: Sequence[Record]) -> tuple[dict[Place, Mark], set[Place]]:
             case e.Inherited(earlier):
                 events = [(each.event, each.at) for each in earlier]
             case e.AttemptFailed(forgets=forgets) | e.Suspended(forgets=forgets):
-                forgotten = {p: marks[p] for p in map(place_of, forgets) if p in marks}
+                forgotten = {p: marks[p] for p in forgets if p in marks}
                 since = min((mark.seq for mark in forgotten.values()), default=record.seq)
                 optional.update(place for place, mark in marks.items() if mark.seq >= since)
-                marks = {p: m for p, m in marks.items() if p not in forgotten or p[0] != "step"}
+                marks = {p: m for p, m in marks.items() if p not in forgotten or p.kind != "step"}
         for event, at in events:
-            for kind, name in _places_in(event):
-                place = question_place(name, marks) if kind == "question" else (kind, name)
+            for place in (first_spelling(call, marks) for call in _calls_in(event)):
                 if place not in marks:
-                    marks[place] = Mark(*place, record.seq, attempt, getattr(event, "began_at", at))
-                (optional.discard if attempt else optional.add)(place)
+                    marks[place] = Mark(place, record.seq, attempt, getattr(event, "began_at", at))
+                (optional.discard if attempt and not place.inside else optional.add)(place)
     return marks, optional
 
 
-def _places_in(event: e.Event) -> Iterator[Place]:
+def _calls_in(event: e.Event) -> Iterator[CallId]:
     match event:
-        case e.StepRecorded(name) | e.StepFailed(name, retry_at=None):
-            yield "step", name
-        case e.SleepBegun(name):
-            yield "sleep", name
+        case e.StepRecorded() | e.StepFailed(retry_at=None) | e.SleepBegun():
+            yield event.call
         case e.Asked(requests):
-            yield from (("question", key) for key in requests)
+            yield from (CallId("question", (*event.inside, key)) for key in requests)
         case e.Waiting(call, str()) | e.Received(call) | e.Joined(call) | e.GaveUp(call):
-            yield place_of(call)
+            yield call
+        case e.ChildStarted(call):
+            yield call
         case e.Unwound(calls):
-            yield from map(place_of, calls)
+            yield from calls

@@ -25,7 +25,7 @@ from ..._core.router import Envelope
 from ..._core.snapshots import Task, task_of
 from ..._core.world import new_task_id
 from ..scratch import Clock, cut_off, planted, redirected
-from .script import Call, Script
+from .script import Script, Take
 from .tracebacks import location
 from .trail import Trail, TrailedCalls, TrailedContext, Visit
 from .verdict import Run, Verdict, judge
@@ -81,7 +81,7 @@ class _Rerun:
         self._board = board
         self._script = script
         self._trail = trail
-        self._call: Call = trail.call
+        self._call: Take = trail.call
         self._task = script.state.id
         self._handler = handler_for(board, script)
         self._attempt: Attempt | None = None
@@ -134,7 +134,7 @@ class _Rerun:
         if (attempt.state.id, attempt.number) != (self._task, self._call.attempt):
             await attempt.raise_stop()
         self._attempt = attempt
-        attempt.journal = self._calls = TrailedCalls(attempt, self._trail)
+        attempt.calls = self._calls = TrailedCalls(attempt, self._trail)
         attempt.context = TrailedContext(attempt, self._trail)
         try:
             return await self._handler.body(attempt)
@@ -170,14 +170,11 @@ class _Rerun:
 
     @property
     def _running(self) -> int:
-        return 0 if self._attempt is None else self._attempt.stepping
+        return sum(call.runs for call in self._calls.under_way.values()) if self._calls else 0
 
     def _waits(self) -> bool:
         """Whether the handler waits for the board, and no step of it is at work meanwhile."""
-        attempt = self._attempt
-        if attempt is None or not attempt.parked:
-            return False
-        return not attempt.working
+        return self._attempt is not None and self._attempt.idle
 
     def _is_due(self, stop: e.Record, waits: bool, silence: float) -> bool:
         """Whether the handler has come to where the recorded cancel or timeout reached it."""
@@ -203,5 +200,5 @@ class _Rerun:
             ended=ended,
             error=error,
             started_child=self._at_child is not None,
-            giving_up=None if ended or not (call := self._giving_up()) else call.name,
+            giving_up=None if ended or not (call := self._giving_up()) else call.id,
         )

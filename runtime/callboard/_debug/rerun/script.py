@@ -12,6 +12,7 @@ import attrs
 from msgspec.structs import replace
 
 from callboard_statemachine import events as e
+from callboard_statemachine.calls import CallId
 from callboard_statemachine.events import Record
 from callboard_statemachine.fold import fold
 from callboard_statemachine.state import CENTURY, State
@@ -19,7 +20,7 @@ from callboard_statemachine.state import CENTURY, State
 from ..sources import Source
 from ..successors import successor
 from ..timeline import exception_text, timeline
-from .marks import Mark, Place, marks_of
+from .marks import Mark, marks_of
 from .tracebacks import ends_with
 
 GRACE = 2.0  # for a handler that ignores the recorded cancel
@@ -33,14 +34,14 @@ _BLANK = e.Claimed(None)
 
 
 @attrs.frozen(kw_only=True)
-class Call:
-    """One call of the handler."""
+class Take:
+    """One run of the handler."""
 
     attempt: int
     history: list[Record]  # leaves the task queued for this attempt, with no holder
     now: float
-    known: dict[Place, Mark]  # from this round and the earlier ones
-    expected: dict[Place, Mark]  # from this round
+    known: dict[CallId, Mark]  # from this round and the earlier ones
+    expected: dict[CallId, Mark]  # from this round
     answered: frozenset[str]  # before the attempt began
     stop: Record | None  # the cancel or timeout that reached the attempt
     unwinds: bool  # then that is in the history, and otherwise it is to be sent again
@@ -55,7 +56,7 @@ class Script:
     records: list[Record]
     children: list[list[Record]]
 
-    def calls(self, run_steps: bool) -> Iterator[Call]:
+    def calls(self, run_steps: bool) -> Iterator[Take]:
         """With `run_steps`, a step whose exception ended a call is left to run again."""
         begin = 0
         for end, record in enumerate(self.records, 1):
@@ -67,7 +68,7 @@ class Script:
         if not begin or was_due or any(isinstance(r.event, e.Started) for r in rest):
             yield _call(before, rest, run_steps)
 
-    def children_in(self, call: Call, holder: str) -> Iterator[list[Record]]:
+    def children_in(self, call: Take, holder: str) -> Iterator[list[Record]]:
         """The children as the call saw them. A live one stays with `holder`, and never runs."""
         for records in self.children:
             if call.stop is not None and not call.unwinds:
@@ -94,7 +95,7 @@ def script_of(source: Source, task: str) -> Script:
     return Script(state, records, children)
 
 
-def _call(before: list[Record], round: list[Record], run_steps: bool) -> Call:
+def _call(before: list[Record], round: list[Record], run_steps: bool) -> Take:
     starts = [n for n, record in enumerate(round) if isinstance(record.event, e.Started)]
     start = starts[-1] if starts else len(round)
     unwinds = bool(starts) and _spec(before or round).unwind
@@ -122,7 +123,7 @@ def _call(before: list[Record], round: list[Record], run_steps: bool) -> Call:
         optional.update(place for place, mark in known.items() if mark.seq > fatal.seq)
     abandoned = any(isinstance(record.event, e.Abandoned) for record in own)
     records = _undisturbed(records, CENTURY if unwinds and not abandoned else GRACE)
-    return Call(
+    return Take(
         attempt=state.attempt + 1,
         history=_extended(records, *_unsaid(own), e.Interrupted("shutdown"), e.Claimed(None)),
         now=(stops[0] if stops and not unwinds else (round or before)[-1]).at,
@@ -152,8 +153,8 @@ def _replayed(record: Record) -> e.Event:
     match event := record.event:
         case e.Started(attempt):
             return e.Started(attempt - 1)
-        case e.StepBegun(name):  # it was not in doubt to the attempt that began it
-            return e.StepBegun(name, once=False)
+        case e.StepBegun():  # it was not in doubt to the attempt that began it
+            return replace(event, once=False)
     return _BLANK if isinstance(event, _OVER | _STOP) else event
 
 
@@ -185,12 +186,12 @@ def _undisturbed(records: Sequence[Record], grace: float) -> list[Record]:
 
 
 def _fatal_step(
-    records: Sequence[Record], ending: Record | None, known: dict[Place, Mark]
+    records: Sequence[Record], ending: Record | None, known: dict[CallId, Mark]
 ) -> Mark | None:
     if trace := ending and getattr(ending.event, "traceback", None):
         for record in reversed(records):
             if isinstance(failed := record.event, e.StepFailed):
-                mark = known.get(("step", failed.name))
+                mark = known.get(failed.call)
                 if mark and mark.seq == record.seq and ends_with(trace, exception_text(failed)):
                     return mark
     return None
@@ -202,18 +203,18 @@ def _without(step: Mark, records: Sequence[Record]) -> list[Record]:
     def goes(event: e.Event) -> bool:
         if isinstance(event, e.GaveUp):
             return event.after >= step.seq
-        return isinstance(event, e.StepFailed) and event.name == step.name
+        return isinstance(event, e.StepFailed) and event.call == step.call
 
     return [_blank(record) if goes(record.event) else record for record in records]
 
 
 def _unsaid(own: Sequence[Record]) -> Iterator[e.GaveUp]:
     """Release 1.0 recorded only that a question was withdrawn, and not the wait for it."""
-    said = {record.event.call for record in own if isinstance(record.event, e.GaveUp)}
+    said = {record.event.call.name for record in own if isinstance(record.event, e.GaveUp)}
     for record in own:
         match record.event:
-            case e.Withdrawn([key, *_], "given_up") if f"question:{key}" not in said:
-                yield e.GaveUp(f"question:{key}", record.at - own[0].at, record.seq)
+            case e.Withdrawn([key, *_], "given_up") if key not in said:
+                yield e.GaveUp(CallId("question", (key,)), record.at - own[0].at, record.seq)
 
 
 def _extended(records: list[Record], *events: e.Event) -> list[Record]:

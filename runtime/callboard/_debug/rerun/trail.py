@@ -1,4 +1,4 @@
-"""The real task context, noting each step and wait that the handler comes to."""
+"""A handler's real calls and context, noting each step and wait that it comes to."""
 
 import contextvars
 from collections.abc import Callable
@@ -6,29 +6,26 @@ from typing import Any
 
 import attrs
 
-from callboard_statemachine.events import Json
+from callboard_statemachine.calls import CallId
 from callboard_statemachine.state import CENTURY
 
 from ..._core.config import Duration, seconds
 from ..._core.execution.attempt import Attempt
-from ..._core.handler import calls
+from ..._core.handler.calls import Call, Calls
 from ..._core.handler.context import TaskContext
-from ..._core.handler.questions import PendingInput
-from ..._core.handler.steps import Policy, Runner, Step
-from ..._core.values import to_name
-from .marks import Mark, Place, place_of, question_place
-from .script import Call
+from ..timeline import call_text
+from .marks import Mark, first_spelling
+from .script import Take
 
 
 @attrs.frozen(eq=False)
 class Visit:
-    kind: str
-    name: str
+    call: CallId
     mark: Mark | None  # None if it is not on record
     after: "Visit | None" = attrs.field(repr=False)  # the last one in the same line of execution
 
     def __str__(self) -> str:
-        return f"the {self.kind} {self.name!r}"
+        return call_text(self.call)
 
 
 # Concurrent branches of a handler may interleave differently each time, so order is kept by branch.
@@ -37,10 +34,10 @@ _previous: contextvars.ContextVar[Visit | None] = contextvars.ContextVar("visit"
 
 @attrs.define
 class Trail:
-    call: Call
+    call: Take
     run_steps: bool
     on_visit: Callable[[Visit], None]
-    visits: dict[Place, Visit] = attrs.Factory(dict)
+    visits: dict[CallId, Visit] = attrs.Factory(dict)
     held: list[Visit] = attrs.Factory(list)  # steps that would have run
     closed: bool = False  # the handler is being cut off, and what it does now says nothing
 
@@ -52,46 +49,45 @@ class Trail:
     def unrecorded(self) -> list[Visit]:
         return [visit for visit in self.visits.values() if visit.mark is None]
 
-    def visit(self, place: Place, threaded: bool) -> None:
-        mark = self.call.known.get(place)
-        # A wait for a task that has nothing to race against is never on record.
-        if self.closed or place in self.visits or (mark is None and place[0] == "task"):
+    def has_asked(self, key: str) -> bool:
+        return first_spelling(CallId("question", (key,)), self.visits) in self.visits
+
+    def visit(self, call: CallId, threaded: bool) -> None:
+        mark = self.call.known.get(call := first_spelling(call, self.visits))
+        # Before format 3, most starts of tasks and waits for them were not on record.
+        if self.closed or call in self.visits or (mark is None and call.kind in ("child", "task")):
             return
         # Each call of a sync handler gets a context of its own.
         after = next(reversed(self.visits.values()), None) if threaded else _previous.get()
-        self.visits[place] = visit = Visit(*place, mark, after)
+        self.visits[call] = visit = Visit(call, mark, after)
         _previous.set(visit)
         self.on_visit(visit)
 
 
-class TrailedCalls(calls.Calls):
+class TrailedCalls(Calls):
     def __init__(self, attempt: Attempt, trail: Trail) -> None:
         super().__init__(attempt)
-        self.trail = trail
+        self._trail = trail
 
-    def make(self, *names: str, **options: bool) -> calls.Call:
-        if (place := place_of(names[0]))[0] != "question":  # which is noted when it is opened
-            self.trail.visit(place, self.attempt.threaded)
-        return super().make(*names, **options)
+    def come_to(self, call: CallId) -> None:
+        self._trail.visit(call, self.attempt.threaded)
+        super().come_to(call)
 
-    def giving_up(self) -> calls.Call | None:
-        """A call that the handler gave up on record, and has yet to give up again."""
-        return next((call for call in self.under_way.values() if call.awaits_giving_up), None)
-
-
-class _HeldStep(Step):
-    """Has whatever outcome is on record. With none, it waits in place of running."""
-
-    async def _may_begin(self, call: calls.Call) -> bool:
-        assert isinstance(call.calls, TrailedCalls)
-        attempt, trail = self._attempt, call.calls.trail
-        if await super()._may_begin(call):
-            if not trail.closed:
-                trail.held.append(trail.visits["step", self.name])
-            await call.pause(attempt.services.deadlines.now() + CENTURY)
-            if call.open:
-                await attempt.raise_stop()
+    async def may_run(self, step: Call) -> bool:
+        """A step with no outcome on record waits in place of running."""
+        attempt, trail = self.attempt, self._trail
+        if trail.run_steps:
+            return True
+        if not trail.closed:
+            trail.held.append(trail.visits[step.id])
+        await step.pause(attempt.services.deadlines.now() + CENTURY)
+        if step.open:
+            await attempt.raise_stop()
         return False
+
+    def giving_up(self) -> Call | None:
+        """A call that the handler gave up on record, and has yet to give up again."""
+        return next((call for call in self.under_way.values() if call.time_to_give_up), None)
 
 
 class TrailedContext(TaskContext):
@@ -102,12 +98,8 @@ class TrailedContext(TaskContext):
     @property
     def answers(self) -> dict[str, Any]:
         # The log holds this attempt's answers from the start, ahead of its questions.
-        trail = self._trail
-        return {
-            key: response
-            for key, response in super().answers.items()
-            if key in trail.call.answered or question_place(key, trail.visits) in trail.visits
-        }
+        trail, answers = self._trail, super().answers
+        return {k: answers[k] for k in answers if k in trail.call.answered or trail.has_asked(k)}
 
     @property
     def is_cancelled(self) -> bool:
@@ -117,25 +109,6 @@ class TrailedContext(TaskContext):
             return all(mark.began_at > call.stop.at for mark in self._trail.missed())
         return super().is_cancelled
 
-    def _pending(self, requests: dict[str, Json], *options: Any) -> PendingInput:
-        for key in requests:
-            self._trail.visit(question_place(key, self._trail.visits), self._attempt.threaded)
-        return super()._pending(requests, *options)
-
     async def sleep(self, name: str, duration: Duration) -> None:
         # A recorded sleep has its deadline already, and a new one is not worth waiting for.
         await super().sleep(name, min(seconds(duration), 0))
-
-    async def _step(
-        self,
-        name: str,
-        fn: Callable[..., Any],
-        args: tuple[Any, ...],
-        options: Any,
-        runner: Runner | None = None,
-    ) -> Any:
-        if self._trail.run_steps or self._attempt.fault or not self._attempt.counts:  # it refuses
-            return await super()._step(name, fn, args, options, runner)
-        self._use("step name", to_name(name, "A step's name", self._attempt.limits))
-        policy = Policy.of(*options)
-        return await _HeldStep(self._calls, name, fn, args, policy, self._flush, runner).run()

@@ -5,6 +5,7 @@ from typing import Literal, TypeAlias
 import attrs
 
 from callboard_statemachine import events as e
+from callboard_statemachine.calls import CallId
 from callboard_statemachine.state import Phase, State
 
 from ..._core.errors import TaskCancelled, TaskFailed, UnknownTask
@@ -13,7 +14,7 @@ from ..._core.values import canonical, from_json
 from ..timeline import call_text, preview, question_text, result_text
 from ..tracebacks import headline
 from .marks import Mark
-from .script import Call
+from .script import Take
 from .tracebacks import came_from_a_step, headline_of, is_same
 from .trail import Trail, Visit
 
@@ -22,8 +23,7 @@ Finding: TypeAlias = tuple[Verdict, str]
 
 
 _CHILDREN = (
-    "A rerun starts no task. It finds a child again if the child has a key, and is in the same log"
-    " or export file."
+    "A rerun starts no task. It finds a child again if that is in the same log or export file."
 )
 
 
@@ -36,7 +36,7 @@ class Run:
     ended: bool  # otherwise it was halted, waiting for what the record cannot give
     error: BaseException | None
     started_child: bool
-    giving_up: str | None  # the call at which it was halted, if the record has that given up
+    giving_up: CallId | None  # the call at which it was halted, if the record has that given up
 
 
 def judge(run: Run) -> Finding:
@@ -113,7 +113,7 @@ def _stops_at(where: str, trace: str) -> Finding:
     )
 
 
-def _recorded_exception(call: Call) -> str | None:
+def _recorded_exception(call: Take) -> str | None:
     """The traceback of the recorded ending, unless the handler meant to fail."""
     match call.ending and call.ending.event:
         case e.AttemptFailed(trace):
@@ -147,7 +147,7 @@ def _additions(run: Run) -> list[Visit]:
     return [
         visit
         for visit in run.trail.unrecorded()
-        if visit.kind != "step" or visit in held or state.steps.get(visit.name) is not None
+        if visit.call.kind != "step" or visit in held or state.entry(visit.call).result is not None
     ]
 
 
@@ -208,7 +208,7 @@ def _unseen_difference(then: e.Event, now: e.Event | None) -> str | None:
 
 def _returned_questions(run: Run) -> dict[str, e.Json]:
     state, visits = run.state, run.trail.visits
-    return {k: state.questions[k].request for k in state.open if ("question", k) not in visits}
+    return {k: state.questions[k].request for k in state.open if state.keys[k] not in visits}
 
 
 def _next(run: Run) -> str:
@@ -227,10 +227,10 @@ def _doing(run: Run) -> str:
     if state.open:
         key = next(iter(state.open))
         return f"waits for an answer to {key!r} ({question_text(state.questions[key].request)})"
-    if messages := [call for call in state.waits if call.startswith("message:")]:
+    if messages := [call for call in state.waits if call.kind == "message"]:
         return f"waits for {call_text(messages[0])}"
-    if sleeps := [name for name, until in state.asleep.items() if until > state.updated_at]:
-        return f"waits for the sleep {sleeps[-1]!r}"
+    if sleeps := [call for call in state.waits if call.kind == "sleep"]:
+        return f"waits for {call_text(sleeps[-1])}"
     return "waits for another task"
 
 

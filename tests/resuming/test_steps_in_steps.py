@@ -1,0 +1,259 @@
+"""A step may hold steps, sleeps, questions, messages and children."""
+
+import threading
+
+import anyio
+import pytest
+
+from callboard import Board, InvalidInput, Limits, TaskCancelled, TaskConfig, TaskContext
+from callboard.testing import Sandbox
+from tests.core.rig import DAY, HOUR, asked, finish, kinds, launch, logged, reason, until
+
+RESUME = TaskConfig(resume=True)
+
+
+@pytest.fixture
+def app():
+    return Board("unused.db")
+
+
+@pytest.mark.parametrize("crash", [False, True], ids=["shutdown", "crash"])
+@pytest.mark.parametrize("sync", [False, True], ids=["async", "sync"])
+async def test_step_goes_on_through_restarts_and_is_not_replayed_once_done(app, sync, crash):
+    ran = []
+
+    @app.task(config=RESUME)
+    async def child(n: int) -> int:
+        ran.append("child")
+        return n + 1
+
+    @app.task(config=RESUME)
+    async def job(task: TaskContext):
+        async def order():
+            ran.append("order")
+            await task.step("quote", ran.append, "quote")
+            n = await app.result(await app.start(child, {"n": await task.ask("How many?", int)}))
+            await task.sleep("cool off", DAY)
+            return n + (await task.receive("more", int)).value
+
+        def in_thread():
+            ran.append("order")
+            calls, board = task.blocking, app.blocking
+            calls.step("quote", ran.append, "quote")
+            n = board.result(board.start(child, {"n": calls.ask("How many?", int)}))
+            calls.sleep("cool off", DAY)
+            return n + calls.receive("more", int).value
+
+        total = await task.step("order", in_thread if sync else order)
+        await task.step("quote", ran.append, "own quote")
+        return total + (await task.receive("more", int)).value
+
+    async with Sandbox(app) as sandbox:
+        task = await app.start(job)
+        await sandbox.restart(crash=crash)
+        await app.answer(task.id, {"order/q1": 2})
+        await sandbox.restart(crash=crash)
+        await sandbox.advance(DAY)
+        await app.send(task.id, "more", 10)
+        await sandbox.restart(crash=crash)
+        await app.send(task.id, "more", 100)
+        assert await app.result(task) == 113
+    assert ran == ["order", "quote", "order", "child", "order", "own quote"]
+
+
+async def test_next_try_keeps_what_succeeded_or_was_chosen_and_makes_the_rest_anew(app):
+    tries = []
+
+    def do(what: str) -> None:
+        tries.append(what)
+        if what in ("card", "ship") and tries.count(what) == 1:
+            raise ConnectionError
+
+    @app.task
+    async def job(task: TaskContext):
+        async def order():
+            try:
+                await task.step("card", do, "card")
+            except ConnectionError:
+                await task.step("invoice", do, "invoice")
+            await task.step("ship", do, "ship")
+
+        await task.step("order", order, retries=1)
+
+    async with Sandbox(app) as sandbox:
+        task = await app.start(job)
+        await sandbox.advance(HOUR)
+        await app.result(task)
+    assert tries == ["card", "invoice", "ship", "ship"]
+
+
+async def test_step_that_refunded_on_its_way_out_is_tried_again_by_no_one(app):
+    done = []
+
+    @app.task(config=TaskConfig(retries=2))
+    async def job(task: TaskContext):
+        async def order():
+            try:
+                done.append("tried")
+                raise ConnectionError
+            except ConnectionError:
+                await task.step("refund", done.append, "refund")
+                raise
+
+        await task.step("order", order, retries=2)
+
+    async with Sandbox(app) as sandbox:
+        id = (await app.start(job)).id
+        await sandbox.advance(HOUR)
+        assert "went on to 'order/refund'" in (await app.wait(id)).message
+    assert done == ["tried", "refund"]
+
+
+async def test_once_step_that_a_restart_cuts_short_is_interrupted_whatever_it_held(app):
+    @app.task(config=RESUME)
+    async def job(task: TaskContext):
+        await task.step("pay", task.ask, "Pay?", bool, once=True)
+
+    async with Sandbox(app) as sandbox:
+        id = (await app.start(job)).id
+        await sandbox.restart(crash=True)
+        assert reason(await app.wait(id)) == "step_interrupted"
+
+
+async def test_step_whose_calls_all_wait_holds_no_permit_and_is_blamed_for_no_crash(rig):
+    async def job(task: TaskContext):
+        return await task.step("outer", lambda: task.blocking.ask("Go on?", bool))
+
+    for crashes in range(5):
+        async with rig.board(job, config=RESUME, limits=Limits(threads=1)) as board:
+            ids = [(await board.start(job, key=key)).id for key in "ab"]
+            for id in ids:
+                await logged(board, id, *(["caught_up", crashes] if crashes else ["asked"]))
+            await until(lambda board=board: not board.statistics().running)
+            rig.crash()
+    async with rig.board(job) as board:
+        await board.answer(ids[0], {"outer/q1": True})
+        assert await board.result(ids[0]) is True
+
+
+@pytest.mark.parametrize("sync", [False, True], ids=["async", "sync"])
+async def test_step_that_times_out_withdraws_its_question(rig, board, sync):
+    async def job(task: TaskContext):
+        with pytest.raises(TimeoutError):
+            await task.step(
+                "outer", task.blocking.ask if sync else task.ask, "Go?", bool, timeout=HOUR
+            )
+        await task.receive("end", bool)
+
+    id = (await asked(board, await launch(board, job))).id
+    rig.jump(HOUR)
+    await logged(board, id, "waiting")
+    assert (await board.get(id)).questions == {}
+    await until(lambda: not board.statistics().threads)
+
+
+async def test_cancel_unwinds_from_a_wait_inside_a_step_also_after_a_restart(app):
+    done = []
+
+    @app.task(config=TaskConfig(on_cancel="unwind"))
+    async def job(task: TaskContext):
+        async def undo():
+            await task.sleep("cool off", HOUR)
+            await task.step("refund", done.append, "refund")
+
+        try:
+            await task.step("order", task.ask, "Ship it?", bool)
+        except TaskCancelled:
+            await task.step("undo", undo)
+            raise
+
+    async with Sandbox(app) as sandbox:
+        id = (await asked(app, (await app.start(job)).id)).id
+        await app.cancel(id)
+        await sandbox.restart(crash=True)
+        await sandbox.advance(2 * HOUR)
+        assert ((await app.get(id)).status, done) == ("cancelled", ["refund"])
+
+
+async def test_one_key_cannot_serve_two_steps(board):
+    async def job(task: TaskContext):
+        async def ask():
+            return await task.ask("Go on?", bool, key="go")
+
+        await task.step("first", ask)
+        with pytest.raises(InvalidInput, match="'go' has been used already"):
+            await task.step("second", ask)
+
+    id = (await asked(board, await launch(board, job))).id
+    await board.answer(id, {"go": True})
+    assert (await board.wait(id)).status == "completed"
+
+
+async def test_what_a_step_leaves_running_can_make_no_calls(board):
+    over, errors = threading.Event(), []
+
+    def late(task):
+        over.wait()
+        try:
+            task.blocking.sleep("late", 1)
+        except InvalidInput as error:
+            errors.append(str(error))
+
+    async def job(task: TaskContext):
+        with pytest.raises(TimeoutError):
+            await task.step("slow", late, task, timeout=0.01)
+        over.set()
+        await until(lambda: errors)
+
+    task = await finish(board, job)
+    assert "The step 'slow' has ended" in errors[0]
+    assert "sleep_begun" not in await kinds(board, task.id)
+
+
+async def test_retry_from_a_step_drops_the_calls_inside_it_too(board):
+    ran = []
+
+    async def job(task: TaskContext):
+        await task.step("before", ran.append, "before")
+        await task.step("order", task.step, "pack", ran.append, "pack")
+        raise ConnectionError
+
+    id = (await finish(board, job)).id
+    await board.wait((await board.retry(id, from_step="order")).id)
+    assert ran == ["before", "pack", "pack"]
+
+
+async def test_sync_steps_that_wait_for_children_leave_them_threads(rig):
+    async def page(task: TaskContext):
+        return await task.step("render", str, "page")
+
+    async def report(task: TaskContext):
+        return await task.step("pages", lambda: board.blocking.result(board.blocking.start(page)))
+
+    async with rig.board(page, report, limits=Limits(threads=1)) as board:
+        reports = [await board.start(report) for _ in range(3)]
+        assert [await board.result(each) for each in reports] == ["page"] * 3
+
+
+async def test_timeout_of_a_step_begins_once_it_has_its_thread(rig):
+    release, held = threading.Event(), []
+
+    def hold() -> None:
+        held.append(True)
+        release.wait()
+
+    async def slow(task: TaskContext):
+        await task.step("hold", hold)
+
+    async def quick(task: TaskContext):
+        return await task.step("look up", str, "found", timeout=60)
+
+    async with rig.board(slow, quick, limits=Limits(threads=1)) as board:
+        await board.start(slow)
+        await until(lambda: held)
+        task = await board.start(quick)
+        await until(lambda: board.statistics().queued)
+        rig.jump(HOUR)
+        await anyio.lowlevel.checkpoint()
+        release.set()
+        assert await board.result(task) == "found"
