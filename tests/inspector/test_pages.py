@@ -8,6 +8,7 @@ from html.parser import HTMLParser
 import pytest
 
 from callboard._debug.sources import open_source
+from tests.core.rig import query
 from tests.inspector.extremes import CHILDREN, MARKUP
 
 
@@ -66,7 +67,8 @@ def test_a_task_shows_its_steps_and_waits(night, client_of):
     text = text_of(client_of(log).get(f"tasks/{ids['deploy']}"))
     for part in ("step build", "question approval", "attempt 2", "its process shut down", "3h00m"):
         assert part in text
-    assert "After event 16 completed" in text
+    [(events,)] = query(log, "SELECT count(*) FROM events WHERE task = ?", ids["deploy"])
+    assert f"After event {events} completed" in text
 
 
 def test_an_earlier_event_shows_the_state_and_the_path_until_then(night, client_of):
