@@ -7,7 +7,7 @@ import threading
 import pytest
 
 from callboard_statemachine import commands as c
-from callboard_statemachine.events import NULL
+from callboard_statemachine.events import NULL, Json, encode
 from callboard_storage.store import Key, Selection
 from tests.storage.writing import NOW, append_finished, completed, created, then
 
@@ -124,4 +124,22 @@ async def test_pruning_a_long_task_gives_the_loop_no_more_to_do(store, connectio
         assert await store.prune(NOW + 10, 100) == 1
         on_each_instruction(connections, None)
         seen.append(sum(on_loop))
-    assert seen[2] <= seen[1]
+    # Not equal, since a few instructions depend on where the commit before was made.
+    assert seen[2] - seen[1] < steps / 10
+
+
+async def test_large_value_is_written_and_read_off_the_loop(store, connections):
+    def note(sql):
+        on_loop.extend([sql] * (threading.get_ident() == loop and " events" in sql))
+
+    await store.append([task := created("a")])
+    task = then(task, c.RecordStep(1, "large", Json(encode("x" * 100_000)), NOW))
+    loop, on_loop = threading.get_ident(), []
+    for connection in connections:
+        with contextlib.suppress(sqlite3.ProgrammingError):  # it is closed
+            connection.set_trace_callback(note)
+    await store.append([task])
+    assert await store.load({"a": 2}) == {"a": task.records}
+    assert on_loop == []
+    await store.load({"a": 2}, None, True)
+    assert on_loop

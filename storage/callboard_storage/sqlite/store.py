@@ -1,9 +1,12 @@
 """A SQLite file as a `Store`. Whatever could hold up the loop waits, or goes to a thread."""
 
 import contextlib
+import functools
 import time
 from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from typing import Any, Self, TypeVar
+
+from callboard_statemachine.outlines import large_values
 
 from ..errors import LogDamaged, LogError
 from ..queries import COUNT_LIVE, Queries, Query
@@ -17,6 +20,8 @@ T = TypeVar("T")
 
 SHORTEST_POLL, LONGEST_POLL = 0.001, 0.05  # for the write lock, while another process has it
 SHORT_COUNT = 2000  # live tasks; more are counted on a thread
+
+_HAS_LARGE_VALUE = "SELECT 1 FROM outlines WHERE task = ? AND seq > ? LIMIT 1"
 
 
 class SQLiteStore(Queries):
@@ -89,9 +94,10 @@ class SQLiteStore(Queries):
     # Writing
 
     async def append(self, appends: Sequence[Append], cursors: Sequence[Cursor] = ()) -> set[str]:
-        losers = await self._write(
-            lambda: self.log.stage(appends, cursors), alone=len(appends) == 1
-        )
+        large = any(large_values(record.event) for each in appends for record in each.records)
+        alone = len(appends) == 1 and not large
+        stage = functools.partial(self.log.stage, appends, cursors)
+        losers = await self._write(stage, alone=alone, on_thread=large)
         if self._hints is not None:
             self._hints.committed(each.state for each in appends if each.state.id not in losers)
         return losers
@@ -145,7 +151,11 @@ class SQLiteStore(Queries):
         loaded: dict[str, Loaded] = {}
         for task, seq in after.items():
             try:
-                loaded[task] = self.log.reader.since(task, seq, limit, outlined)
+                if outlined or not self.log.reader.rows(_HAS_LARGE_VALUE, [task, seq], task):
+                    loaded[task] = self.log.reader.since(task, seq, limit, outlined)
+                else:
+                    read = functools.partial(self.log.scanner.since, task, seq, limit)
+                    loaded[task] = await self._scan(read)
             except LogDamaged as error:
                 loaded[task] = error
         return loaded
