@@ -15,7 +15,7 @@ import trio.testing
 from callboard._debug.sources import open_source
 from callboard._debug.verify import verify
 from callboard_statemachine import commands as c
-from callboard_statemachine.events import Json
+from callboard_statemachine.events import Json, StepRecorded
 from callboard_storage.errors import LogDamaged, LogError
 from callboard_storage.sqlite.locks import folder_of
 from callboard_storage.sqlite.log import Log
@@ -114,7 +114,7 @@ def test_closing_a_replaced_log_leaves_the_new_file_alone(log, tmp_path):
 async def test_flipped_bit_damages_its_task_and_no_other(open_store, log, place):
     with Log(log) as opened:
         write(opened, a := created("a"), b := created("b"))
-        write(opened, then(a, c.RecordStep(1, "charge", Json(b"1234567"), NOW)))
+        write(opened, then(a, c.RecordCall(1, StepRecorded("charge", Json(b"1234567"), NOW))))
     data = bytearray(log.read_bytes())
     data[data.index(place, data.index(b"teststep_recorded"))] ^= 1
     log.write_bytes(data)

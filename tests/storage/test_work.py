@@ -7,7 +7,7 @@ import threading
 import pytest
 
 from callboard_statemachine import commands as c
-from callboard_statemachine.events import NULL, Json, encode
+from callboard_statemachine.events import NULL, Json, StepRecorded, encode
 from callboard_storage.store import Key, Selection
 from tests.storage.writing import NOW, append_finished, completed, created, then
 
@@ -117,7 +117,9 @@ async def test_pruning_a_long_task_gives_the_loop_no_more_to_do(store, connectio
     for id, steps in [("first", 1), ("short", 1), ("long", 300)]:
         await store.append([task := created(id)])
         for n in range(steps):
-            await store.append([task := then(task, c.RecordStep(1, str(n), NULL, NOW))])
+            await store.append(
+                [task := then(task, c.RecordCall(1, StepRecorded(str(n), NULL, NOW)))]
+            )
         await store.append([completed(task)])
         on_loop = []
         on_each_instruction(connections, note)
@@ -133,7 +135,7 @@ async def test_large_value_is_written_and_read_off_the_loop(store, connections):
         on_loop.extend([sql] * (threading.get_ident() == loop and " events" in sql))
 
     await store.append([task := created("a")])
-    task = then(task, c.RecordStep(1, "large", Json(encode("x" * 100_000)), NOW))
+    task = then(task, c.RecordCall(1, StepRecorded("large", Json(encode("x" * 100_000)), NOW)))
     loop, on_loop = threading.get_ident(), []
     for connection in connections:
         with contextlib.suppress(sqlite3.ProgrammingError):  # it is closed
