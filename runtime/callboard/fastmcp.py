@@ -39,7 +39,7 @@ from .mcp._protocol.methods import Binding, bindings
 from .mcp._protocol.middleware import TaskMiddleware
 from .mcp._protocol.resumed import register
 from .mcp._protocol.runs import current_run
-from .mcp._protocol.tasks import Tasks
+from .mcp._protocol.tasks import ServedTasks
 from .mcp._protocol.wire import EXTENSION, REVISION_2025, JsonObject, is_modern
 from .mcp._servers.fastmcp.routes import Hook, servers_of, trace
 from .mcp._servers.fastmcp.tools import TaskTool, delivered, on_lookup
@@ -90,7 +90,7 @@ class TasksExtension(ServerExtension):
         *,
         owner: Callable[[AccessToken], str] | None = None,
     ) -> None:
-        self._tasks = Tasks.of(board, owner)  # type: ignore[arg-type]
+        self._tasks = ServedTasks.of(board, owner)  # type: ignore[arg-type]
         self._tools: dict[tuple[str, str | None], TaskTool] = {}
         self._serving = False  # never, on a mounted server
 
@@ -201,7 +201,11 @@ class TasksExtension(ServerExtension):
 
 class _Middleware(TaskMiddleware):
     def __init__(
-        self, server: FastMCP[Any], tasks: Tasks, find: Any, refresh: Callable[[], Awaitable[None]]
+        self,
+        server: FastMCP[Any],
+        tasks: ServedTasks,
+        find: Any,
+        refresh: Callable[[], Awaitable[None]],
     ) -> None:
         super().__init__(tasks, find)
         self._server = server

@@ -75,7 +75,7 @@ async def test_polls_and_answers_are_repeated_after_a_gateways_refusal(server, c
 
 
 async def test_answer_that_never_gets_through_leaves_its_task_waiting(server, call, monkeypatch):
-    monkeypatch.setattr(_client, "OUTAGE_PATIENCE", 0.05)
+    monkeypatch.setattr(_client, "OUTAGE_TIMEOUT", 0.05)
     async with over_http(server) as url:
         error = await call(url, {"tasks/update": 10**9}, keep_open=True)
         task = await only_task(server.board)
@@ -84,7 +84,7 @@ async def test_answer_that_never_gets_through_leaves_its_task_waiting(server, ca
 
 
 async def test_outage_that_lasts_names_the_task(server, call, monkeypatch):
-    monkeypatch.setattr(_client, "OUTAGE_PATIENCE", 0.05)
+    monkeypatch.setattr(_client, "OUTAGE_TIMEOUT", 0.05)
     async with over_http(server) as url:
         error = await call(url, {"tasks/get": 10**9}, keep_open=True)
         task = await only_task(server.board)

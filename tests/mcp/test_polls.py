@@ -34,7 +34,7 @@ async def outcome_held_back(log):
 
 
 async def test_poll_waits_for_an_outcome_that_is_on_its_way(log, monkeypatch):
-    monkeypatch.setattr(protocol, "OUTCOME_PATIENCE", math.inf)
+    monkeypatch.setattr(protocol, "OUTCOME_TIMEOUT", math.inf)
     async with outcome_held_back(log) as (tasks, id, board, release):
         observers = parts_of(board).states._observers[id]
 

@@ -33,8 +33,8 @@ from ._protocol.wire import EXTENSION, JOINABLE, JsonObject, cancelled_error, du
 
 MOST_STREAMS = 32  # each takes a connection over HTTP, and polls and answers need some too
 POLL_WHILE_PUSHED = 30.0  # a notification can be dropped, so polling never quite stops
-CANCEL_PATIENCE = 5.0
-OUTAGE_PATIENCE = 60.0
+CANCEL_TIMEOUT = 5.0
+OUTAGE_TIMEOUT = 60.0
 OUTAGE_RETRY = 0.25  # the first pause, which doubles
 LONGEST_PAUSE = 8.0
 
@@ -112,7 +112,7 @@ def _shown(model: types.Result | types.NotificationParams) -> JsonObject:
     return {**(model.model_extra or {}), "_meta": model.meta}
 
 
-class _Created(Anything):
+class _NewTask(Anything):
     result_type: Literal["task"]
 
 
@@ -120,15 +120,15 @@ class _Pushed(types.NotificationParams):
     model_config = ConfigDict(extra="allow")
 
 
-class _Started(Exception):
+class _JustStarted(Exception):
     """Carries a new task out of `Client.call_tool`, which has done any rounds that came first."""
 
     def __init__(self, task: RemoteTask) -> None:
         self.task = task
 
 
-class _Mailbox:
-    """The newest state that the server has pushed for one follower."""
+class _Follower:
+    """The newest state that the server has pushed for one call that follows a task."""
 
     def __init__(self) -> None:
         self.task: RemoteTask | None = None
@@ -146,12 +146,12 @@ class TasksClient(ClientExtension):
     identifier = EXTENSION
 
     def __init__(self) -> None:
-        self._mailboxes: dict[str, list[_Mailbox]] = {}
+        self._followers: dict[str, list[_Follower]] = {}
         self._streams = 0
 
     def claims(self) -> Sequence[ResultClaim[Any]]:
         """For the SDK."""
-        return [ResultClaim(result_type="task", model=_Created, resolve=self._resolve)]
+        return [ResultClaim(result_type="task", model=_NewTask, resolve=self._resolve)]
 
     def notifications(self) -> Sequence[NotificationBinding[Any]]:
         """For the SDK."""
@@ -164,17 +164,17 @@ class TasksClient(ClientExtension):
 
     async def _pushed(self, params: _Pushed) -> None:
         task = _remote_task(_shown(params))
-        for mailbox in self._mailboxes.get(task.id, ()):
-            held = mailbox.task  # notifications may be handled out of order
+        for follower in self._followers.get(task.id, ()):
+            held = follower.task  # notifications may be handled out of order
             if held is None or (_is_live(held) and held.updated_at <= task.updated_at):
-                mailbox.task = task
-            mailbox.listening = True
-            mailbox.changed.set()
+                follower.task = task
+            follower.listening = True
+            follower.changed.set()
 
-    async def _resolve(self, created: _Created, context: ClaimContext) -> types.CallToolResult:
+    async def _resolve(self, created: _NewTask, context: ClaimContext) -> types.CallToolResult:
         task = _remote_task(_shown(created))
         if _just_start.get() is context.session:
-            raise _Started(task)
+            raise _JustStarted(task)
         tasks = RemoteTasks(self, _calling_client(context.session), context.read_timeout_seconds)
         try:
             return await tasks._result(task.id, task)
@@ -182,11 +182,13 @@ class TasksClient(ClientExtension):
             # A task with a start key is for a later call to join, so only a refusal ends it.
             if (task.meta or {}).get(JOINABLE) and not isinstance(error, _Unanswerable):
                 raise
-            told = False
-            with anyio.move_on_after(CANCEL_PATIENCE, shield=True), contextlib.suppress(Exception):
+            cancelled = False
+            with anyio.move_on_after(CANCEL_TIMEOUT, shield=True), contextlib.suppress(Exception):
                 await tasks.cancel(task.id)
-                told = True
-            if not told:  # a transport that fails cancels its callers, and raises somewhere else
+                cancelled = True
+            if (
+                not cancelled
+            ):  # a transport that fails cancels its callers, and raises somewhere else
                 logger.warning("%s", _left_running(task.id))
             if isinstance(error, _Unanswerable):
                 raise error.cause from None
@@ -221,7 +223,7 @@ def _is_outage(error: Exception) -> bool:
 
 async def _through_outages(request: Callable[[], Awaitable[T]]) -> T:
     """Repeat a request for a while, with longer and longer pauses."""
-    deadline, pause = anyio.current_time() + OUTAGE_PATIENCE, OUTAGE_RETRY
+    deadline, pause = anyio.current_time() + OUTAGE_TIMEOUT, OUTAGE_RETRY
     while True:
         try:
             return await request()
@@ -255,7 +257,7 @@ class RemoteTasks:
         token = _just_start.set(self._session)
         try:
             result = await self._client.call_tool(name, arguments)
-        except _Started as started:
+        except _JustStarted as started:
             return started.task
         finally:
             _just_start.reset(token)
@@ -302,11 +304,11 @@ class RemoteTasks:
     async def _changed(self, task: RemoteTask) -> RemoteTask:
         """Listens anew for each change, since a generator must not yield inside a task group."""
         before = task
-        with self._mailbox(task.id) as mailbox, ungrouped():
+        with self._follower(task.id) as follower, ungrouped():
             async with anyio.create_task_group() as group:
-                group.start_soon(self._listen, task.id, mailbox)
+                group.start_soon(self._listen, task.id, follower)
                 while _same(task, before):
-                    task = await self._next(task, mailbox)
+                    task = await self._next(task, follower)
                 group.cancel_scope.cancel()
         return task
 
@@ -324,8 +326,8 @@ class RemoteTasks:
         try:
             task = seed if seed and seed.status is Status.WORKING else await self._poll(id)
             if _is_live(task):
-                with self._mailbox(id) as mailbox, ungrouped():
-                    task = await self._follow(task, mailbox)
+                with self._follower(id) as follower, ungrouped():
+                    task = await self._follow(task, follower)
         except Exception as error:
             error.add_note(_left_running(id))
             raise
@@ -336,21 +338,21 @@ class RemoteTasks:
         raise MCPError(**cancelled_error(task.message))
 
     @contextlib.contextmanager
-    def _mailbox(self, id: str) -> Iterator[_Mailbox]:
-        mailboxes, mailbox = self._extension._mailboxes, _Mailbox()
-        mailboxes.setdefault(id, []).append(mailbox)
+    def _follower(self, id: str) -> Iterator[_Follower]:
+        followers, follower = self._extension._followers, _Follower()
+        followers.setdefault(id, []).append(follower)
         try:
-            yield mailbox
+            yield follower
         finally:
-            mailboxes[id].remove(mailbox)
-            if not mailboxes[id]:
-                del mailboxes[id]
+            followers[id].remove(follower)
+            if not followers[id]:
+                del followers[id]
 
-    async def _follow(self, task: RemoteTask, mailbox: _Mailbox) -> RemoteTask:
+    async def _follow(self, task: RemoteTask, follower: _Follower) -> RemoteTask:
         asking: dict[str, anyio.CancelScope] = {}  # keys are never reused, so each is asked once
         rounds, most = 0, self._client.input_required_max_rounds
         async with anyio.create_task_group() as group:
-            group.start_soon(self._listen, task.id, mailbox)
+            group.start_soon(self._listen, task.id, follower)
             while _is_live(task):
                 for key in asking.keys() - task.questions.keys():
                     asking[key].cancel()
@@ -360,14 +362,14 @@ class RemoteTasks:
                     if key not in asking:
                         asking[key] = anyio.CancelScope()
                         group.start_soon(self._ask, task.id, key, question, asking[key])
-                task = await self._next(task, mailbox)
+                task = await self._next(task, follower)
             group.cancel_scope.cancel()
         return task
 
-    async def _next(self, task: RemoteTask, mailbox: _Mailbox) -> RemoteTask:
-        with anyio.move_on_after(POLL_WHILE_PUSHED if mailbox.listening else task.poll_interval):
-            await mailbox.changed.wait()
-        pushed, mailbox.task, mailbox.changed = mailbox.task, None, anyio.Event()
+    async def _next(self, task: RemoteTask, follower: _Follower) -> RemoteTask:
+        with anyio.move_on_after(POLL_WHILE_PUSHED if follower.listening else task.poll_interval):
+            await follower.changed.wait()
+        pushed, follower.task, follower.changed = follower.task, None, anyio.Event()
         # Two changes within one tick of the server's clock cannot be put in order, so we ask.
         if pushed is not None and (_same(pushed, task) or pushed.updated_at > task.updated_at):
             return pushed
@@ -375,7 +377,7 @@ class RemoteTasks:
             return pushed
         return await self._poll(task.id)
 
-    async def _listen(self, id: str, mailbox: _Mailbox) -> None:
+    async def _listen(self, id: str, follower: _Follower) -> None:
         """Ask for pushes. If the server offers none, or the stream ends, polling takes over."""
         extension = self._extension
         if extension._streams >= MOST_STREAMS:
@@ -389,9 +391,9 @@ class RemoteTasks:
                 await self._session.send_request(request, Anything)
         finally:
             extension._streams -= 1
-        if mailbox.listening:
-            mailbox.listening = False
-            mailbox.changed.set()
+        if follower.listening:
+            follower.listening = False
+            follower.changed.set()
 
     async def _ask(self, id: str, key: str, question: JsonObject, scope: anyio.CancelScope) -> None:
         try:

@@ -56,7 +56,7 @@ class Shared(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 @attrs.define
-class Line:
+class ServedQueue:
     """A queue as this board serves it."""
 
     queue: Queue
@@ -88,7 +88,9 @@ class Queues:
         self._faults = FaultLog()
         self._wakeup = Wakeup(host)
         self._joins = deadlocks.Joins()
-        self._lines: dict[str, Line] = {}  # the one that has waited longest for a turn is first
+        self._lines: dict[
+            str, ServedQueue
+        ] = {}  # the one that has waited longest for a turn is first
         self._surveyed: set[str] = set()  # handlers
         self._survey_at = -math.inf
         self._to_look_at: set[str] = set()
@@ -181,7 +183,7 @@ class Queues:
                 serving.setdefault(queue.name, []).append(handler)
         self._lines = {name: line for name, line in self._lines.items() if name in serving}
         for name, handlers in serving.items():
-            line = self._lines.setdefault(name, Line(queues[name]))
+            line = self._lines.setdefault(name, ServedQueue(queues[name]))
             line.queue, line.handlers = queues[name], handlers
 
     async def _declare(self, own: Mapping[str, Queue | None]) -> dict[str, list[str]]:
@@ -202,7 +204,7 @@ class Queues:
 
     # Admitting
 
-    async def _serve(self, line: Line, free: list[str]) -> None:
+    async def _serve(self, line: ServedQueue, free: list[str]) -> None:
         """Admit what the limits allow, of the tasks whose handler is `free`."""
         store, queue = self._store, line.queue
         if not any(map(self._actors.can_run, line.handlers)) or not store.leased:
@@ -225,7 +227,12 @@ class Queues:
             await self._admit(line, cursor, replace(shared, starts=starts, idle=idle), waiting)
 
     async def _next_in(
-        self, line: Line, free: list[str], after: str, admitted: collections.Counter[str], room: int
+        self,
+        line: ServedQueue,
+        free: list[str],
+        after: str,
+        admitted: collections.Counter[str],
+        room: int,
     ) -> list[str]:
         """The tasks whose turn it is, among those that this board could start."""
         per_group, chosen = line.queue.per_group or math.inf, []
@@ -237,7 +244,9 @@ class Queues:
                 chosen.append(task)
         return chosen
 
-    async def _admit(self, line: Line, cursor: Cursor, shared: Shared, tasks: list[str]) -> None:
+    async def _admit(
+        self, line: ServedQueue, cursor: Cursor, shared: Shared, tasks: list[str]
+    ) -> None:
         actors, name, admit = self._actors, line.queue.name, c.Admit(self._store.holder)
 
         def move(group: str, now: float) -> Cursor:
@@ -268,7 +277,7 @@ class Queues:
             self._to_look_at.add(name)
 
     def _room_by_rate(
-        self, line: Line, starts: tuple[Starts, ...]
+        self, line: ServedQueue, starts: tuple[Starts, ...]
     ) -> tuple[tuple[Starts, ...], float]:
         """The starts that still count, and how many more there may be."""
         if line.queue.rate is None:
@@ -284,7 +293,7 @@ class Queues:
             line.again_at = min(each.last for each in starts) + period + 0.001
         return starts, room
 
-    def _defers(self, line: Line, cursor: Cursor, shared: Shared) -> bool:
+    def _defers(self, line: ServedQueue, cursor: Cursor, shared: Shared) -> bool:
         """Whoever ends a task hears of the room first, and would otherwise get all the work."""
         if not shared.idle or self._store.holder in shared.idle:
             return False
@@ -299,7 +308,7 @@ class Queues:
 
     async def _wait(
         self,
-        line: Line,
+        line: ServedQueue,
         cursor: Cursor,
         shared: Shared,
         starts: tuple[Starts, ...],

@@ -16,7 +16,7 @@ from mcp.server.context import CallNext
 from mcp.types import INVALID_PARAMS
 
 from .callers import Request
-from .wire import DELIVERY, Ending, JsonObject, dump, text_of
+from .wire import DELIVERY, JsonObject, TaskEnd, dump, text_of
 
 # The request that is being served, as it came, and the way into the server's middleware.
 _entrance: contextvars.ContextVar[tuple[Request, CallNext] | None]
@@ -75,7 +75,7 @@ class Delivery:
     method: str
     name: str  # of the tool or prompt, or the resource's URI
     params: JsonObject
-    ending: Ending | None = None
+    ending: TaskEnd | None = None
     component: object = None
     arrived: bool = False
 

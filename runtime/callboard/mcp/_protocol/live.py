@@ -17,17 +17,17 @@ from ..._core.protocol import InputRequired, Round
 from .callers import Request
 from .channel import reply_written
 from .components import RESOURCE, Component
-from .runs import Attempt, Call, Chain, Run, current_run
-from .tasks import Tasks, as_mcp_error
+from .runs import Attempt, Chain, ChainRun, Invocation, current_run
+from .tasks import ServedTasks, as_mcp_error
 from .wire import Origin
 
 
-class LiveRun(Run):
-    """`start` holds the options of `Tasks.start` that the caller chooses."""
+class LiveRun(ChainRun):
+    """`start` holds the options of `ServedTasks.start` that the caller chooses."""
 
     def __init__(
         self,
-        tasks: Tasks,
+        tasks: ServedTasks,
         component: Component,
         origin: Origin,
         request: Request | None,
@@ -90,7 +90,7 @@ class LiveRun(Run):
 
     # In the chain
 
-    async def enter(self, call: Call) -> Any:
+    async def enter(self, call: Invocation) -> Any:
         if self._unwanted:  # under trio, a cancelled job runs on until its next wait
             await self._host.checkpoint()
         self.entered = True
@@ -120,7 +120,7 @@ class LiveRun(Run):
             if self._closed:
                 self._job.cancel()
 
-    async def _create(self, call: Call) -> None:
+    async def _create(self, call: Invocation) -> None:
         origin = self.origin
         origin.input_responses, origin.request_state = call.inputs.responses, call.inputs.state
         sent, self.sent = self.sent, b""

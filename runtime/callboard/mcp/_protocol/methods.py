@@ -10,7 +10,7 @@ from . import revision_2025 as v2025
 from . import revision_2026 as v2026
 from .callers import Request
 from .delivery import delivery_for
-from .tasks import Tasks
+from .tasks import ServedTasks
 from .wire import REVISION_2025, JsonObject, is_modern
 
 
@@ -32,7 +32,7 @@ CANCEL = Method("tasks/cancel", TaskParams, Anything, name_param="taskId")
 RESULT = Method("tasks/result", TaskParams, Anything)
 LIST = Method("tasks/list", types.PaginatedRequestParams, Anything)
 
-Serve = Callable[[Tasks, Request, Any], Awaitable[JsonObject]]
+Serve = Callable[[ServedTasks, Request, Any], Awaitable[JsonObject]]
 
 
 _SERVED: list[tuple[Method[Any, Any], Serve | None, Serve | None]] = [
@@ -50,7 +50,7 @@ class Binding(NamedTuple):
     versions: frozenset[str] | None  # a request of another is refused before its params are read
 
 
-def bindings(tasks: Tasks) -> list[Binding]:
+def bindings(tasks: ServedTasks) -> list[Binding]:
     """The methods for an adapter to add to its server."""
 
     def bind(method: Method[Any, Any], old: Serve | None, new: Serve | None) -> Binding:

@@ -22,7 +22,7 @@ from .delivery import Delivery, entering, unmarked
 from .intake import Intake
 from .live import LiveRun
 from .methods import GET
-from .tasks import Tasks
+from .tasks import ServedTasks
 from .waiting import (
     WAIT_TOOL,
     briefly,
@@ -50,7 +50,7 @@ class TaskMiddleware:
 
     def __init__(
         self,
-        tasks: Tasks,
+        tasks: ServedTasks,
         find: Find,
         hold: Hold = lambda _: lambda: None,
         methods: tuple[str, ...] = (TOOL,),
@@ -160,8 +160,8 @@ class TaskMiddleware:
                 run.channel.close_request(let_go=run.entered)
             if not modern:
                 return await v2025.created(self._tasks, request, started)
-            if (patience := run.component.config.inline_within) is not None:
-                wait = functools.partial(briefly, self._tasks, started, patience)
+            if (timeout := run.component.config.inline_within) is not None:
+                wait = functools.partial(briefly, self._tasks, started, timeout)
                 started = await cancelling_if_given_up(self._tasks, started, wait)
                 if not started.live:
                     ending = await self._tasks.show(request, started)
@@ -201,8 +201,8 @@ class TaskMiddleware:
 
     async def _wait(self, request: Request, state: State) -> JsonObject:
         tasks = self._tasks
-        patience = tasks.fallback_after if request.method == TOOL else None
-        wait = functools.partial(wait_in_call, tasks, request, state.id, patience)
+        timeout = tasks.fallback_after if request.method == TOOL else None
+        wait = functools.partial(wait_in_call, tasks, request, state.id, timeout)
         return self._with_way_back(await cancelling_if_given_up(tasks, state, wait), state.id)
 
     async def _wait_tool(self, request: Request, call_next: CallNext) -> HandlerResult:

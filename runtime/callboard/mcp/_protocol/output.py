@@ -20,8 +20,8 @@ from .callers import Request
 from .channel import notify_client
 from .components import RESOURCE
 from .delivery import Delivery
-from .tasks import Tasks
-from .wire import Ending, JsonObject
+from .tasks import ServedTasks
+from .wire import JsonObject, TaskEnd
 
 PAGE_SIZE = 2**20  # characters, past which a read leaves the rest for the next one
 
@@ -39,12 +39,12 @@ class Listener:
 
     def __init__(self, request: Request) -> None:
         self._request = request
-        self._told: dict[str, tuple[int, bool]] = {}
+        self._announced: dict[str, tuple[int, bool]] = {}
         self._uris: dict[str, dict[str, None]] = {}  # by which the client knows each task
         self.states: dict[str, State] = {}
 
     @classmethod
-    async def of(cls, tasks: Tasks, request: Request, uris: object) -> Self:
+    async def of(cls, tasks: ServedTasks, request: Request, uris: object) -> Self:
         """URIs of other resources, and of tasks that the caller may not see, are passed over."""
         listener = cls(request)
         found = [match for uri in uris if (match := _match(uri))] if isinstance(uris, list) else []
@@ -60,8 +60,8 @@ class Listener:
     async def tell(self, state: State, meta: JsonObject | None = None) -> None:
         """With `meta`, on the stream of the request."""
         now = state.output.count, state.live
-        if state.id in self._uris and now != self._told.get(state.id, (0, True)):
-            self._told[state.id] = now
+        if state.id in self._uris and now != self._announced.get(state.id, (0, True)):
+            self._announced[state.id] = now
             for uri in self._uris[state.id]:
                 params = wire.with_meta({"uri": uri}, meta)
                 method = "notifications/resources/updated"
@@ -71,7 +71,7 @@ class Listener:
 class Resources:
     """Serves the requests for these resources. No server knows of them, so none lists them."""
 
-    def __init__(self, tasks: Tasks) -> None:
+    def __init__(self, tasks: ServedTasks) -> None:
         self._tasks = tasks
         self._subscriptions: dict[tuple[int, str], Job] = {}
 
@@ -88,7 +88,7 @@ class Resources:
         assert uri is not None
         state = await self._tasks.read(request, uri[1])
         await self._tasks.admit(request, state)
-        page = Ending(await self._page(state, uri)) if request.method == RESOURCE else None
+        page = TaskEnd(await self._page(state, uri)) if request.method == RESOURCE else None
         read = Delivery(self._tasks, state.id, RESOURCE, uri[0], {"uri": uri[0]}, page)
         result = await read.send()
         if page is not None:

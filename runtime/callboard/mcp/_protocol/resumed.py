@@ -14,15 +14,15 @@ from ..._core.values import Returns, Stored, from_json, to_json
 from .callers import act_for
 from .channel import unanswered_resolver
 from .components import Component
-from .runs import Attempt, Call, Run
-from .tasks import Tasks
-from .wire import REVISION_2026, Ending, Origin, origin_of
+from .runs import Attempt, ChainRun, Invocation
+from .tasks import ServedTasks
+from .wire import REVISION_2026, Origin, TaskEnd, origin_of
 
 # Takes recorded arguments to the function with no request, and returns the MCP result.
-Resume = Callable[[Run, dict[str, Any]], Awaitable[Any]]
+Resume = Callable[[ChainRun, dict[str, Any]], Awaitable[Any]]
 
 
-def register(tasks: Tasks, component: Component, resume: Resume) -> None:
+def register(tasks: ServedTasks, component: Component, resume: Resume) -> None:
     """Give the board a handler, with which any process can run the component's tasks."""
 
     async def body(attempt: Attempt) -> object:
@@ -53,10 +53,10 @@ class _AnotherRound(BaseException):
     """Leaves the server's conversion of results, which has no part in a round of questions."""
 
 
-class ResumedRun(Run):
+class ResumedRun(ChainRun):
     """The chain is the server's own part alone, and runs in the handler's job, once per attempt."""
 
-    def __init__(self, tasks: Tasks, component: Component, attempt: Attempt) -> None:
+    def __init__(self, tasks: ServedTasks, component: Component, attempt: Attempt) -> None:
         origin = origin_of(attempt.state) or Origin(
             component.method, REVISION_2026, wrapped=component.wrapped
         )
@@ -65,7 +65,7 @@ class ResumedRun(Run):
         self._returned = False
         self._round: Round | InputRequired | None = None
 
-    async def enter(self, call: Call) -> Any:
+    async def enter(self, call: Invocation) -> Any:
         self.entered = True
         try:
             value = await self._call(self._attempt, call)
@@ -79,7 +79,7 @@ class ResumedRun(Run):
 
     async def body(self, resume: Resume) -> object:
         if (result := self.origin.result) is not None:
-            return Result(Ending(result, filtered=True), meta=result.get("_meta"))
+            return Result(TaskEnd(result, filtered=True), meta=result.get("_meta"))
         state = self._attempt.state
         act_for(state.spec.owner)
         await self._run_chain(lambda: resume(self, from_json(state.spec.arguments)))

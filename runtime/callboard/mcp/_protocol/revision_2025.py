@@ -15,7 +15,7 @@ from . import wire
 from .callers import Request, can_be_told_apart
 from .channel import notify_client
 from .live import LiveRun
-from .tasks import Tasks
+from .tasks import ServedTasks
 from .waiting import ProgressRelay, attend
 from .wire import JsonObject, related_to
 
@@ -68,11 +68,11 @@ async def task_for_reply(
     return await tasks.start(component, {}, {}, origin, owner=tasks.owner(request), ttl=kept)
 
 
-async def _shown(tasks: Tasks, request: Request, state: State) -> JsonObject:
+async def _shown(tasks: ServedTasks, request: Request, state: State) -> JsonObject:
     return wire.task_2025(state, await tasks.show(request, state, result=False), tasks.poll(state))
 
 
-async def created(tasks: Tasks, request: Request, state: State) -> JsonObject:
+async def created(tasks: ServedTasks, request: Request, state: State) -> JsonObject:
     """The reply to a request with `task`. From here on, the client hears of each new status."""
     # The SDK gives no sign when a client has gone, so this lasts as long as the task does.
     if tasks.has_spare_subscriptions:
@@ -82,9 +82,9 @@ async def created(tasks: Tasks, request: Request, state: State) -> JsonObject:
     return {"task": task, "_meta": {**task.pop("_meta", {}), **related_to(state.id)}}
 
 
-async def _announce(tasks: Tasks, request: Request, state: State) -> None:
+async def _announce(tasks: ServedTasks, request: Request, state: State) -> None:
     progress = ProgressRelay(request, related=False, meta=related_to(state.id))
-    told = state.status.value
+    announced = state.status.value
     try:
         with tasks.watch([state]) as watch:
             while state.live:
@@ -94,8 +94,8 @@ async def _announce(tasks: Tasks, request: Request, state: State) -> None:
                     task = wire.task_2025(state, None, tasks.poll(state))
                 elif state.seq:
                     task = await _shown(tasks, request, state)
-                if state.seq and task["status"] != told:
-                    told = task["status"]
+                if state.seq and task["status"] != announced:
+                    announced = task["status"]
                     await notify_client(request, "notifications/tasks/status", task, related=False)
     except (CallboardError, MCPError):
         pass  # the client still polls, and learns of it then
@@ -103,12 +103,12 @@ async def _announce(tasks: Tasks, request: Request, state: State) -> None:
         logger.exception("The status notifications of task %s have stopped.", state.id)
 
 
-async def get(tasks: Tasks, request: Request, task: str) -> JsonObject:
+async def get(tasks: ServedTasks, request: Request, task: str) -> JsonObject:
     return await _shown(tasks, request, await tasks.get(request, task))
 
 
-async def result(tasks: Tasks, request: Request, task: str) -> JsonObject:
-    state = await attend(tasks, request, task, patience=None, meta=related_to(task))
+async def result(tasks: ServedTasks, request: Request, task: str) -> JsonObject:
+    state = await attend(tasks, request, task, timeout=None, meta=related_to(task))
     ending = await tasks.show(request, state)
     if wire.unwinds_after_cancel(state):
         raise MCPError(**wire.cancelled_error(None))
@@ -116,7 +116,7 @@ async def result(tasks: Tasks, request: Request, task: str) -> JsonObject:
     return {**reply, "_meta": {**reply.get("_meta", {}), **related_to(task)}}
 
 
-async def cancel(tasks: Tasks, request: Request, task: str) -> JsonObject:
+async def cancel(tasks: ServedTasks, request: Request, task: str) -> JsonObject:
     # This revision wants `cancelled` before the reply, so the handler stops after the fact. One
     # that unwinds keeps its grace, or it could record no refund.
     before = await tasks.find(request, task)
@@ -129,7 +129,7 @@ async def cancel(tasks: Tasks, request: Request, task: str) -> JsonObject:
     return shown
 
 
-async def list_tasks(tasks: Tasks, request: Request, cursor: str | None) -> JsonObject:
+async def list_tasks(tasks: ServedTasks, request: Request, cursor: str | None) -> JsonObject:
     if not can_be_told_apart(request):
         raise MCPError(METHOD_NOT_FOUND, "tasks/list needs auth, or stdio.", "tasks/list")
     # Signed and not looked up, so that a cursor holds after its task is pruned.

@@ -21,19 +21,19 @@ from . import output, wire
 from .callers import Request
 from .channel import notify_client
 from .groups import ungrouped
-from .tasks import Tasks, Watch
+from .tasks import ServedTasks, Watch
 from .wire import EXTENSION, JsonObject
 
 LAST_PUSHES = 1.0  # how long a stalled stream may hold up a shutdown
 
 
-async def get(tasks: Tasks, request: Request, task: str) -> JsonObject:
+async def get(tasks: ServedTasks, request: Request, task: str) -> JsonObject:
     require_client_extension(request, EXTENSION)
     state = await tasks.get(request, task)
     return wire.task_2026(state, await tasks.show(request, state), tasks.poll(state), tasks.stamp)
 
 
-async def update(tasks: Tasks, request: Request, task: str) -> JsonObject:
+async def update(tasks: ServedTasks, request: Request, task: str) -> JsonObject:
     require_client_extension(request, EXTENSION)
     responses = (request.params or {}).get("inputResponses")
     if not isinstance(responses, dict):
@@ -42,13 +42,13 @@ async def update(tasks: Tasks, request: Request, task: str) -> JsonObject:
     return {}
 
 
-async def cancel(tasks: Tasks, request: Request, task: str) -> JsonObject:
+async def cancel(tasks: ServedTasks, request: Request, task: str) -> JsonObject:
     require_client_extension(request, EXTENSION)
     await tasks.cancel(request, await tasks.find(request, task))
     return {}
 
 
-async def listen(tasks: Tasks, request: Request, call_next: CallNext) -> HandlerResult:
+async def listen(tasks: ServedTasks, request: Request, call_next: CallNext) -> HandlerResult:
     """Serve `taskIds` on the SDK's own stream, and end any stream at shutdown."""
     meta = {SUBSCRIPTION_ID_META_KEY: request.request_id}
     states = await _tasks_to_follow(tasks, request)
@@ -98,7 +98,7 @@ def _listed(request: Request, key: str) -> Any:
     return wanted.get(key) if isinstance(wanted, dict) else None
 
 
-async def _tasks_to_follow(tasks: Tasks, request: Request) -> list[State] | None:
+async def _tasks_to_follow(tasks: ServedTasks, request: Request) -> list[State] | None:
     """Ids that are unknown, or someone else's, are simply not among those acknowledged."""
     ids = _listed(request, "taskIds")
     if ids is None:

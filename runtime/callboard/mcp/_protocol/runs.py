@@ -26,13 +26,13 @@ from .callers import Request
 from .channel import Channel
 from .components import Component
 from .delivery import leave_request, unwrapped
-from .tasks import Tasks, as_mcp_error
-from .wire import Ending, JsonObject, Origin, dump
+from .tasks import ServedTasks, as_mcp_error
+from .wire import JsonObject, Origin, TaskEnd, dump
 
 Chain = Callable[[], Awaitable[Any]]
 
 # The run that the server is working through, which its adapter reports to.
-current_run: contextvars.ContextVar[Run | None] = contextvars.ContextVar("run", default=None)
+current_run: contextvars.ContextVar[ChainRun | None] = contextvars.ContextVar("run", default=None)
 
 
 def calling_attempt() -> Attempt | None:
@@ -63,7 +63,7 @@ class Inputs:
 
 
 @attrs.frozen
-class Call:
+class Invocation:
     """A request that has passed all middleware, and is about to reach its function."""
 
     arguments: Mapping[str, Any]  # as JSON values
@@ -72,11 +72,11 @@ class Call:
     attempt: Callable[[Attempt, Inputs], Awaitable[Any]]  # calls the function once
 
 
-class Run(abc.ABC):
+class ChainRun(abc.ABC):
     """The server's way from a request to its result is the chain. Its output is the result."""
 
     def __init__(
-        self, tasks: Tasks, component: Component, origin: Origin, request: Request | None
+        self, tasks: ServedTasks, component: Component, origin: Origin, request: Request | None
     ) -> None:
         self.tasks = tasks
         self.component = component
@@ -92,7 +92,7 @@ class Run(abc.ABC):
         self._version = origin.version if request is not None else wire.REVISION_2026
 
     @abc.abstractmethod
-    async def enter(self, call: Call) -> Any:
+    async def enter(self, call: Invocation) -> Any:
         """Called in place of the function. Returns or raises what the task's last attempt did."""
 
     @property
@@ -123,7 +123,7 @@ class Run(abc.ABC):
             if isinstance(error, GeneratorExit):
                 raise
 
-    async def _call(self, attempt: Attempt, call: Call) -> Any:
+    async def _call(self, attempt: Attempt, call: Invocation) -> Any:
         """Call the function as this attempt. Questions that it returns come back as a `Round`."""
         if not (self.origin.unlocked or await self.component.is_enabled(live=self.has_request)):
             raise failure("disabled", f"{self.component.name!r} has been disabled.")
@@ -183,7 +183,7 @@ class Run(abc.ABC):
         if raised is not None and self.component.is_unexpected(raised):
             raise Crash(raised, result | marks, final=final)
         returned = raised is None and bool(result.get("isError"))
-        return Result(Ending(result, None, self.has_request, returned), meta=result.get("_meta"))
+        return Result(TaskEnd(result, None, self.has_request, returned), meta=result.get("_meta"))
 
 
 def _round(state: State, requests: Mapping[str, Any], request_state: str | None) -> Round:

@@ -36,9 +36,9 @@ from ..._core.values import from_json, to_json
 from .callers import OwnerOf, Request, owner_of, rights_of
 from .components import Component, params_of
 from .delivery import Delivery
-from .wire import Ending, JsonObject, Origin, dump, origin_of, stored_ending, to_stored
+from .wire import JsonObject, Origin, TaskEnd, dump, origin_of, stored_ending, to_stored
 
-OUTCOME_PATIENCE = 0.05
+OUTCOME_TIMEOUT = 0.05
 GIVE_UP_DELAY = 0.25
 STDIO_GRACE = 1.0  # a client that has closed stdin may kill its server two seconds later
 _NO_FUNCTION: dict[str, Any] = {"prepare": None, "start_key": None, "queue": None}
@@ -71,7 +71,7 @@ def _codec(secret: bytes) -> AESGCMRequestStateCodec:
 
 
 @attrs.define(eq=False)
-class Tasks:
+class ServedTasks:
     board: Board
     owner_of: OwnerOf | None = None
     components: dict[str, Component] = attrs.Factory(dict)  # by the name of their handler
@@ -266,7 +266,7 @@ class Tasks:
         tasks, state = self._open, await self.read(request, task)
         if state.live and tasks.ends_soon(task):
             with contextlib.suppress(LimitExceeded), tasks.watch([state]) as watch:
-                with anyio.move_on_after(OUTCOME_PATIENCE):
+                with anyio.move_on_after(OUTCOME_TIMEOUT):
                     state = await watch.next()
                     state = await watch.next() if tasks.ends_soon(task) else state
         return state
@@ -306,7 +306,7 @@ class Tasks:
         """Raise what the plain call would, unless the task's owner may make that call."""
         await self._through_guards(request, state, None)
 
-    async def show(self, request: Request, state: State, *, result: bool = True) -> Ending | None:
+    async def show(self, request: Request, state: State, *, result: bool = True) -> TaskEnd | None:
         """The one way out for a result or an error's text. Without `result`, only for the text."""
         ending = stored_ending(state)
         if ending and not result and ending.failure is None:
@@ -314,8 +314,8 @@ class Tasks:
         return await self._through_guards(request, state, ending)
 
     async def _through_guards(
-        self, request: Request, state: State, ending: Ending | None
-    ) -> Ending | None:
+        self, request: Request, state: State, ending: TaskEnd | None
+    ) -> TaskEnd | None:
         origin, component = origin_of(state), self.components.get(state.spec.name)
         assert origin is not None
         if component is not None and not await component.allows(request):
@@ -336,7 +336,7 @@ class Tasks:
             output = await delivery.send()
         except MCPError as error:
             if delivery.arrived and ending and ending.failure is not None:
-                return Ending(error=dump(error.error))
+                return TaskEnd(error=dump(error.error))
             raise
         version = request.protocol_version
-        return ending and Ending(to_stored(output, version, origin.wrapped, self.stamp))
+        return ending and TaskEnd(to_stored(output, version, origin.wrapped, self.stamp))

@@ -18,7 +18,7 @@ from . import wire
 from .callers import Request, question_kinds
 from .channel import ask_client, notify_client, refusal
 from .groups import ungrouped
-from .tasks import Tasks, Watch
+from .tasks import ServedTasks, Watch
 from .wire import JsonObject
 
 _RESUME = "callboard:task:"  # begins a `requestState` of ours
@@ -74,14 +74,14 @@ class ProgressRelay:
 
 
 async def attend(
-    tasks: Tasks,
+    tasks: ServedTasks,
     request: Request,
     task: str,
     *,
-    patience: float | None,
+    timeout: float | None,
     meta: JsonObject | None = None,
 ) -> State:
-    """Wait until the task ends or patience does. `meta` goes on every message to the client.
+    """Wait until the task ends, or `timeout` does. `meta` goes on every message to the client.
 
     Under 2026-07-28 a server cannot ask within a request, so a question ends the wait too.
     """
@@ -93,11 +93,11 @@ async def attend(
     try:
         with tasks.watch([state]) as watch:
             if wire.is_modern(request.protocol_version):
-                with anyio.move_on_after(patience):
+                with anyio.move_on_after(timeout):
                     while (state := await watch.next()).live and not _askable(request, state):
                         await progress.send(state)
             else:
-                state = await _attend_asking(tasks, request, watch, progress, patience, meta)
+                state = await _attend_asking(tasks, request, watch, progress, timeout, meta)
     except BoardClosed:
         again = "do its work twice" if state.spec.key is None else "join it"
         raise BoardClosed(
@@ -109,11 +109,11 @@ async def attend(
     return state
 
 
-async def briefly(tasks: Tasks, state: State, patience: float) -> State:
+async def briefly(tasks: ServedTasks, state: State, timeout: float) -> State:
     """Wait for a new task to end. Whatever stands in the way, the client just gets the task."""
     with (
         contextlib.suppress(BoardClosed, LimitExceeded),
-        anyio.move_on_after(patience),
+        anyio.move_on_after(timeout),
         tasks.watch([state]) as watch,
     ):
         while state.live and not state.open and (newer := await watch.next()).seq:
@@ -122,15 +122,15 @@ async def briefly(tasks: Tasks, state: State, patience: float) -> State:
 
 
 async def _attend_asking(
-    tasks: Tasks,
+    tasks: ServedTasks,
     request: Request,
     watch: Watch,
     progress: ProgressRelay,
-    patience: float | None,
+    timeout: float | None,
     meta: JsonObject | None,
 ) -> State:
     asking: dict[str, anyio.CancelScope] = {}
-    deadline = math.inf if patience is None else anyio.current_time() + patience
+    deadline = math.inf if timeout is None else anyio.current_time() + timeout
 
     async def ask(state: State, key: str, scope: anyio.CancelScope) -> None:
         question = from_json(state.questions[key].request)
@@ -177,12 +177,12 @@ def _askable(request: Request, state: State) -> JsonObject:
     return {key: each for key, each in wire.questions_of(state).items() if kind_of(each) in kinds}
 
 
-def request_state(tasks: Tasks, task: str) -> str:
+def request_state(tasks: ServedTasks, task: str) -> str:
     """With this a call comes back to its task. Unlike what the SDK seals, it does not expire."""
     return _RESUME + tasks.sign("call", task)
 
 
-def resumed_task(tasks: Tasks, state: object) -> str | None:
+def resumed_task(tasks: ServedTasks, state: object) -> str | None:
     """The task that a call was waiting for when it went back to its client with questions."""
     if not (isinstance(state, str) and state.startswith(_RESUME)):
         return None
@@ -193,10 +193,10 @@ def resumed_task(tasks: Tasks, state: object) -> str | None:
 
 
 async def wait_in_call(
-    tasks: Tasks, request: Request, task: str, patience: float | None
+    tasks: ServedTasks, request: Request, task: str, timeout: float | None
 ) -> JsonObject:
     """The reply to a client with no Tasks support: the result, questions, or "still running"."""
-    state = await attend(tasks, request, task, patience=patience)
+    state = await attend(tasks, request, task, timeout=timeout)
     if not state.live:
         ending = await tasks.show(request, state)
         return wire.reply(state, ending, request.protocol_version, tasks.stamp)
@@ -212,7 +212,9 @@ async def wait_in_call(
     return {**result, "resultType": "complete", "_meta": tasks.stamp} if modern else result
 
 
-async def cancelling_if_given_up(tasks: Tasks, state: State, wait: Callable[[], Awaitable[T]]) -> T:
+async def cancelling_if_given_up(
+    tasks: ServedTasks, state: State, wait: Callable[[], Awaitable[T]]
+) -> T:
     """A caller that never saw the task's id cannot come back for it, so it goes with the call."""
     try:
         return await wait()

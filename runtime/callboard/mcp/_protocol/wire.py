@@ -42,7 +42,7 @@ class Origin(msgspec.Struct, omit_defaults=True):
     unlocked: bool = False  # the tool was disabled, and the caller's session had enabled it
 
 
-class Ending(NamedTuple):
+class TaskEnd(NamedTuple):
     """A task's result, or else its JSON-RPC error. A tool that crashed has an `isError` result."""
 
     result: JsonObject | None = None
@@ -113,19 +113,19 @@ def related_to(task: str) -> JsonObject:
     return {RELATED_TASK: {"taskId": task}}
 
 
-def stored_ending(state: State) -> Ending | None:
-    """As it is in the log, which a client may not see. `Tasks.show` has what it may."""
+def stored_ending(state: State) -> TaskEnd | None:
+    """As it is in the log, which a client may not see. `ServedTasks.show` has what it may."""
     match state.end:
         case Completed(result=stored, types=marks):
-            return Ending(from_json(stored), **from_json(marks) or {})
+            return TaskEnd(from_json(stored), **from_json(marks) or {})
         case Failed(error=error, reply=reply):
             result = from_json(reply) or {}
             filtered = result.pop("filtered", False)
             data = {} if error.data == NULL else {"data": from_json(error.data)}
             shown = None if result else {"code": error.code, "message": error.message, **data}
-            return Ending(result or None, shown, filtered)
+            return TaskEnd(result or None, shown, filtered)
         case Cancelled(message=message) if message:
-            return Ending(error=cancelled_error(message))
+            return TaskEnd(error=cancelled_error(message))
     return None
 
 
@@ -152,7 +152,7 @@ def created_2026(state: State, poll: float) -> JsonObject:
     return with_meta(task, _meta(state) | ({} if state.spec.key is None else {JOINABLE: True}))
 
 
-def task_2026(state: State, ending: Ending | None, poll: float, stamp: JsonObject) -> JsonObject:
+def task_2026(state: State, ending: TaskEnd | None, poll: float, stamp: JsonObject) -> JsonObject:
     """What `tasks/get` returns, and `notifications/tasks` carries."""
     task = _task(state, poll, "ttlMs", "pollIntervalMs")
     if state.open:
@@ -172,7 +172,7 @@ def unwinds_after_cancel(state: State) -> bool:
     return state.spec.unwind and state.cancel_requested
 
 
-def task_2025(state: State, ending: Ending | None, poll: float) -> JsonObject:
+def task_2025(state: State, ending: TaskEnd | None, poll: float) -> JsonObject:
     task = _task(state, poll, "ttl", "pollInterval")
     if ending and (failure := ending.failure) is not None:
         task |= {"status": "failed", "statusMessage": failure}
@@ -193,9 +193,9 @@ def in_revision(result: JsonObject, version: str, stamp: JsonObject) -> JsonObje
     return with_meta({**hints, **result, "resultType": "complete"}, stamp)
 
 
-def reply(state: State, ending: Ending | None, version: str, stamp: JsonObject) -> JsonObject:
+def reply(state: State, ending: TaskEnd | None, version: str, stamp: JsonObject) -> JsonObject:
     """What the request would have returned had it run inline. Raises its error."""
-    result, error, *_ = ending or Ending()
+    result, error, *_ = ending or TaskEnd()
     if result is None:
         raise MCPError(**error or cancelled_error(None))
     if is_modern(version):

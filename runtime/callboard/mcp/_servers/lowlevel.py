@@ -33,8 +33,8 @@ from .._protocol.delivery import delivery_for
 from .._protocol.methods import bindings
 from .._protocol.middleware import TaskMiddleware
 from .._protocol.resumed import register
-from .._protocol.runs import Attempt, Call, Inputs, Run, current_run, recorded_arguments
-from .._protocol.tasks import Tasks
+from .._protocol.runs import Attempt, ChainRun, Inputs, Invocation, current_run, recorded_arguments
+from .._protocol.tasks import ServedTasks
 from .._protocol.wire import EXTENSION, dump
 from .lifespans import Lifespans
 from .schemas import with_secrets
@@ -69,7 +69,7 @@ def add_tasks(
     if not isinstance(tools, Mapping) or not all(isinstance(c, TaskConfig) for c in tools.values()):
         raise InvalidInput(f"tools is a mapping from a tool's name to a TaskConfig, not {tools!r}.")
 
-    tasks = Tasks.of(board, owner)
+    tasks = ServedTasks.of(board, owner)
     tasks.identify(server.server_info)
     lifespans = Lifespans(tasks.board, functools.partial(server.lifespan, server))
     served = {
@@ -109,7 +109,7 @@ def add_tasks(
         server.add_request_handler(_LIST, PaginatedRequestParams, _no_resources)
 
 
-def _serve_output(server: Server[Any], tasks: Tasks) -> None:
+def _serve_output(server: Server[Any], tasks: ServedTasks) -> None:
     entry = server.get_request_handler(RESOURCE)
 
     async def read(request: Request, params: Any) -> Any:
@@ -158,7 +158,7 @@ class _Tool(Component):
                 return
             cursors.append(page["nextCursor"])
 
-    async def enter(self, run: Run, request: Request, params: CallToolRequestParams) -> Any:
+    async def enter(self, run: ChainRun, request: Request, params: CallToolRequestParams) -> Any:
         async def once(attempt: Attempt, inputs: Inputs) -> HandlerResult:
             sent = {**(request.params or {}), **inputs.params()}
             sent["arguments"] = recorded_arguments(attempt)
@@ -172,9 +172,9 @@ class _Tool(Component):
         run.component = self  # middleware may have changed the name
         arguments = params.arguments or {}
         inputs = Inputs.of(params.input_responses, params.request_state)
-        return await run.enter(Call(arguments, arguments, inputs, once))
+        return await run.enter(Invocation(arguments, arguments, inputs, once))
 
-    async def resume(self, run: Run, arguments: dict[str, Any]) -> Any:
+    async def resume(self, run: ChainRun, arguments: dict[str, Any]) -> Any:
         sent = {"name": self.name, "arguments": arguments, **run.inputs.params()}
         lifespan, release = await self._lifespans.lease(with_variables=True)
         try:

@@ -64,7 +64,7 @@ class _Relay(asyncio.SelectorEventLoop):
 _relay = anyio.from_thread.BlockingPortalProvider("asyncio", {"loop_factory": _Relay})
 
 
-class _Call(Generic[T]):
+class _SyncFunction(Generic[T]):
     def __init__(self, attempt: Attempt, fn: Callable[[], T]) -> None:
         self._attempt = attempt
         self._fn = fn
@@ -133,7 +133,7 @@ class _Call(Generic[T]):
 
 async def in_worker(attempt: Attempt, fn: Callable[[], T]) -> T:
     """Like `attempt.in_thread`. To anyio, an interrupted attempt is a cancelled caller."""
-    host, call = attempt.host, _Call(attempt, attempt.surrounded(fn))
+    host, call = attempt.host, _SyncFunction(attempt, attempt.surrounded(fn))
     watching = host.spawn(call.pass_on_interruption, contextvars.Context())
     try:
         return await attempt.in_thread(call.wait)

@@ -7,7 +7,7 @@ from fastmcp.dependencies import Progress
 from fastmcp.server.dependencies import InMemoryProgress
 from uncalled_for import get_dependency_parameters
 
-from ..._protocol.runs import Run, current_run
+from ..._protocol.runs import ChainRun, current_run
 
 
 class TaskProgress(Progress):
@@ -31,7 +31,7 @@ class TaskProgress(Progress):
 class _StatusProgress(InMemoryProgress):
     """Makes each change the task's status message."""
 
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: ChainRun) -> None:
         super().__init__()
         self._channel = run.channel
 

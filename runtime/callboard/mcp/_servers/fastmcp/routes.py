@@ -1,6 +1,6 @@
 """The way from the server that is run, through mounted ones, to the server that has a tool.
 
-FastMCP's extensions stop at the first server. So each server on the way gets a `Hook`, a transform
+FastMCP's extensions hop at the first server. So each server on the way gets a `Hook`, a transform
 that sees every look-up of a tool. That comes after the server's middleware, and what it finds is
 run inside the server's masking of errors.
 """
@@ -23,14 +23,14 @@ from ..._protocol.delivery import current_delivery
 _tracing = contextvars.ContextVar("tracing", default=False)
 
 
-class Stop(NamedTuple):
+class Hop(NamedTuple):
     """A tool as one server on its route has it."""
 
     server: FastMCP[Any]
     tool: Tool
 
 
-Route = tuple[Stop, ...]  # the tool's own server is the first, and the one that is run the last
+Route = tuple[Hop, ...]  # the tool's own server is the first, and the one that is run the last
 OnLookup = Callable[[FastMCP[Any], str, Tool | None], Awaitable[Tool | None]]
 
 
@@ -65,7 +65,7 @@ class Hook(Visibility):
         return [self._traced(tool) if tool.task_config.supports_tasks() else tool for tool in tools]
 
     def _traced(self, tool: Tool) -> Tool:
-        route = (*getattr(tool.task_config, "route", ()), Stop(self._server, tool))
+        route = (*getattr(tool.task_config, "route", ()), Hop(self._server, tool))
         return tool.model_copy(update={"task_config": _Traced(route=route)})
 
     async def get_tool(

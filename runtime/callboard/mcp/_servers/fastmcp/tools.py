@@ -36,9 +36,9 @@ from ..._protocol.components import TOOL, Component
 from ..._protocol.delivery import Delivery, current_delivery
 from ..._protocol.runs import (
     Attempt,
-    Call,
+    ChainRun,
     Inputs,
-    Run,
+    Invocation,
     calling_attempt,
     current_run,
     recorded_arguments,
@@ -46,7 +46,7 @@ from ..._protocol.runs import (
 from ..._protocol.wire import REVISION_2025, JsonObject, text_of
 from ..threads import in_worker
 from .progress import TaskProgress
-from .routes import Hook, Route, Stop
+from .routes import Hook, Hop, Route
 
 
 class _Unmasked(MCPError, exceptions.ToolError):
@@ -64,7 +64,7 @@ class TaskTool(Component):
         self, root: FastMCP[Any], tool: Tool, route: Route, refresh: Callable[[], Awaitable[None]]
     ) -> None:
         self.injected = not route  # by middleware, and so no hook sees it
-        self.route = route or (Stop(root, tool),)
+        self.route = route or (Hop(root, tool),)
         self.removed = False
         own = self.route[0].tool
         super().__init__(TOOL, tool.name, _config_of(own.task_config))
@@ -132,13 +132,13 @@ class TaskTool(Component):
 
     # Running
 
-    async def enter(self, run: Run, stop: Stop, arguments: JsonObject) -> ToolResult:
+    async def enter(self, run: ChainRun, hop: Hop, arguments: JsonObject) -> ToolResult:
         """In place of the tool's own `run`."""
         if run.entered:  # middleware calls it a second time
-            return await stop.tool.run(arguments)
+            return await hop.tool.run(arguments)
         request, context = run.channel.request, get_context()
         try:
-            checked = _checked(stop, arguments)  # FastMCP would only once the task exists
+            checked = _checked(hop, arguments)  # FastMCP would only once the task exists
         except pydantic.ValidationError as error:
             if request is None:
                 run.raise_in_chain(misfit(error))
@@ -150,13 +150,13 @@ class TaskTool(Component):
             inputs = Inputs.of(context.input_responses, context.request_state)
         # A live run may call the function again, and an attempt may change its arguments.
         given = None if run.has_request else arguments
-        once = functools.partial(self._attempt, run, request, stop.tool, given)
-        result: ToolResult = await run.enter(Call(arguments, checked, inputs, once))
+        once = functools.partial(self._attempt, run, request, hop.tool, given)
+        result: ToolResult = await run.enter(Invocation(arguments, checked, inputs, once))
         return result
 
     async def _attempt(
         self,
-        run: Run,
+        run: ChainRun,
         request: Request,
         tool: Tool,
         given: JsonObject | None,
@@ -176,14 +176,14 @@ class TaskTool(Component):
             result = await tool.run(recorded_arguments(attempt) if given is None else given)
         return result.input_required if isinstance(result, InputRequiredToolResult) else result
 
-    def has_passed(self, run: Run) -> bool:
+    def has_passed(self, run: ChainRun) -> bool:
         """Whether a run with no request may begin at the tool's own server.
 
         A task that the board or an earlier release started has yet to pass the mounted servers.
         """
         return run.origin.protocol is not None or len(self.route) == 1
 
-    async def resume(self, run: Run, arguments: dict[str, Any]) -> Any:
+    async def resume(self, run: ChainRun, arguments: dict[str, Any]) -> Any:
         await self._refresh()
         server, tool = self.route[0 if self.has_passed(run) else -1]
         try:
@@ -206,7 +206,7 @@ class TaskTool(Component):
             _meta=result.meta,
         )
 
-    async def enter_injected(self, run: Run, arguments: JsonObject) -> ToolResult:
+    async def enter_injected(self, run: ChainRun, arguments: JsonObject) -> ToolResult:
         async with Context(self._root):
             try:
                 return await self.enter(run, self.route[0], arguments)
@@ -233,7 +233,7 @@ async def on_lookup(server: FastMCP[Any], name: str, found: Tool | None) -> Tool
     if found is None or index > 0 or found.version != component.version:
         return found
     stand_in = _bare(found) if isinstance(found, FastMCPProviderTool) else found
-    enter = functools.partial(component.enter, run, Stop(server, found))
+    enter = functools.partial(component.enter, run, Hop(server, found))
     return stand_in.model_copy(update={"run": enter})
 
 
@@ -268,7 +268,7 @@ def delivered(delivery: Delivery) -> ToolResult:
 
 
 def _place(route: Route, server: FastMCP[Any], name: str) -> int | None:
-    places = (i for i, stop in enumerate(route) if stop.server is server and stop.tool.name == name)
+    places = (i for i, hop in enumerate(route) if hop.server is server and hop.tool.name == name)
     return next(places, None)
 
 
@@ -289,11 +289,11 @@ def _config_of(config: declared.TaskConfig) -> TaskConfig:
     return TaskConfig(**options)
 
 
-def _checked(stop: Stop, arguments: JsonObject) -> dict[str, Any]:
-    if not isinstance(stop.tool, FunctionTool):
+def _checked(hop: Hop, arguments: JsonObject) -> dict[str, Any]:
+    if not isinstance(hop.tool, FunctionTool):
         return arguments
-    signature = _signature_of(stop.tool.fn)
-    if stop.server.strict_input_validation:
+    signature = _signature_of(hop.tool.fn)
+    if hop.server.strict_input_validation:
         return signature.validate_json(pydantic_core.to_json(arguments), strict=True)
     return signature.validate_python(arguments)
 

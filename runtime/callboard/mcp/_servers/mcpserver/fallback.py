@@ -9,12 +9,12 @@ from mcp.types import CallToolResult, InputRequiredResult
 
 from ...._core.errors import UnknownTask
 from ..._protocol.components import TOOL
-from ..._protocol.tasks import Tasks
+from ..._protocol.tasks import ServedTasks
 from ..._protocol.waiting import wait_in_call
 from ..._protocol.wire import origin_of
 
 
-def fallback_tools(tasks: Tasks) -> tuple[Callable[..., Any], Callable[..., Any]]:
+def fallback_tools(tasks: ServedTasks) -> tuple[Callable[..., Any], Callable[..., Any]]:
     async def wait_for_task(
         task_id: str, ctx: Context[Any, Any]
     ) -> CallToolResult | InputRequiredResult:

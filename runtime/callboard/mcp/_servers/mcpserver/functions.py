@@ -45,14 +45,14 @@ from ..._protocol.callers import Request
 from ..._protocol.components import PROMPT, RESOURCE, TOOL, Component
 from ..._protocol.runs import (
     Attempt,
-    Call,
+    ChainRun,
     Inputs,
-    Run,
+    Invocation,
     calling_attempt,
     current_run,
     recorded_arguments,
 )
-from ..._protocol.tasks import Tasks
+from ..._protocol.tasks import ServedTasks
 from ..._protocol.waiting import resumed_task
 from ..._protocol.wire import JsonObject
 from ..lifespans import Lifespans
@@ -66,7 +66,7 @@ class ServerParts:
     """What a function uses of its server."""
 
     server: MCPServer[Any]
-    tasks: Tasks
+    tasks: ServedTasks
     lifespans: Lifespans
     bus: SubscriptionBus
 
@@ -80,15 +80,15 @@ class ServerParts:
 
 
 @attrs.frozen
-class _Sent:
+class _Unchecked:
     """A run's call as it left the middleware, before the SDK checks and resolves its arguments."""
 
-    run: Run
+    run: ChainRun
     arguments: JsonObject
     context: Context[Any, Any] | None
 
 
-_sent: contextvars.ContextVar[_Sent | None] = contextvars.ContextVar("sent", default=None)
+_unchecked: contextvars.ContextVar[_Unchecked | None] = contextvars.ContextVar("sent", default=None)
 # Where a `Result`'s metadata waits while the SDK converts its value.
 _meta: contextvars.ContextVar[JsonObject | None] = contextvars.ContextVar("meta", default=None)
 
@@ -119,9 +119,9 @@ class Function(Component):
         self._names = set(signature.parameters)
         self.tool: Tool | None = None
 
-    def awaiting_run(self) -> Run | None:
+    def awaiting_run(self) -> ChainRun | None:
         """The run that a call of this function is for, unless it is made from within that call."""
-        run, within = current_run.get(), _sent.get()
+        run, within = current_run.get(), _unchecked.get()
         if run is None or run.component is not self or run.entered:
             return None
         return None if within is not None and within.run is run else run
@@ -135,7 +135,9 @@ class Function(Component):
         """Make the SDK's call, and let the run that it is part of see what goes in and out."""
         run = self.awaiting_run()
         meta: JsonObject = {}
-        sending = _sent.set(_sent.get() if run is None else _Sent(run, arguments, context))
+        sending = _unchecked.set(
+            _unchecked.get() if run is None else _Unchecked(run, arguments, context)
+        )
         token = _meta.set(meta)
         try:
             result = await call()
@@ -145,7 +147,7 @@ class Function(Component):
             raise
         finally:
             _meta.reset(token)
-            _sent.reset(sending)
+            _unchecked.reset(sending)
         if meta and isinstance(result, mcp.types.Result):
             return result.model_copy(update={"meta": {**(result.meta or {}), **meta}})
         if meta and isinstance(result, list):  # a resource's metadata goes with its contents
@@ -159,7 +161,7 @@ class Function(Component):
         @functools.wraps(self.fn, assigned=("__module__", "__name__", "__qualname__", "__doc__"))
         async def stand_in(**arguments: Any) -> Any:
             arguments = self._by_parameter_name(arguments)
-            call = _sent.get()
+            call = _unchecked.get()
             if call is not None and call.run.component is self and not call.run.entered:
                 return await self._enter(call, arguments)
             return await self._inline(arguments)
@@ -180,8 +182,8 @@ class Function(Component):
         names = {field.alias: name for name, field in fields.items() if name in self._names}
         return {names.get(key, key): value for key, value in arguments.items()}
 
-    async def _enter(self, call: _Sent, arguments: dict[str, Any]) -> Any:
-        _sent.set(None)  # it has arrived, and in the task's context it would close a cycle
+    async def _enter(self, call: _Unchecked, arguments: dict[str, Any]) -> Any:
+        _unchecked.set(None)  # it has arrived, and in the task's context it would close a cycle
         context, used = call.context, False
         first = Inputs.of(context.input_responses, context.request_state) if context else Inputs()
         resumed_task(call.run.tasks, first.state)  # refuses one that 1.0 sealed
@@ -199,7 +201,7 @@ class Function(Component):
             return _without_meta(await self.fn(**given))
 
         checked = {k: v for k, v in arguments.items() if k not in self.context_parameters}
-        return await call.run.enter(Call(call.arguments, checked, first, once))
+        return await call.run.enter(Invocation(call.arguments, checked, first, once))
 
     def _as_sent(self, attempt: Attempt) -> dict[str, Any]:
         """The arguments afresh from the log, since an earlier attempt may have changed its own."""
@@ -208,7 +210,7 @@ class Function(Component):
         recorded = recorded_arguments(attempt)
         return self._by_parameter_name(self._checker.fn_metadata.validate_arguments(recorded))
 
-    async def resume(self, run: Run, arguments: dict[str, Any]) -> Any:
+    async def resume(self, run: ChainRun, arguments: dict[str, Any]) -> Any:
         lifespan, release = await self.parts.lifespans.lease(with_variables=True)
         try:
             return await self.call_directly(run, lifespan, arguments)
@@ -219,7 +221,9 @@ class Function(Component):
         finally:
             release()
 
-    async def call_directly(self, run: Run, lifespan: Any, arguments: Mapping[str, Any]) -> Any:
+    async def call_directly(
+        self, run: ChainRun, lifespan: Any, arguments: Mapping[str, Any]
+    ) -> Any:
         """What the SDK does with a request once it has passed all middleware and interceptors.
 
         A tool's error from before its function was reached is raised, rather than made a result.

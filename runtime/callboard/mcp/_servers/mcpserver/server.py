@@ -49,7 +49,7 @@ from ..._protocol.delivery import delivery_for
 from ..._protocol.methods import bindings
 from ..._protocol.middleware import TaskMiddleware
 from ..._protocol.runs import calling_attempt
-from ..._protocol.tasks import Tasks
+from ..._protocol.tasks import ServedTasks
 from ..._protocol.wire import EXTENSION, JsonObject
 from ..lifespans import Lifespans
 from . import children
@@ -73,7 +73,7 @@ class TaskOptions:
 class _Methods(Extension):
     identifier = EXTENSION
 
-    def __init__(self, tasks: Tasks) -> None:
+    def __init__(self, tasks: ServedTasks) -> None:
         self._tasks = tasks
 
     def methods(self) -> Sequence[MethodBinding]:
@@ -135,7 +135,7 @@ class TaskServer(MCPServer[LifespanContextT]):
         middleware: Sequence[ServerMiddleware[Any]] | None = None,
         owner: Callable[[AccessToken], str] | None = None,
     ) -> None:
-        self._tasks = Tasks.of(board, owner)
+        self._tasks = ServedTasks.of(board, owner)
         self._tasks.sees_stdin = True
         self._tasks.fallback_after = optional_seconds(fallback_after)
         self.board: Board = self._tasks.board

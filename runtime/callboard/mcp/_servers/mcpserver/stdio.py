@@ -17,13 +17,13 @@ import anyio
 
 from ...._core.errors import BoardClosed
 from ...._core.protocol import current_host, die_of, step_aside
-from ..._protocol.tasks import Tasks
+from ..._protocol.tasks import ServedTasks
 
 LAST_REPLIES = 0.05  # for the calls that a shutdown has ended to write their replies
 
 
 @contextlib.asynccontextmanager
-async def closing_on_signals(tasks: Tasks) -> AsyncIterator[None]:
+async def closing_on_signals(tasks: ServedTasks) -> AsyncIterator[None]:
     host, signalled = current_host(), anyio.Event()
 
     def note_the_end() -> None:
