@@ -1,7 +1,8 @@
 """Saying what a part of Callboard needs, since installing it leaves an application's SDK alone."""
 
-import re
 from importlib import metadata
+
+from packaging.version import Version
 
 
 def require(part: str, package: str, least: str, below: str, *, install: str) -> None:
@@ -10,14 +11,13 @@ def require(part: str, package: str, least: str, below: str, *, install: str) ->
         found = metadata.version(package)
     except metadata.PackageNotFoundError:
         found = None
-    if found is None or not _release(least) <= _release(found) < _release(below):
+    if (
+        found is None
+        or not Version(least).release <= Version(found).release < Version(below).release
+    ):
         has = "does not have it" if found is None else f"has {found}"
         raise ImportError(
             f"{part} needs {package}>={least},<{below}, and this environment {has}."
             f" To use it, run: pip install '{install}'",
             name=package,
         )
-
-
-def _release(version: str) -> list[int]:
-    return [int(number) for number in re.findall(r"\d+", version)[:3]]

@@ -196,7 +196,10 @@ class TasksClient(ClientExtension):
 
 
 def _calling_client(session: ClientSession) -> Client:
-    """The SDK tells an extension only of the session, and the limit on rounds is the client's."""
+    """The limit on rounds is the client's, and only the stack leads from a session to its client.
+
+    The SDK hands an extension the client only in `bind`, which `call_tool` never calls.
+    """
     frame = inspect.currentframe()
     while frame is not None:
         if isinstance(client := frame.f_locals.get("self"), Client) and client.session is session:

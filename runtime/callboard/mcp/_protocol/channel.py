@@ -84,7 +84,10 @@ async def reply_written(request: Request) -> None:
 
 
 class _Connection(Connection):
-    """Two parts that a task seldom uses take 2 KB, so they are made when they are asked for."""
+    """Two parts that a task seldom uses take 2 KB, so they are made when they are asked for.
+
+    The SDK's constructor has no way to leave them out, so they are deleted after it.
+    """
 
     initialized = functools.cached_property(lambda _: anyio.Event())
     exit_stack = functools.cached_property(lambda _: contextlib.AsyncExitStack())

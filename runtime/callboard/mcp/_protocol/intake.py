@@ -8,10 +8,9 @@ So starts wait, which also slows their senders, and are refused only when too ma
 
 import collections
 
-from callboard_storage.store import Waiter
+import anyio
 
-from ..._core.config import Limits
-from ..._core.errors import LimitExceeded
+from ... import LimitExceeded, Limits
 from ..._core.protocol import Host
 
 AT_ONCE = 32
@@ -19,52 +18,30 @@ SPARE = 2048  # as many as uvicorn lets wait to be accepted
 
 
 class Intake:
-    """Lets a few starts go on in each turn of the loop, in the order in which they came."""
+    """Lets a few starts go on in each turn of one loop, in the order in which they came."""
 
-    def __init__(self) -> None:
-        self._passing = 0
-        self._line: collections.OrderedDict[Waiter, None] = collections.OrderedDict()
-        self._owned: collections.Counter[str | None] = collections.Counter()
+    def __init__(self, host: Host) -> None:
+        self.host = host
+        self._turns = anyio.Semaphore(AT_ONCE, fast_acquire=True)
+        self._starts: collections.Counter[str | None] = collections.Counter()  # by owner
+        self._total = 0
 
-    async def wait(self, host: Host, limits: Limits, owner: str | None) -> None:
+    async def wait(self, limits: Limits, owner: str | None) -> None:
         """Raises `LimitExceeded`, but never in a burst that the board could hold all at once."""
-        if self._passing < AT_ONCE:
-            self._passing += 1
-        else:
-            _check(limits, "live_tasks", len(self._line))
-            _check(limits, "live_tasks_per_owner", self._owned[owner])
-            await self._wait_in_line(host.waiter(), owner)
+        counts = {"live_tasks": self._total, "live_tasks_per_owner": self._starts[owner]}
+        for name, count in counts.items():
+            if count - AT_ONCE >= (most := getattr(limits, name) + SPARE):
+                raise LimitExceeded(
+                    f"Too many calls wait to start a task: the limit is {most} (Limits.{name} and"
+                    f" {SPARE} more). Try again later."
+                )
+        self._total += 1
+        self._starts[owner] += 1
         try:
-            await host.checkpoint()
+            async with self._turns:
+                await self.host.checkpoint()
         finally:
-            self._hand_on()
-
-    async def _wait_in_line(self, turn: Waiter, owner: str | None) -> None:
-        self._line[turn] = None
-        self._owned[owner] += 1
-        try:
-            await turn.wait()
-        except BaseException:
-            if turn.is_set():
-                self._hand_on()
-            else:
-                del self._line[turn]
-            raise
-        finally:
-            self._owned[owner] -= 1
-            if not self._owned[owner]:
-                del self._owned[owner]
-
-    def _hand_on(self) -> None:
-        if self._line:
-            self._line.popitem(last=False)[0].set()
-        else:
-            self._passing -= 1
-
-
-def _check(limits: Limits, name: str, waiting: int) -> None:
-    if waiting >= (most := getattr(limits, name) + SPARE):
-        raise LimitExceeded(
-            f"Too many calls wait to start a task: the limit is {most} (Limits.{name} and {SPARE}"
-            " more). Try again later."
-        )
+            self._total -= 1
+            self._starts[owner] -= 1
+            if not self._starts[owner]:
+                del self._starts[owner]

@@ -37,7 +37,7 @@ Find = Callable[[Request, str, str], Awaitable[Component | None]]
 Hold = Callable[[Request], Callable[[], None]]
 
 
-def is_the_applications(layer: object) -> bool:
+def _is_the_applications(layer: object) -> bool:
     """Whether a piece of middleware is neither the SDK's nor ours."""
     return not type(layer).__module__.startswith(("mcp.", "callboard."))
 
@@ -60,14 +60,14 @@ class TaskMiddleware:
         self._find = find
         self._hold = hold
         self._output = output.Resources(tasks)
-        self._intake = Intake()
+        self._intake: Intake | None = None
 
     def install(self, layers: list[Any]) -> None:
         """Go outside all but the SDK's tracing: also outside its seal on `requestState`."""
         inner = (
             index
             for index, layer in enumerate(layers)
-            if isinstance(layer, RequestStateBoundary) or is_the_applications(layer)
+            if isinstance(layer, RequestStateBoundary) or _is_the_applications(layer)
         )
         layers.insert(next(inner, len(layers)), self)
 
@@ -143,7 +143,9 @@ class TaskMiddleware:
             if resumed := await self._take_answers(request):
                 return await self._wait(request, resumed)
             owner = self._tasks.owner(request)
-            await self._intake.wait(self._tasks.host, self._tasks.limits, owner)
+            if self._intake is None or self._intake.host is not self._tasks.host:
+                self._intake = Intake(self._tasks.host)  # a server may be run again, on a new loop
+            await self._intake.wait(self._tasks.limits, owner)
             run = self._run(request, component, owner, asked if as_task else None)
             run.channel.as_task = as_task
             try:

@@ -92,8 +92,10 @@ def add_tasks(
             return await tool.enter(run, request, params)
         return await entry.handler(request, params)
 
+    serve_output = functools.cache(functools.partial(_serve_output, server, tasks))
+
     def lifespan(_: object) -> AbstractAsyncContextManager[Any]:
-        _serve_output(server, tasks)  # only now, or a handler that is added later would replace it
+        serve_output()  # once, and only now, or a handler that is added later would replace it
         return tasks.serving(lifespans.enter(), lambda: tasks.without_http)
 
     server.extensions[EXTENSION] = {}
@@ -119,9 +121,8 @@ def _serve_output(server: Server[Any], tasks: ServedTasks) -> None:
             raise MCPError(INVALID_PARAMS, "Resource not found", {"uri": str(params.uri)})
         return await entry.handler(request, params)
 
-    if entry is None or entry.handler.__module__ != __name__:  # a lifespan may be entered again
-        params_type = ReadResourceRequestParams if entry is None else entry.params_type
-        server.add_request_handler(RESOURCE, params_type, read)
+    params_type = ReadResourceRequestParams if entry is None else entry.params_type
+    server.add_request_handler(RESOURCE, params_type, read)
 
 
 async def _no_resources(request: Request, params: PaginatedRequestParams) -> ListResourcesResult:

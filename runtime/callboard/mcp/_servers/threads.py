@@ -39,7 +39,7 @@ class _Relay(asyncio.SelectorEventLoop):
     """A loop that starts workers, and passes what their functions ask of it to the board's loop.
 
     Under asyncio, anyio's workers are daemons only if the thread that starts them is one. And a
-    worker knows no loop but the one that started it.
+    worker knows no loop but the one that started it. No option of anyio's changes either.
     """
 
     def is_closed(self) -> bool:

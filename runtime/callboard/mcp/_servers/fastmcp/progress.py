@@ -17,7 +17,7 @@ class TaskProgress(Progress):
     def adopt(cls, fn: Callable[..., Any]) -> None:
         for dependency in get_dependency_parameters(fn).values():
             if type(dependency) is Progress:
-                dependency.__class__ = cls
+                dependency.__class__ = cls  # FastMCP has cached this very object
             elif callable(factory := getattr(dependency, "factory", None)):
                 cls.adopt(factory)
 

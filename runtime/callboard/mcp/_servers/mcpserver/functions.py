@@ -53,7 +53,6 @@ from ..._protocol.runs import (
     recorded_arguments,
 )
 from ..._protocol.tasks import ServedTasks
-from ..._protocol.waiting import resumed_task
 from ..._protocol.wire import JsonObject
 from ..lifespans import Lifespans
 from ..threads import in_worker
@@ -186,7 +185,6 @@ class Function(Component):
         _unchecked.set(None)  # it has arrived, and in the task's context it would close a cycle
         context, used = call.context, False
         first = Inputs.of(context.input_responses, context.request_state) if context else Inputs()
-        resumed_task(call.run.tasks, first.state)  # refuses one that 1.0 sealed
 
         async def once(attempt: Attempt, inputs: Inputs) -> Any:
             nonlocal used
