@@ -22,11 +22,8 @@ from mcp.client.context import ClientRequestContext
 from mcp.client.extension import ClaimContext, ClientExtension, NotificationBinding, ResultClaim
 from pydantic import BaseModel, ConfigDict, TypeAdapter
 
-from callboard_statemachine.state import Status
-from callboard_storage.errors import CallboardError
-
-from .._core.errors import InvalidInput
-from .._core.protocol import TaskError, logger
+from .. import CallboardError, InvalidInput, Status, TaskError
+from .._core.protocol import logger
 from ._protocol.groups import ungrouped
 from ._protocol.methods import CANCEL, GET, UPDATE, Anything, TaskParams, UpdateParams
 from ._protocol.wire import EXTENSION, JOINABLE, JsonObject, cancelled_error, dump, text_of

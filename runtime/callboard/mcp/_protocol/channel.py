@@ -7,7 +7,7 @@ import functools
 import math
 import time
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import anyio
 import anyio.to_thread
@@ -20,16 +20,18 @@ from pydantic import RootModel
 from starlette.requests import Request as HTTPRequest
 from starlette.types import Message
 
-from callboard_statemachine.events import StatusSet
-
-from ..._core.errors import InvalidInput, TaskFailed, failure
-from ..._core.protocol import context_of
-from ..._core.values import Refused, Unaskable, refusal_in, storable
+from ... import InvalidInput, TaskFailed
+from ..._core.protocol import (
+    Attempt,
+    Refused,
+    Unaskable,
+    ask,
+    failure,
+    refusal_in,
+    say,
+)
 from .callers import Request
 from .wire import JsonObject, Origin, is_modern, related_to, with_meta
-
-if TYPE_CHECKING:
-    from ..._core.protocol import Attempt
 
 _AnyRequest = types.Request[JsonObject | None, str]
 _AnyNotification = types.Notification[JsonObject | None, str]
@@ -169,9 +171,7 @@ class Channel:
         if method == "ping":
             return {}
         try:
-            _, reply = await context_of(self.attempt)._ask_one(
-                question, None, question["params"].get("message"), (opts or {}).get("timeout")
-            )
+            response: JsonObject = await ask(self.attempt, question, (opts or {}).get("timeout"))
         except Unaskable as error:
             raise _CannotAsk(method, str(error)) from None
         except Refused as refused:
@@ -179,7 +179,6 @@ class Channel:
         except TimeoutError:
             message = f"Request {method!r} timed out"
             raise RequestTimeoutError(types.REQUEST_TIMEOUT, message) from None
-        response: JsonObject = reply
         return response
 
     async def _ask_before_the_task(self, question: JsonObject) -> JsonObject:
@@ -225,9 +224,7 @@ class Channel:
     ) -> None:
         if self.attempt is not None:
             amount = f"{progress:.12g}" if total is None else f"{progress:.12g}/{total:.12g}"
-            text = storable(message or amount)[: self.attempt.limits.message_length]
-            said = StatusSet(text, _finite(progress), _finite(total))
-            await context_of(self.attempt)._say(said)
+            await say(self.attempt, message or amount, _finite(progress), _finite(total))
         elif self.request is not None:
             await self.request.session.report_progress(progress, total, message)
 

@@ -7,11 +7,8 @@ from typing import Any
 from mcp import MCPError
 from pydantic import ValidationError
 
-from callboard_statemachine.events import Json
-
-from ..._core.config import Limits, TaskConfig
-from ..._core.errors import InvalidInput, TaskCancelled, TaskFailed
-from ..._core.values import Stored, from_json, secrets_in, to_json
+from ... import InvalidInput, Limits, TaskCancelled, TaskConfig, TaskFailed
+from ..._core.protocol import Json, Stored, from_json, secrets_in, to_json
 from .callers import Request
 from .channel import Channel
 from .wire import JsonObject

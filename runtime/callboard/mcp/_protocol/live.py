@@ -9,15 +9,12 @@ import json
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from callboard_statemachine.state import Phase, State
-from callboard_storage.errors import CallboardError
-
-from ..._core.errors import BoardClosed, TaskCancelled
-from ..._core.protocol import InputRequired, Round
+from ... import BoardClosed, CallboardError, InputRequired, TaskCancelled
+from ..._core.protocol import Attempt, Round, State, may_retry
 from .callers import Request
 from .channel import reply_written
 from .components import RESOURCE, Component
-from .runs import Attempt, Chain, ChainRun, Invocation, current_run
+from .runs import Chain, ChainRun, Invocation, current_run
 from .tasks import ServedTasks, as_mcp_error
 from .wire import Origin
 
@@ -108,7 +105,7 @@ class LiveRun(ChainRun):
             try:
                 value = await self._call(attempt, call)
             except Exception as error:
-                if not (self.component.is_unexpected(self._cause(error)) and _may_retry(attempt)):
+                if not (self.component.is_unexpected(self._cause(error)) and may_retry(attempt)):
                     self.raise_in_chain(error)
                 value = self.component.cause(error)
             else:
@@ -186,13 +183,3 @@ def _as_text(method: str, params: Mapping[str, Any]) -> bytes:
     if method == RESOURCE:
         sent = {"uri": params.get("uri")}
     return json.dumps(sent, default=repr).encode()
-
-
-def _may_retry(attempt: Attempt) -> bool:
-    state = attempt.state
-    return (
-        state.failures < state.spec.retries
-        and state.phase in (Phase.RUNNING, Phase.ASKING)
-        and attempt.fault is None
-        and attempt.told is None
-    )

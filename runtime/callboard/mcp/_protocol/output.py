@@ -9,12 +9,8 @@ from typing import Self
 from mcp import MCPError
 from mcp.types import INVALID_PARAMS
 
-from callboard_statemachine.state import State
-from callboard_storage.errors import CallboardError
-
-from ..._core.config import exceeded
-from ..._core.errors import UnknownTask
-from ..._core.protocol import Job
+from ... import CallboardError, UnknownTask
+from ..._core.protocol import Job, State, exceeded
 from . import wire
 from .callers import Request
 from .channel import notify_client

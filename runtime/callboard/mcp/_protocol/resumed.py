@@ -6,15 +6,12 @@ from typing import Any
 import msgspec
 from mcp.types import InputRequiredResult
 
-from callboard_statemachine.events import Json
-
-from ..._core.config import Limits
-from ..._core.protocol import Handler, InputRequired, Result, Round
-from ..._core.values import Returns, Stored, from_json, to_json
+from ... import InputRequired, Limits, Result
+from ..._core.protocol import Attempt, Handler, Json, Returns, Round, Stored, from_json, to_json
 from .callers import act_for
 from .channel import unanswered_resolver
 from .components import Component
-from .runs import Attempt, ChainRun, Invocation
+from .runs import ChainRun, Invocation
 from .tasks import ServedTasks
 from .wire import REVISION_2026, Origin, TaskEnd, origin_of
 

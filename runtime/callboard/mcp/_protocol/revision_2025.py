@@ -5,12 +5,8 @@ import contextlib
 from mcp import MCPError
 from mcp.types import INVALID_PARAMS, METHOD_NOT_FOUND
 
-from callboard_statemachine.state import State
-from callboard_storage.errors import CallboardError
-
-from ..._core.config import DAY, TaskConfig
-from ..._core.errors import UnknownTask
-from ..._core.protocol import logger
+from ... import CallboardError, TaskConfig, UnknownTask
+from ..._core.protocol import DAY, State, logger
 from . import wire
 from .callers import Request, can_be_told_apart
 from .channel import notify_client

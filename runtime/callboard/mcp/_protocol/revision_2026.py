@@ -13,15 +13,14 @@ from mcp.server.mcpserver import require_client_extension
 from mcp.server.subscriptions import SUBSCRIPTION_ID_META_KEY
 from mcp.types import INVALID_PARAMS
 
-from callboard_statemachine.state import State
-
-from ..._core.config import exceeded
-from ..._core.errors import BoardClosed, UnknownTask
+from ... import BoardClosed, UnknownTask
+from ..._core.protocol import State, exceeded
+from ..._core.tasks import Watch
 from . import output, wire
 from .callers import Request
 from .channel import notify_client
 from .groups import ungrouped
-from .tasks import ServedTasks, Watch
+from .tasks import ServedTasks
 from .wire import EXTENSION, JsonObject
 
 LAST_PUSHES = 1.0  # how long a stalled stream may hold up a shutdown

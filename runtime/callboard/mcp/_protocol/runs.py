@@ -14,13 +14,21 @@ from mcp.server.context import ServerRequestContext
 from mcp.types import INVALID_PARAMS, InputRequiredResult
 from pydantic import ValidationError
 
-from callboard_statemachine.events import NULL
-from callboard_statemachine.state import State
-
-from ..._core.errors import Crash, TaskCancelled, TaskFailed, failure, sole_cause
-from ..._core.protocol import Attempt as Attempt
-from ..._core.protocol import Result, Round, current, forget_caller, running_on
-from ..._core.values import from_json, spellings
+from ... import Result, TaskCancelled, TaskFailed
+from ..._core.protocol import (
+    NULL,
+    Attempt,
+    Crash,
+    Round,
+    State,
+    call_as,
+    failure,
+    from_json,
+    response_to,
+    sole_cause,
+    spellings,
+    was_asked,
+)
 from . import wire
 from .callers import Request
 from .channel import Channel
@@ -33,12 +41,6 @@ Chain = Callable[[], Awaitable[Any]]
 
 # The run that the server is working through, which its adapter reports to.
 current_run: contextvars.ContextVar[ChainRun | None] = contextvars.ContextVar("run", default=None)
-
-
-def calling_attempt() -> Attempt | None:
-    """The attempt that this code is part of, on any board. What outlasts one is part of none."""
-    attempt = current.get()
-    return None if attempt is None else running_on(attempt.services.router)
 
 
 def recorded_arguments(attempt: Attempt) -> JsonObject:
@@ -129,13 +131,7 @@ class ChainRun(abc.ABC):
             raise failure("disabled", f"{self.component.name!r} has been disabled.")
         self.channel.attempt = attempt
         inputs = call.inputs if attempt.state.memo == NULL else _next_round(attempt.state)
-        forget_caller()  # a chain outlasts its attempts, which must each begin afresh
-        token = current.set(attempt)
-        try:
-            once = functools.partial(call.attempt, attempt, inputs)
-            value = await (once() if attempt.threaded else attempt.call_on_loop(once))
-        finally:
-            current.reset(token)
+        value = await call_as(attempt, functools.partial(call.attempt, attempt, inputs))
         if isinstance(value, InputRequiredResult):
             return _round(attempt.state, value.input_requests or {}, value.request_state)
         return value
@@ -193,7 +189,7 @@ def _round(state: State, requests: Mapping[str, Any], request_state: str | None)
         keys[key] = next(
             each
             for each in spellings(key)
-            if each not in state.questions and (each == key or each not in requests)
+            if not was_asked(state, each) and (each == key or each not in requests)
         )
     asked = {keys[key]: request for key, request in requests.items()}
     return Round(asked, {"keys": keys, "state": request_state})
@@ -201,7 +197,5 @@ def _round(state: State, requests: Mapping[str, Any], request_state: str | None)
 
 def _next_round(state: State) -> Inputs:
     memo = from_json(state.memo)
-    responses = {
-        key: from_json(state.questions[logged].response) for key, logged in memo["keys"].items()
-    }
+    responses = {key: response_to(state, logged) for key, logged in memo["keys"].items()}
     return Inputs(responses or None, memo["state"])

@@ -20,19 +20,38 @@ from mcp import MCPError
 from mcp.server.request_state import AESGCMRequestStateCodec, InvalidRequestState
 from mcp.types import INTERNAL_ERROR, INVALID_PARAMS, SERVER_INFO_META_KEY, Implementation
 
-from callboard_statemachine.events import NULL
-from callboard_statemachine.state import State
-from callboard_statemachine.table import Decision
-from callboard_storage.errors import CallboardError, LogError
-from callboard_storage.store import Selection
-
+from ... import (
+    Board,
+    BoardClosed,
+    CallboardError,
+    Chunk,
+    InvalidInput,
+    LimitExceeded,
+    Limits,
+    LogError,
+    TaskFailed,
+    UnknownTask,
+)
 from ..._core import tasks as core
-from ..._core.board import Board, add_handler, setup_of, tasks_of
-from ..._core.config import Limits, poll_interval, without
-from ..._core.errors import BoardClosed, InvalidInput, LimitExceeded, TaskFailed, UnknownTask
-from ..._core.protocol import Body, Chunk, Handler, Host, Job, logger
-from ..._core.tasks import Watch as Watch
-from ..._core.values import from_json, to_json
+from ..._core.protocol import (
+    NULL,
+    Body,
+    Decision,
+    Handler,
+    Host,
+    Job,
+    Selection,
+    State,
+    add_handler,
+    from_json,
+    logger,
+    poll_interval,
+    setup_of,
+    tasks_of,
+    to_json,
+    without,
+)
+from ..._core.tasks import Watch
 from .callers import OwnerOf, Request, owner_of, rights_of
 from .components import Component, params_of
 from .delivery import Delivery

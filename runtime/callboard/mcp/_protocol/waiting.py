@@ -9,16 +9,14 @@ import anyio
 from mcp import MCPError
 from mcp.types import INVALID_PARAMS, INVALID_REQUEST
 
-from callboard_statemachine.events import StatusSet
-from callboard_statemachine.state import Phase, State
-
-from ..._core.errors import BoardClosed, LimitExceeded, UnknownTask
-from ..._core.values import from_json, kind_of
+from ... import BoardClosed, LimitExceeded, UnknownTask
+from ..._core.protocol import Phase, State, StatusSet, kind_of, open_questions
+from ..._core.tasks import Watch
 from . import wire
 from .callers import Request, question_kinds
 from .channel import ask_client, notify_client, refusal
 from .groups import ungrouped
-from .tasks import ServedTasks, Watch
+from .tasks import ServedTasks
 from .wire import JsonObject
 
 _RESUME = "callboard:task:"  # begins a `requestState` of ours
@@ -133,7 +131,7 @@ async def _attend_asking(
     deadline = math.inf if timeout is None else anyio.current_time() + timeout
 
     async def ask(state: State, key: str, scope: anyio.CancelScope) -> None:
-        question = from_json(state.questions[key].request)
+        question = open_questions(state)[key]
         if (kind := kind_of(question)) not in question_kinds(request.session.client_capabilities):
             message = f"The task has a question of the kind '{kind}', which this client lacks."
             raise MCPError(INVALID_REQUEST, message)
@@ -174,7 +172,7 @@ async def _attend_asking(
 def _askable(request: Request, state: State) -> JsonObject:
     """The open questions of the kinds that this client has declared."""
     kinds = question_kinds(request.session.client_capabilities)
-    return {key: each for key, each in wire.questions_of(state).items() if kind_of(each) in kinds}
+    return {key: each for key, each in open_questions(state).items() if kind_of(each) in kinds}
 
 
 def request_state(tasks: ServedTasks, task: str) -> str:

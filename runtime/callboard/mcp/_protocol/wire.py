@@ -8,10 +8,7 @@ from mcp import MCPError
 from mcp.types import INTERNAL_ERROR
 from pydantic import BaseModel
 
-from callboard_statemachine.events import NULL, Cancelled, Completed, Failed
-from callboard_statemachine.state import State
-
-from ..._core.values import from_json
+from ..._core.protocol import NULL, Cancelled, Completed, Failed, State, from_json, open_questions
 
 EXTENSION = "io.modelcontextprotocol/tasks"
 RELATED_TASK = "io.modelcontextprotocol/related-task"
@@ -134,10 +131,6 @@ def cancelled_error(message: str | None) -> JsonObject:
     return {"code": INTERNAL_ERROR, "message": message, "data": {"reason": "cancelled"}}
 
 
-def questions_of(state: State) -> JsonObject:
-    return {key: from_json(state.questions[key].request) for key in state.open}
-
-
 def output_uri(task: str) -> str:
     return f"callboard://tasks/{task}/output"
 
@@ -156,7 +149,7 @@ def task_2026(state: State, ending: TaskEnd | None, poll: float, stamp: JsonObje
     """What `tasks/get` returns, and `notifications/tasks` carries."""
     task = _task(state, poll, "ttlMs", "pollIntervalMs")
     if state.open:
-        task["inputRequests"] = questions_of(state)
+        task["inputRequests"] = open_questions(state)
     elif ending and isinstance(state.end, Cancelled):
         task["statusMessage"] = ending.failure or ""
     elif ending and ending.result is not None:

@@ -13,8 +13,8 @@ from typing import Any
 
 import anyio
 
-from ..._core.board import Board, setup_of, tasks_of, users_of
-from ..._core.protocol import Host, current_host, go_first, logger
+from ... import Board
+from ..._core.protocol import Host, current_host, go_first, logger, setup_of, tasks_of, users_of
 from ..._core.tasks import Tasks
 from .._protocol.callers import Request
 

@@ -24,16 +24,15 @@ from mcp.types import (
     SubscriptionsListenRequestParams,
 )
 
-from callboard_statemachine.events import Json
-
 from ... import Board, InvalidInput, TaskConfig
+from ..._core.protocol import Attempt, Json
 from .._protocol.callers import Request
 from .._protocol.components import RESOURCE, TOOL, Component
 from .._protocol.delivery import delivery_for
 from .._protocol.methods import bindings
 from .._protocol.middleware import TaskMiddleware
 from .._protocol.resumed import register
-from .._protocol.runs import Attempt, ChainRun, Inputs, Invocation, current_run, recorded_arguments
+from .._protocol.runs import ChainRun, Inputs, Invocation, current_run, recorded_arguments
 from .._protocol.tasks import ServedTasks
 from .._protocol.wire import EXTENSION, dump
 from .lifespans import Lifespans

@@ -12,7 +12,7 @@ import contextvars
 import functools
 import threading
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import anyio
 import anyio.from_thread
@@ -20,10 +20,8 @@ import anyio.lowlevel
 import anyio.to_thread
 import trio
 
-from ..._core.errors import ShuttingDown, TaskCancelled
-
-if TYPE_CHECKING:
-    from ..._core.protocol import Attempt
+from ... import TaskCancelled
+from ..._core.protocol import Attempt, ShuttingDown
 
 T = TypeVar("T")
 

@@ -27,22 +27,13 @@ from fastmcp.utilities.types import get_function_type_hints
 from fastmcp.utilities.versions import VersionSpec
 from mcp import MCPError, types
 
-from ...._core.config import TaskConfig
-from ...._core.errors import failure, misfit
-from ...._core.values import is_async
+from .... import TaskConfig
+from ...._core.protocol import Attempt, calling_attempt, failure, is_async, misfit
 from ..._protocol.callers import Request
 from ..._protocol.channel import Channel
 from ..._protocol.components import TOOL, Component
 from ..._protocol.delivery import Delivery, current_delivery
-from ..._protocol.runs import (
-    Attempt,
-    ChainRun,
-    Inputs,
-    Invocation,
-    calling_attempt,
-    current_run,
-    recorded_arguments,
-)
+from ..._protocol.runs import ChainRun, Inputs, Invocation, current_run, recorded_arguments
 from ..._protocol.wire import REVISION_2025, JsonObject, text_of
 from ..threads import in_worker
 from .progress import TaskProgress

@@ -7,13 +7,11 @@ from mcp import MCPError
 from mcp.server.mcpserver import Context
 from mcp.types import MISSING_REQUIRED_CLIENT_CAPABILITY, CallToolResult
 
-from callboard_statemachine.state import State
-
-from ...._core.errors import InvalidInput, UnknownTask
+from .... import InvalidInput, UnknownTask
+from ...._core.protocol import State, calling_attempt
 from ..._protocol import wire
 from ..._protocol.callers import Request, question_kinds
 from ..._protocol.live import LiveRun
-from ..._protocol.runs import calling_attempt
 from ..._protocol.waiting import cancelling_if_given_up
 from ..._protocol.wire import REVISION_2026, JsonObject, Origin, dump, origin_of
 from .functions import Function

@@ -7,7 +7,7 @@ from mcp.server.mcpserver import Context
 from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import CallToolResult, InputRequiredResult
 
-from ...._core.errors import UnknownTask
+from .... import UnknownTask
 from ..._protocol.components import TOOL
 from ..._protocol.tasks import ServedTasks
 from ..._protocol.waiting import wait_in_call

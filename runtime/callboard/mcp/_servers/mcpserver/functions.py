@@ -37,21 +37,21 @@ from mcp.types import (
 )
 from pydantic import TypeAdapter
 
-from ...._core.config import Limits, TaskConfig
-from ...._core.errors import InvalidInput, misfit
-from ...._core.protocol import InputRequired, Result, TaskContext, context_of
-from ...._core.values import Stored, from_json, is_async, mentions, to_json
+from .... import InputRequired, InvalidInput, Limits, Result, TaskConfig, TaskContext
+from ...._core.protocol import (
+    Attempt,
+    Stored,
+    calling_attempt,
+    context_of,
+    from_json,
+    is_async,
+    mentions,
+    misfit,
+    to_json,
+)
 from ..._protocol.callers import Request
 from ..._protocol.components import PROMPT, RESOURCE, TOOL, Component
-from ..._protocol.runs import (
-    Attempt,
-    ChainRun,
-    Inputs,
-    Invocation,
-    calling_attempt,
-    current_run,
-    recorded_arguments,
-)
+from ..._protocol.runs import ChainRun, Inputs, Invocation, current_run, recorded_arguments
 from ..._protocol.tasks import ServedTasks
 from ..._protocol.wire import JsonObject
 from ..lifespans import Lifespans

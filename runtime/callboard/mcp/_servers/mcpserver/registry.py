@@ -8,10 +8,8 @@ from typing import Any
 from mcp import UriTemplate
 from mcp.server.mcpserver import MCPServer
 
-from ...._core.config import TaskConfig
-from ...._core.errors import InvalidInput
-from ...._core.protocol import TaskContext
-from ...._core.values import mentions
+from .... import InvalidInput, TaskConfig, TaskContext
+from ...._core.protocol import mentions
 from ..._protocol.callers import Request
 from ..._protocol.components import RESOURCE
 from ..._protocol.resumed import register

@@ -40,15 +40,18 @@ from mcp.server.transport_security import DEFAULT_MAX_REQUEST_BODY_SIZE, Transpo
 from pydantic import AnyUrl
 from starlette.applications import Starlette
 
-from ...._core.board import Board
-from ...._core.config import Duration, TaskConfig, optional_seconds
-from ...._core.errors import InvalidInput
-from ...._core.protocol import Task, collecting_rarely, task_of
+from .... import Board, InvalidInput, Task, TaskConfig
+from ...._core.protocol import (
+    Duration,
+    calling_attempt,
+    collecting_rarely,
+    optional_seconds,
+    task_of,
+)
 from ..._protocol.components import PROMPT, RESOURCE, TOOL
 from ..._protocol.delivery import delivery_for
 from ..._protocol.methods import bindings
 from ..._protocol.middleware import TaskMiddleware
-from ..._protocol.runs import calling_attempt
 from ..._protocol.tasks import ServedTasks
 from ..._protocol.wire import EXTENSION, JsonObject
 from ..lifespans import Lifespans

@@ -15,7 +15,7 @@ from types import FrameType
 
 import anyio
 
-from ...._core.errors import BoardClosed
+from .... import BoardClosed
 from ...._core.protocol import current_host, die_of, step_aside
 from ..._protocol.tasks import ServedTasks
 
