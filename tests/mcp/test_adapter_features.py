@@ -8,7 +8,6 @@ from mcp.client.oauth import BearerAuth
 
 from callboard import Board, Limits, Queue, TaskCancelled, current_task
 from callboard.mcp import NotATask, TasksClient
-from callboard.mcp._protocol import output
 from tests.builders import accept
 from tests.mcp.adapters import ADAPTERS, text, token_of, until
 from tests.mcp.clients import (
@@ -221,13 +220,18 @@ async def test_any_client_reads_a_tasks_output_from_where_it_left_off(writer, ki
         assert (await error_of(client.read_resource(f"{uri}?after=-1"))).code == -32602
 
 
-async def test_long_output_is_read_in_pages(writer, monkeypatch):
-    monkeypatch.setattr(output, "PAGE_SIZE", 1)
-    writer.go.set()
-    async with connect(writer.server) as client:
+async def test_long_output_is_read_in_pages(adapter, log):
+    long = "x" * 2**20
+
+    async def write():
+        for value in long, "more":
+            await current_task().emit(value)
+        return "done"
+
+    async with connect((served := adapter(log, {write: {}})).server) as client:
         await client.call_tool("write")
-        uri = f"callboard://tasks/{(await only_task(writer.board)).id}/output"
-        assert await read_output(client, uri) == ([(1, "one")], f"{uri}?after=1")
+        uri = f"callboard://tasks/{(await only_task(served.board)).id}/output"
+        assert await read_output(client, uri) == ([(1, long)], f"{uri}?after=1")
 
 
 async def test_output_is_for_the_tasks_owner_alone(writer):

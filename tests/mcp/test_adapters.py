@@ -9,8 +9,8 @@ from mcp import types
 from mcp.client.oauth import BearerAuth
 
 from callboard import Board, TaskFailed, current_task
+from callboard._core.board import parts_of
 from callboard.mcp import TasksClient
-from callboard.mcp._protocol.tasks import ServedTasks
 from tests.builders import accept
 from tests.mcp.adapters import ADAPTERS, Text, text, token_of, until
 from tests.mcp.clients import (
@@ -237,7 +237,7 @@ async def test_call_that_a_shutdown_cuts_off_is_told_that_its_task_goes_on(adapt
     async def shut_down():
         await until(served.board, "working")
         await anyio.wait_all_tasks_blocked()
-        ServedTasks(served.board).begin_shutdown()
+        parts_of(served.board).begin_shutdown()
 
     async with connect(served.server, "waits-2026") as client, anyio.create_task_group() as group:
         group.start_soon(shut_down)

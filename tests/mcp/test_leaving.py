@@ -1,6 +1,7 @@
 """A client that gives up or disconnects, at any moment, leaves nothing behind."""
 
 import contextlib
+import contextvars
 import gc
 import weakref
 
@@ -10,10 +11,7 @@ import pytest
 from mcp.server.mcpserver import Context
 
 from callboard import Board, TaskConfig, TaskContext
-from callboard._core.board import parts_of
 from callboard.mcp import TasksClient, TaskServer
-from callboard.mcp._protocol.live import LiveRun
-from callboard.mcp._protocol.runs import current_run
 from tests.builders import accept
 from tests.core.rig import until
 from tests.mcp.clients import KINDS, connect, never_answers, over_http
@@ -22,10 +20,29 @@ from tests.mcp.peer_2025 import peer
 under_uvicorn = pytest.mark.parametrize("anyio_backend", ["asyncio"])
 
 
-def runs_of(server):
-    gc.collect()
-    runs = [each for each in gc.get_objects() if type(each) is LiveRun]
-    return [run for run in runs if run.tasks.board is server.board]
+_marker = contextvars.ContextVar("marker")
+
+
+class Marker:
+    """It lives for as long as anything keeps the context of the call that it was made in."""
+
+
+def track_calls(server):
+    """Returns the function that counts the calls which are still in memory."""
+    markers = weakref.WeakSet()
+
+    async def mark(ctx, call_next):
+        if ctx.method == "tools/call":
+            _marker.set(Marker())
+            markers.add(_marker.get())
+        return await call_next(ctx)
+
+    def count():
+        gc.collect()
+        return len(markers)
+
+    server.middleware.append(mark)
+    return count
 
 
 async def confirm(task: TaskContext) -> bool:
@@ -44,12 +61,13 @@ async def test_call_given_up_at_any_step_leaves_no_live_task_and_holds_nothing(l
 
     server = TaskServer("test", board=Board(log), lifespan=lifespan, log_level=None)
 
+    calls_in_memory = track_calls(server)
+
     @server.tool(task=TaskConfig(max_running=2))
     async def hangs() -> None:
         await anyio.Event().wait()  # asyncio would keep a cancelled sleep's context for a while
 
     async with server.board:
-        parts = parts_of(server.board)
         async with connect(server, kind) as client:
             for steps in range(30):
                 async with anyio.create_task_group() as group:
@@ -57,24 +75,26 @@ async def test_call_given_up_at_any_step_leaves_no_live_task_and_holds_nothing(l
                     for _ in range(steps):
                         await anyio.lowlevel.checkpoint()
                     group.cancel_scope.cancel()
-        await until(lambda: not (parts.actors or server.board.statistics().subscriptions or pools))
-        assert {task.status for task in await server.board.list()} == {"cancelled"}
-        await until(lambda: not runs_of(server))
+        await until(lambda: not (server.board.statistics().subscriptions or pools))
+        ended = [await server.board.wait(task.id) for task in await server.board.list()]
+        assert {task.status for task in ended} == {"cancelled"}
+        await until(lambda: not calls_in_memory())
 
 
 async def test_finished_tasks_hold_neither_their_requests_nor_a_subscription(server):
+    calls_in_memory = track_calls(server)
     server.add_tool(confirm, task=True)
     async with server.board:
         async with peer(server) as client:
             tasks = [await client.start("confirm") for _ in range(3)]
             await client.begin("tasks/result", taskId=tasks[0])
             await client.next("elicitation/create")
-        assert len(runs_of(server)) == 3
+        assert calls_in_memory() == 3
         for task in tasks:
             await server.board.wait(task, until="input_required")
             await server.board.answer(task, {"q1": accept(value=True)})
             assert (await server.board.wait(task)).status == "completed"
-        await until(lambda: not server.board.statistics().subscriptions and not runs_of(server))
+        await until(lambda: not server.board.statistics().subscriptions and not calls_in_memory())
 
 
 @under_uvicorn
@@ -112,18 +132,19 @@ async def test_question_is_sent_again_to_a_new_http_session(server):
 
 
 async def test_finished_call_is_freed_without_the_garbage_collector(server):
-    runs = []
+    markers = []
+    track_calls(server)
 
     @server.tool(task=TaskConfig(inline_within=60))
     async def quick() -> None:
-        runs.append(weakref.ref(current_run.get()))
+        markers.append(weakref.ref(_marker.get()))
 
     gc.disable()
     try:
         async with connect(server) as client:
             for _ in range(2):  # a loop may hold on to the last thing that it did
                 await client.call_tool("quick")
-            await until(lambda: runs[0]() is None)
+            await until(lambda: markers[0]() is None)
     finally:
         gc.enable()
 

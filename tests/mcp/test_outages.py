@@ -1,12 +1,14 @@
 """`TasksClient` while its server cannot be reached."""
 
+import asyncio
+import math
+
 import httpx2
 import pytest
 from mcp import ConnectionClosedError, types
 from mcp.client.streamable_http import streamable_http_client
 
 from callboard import TaskConfig, TaskContext
-from callboard.mcp import _client
 from tests.mcp.clients import connect, only_task, over_http
 
 pytestmark = pytest.mark.parametrize("anyio_backend", ["asyncio"])  # for uvicorn
@@ -15,10 +17,11 @@ pytestmark = pytest.mark.parametrize("anyio_backend", ["asyncio"])  # for uvicor
 class Network(httpx2.AsyncHTTPTransport):
     """Offers no push, and fails as many requests of each method as `failures` says."""
 
-    def __init__(self, failures, status):
+    def __init__(self, failures, status, on_lasting_outage):
         super().__init__()
         self.status = status
         self.failures = failures
+        self.on_lasting_outage = on_lasting_outage
 
     async def handle_async_request(self, request):
         method = request.headers.get("mcp-method")
@@ -26,6 +29,8 @@ class Network(httpx2.AsyncHTTPTransport):
             return httpx2.Response(503)
         if self.failures.get(method):
             self.failures[method] -= 1
+            if self.failures[method] == math.inf:
+                self.on_lasting_outage()
             if self.status is not None:
                 return httpx2.Response(self.status)
             raise httpx2.ConnectError("down")
@@ -34,7 +39,9 @@ class Network(httpx2.AsyncHTTPTransport):
 
 @pytest.fixture
 def call(server, monkeypatch):
-    monkeypatch.setattr(_client, "OUTAGE_RETRY", 0)
+    def let_a_minute_pass():
+        loop = asyncio.get_running_loop()
+        monkeypatch.setattr(loop, "time", lambda now=loop.time: now() + 61)
 
     @server.tool(task=TaskConfig(poll_interval=0.01))
     async def confirm(task: TaskContext) -> bool:
@@ -44,7 +51,9 @@ def call(server, monkeypatch):
         return types.ElicitResult(action="accept", content={"value": True})
 
     async def call(url, failures, *, keep_open, status=None):
-        async with httpx2.AsyncClient(transport=Network(failures, status)) as http:
+        async with httpx2.AsyncClient(
+            transport=Network(failures, status, let_a_minute_pass)
+        ) as http:
             transport = streamable_http_client(
                 url, http_client=http, keep_open_on_network_error=keep_open
             )
@@ -58,7 +67,7 @@ def call(server, monkeypatch):
 
 
 async def test_polls_and_answers_are_repeated_while_the_session_stays_open(server, call):
-    failures = {"tasks/get": 3, "tasks/update": 2}
+    failures = {"tasks/get": 2, "tasks/update": 1}
     async with over_http(server) as url:
         result = await call(url, failures, keep_open=True)
     assert result.structured_content == {"result": True}
@@ -74,19 +83,17 @@ async def test_polls_and_answers_are_repeated_after_a_gateways_refusal(server, c
     assert not any(failures.values())
 
 
-async def test_answer_that_never_gets_through_leaves_its_task_waiting(server, call, monkeypatch):
-    monkeypatch.setattr(_client, "OUTAGE_TIMEOUT", 0.05)
+async def test_answer_that_never_gets_through_leaves_its_task_waiting(server, call):
     async with over_http(server) as url:
-        error = await call(url, {"tasks/update": 10**9}, keep_open=True)
+        error = await call(url, {"tasks/update": math.inf}, keep_open=True)
         task = await only_task(server.board)
     assert task.id in error.__notes__[0]
     assert (task.status, task.cancel_requested) == ("input_required", False)
 
 
-async def test_outage_that_lasts_names_the_task(server, call, monkeypatch):
-    monkeypatch.setattr(_client, "OUTAGE_TIMEOUT", 0.05)
+async def test_outage_that_lasts_names_the_task(server, call):
     async with over_http(server) as url:
-        error = await call(url, {"tasks/get": 10**9}, keep_open=True)
+        error = await call(url, {"tasks/get": math.inf}, keep_open=True)
         task = await only_task(server.board)
     assert task.id in error.__notes__[0]
     assert not task.cancel_requested

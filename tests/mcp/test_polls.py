@@ -1,13 +1,13 @@
 """A poll that comes while the task's outcome is being committed."""
 
+import asyncio
 import contextlib
-import math
 
 import anyio
+import anyio.lowlevel
+import pytest
 
-from callboard._core.board import parts_of
 from callboard.mcp import TasksClient, TaskServer
-from callboard.mcp._protocol import tasks as protocol
 from tests.core.rig import Rig, until
 from tests.mcp.clients import connect
 
@@ -33,18 +33,22 @@ async def outcome_held_back(log):
             yield tasks, task.id, server.board, hold.close
 
 
+@pytest.mark.parametrize("anyio_backend", ["asyncio"])
 async def test_poll_waits_for_an_outcome_that_is_on_its_way(log, monkeypatch):
-    monkeypatch.setattr(protocol, "OUTCOME_TIMEOUT", math.inf)
     async with outcome_held_back(log) as (tasks, id, board, release):
-        observers = parts_of(board).states._observers[id]
 
         async def release_once_the_poll_waits():
-            await until(lambda: len(observers) > 1)
+            while not board.statistics().subscriptions:
+                await anyio.lowlevel.checkpoint()
             release()
 
-        async with anyio.create_task_group() as group:
-            group.start_soon(release_once_the_poll_waits)
-            task = await tasks.get(id)
+        with monkeypatch.context() as patch:  # the clock stands still, however slow the machine
+            loop = asyncio.get_running_loop()
+            now = loop.time()
+            patch.setattr(loop, "time", lambda: now)
+            async with anyio.create_task_group() as group:
+                group.start_soon(release_once_the_poll_waits)
+                task = await tasks.get(id)
 
     assert task.result.content[0].text == "done"
 

@@ -1,31 +1,29 @@
-"""Both revisions' projections of a task, for any JSON value and any text."""
+"""Both revisions' views of a task, for any JSON value and any text."""
 
 import json
+import time
 from datetime import datetime
 from typing import Any
 
 import anyio
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
-from mcp import MCPError, types
+from mcp import types
+from pydantic import RootModel
 
-from callboard import Limits, TaskContext, TaskFailed
-from callboard._core.values import to_json
+from callboard import Board, InputRequired, TaskCancelled, TaskConfig, TaskContext, TaskFailed
 from callboard.mcp import TasksClient, TaskServer
-from callboard.mcp._protocol import wire
-from callboard_statemachine import events as e
-from callboard_statemachine.fold import fold
-from tests.mcp.clients import connect, error_of, send
-from tests.mcp.peer_2025 import peer
+from tests.builders import accept
+from tests.mcp.clients import connect, error_of, never_answers, send
+from tests.mcp.peer_2025 import RELATED, peer
 
-OLD, NEW = "2025-11-25", "2026-07-28"
-STAMP = {types.SERVER_INFO_META_KEY: {"name": "test"}}
 seeded = settings(
     derandomize=True,
     database=None,
     deadline=None,
-    max_examples=60,
+    max_examples=5,
+    phases=[Phase.generate],  # each example starts a server, so shrinking would take minutes
     suppress_health_check=list(HealthCheck),
 )
 
@@ -39,15 +37,11 @@ values = st.recursive(
     max_leaves=6,
 )  # fmt: skip
 objects = st.dictionaries(texts, values, min_size=1, max_size=3)
-durations = st.floats(0, 3e9)
+metas = objects.filter(lambda meta: None not in meta.values())  # which the SDK leaves out
 results = st.fixed_dictionaries(
     {"content": st.lists(texts.map(lambda text: {"type": "text", "text": text}), max_size=2)},
-    optional={"structuredContent": values, "isError": st.booleans(), "_meta": objects},
+    optional={"structuredContent": objects, "isError": st.booleans(), "_meta": metas},
 )
-
-
-def raw(value):
-    return to_json(value, "A value", Limits())
 
 
 def same(a, b):
@@ -55,133 +49,147 @@ def same(a, b):
     return json.dumps(a, sort_keys=True) == json.dumps(b, sort_keys=True)
 
 
-@st.composite
-def tasks(draw, *events, wrapped=False):
-    """A task that was created in any way, and then had `events`. The clock may jump either way."""
-    created = e.Created(
-        name="job",
-        arguments=raw({}),
-        timeout=draw(st.none() | durations),
-        ttl=draw(durations),
-        grace=0,
-        holder="here",
-        meta=raw(draw(st.none() | objects)),
-        origin=raw({"method": "tools/call", "version": NEW, "wrapped": wrapped}),
-    )
-    history = enumerate([created, e.Started(1), e.StatusSet(draw(texts)), *events], 1)
-    return fold("id", [e.Record("id", n, draw(durations), "test", event) for n, event in history])
+def with_both_clients(server, check):
+    async def run():
+        async with peer(server) as old, connect(server) as new:
+            await check(old, new)
+
+    anyio.run(run)
 
 
-def asked(questions):
-    return e.Asked({key: raw(question) for key, question in questions.items()})
+@pytest.mark.parametrize("timeout", [None, 500])
+@pytest.mark.parametrize("clock", [0, -3600], ids=["steady", "set back"])
+async def test_every_view_has_the_fields_of_its_revision_and_status_and_no_others(
+    log, monkeypatch, timeout, clock
+):
+    server = TaskServer("test", board=Board(log, shutdown_grace=0), log_level=None)
+    errors = {"fails": TaskFailed("No."), "crashes": KeyError("s3cret"), "quits": TaskCancelled()}
 
+    @server.tool(task=TaskConfig(timeout=timeout, ttl=10_000, poll_interval=0))
+    async def job(task: TaskContext) -> str:
+        await task.working("Busy.")
+        if (how := (await task.receive("how", str)).value) in errors:
+            raise errors[how]
+        return await task.ask("Who?", str) if how == "asks" else how
 
-def failed(code, message, data, reply=None):
-    return e.Failed(e.Error(code, message, raw(data)), "Traceback: s3cret", raw(reply))
-
-
-last_events = st.one_of(
-    st.builds(e.StatusSet, texts),
-    st.builds(asked, st.dictionaries(texts, objects, min_size=1, max_size=2)),
-    st.builds(e.CancelRequested, durations),
-    st.builds(e.Completed, results.map(raw)),
-    st.builds(failed, st.integers(), texts, values, st.none() | results),
-    st.builds(e.Cancelled, st.none() | texts),
-)
-
-
-@settings(seeded, max_examples=150)
-@given(last_events.flatmap(tasks), durations)
-def test_every_view_has_the_fields_of_its_revision_and_status_and_no_others(state, poll):
-    old, new = (
-        wire.task_2025(state, wire.stored_ending(state), poll),
-        wire.task_2026(state, wire.stored_ending(state), poll, STAMP),
-    )
+    statuses = {  # by the message that the task gets, under 2025-11-25 and 2026-07-28
+        None: ("working", "working"),
+        "asks": ("input_required", "input_required"),
+        "returns": ("completed", "completed"),
+        "fails": ("failed", "failed"),
+        "crashes": ("failed", "completed"),
+        "quits": ("cancelled", "cancelled"),
+    }
     payload = {"input_required": "inputRequests", "completed": "result", "failed": "error"}
-    views = [
-        (old, "ttl", "pollInterval", None),
-        (new, "ttlMs", "pollIntervalMs", payload.get(new["status"])),
-        (wire.created_2026(state, poll), "ttlMs", "pollIntervalMs", "resultType"),
-    ]
-    for view, ttl, interval, extra in views:
-        required = {"taskId", "status", "createdAt", "lastUpdatedAt", ttl, interval, extra} - {None}
-        assert view.keys() - {"statusMessage", "_meta"} == required
-        assert "s3cret" not in json.dumps(view, allow_nan=False)
-        assert None not in [value for key, value in view.items() if key != ttl]
-        assert same(view.get("_meta"), json.loads(bytes(state.spec.meta)))
-        assert type(view[interval]) is int
-        assert view[interval] > 0
-        for key, at in ("createdAt", state.created_at), ("lastUpdatedAt", state.updated_at):
-            assert datetime.fromisoformat(view[key]).timestamp() == pytest.approx(at, abs=0.002)
-        if state.live and state.spec.timeout is None:
-            assert view[ttl] is None
-        else:  # a client that trusts the TTL never gives up on a task that is still there
-            end = state.created_at + state.spec.timeout if state.live else state.updated_at
-            assert type(view[ttl]) is int
-            assert state.created_at + view[ttl] / 1000 >= end + state.spec.ttl - 0.001
-            assert view[ttl] >= 0
+    async with peer(server) as old, connect(server, elicitation_callback=never_answers) as new:
+        started = {how: await send(new, "tools/call", name="job") for how in statuses}
+        monkeypatch.setattr(time, "time", lambda now=time.time: now() + clock)
+        for how, created in started.items():
+            id, (before, now) = created["taskId"], statuses[how]
+            if how is not None:
+                await server.board.send(id, "how", how)
+                await server.board.wait(id, **{"until": now} if how == "asks" else {})
+            views = [
+                (await old.request("tasks/get", taskId=id), before, "", {None}),
+                (
+                    await send(new, "tasks/get", taskId=id),
+                    now,
+                    "Ms",
+                    {"resultType", payload.get(now)},
+                ),
+                (created, "working", "Ms", {"resultType"}),
+            ]
+            for view, status, unit, extra in views:
+                ttl, interval = f"ttl{unit}", f"pollInterval{unit}"
+                required = {"taskId", "status", "createdAt", "lastUpdatedAt", ttl, interval, *extra}
+                assert view.keys() - {"statusMessage", "_meta"} == required - {None}
+                assert (view["status"], view[interval]) == (status, 1)
+                assert "s3cret" not in json.dumps(view)
+                assert None not in [value for key, value in view.items() if key != ttl]
+                born, last = (
+                    datetime.fromisoformat(view[k]) for k in ("createdAt", "lastUpdatedAt")
+                )
+                life = max((last - born).total_seconds(), 0)
+                life = timeout if status in ("working", "input_required") else life
+                # A client that trusts the TTL never gives up on a task that is still there.
+                assert view[ttl] == (
+                    life if life is None else pytest.approx((life + 10_000) * 1000, abs=2)
+                )
 
 
 @seeded
-@given(results, st.booleans(), st.booleans(), st.data())
-def test_result_is_whole_in_both_revisions(result, wrapped, crashed, data):
-    result = result | {"isError": True} if crashed else result
-    end = failed(-32603, "crashed", None, result) if crashed else e.Completed(raw(result))
-    state = data.draw(tasks(end, wrapped=wrapped))
-    is_error = result.get("isError", False)
+@given(st.lists(results, min_size=8, max_size=8))
+def test_result_is_whole_in_both_revisions(tmp_path_factory, cases):
+    server = TaskServer("test", board=tmp_path_factory.mktemp("wire") / "tasks.db", log_level=None)
 
-    new = wire.task_2026(state, wire.stored_ending(state), 1, STAMP)
-    meta = STAMP | result.get("_meta", {})
-    assert new["status"] == "completed"
-    assert same(new["result"], result | {"resultType": "complete", "_meta": meta})
-    assert same(wire.reply(state, wire.stored_ending(state), NEW, STAMP), new["result"])
+    async def give(n: int) -> types.CallToolResult:
+        return types.CallToolResult.model_validate(cases[n])
 
-    assert wire.task_2025(state, wire.stored_ending(state), 1)["status"] == (
-        "failed" if is_error else "completed"
-    )
-    expected = dict(result)
-    if wrapped and not is_error and "structuredContent" in result:
-        expected["structuredContent"] = {"result": result["structuredContent"]}
-    assert same(wire.reply(state, wire.stored_ending(state), OLD, STAMP), expected)
+    server.add_tool(give, "plain")
+    server.add_tool(give, task=True)
 
-    for version in OLD, NEW:
-        shown = wire.reply(state, wire.stored_ending(state), version, STAMP)
-        assert same(wire.to_stored(shown, version, wrapped, STAMP), result)
+    async def check(old, new):
+        for n, result in enumerate(cases):
+            plain = {"name": "plain", "arguments": {"n": n}}
+            created = await send(new, "tools/call", name="give", arguments={"n": n})
+            for task in created["taskId"], await old.start("give", {"n": n}):
+                shown = await old.request("tasks/result", taskId=task)
+                expected = await old.request("tools/call", **plain)
+                del shown["_meta"][RELATED]
+                assert same(shown, {"_meta": {}} | expected)
+                status = (await old.request("tasks/get", taskId=task))["status"]
+                assert status == ("failed" if result.get("isError") else "completed")
+                shown = await send(new, "tasks/get", taskId=task)
+                assert same(shown["result"], await send(new, "tools/call", **plain))
+
+    with_both_clients(server, check)
+
+
+@pytest.mark.parametrize("runs", [True, False], ids=["live", "on another worker"])
+async def test_structured_list_is_wrapped_for_2025_alone(log, runs):
+    def serving(board):
+        server = TaskServer("test", board=board, log_level=None)
+
+        @server.tool(task=True)
+        async def numbers() -> RootModel[list[int]]:
+            return RootModel[list[int]]([1, 2])
+
+        return server
+
+    async with peer(first := serving(Board(log, run=runs))) as old, connect(first) as new:
+        tasks = (
+            await old.start("numbers"),
+            (await send(new, "tools/call", name="numbers"))["taskId"],
+        )
+    async with peer(server := serving(log)) as old, connect(server) as new:
+        for task in tasks:
+            result = await old.request("tasks/result", taskId=task)
+            assert result["structuredContent"] == {"result": [1, 2]}
+            assert (await new.extension(TasksClient).wait(task)).structured_content == [1, 2]
+
+
+async def test_input_requests_are_exactly_the_open_questions(server):
+    keys = ["result", "status", "_meta"]
+
+    def form(key):
+        schema = {"type": "object", "properties": {"value": {"type": "string"}}}
+        params = {"mode": "form", "message": key, "requestedSchema": schema}
+        return {"method": "elicitation/create", "params": params}
+
+    @server.tool(task=True)
+    async def asks() -> InputRequired | str:
+        return InputRequired({key: form(key) for key in keys})
+
+    async with peer(server) as old, connect(server, elicitation_callback=never_answers) as new:
+        task = (await new.extension(TasksClient).start("asks")).id
+        await server.board.wait(task, until="input_required")
+        await server.board.answer(task, {keys[0]: accept(value="s3cret")})
+        assert (await old.request("tasks/get", taskId=task))["status"] == "input_required"
+        shown = await send(new, "tasks/get", taskId=task)
+    assert shown["inputRequests"] == {key: form(key) for key in keys[1:]}
 
 
 @seeded
-@given(st.integers(), texts, values, st.data())
-def test_error_is_whole_in_both_revisions(code, message, detail, data):
-    state = data.draw(tasks(failed(code, message, detail)))
-    error = {"code": code, "message": message} | ({} if detail is None else {"data": detail})
-    assert same(wire.task_2026(state, wire.stored_ending(state), 1, STAMP)["error"], error)
-    for view in (
-        wire.task_2025(state, wire.stored_ending(state), 1),
-        wire.task_2026(state, wire.stored_ending(state), 1, STAMP),
-    ):
-        assert (view["status"], view.get("statusMessage", "")) == ("failed", message)
-    for version in OLD, NEW:
-        with pytest.raises(MCPError) as caught:
-            wire.reply(state, wire.stored_ending(state), version, STAMP)
-        raised = caught.value.error
-        assert same([raised.code, raised.message, raised.data], [code, message, detail])
-
-
-@seeded
-@given(st.dictionaries(texts, objects, min_size=2, max_size=4), st.data())
-def test_input_requests_are_exactly_the_open_questions(questions, data):
-    answered = data.draw(st.sampled_from(list(questions)))
-    state = data.draw(tasks(asked(questions), e.Answered({answered: raw("s3cret")})))
-    shown = wire.task_2026(state, wire.stored_ending(state), 1, STAMP)
-    assert (
-        shown["status"]
-        == wire.task_2025(state, wire.stored_ending(state), 1)["status"]
-        == "input_required"
-    )
-    assert same(shown["inputRequests"], {k: q for k, q in questions.items() if k != answered})
-
-
-@settings(seeded, max_examples=5)
 @given(st.lists(st.tuples(objects, texts), min_size=4, max_size=4))
 def test_values_and_text_pass_through_a_real_server_unchanged(tmp_path_factory, cases):
     server = TaskServer("test", board=tmp_path_factory.mktemp("wire") / "tasks.db", log_level=None)
@@ -211,5 +219,10 @@ def test_values_and_text_pass_through_a_real_server_unchanged(tmp_path_factory, 
                 for ending in old.request("tasks/result", taskId=task), remote.wait(task):
                     error = await error_of(ending)
                     assert same([error.code, error.message, error.data], [7, text, value])
+                for view in (
+                    await old.request("tasks/get", taskId=task),
+                    await send(new, "tasks/get", taskId=task),
+                ):
+                    assert (view["status"], view.get("statusMessage", "")) == ("failed", text)
 
     anyio.run(run)
