@@ -119,7 +119,7 @@ class Withdrawn(Fact, frozen=True):
     reason: Literal["timeout", "given_up"]
 
 
-class _OfStep(Fact, frozen=True, kw_only=True):
+class _StepFact(Fact, frozen=True, kw_only=True):
     inside: Path = ()
 
     @property
@@ -127,14 +127,14 @@ class _OfStep(Fact, frozen=True, kw_only=True):
         return CallId("step", (*self.inside, self.name))  # type: ignore[attr-defined]
 
 
-class StepBegun(_OfStep, frozen=True):
+class StepBegun(_StepFact, frozen=True):
     """A step is about to run. It says so only if a later attempt may need to know."""
 
     name: str
     once: bool = True
 
 
-class StepRecorded(_OfStep, frozen=True):
+class StepRecorded(_StepFact, frozen=True):
     """A step returned."""
 
     name: str
@@ -223,7 +223,7 @@ class Cancelled(Fact, frozen=True):
     cleanup: str | None = None
 
 
-class StepFailed(_OfStep, frozen=True):
+class StepFailed(_StepFact, frozen=True):
     """A step raised. With no `retry_at`, that is its outcome."""
 
     name: str

@@ -125,7 +125,7 @@ class State(Struct, frozen=True, gc=False):
             return f"Waiting for its turn in the queue {self.spec.queue!r}."
         if self.holder is None:
             return f"Waiting for a process that has the handler {self.spec.name!r}."
-        if self.phase is Phase.QUEUED and self.on_probation:
+        if self.phase is Phase.QUEUED and self.resumes_in_groups:
             return (
                 f"Waiting for its turn to resume, since it was at work in {self.crashes} crashes."
             )
@@ -147,7 +147,7 @@ class State(Struct, frozen=True, gc=False):
         return self.spec.queue is not None and self.waiting is None and self.live
 
     @property
-    def on_probation(self) -> bool:
+    def resumes_in_groups(self) -> bool:
         """Whether it resumes only in a group, so that the task that kills is found out."""
         return self.crashes >= 2
 

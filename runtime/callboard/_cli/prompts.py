@@ -10,7 +10,7 @@ from callboard_statemachine.events import Json
 from .._core.config import Limits
 from .._core.errors import InvalidInput, quoted
 from .._core.text import escaped
-from .._core.values import check_response, from_json, kind_of, schema_misfit
+from .._core.values import check_response, from_json, kind_of, schema_problem
 from .terminal import FAINT, say
 
 _TYPES = {"boolean": click.BOOL, "integer": click.INT, "number": click.FLOAT}
@@ -72,7 +72,7 @@ def _field(name: str, field: dict[str, Any], required: bool) -> Any:
     def convert(text: str) -> Any:
         value = parse(text)
         alone = {"type": "object", "properties": {name: field}}
-        if value is not _SKIPPED and (problem := schema_misfit(alone, {name: value})):
+        if value is not _SKIPPED and (problem := schema_problem(alone, {name: value})):
             raise click.BadParameter(escaped(f"{problem}."))
         return value
 

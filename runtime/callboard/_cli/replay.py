@@ -11,7 +11,7 @@ from callboard_statemachine.events import Failed, Record
 from .._core.errors import InvalidInput
 from .._core.values import from_json
 from .._debug.sources import open_source
-from .._debug.timeline import Entry, duration, short_id, unfold
+from .._debug.timeline import Moment, duration, short_id, unfold
 from .parameters import json_option, log_argument, task_argument
 from .terminal import (
     FAINT,
@@ -55,7 +55,7 @@ def replay(log: Path, task: str | None, at: int | None, as_json: bool) -> None:
         _say_timeline(records)
 
 
-def _json(entry: Entry) -> dict[str, Any]:
+def _json(entry: Moment) -> dict[str, Any]:
     phases = {"from": entry.before.phase, "to": entry.after.phase, "status": entry.after.status}
     return {**event_json(entry.record), "gap": round(entry.gap, 6), **phases}
 
@@ -79,7 +79,7 @@ def _say_timeline(records: Sequence[Record]) -> None:
     say(status_cell(state.status), f"{since}, {counted(state.attempt, 'attempt')}")
 
 
-def _row(entry: Entry) -> list[Cell]:
+def _row(entry: Moment) -> list[Cell]:
     record, before, after = entry.record, entry.before.phase, entry.after.phase
     return [
         (str(record.seq), FAINT),

@@ -14,7 +14,7 @@ import click
 from .._core.text import escaped
 from .._core.values import storable
 from .._debug.rerun import runner
-from .._debug.rerun.runner import Report
+from .._debug.rerun.runner import RerunReport
 from .._debug.rerun.script import script_of
 from .._debug.rerun.tracebacks import origin, users_frame, users_traceback
 from .._debug.rerun.trail import Visit
@@ -102,7 +102,7 @@ def _say_visit(run_steps: bool, visit: Visit) -> None:
     say(f"{visit.call.kind:<9} {visit.call.full_name}  ", note)
 
 
-def _say_report(report: Report) -> None:
+def _say_report(report: RerunReport) -> None:
     trace = _traceback(report)
     if trace is not None:
         say_block(trace)
@@ -111,7 +111,7 @@ def _say_report(report: Report) -> None:
         say((f"at {report.where}", FAINT))
 
 
-def _say_as_json(report: Report, visits: list[Visit]) -> None:
+def _say_as_json(report: RerunReport, visits: list[Visit]) -> None:
     say_json(
         {
             "verdict": report.verdict,
@@ -132,7 +132,7 @@ def _say_as_json(report: Report, visits: list[Visit]) -> None:
     )
 
 
-def _traceback(report: Report) -> str | None:
+def _traceback(report: RerunReport) -> str | None:
     if (error := report.error) is None or report.verdict not in ("reproduces", "raises"):
         return None
     return storable("".join(traceback.format_exception(type(error), error, users_traceback(error))))

@@ -12,7 +12,7 @@ from callboard_statemachine.state import Status
 
 from .._core.snapshots import moment
 from .._debug.latency import HandlerFigures, Percentiles, figures
-from .._debug.queues import QueueFigures, Schedule, queues_of, schedules_of
+from .._debug.queues import QueueFigures, ScheduleFigures, queues_of, schedules_of
 from .._debug.sources import open_source
 from .._debug.timeline import duration
 from .parameters import filter_of, filter_options, json_option, log_argument
@@ -60,7 +60,9 @@ def stats(log: Path, as_json: bool, **filters: Any) -> None:
 
 
 def _json(
-    handler: HandlerFigures, queues: Sequence[QueueFigures], schedules: Mapping[str, Schedule]
+    handler: HandlerFigures,
+    queues: Sequence[QueueFigures],
+    schedules: Mapping[str, ScheduleFigures],
 ) -> dict[str, Any]:
     """The handler's figures, with the queues and schedules that it has, if any."""
     extras = {
@@ -86,7 +88,7 @@ def _queue_row(queue: QueueFigures) -> list[Cell]:
     return [queue.name, f"{queue.waiting:,}", f"{queue.running:,}", oldest]
 
 
-def _schedule_row(name: str, schedule: Schedule) -> list[Cell]:
+def _schedule_row(name: str, schedule: ScheduleFigures) -> list[Cell]:
     last = "-" if schedule.last is None else local_time(schedule.last)
     due = local_time(schedule.next)
     tick: Cell = (f"{due} (overdue)", "red") if schedule.is_overdue(time.time()) else due

@@ -46,7 +46,7 @@ from .snapshots import (
     task_of,
     without_secrets,
 )
-from .tasks import Owner, Start, Tasks
+from .tasks import Owner, StartRequest, Tasks
 from .values import is_async, to_name
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -242,7 +242,7 @@ class Board:
         tasks = self._tasks(owner)
         handler, arguments = resolve(tasks.handlers, name, arguments)
         (stored, types), checked = handler.check(arguments, tasks.limits)
-        request = Start(
+        request = StartRequest(
             handler=handler,
             arguments=stored,
             types=types,

@@ -149,5 +149,5 @@ def held_by(error: BaseException, *, contexts: bool = True) -> Iterator[BaseExce
                 left.append(other)
 
 
-def misfit(cause: object) -> TaskFailed:
+def arguments_changed(cause: object) -> TaskFailed:
     return failure("changed", f"The recorded arguments no longer fit the handler. {cause}")

@@ -19,7 +19,7 @@ from .config import Limits, without
 from .dispatch.queues import Queues
 from .dispatch.recovery import Recovery
 from .dispatch.schedules import Schedule, Schedules
-from .door.starting import Start, Starter
+from .door.starting import Starter, StartRequest
 from .door.watching import Watches
 from .errors import TaskFailed
 from .execution.actor import Handler
@@ -161,7 +161,7 @@ class OpenBoard:
         handler = tasks.handlers[schedule.handler]
         handler = attrs.evolve(handler, config=without(handler.config, "start_key"))
         (arguments, types), checked = handler.check(schedule.arguments, tasks.limits)
-        start = Start(
+        start = StartRequest(
             handler=handler, arguments=arguments, types=types, checked=checked, moves=moves
         )
         return await tasks.start(start)

@@ -10,7 +10,7 @@ from callboard_storage.store import Selection
 
 from .board import add_handler, setup_of, tasks_of, users_of
 from .config import DAY, Duration, exceeded, optional_seconds, poll_interval, seconds, without
-from .errors import Crash, ShuttingDown, failure, misfit, sole_cause
+from .errors import Crash, ShuttingDown, arguments_changed, failure, sole_cause
 from .execution.actor import Body, Handler
 from .execution.attempt import Attempt, current, running_on
 from .execution.outcomes import Round
@@ -64,6 +64,7 @@ __all__ = [
     "Stored",
     "Unaskable",
     "add_handler",
+    "arguments_changed",
     "ask",
     "call_as",
     "calling_attempt",
@@ -80,7 +81,6 @@ __all__ = [
     "logger",
     "may_retry",
     "mentions",
-    "misfit",
     "open_questions",
     "optional_seconds",
     "poll_interval",
@@ -145,7 +145,7 @@ def may_retry(attempt: Attempt) -> bool:
         state.failures < state.spec.retries
         and state.phase in (Phase.RUNNING, Phase.ASKING)
         and attempt.fault is None
-        and attempt.told is None
+        and attempt.stop_reason is None
     )
 
 

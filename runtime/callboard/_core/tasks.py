@@ -22,10 +22,10 @@ from .config import Limits, exceeded
 from .dispatch.queues import Queues
 from .dispatch.recovery import Recovery
 from .door.callers import Owner as Owner
-from .door.callers import at_store, caller_name, holder_for, patiently
+from .door.callers import at_store, caller_name, holder_for, through_outages
 from .door.retrying import successor
-from .door.starting import Start as Start
 from .door.starting import Starter
+from .door.starting import StartRequest as StartRequest
 from .door.watching import Watch as Watch
 from .door.watching import Watches
 from .errors import InvalidInput, UnknownTask
@@ -103,7 +103,7 @@ class Tasks:
             hint = " Pass task.id." * hasattr(task, "id")
             raise InvalidInput(f"A task's id is a string, not {type(task).__name__}.{hint}")
         if storable(task) == task and "\0" not in task:
-            state = await patiently(self.caller, lambda: self._states.read(task))
+            state = await through_outages(self.caller, lambda: self._states.read(task))
             if state.seq and (owner is ... or owner == state.spec.owner):
                 return state
         raise UnknownTask
@@ -170,7 +170,7 @@ class Tasks:
         return states
 
     async def _query(self, read: Callable[[*Args], Awaitable[T]], *args: *Args) -> T:
-        return await patiently(self.caller, lambda: read(*args))
+        return await through_outages(self.caller, lambda: read(*args))
 
     # Following
 
@@ -182,7 +182,7 @@ class Tasks:
         """Wait for a task to end. In a handler, that is a call like any other."""
         if (attempt := running_on(self._router)) is None:
             return await self._watches.end_of(state) if state.live else state
-        if not attempt.counts or (scope := calls_of(attempt).scope).closed:
+        if not attempt.is_current or (scope := calls_of(attempt).scope).closed:
             if state.live:  # or it needs no subscription
                 with self.watch([state]) as watch:
                     while (state := await watch.next()).live:
@@ -242,7 +242,7 @@ class Tasks:
 
     # Changing
 
-    async def start(self, request: Start) -> State:
+    async def start(self, request: StartRequest) -> State:
         """Commit a new task, or find the one that has the same key."""
         return await self._starter.start(request)
 

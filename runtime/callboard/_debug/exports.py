@@ -16,7 +16,7 @@ _LINE_END = re.compile(r"\r*\n|\r")
 _FENCE = "```"  # around an export that was copied out of a bug report
 
 
-class _Line(msgspec.Struct):
+class _Exported(msgspec.Struct):
     task: str
     seq: int
     at: float
@@ -62,7 +62,7 @@ def read_export(path: Path) -> dict[str, list[Record]]:
 
 def _record_of(line: str) -> Record:
     # Through plain values, so that users' JSON is spelled as the log spelled it, byte for byte.
-    parts = msgspec.json.decode(encode(msgspec.json.decode(line)), type=_Line)
+    parts = msgspec.json.decode(encode(msgspec.json.decode(line)), type=_Exported)
     record = Record(parts.task, parts.seq, parts.at, parts.by, decode(parts.event))
     if not (0 < record.seq < 2**63 and 0 <= record.at < YEAR_9999):
         raise ValueError("its number or its time is out of range")

@@ -24,7 +24,7 @@ class QueueFigures:
     oldest_wait: float | None
 
 
-class Schedule(Ticks):
+class ScheduleFigures(Ticks):
     def is_overdue(self, now: float) -> bool:
         return now > self.next + LATE
 
@@ -46,7 +46,7 @@ def queues_of(source: Source) -> list[QueueFigures]:
     ]
 
 
-def schedules_of(source: Source) -> dict[str, Schedule]:
+def schedules_of(source: Source) -> dict[str, ScheduleFigures]:
     """Every schedule that has been declared on this log, by name."""
     values = sorted(totals.cursors(source.reader, "schedule:").items())
-    return {name: msgspec.json.decode(value, type=Schedule) for name, value in values}
+    return {name: msgspec.json.decode(value, type=ScheduleFigures) for name, value in values}

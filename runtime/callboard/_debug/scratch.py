@@ -88,5 +88,5 @@ def cut_off(board: Board) -> None:
     parts = parts_of(board)
     parts.shutdown.begin(hurry=True, cleanup=CLEANUP)
     for actor in parts.actors:
-        if actor.attempt is not None and actor.attempt.told is None:
-            actor.attempt.tell("shutdown", interrupt=True)
+        if actor.attempt is not None and actor.attempt.stop_reason is None:
+            actor.attempt.ask_to_stop("shutdown", interrupt=True)

@@ -13,7 +13,7 @@ from .._core.handler.calls import calls_of
 from .._core.lifecycle import OpenBoard
 from .._core.router import Envelope
 
-PATIENCE = 1.0  # in real seconds, for a handler that waits for something outside the board
+LONGEST_SILENCE = 1.0  # in real seconds, for a handler that waits for something outside the board
 QUIET_ROUNDS = 4  # enough for a wake-up to pass from the router to an actor and on to its handler
 
 
@@ -34,7 +34,7 @@ class Settler:
                 quiet, events, since = 0, router.events, time.monotonic()
             elif not busy:
                 quiet += 1
-            elif time.monotonic() - since > PATIENCE:
+            elif time.monotonic() - since > LONGEST_SILENCE:
                 self._waited_out |= busy
             else:
                 quiet = 0

@@ -11,7 +11,7 @@ from callboard_statemachine.calls import CallId
 from callboard_statemachine.journal import calls_in
 from callboard_statemachine.state import HANDLED, Phase, State
 
-from .timeline import Entry, short_id
+from .timeline import Moment, short_id
 
 Kind: TypeAlias = Literal[
     "delay", "queue", "attempt", "unwind", "step", "backoff", "question", "sleep", "message", "task"
@@ -31,7 +31,7 @@ class Span:
     outcome: Outcome | None = None
 
 
-def spans(entries: Iterable[Entry]) -> list[Span]:
+def spans(entries: Iterable[Moment]) -> list[Span]:
     """In the order in which they began. It takes time in proportion to the number of events."""
     found = _Spans()
     for entry in entries:
@@ -46,7 +46,7 @@ class _Spans:
         self._of_the_attempt: list[CallId | str] = []
         self._record: e.Record
 
-    def follow(self, entry: Entry) -> None:
+    def follow(self, entry: Moment) -> None:
         self._record, before, after = entry.record, entry.before, entry.after
         self._follow_calls(entry.record.event, after)
         if before.waiting != after.waiting:

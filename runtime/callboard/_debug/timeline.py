@@ -22,7 +22,7 @@ NAMED = 5  # how many of a list of names are spelled out
 
 
 @attrs.frozen
-class Entry:
+class Moment:
     """One event, with the state on each side of it."""
 
     record: Record
@@ -65,12 +65,12 @@ class Entry:
         return None
 
 
-def timeline(records: Sequence[Record]) -> list[Entry]:
+def timeline(records: Sequence[Record]) -> list[Moment]:
     """An entry for each of one task's events. Raises `LogDamaged` if they do not fold."""
     return list(unfold(records))
 
 
-def unfold(records: Iterable[Record]) -> Iterator[Entry]:
+def unfold(records: Iterable[Record]) -> Iterator[Moment]:
     """The same one at a time, for a reader that need not keep every state."""
     state = None
     for record in records:
@@ -79,7 +79,7 @@ def unfold(records: Iterable[Record]) -> Iterator[Entry]:
             state = evolve(before, record)
         except ValueError as error:
             raise LogDamaged(f"Task {record.task} is damaged: {error}.") from error
-        yield Entry(record, before, state)
+        yield Moment(record, before, state)
 
 
 def describe(record: Record) -> str:

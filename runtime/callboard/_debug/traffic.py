@@ -11,7 +11,7 @@ from .timeline import preview
 
 
 @attrs.frozen
-class Message:
+class ShownMessage:
     name: str
     text: str
     by: str
@@ -20,7 +20,7 @@ class Message:
 
 
 @attrs.frozen
-class Chunk:
+class ShownChunk:
     position: int
     text: str
     step: str | None
@@ -28,7 +28,7 @@ class Chunk:
     replaced: bool  # its step has run again since
 
 
-def messages(state: State, records: Iterable[e.Record]) -> list[Message]:
+def messages(state: State, records: Iterable[e.Record]) -> list[ShownMessage]:
     """All that had come by `state`, inherited ones too, oldest first."""
     unread = {each.seq for line in state.inbox.lines.values() for each in line.messages.values()}
     found = []
@@ -38,17 +38,17 @@ def messages(state: State, records: Iterable[e.Record]) -> list[Message]:
         for seq, each in enumerate(events, -len(earlier) or record.seq):
             if isinstance(sent := each.event, e.Sent):
                 found.append(
-                    Message(sent.name, preview(sent.value), each.by, record.seq, seq in unread)
+                    ShownMessage(sent.name, preview(sent.value), each.by, record.seq, seq in unread)
                 )
     return found
 
 
-def last_output(state: State, records: Sequence[e.Record], most: int) -> list[Chunk]:
+def last_output(state: State, records: Sequence[e.Record], most: int) -> list[ShownChunk]:
     """The newest values that it had emitted by `state`, oldest first."""
-    found: list[Chunk] = []
+    found: list[ShownChunk] = []
     for record in reversed(records[: state.seq]):
         if isinstance(event := record.event, e.Emitted) and (room := most - len(found)):
             step, replaced = "/".join(event.path) or None, state.output.is_replaced(event)
             for position, value in [*enumerate(event.values, event.first)][: -room - 1 : -1]:
-                found.append(Chunk(position, preview(value), step, record.seq, replaced))
+                found.append(ShownChunk(position, preview(value), step, record.seq, replaced))
     return found[::-1]

@@ -11,7 +11,7 @@ from callboard_storage.errors import CallboardError
 
 from .workspace import Workspace
 
-PATIENCE = 15.0  # for a clean shutdown
+TIMEOUT = 15.0  # for a clean shutdown
 
 
 @attrs.frozen
@@ -45,6 +45,6 @@ def running_server(workspace: Workspace) -> Iterator[Server]:
             yield Server(process, url)
             process.stdin.close()
             with contextlib.suppress(subprocess.TimeoutExpired):
-                process.wait(PATIENCE)
+                process.wait(TIMEOUT)
         finally:
             process.kill()

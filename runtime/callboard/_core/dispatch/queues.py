@@ -113,7 +113,7 @@ class Queues:
 
     def awaiting(self, attempt: Attempt | None, child: State) -> AbstractContextManager[None]:
         """While a handler waits for a task, which may need the very room that the handler takes."""
-        if attempt is None or not attempt.counts or not child.live:
+        if attempt is None or not attempt.is_current or not child.live:
             return contextlib.nullcontext()
         self._look_at(*filter(None, [attempt.state.spec.queue, child.spec.queue]))
         return self._joins.during(attempt.state, child)
@@ -345,7 +345,7 @@ class Queues:
                 f" wait fill the queue {queue.name!r}. Give the children another queue."
             )
             actor.attempt.fail(failure("deadlock", message))
-            actor.attempt.tell("stop", interrupt=True)
+            actor.attempt.ask_to_stop("stop", interrupt=True)
         return joins
 
 

@@ -32,7 +32,7 @@ def at_store(attempt: Attempt | None) -> AbstractContextManager[None]:
     return nullcontext() if attempt is None else calls_of(attempt).scope.replay.at_store()
 
 
-async def patiently(attempt: Attempt | None, read: Callable[[], Awaitable[T]]) -> T:
+async def through_outages(attempt: Attempt | None, read: Callable[[], Awaitable[T]]) -> T:
     """A handler's read waits out the log's trouble, as its steps do. Any other caller is told."""
     if attempt is None:
         return await read()
@@ -41,11 +41,11 @@ async def patiently(attempt: Attempt | None, read: Callable[[], Awaitable[T]]) -
             try:
                 return await read()
             except LogError as error:
-                if attempt.told or not attempt.counts or isinstance(error, LogDamaged):
+                if attempt.stop_reason or not attempt.is_current or isinstance(error, LogDamaged):
                     raise
             await attempt.host.sleep(RETRY_AFTER)
 
 
 def holder_for(attempt: Attempt | None) -> str | None:
     """Likewise for a command that bears repeating. See `Envelope`."""
-    return None if attempt is None or not attempt.counts else attempt.state.holder
+    return None if attempt is None or not attempt.is_current else attempt.state.holder

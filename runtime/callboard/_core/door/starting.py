@@ -28,7 +28,7 @@ from ..handler import calls, children
 from ..handler.calls import calls_of
 from ..router import Envelope, LostRace, Router
 from ..values import Stored, canonical, masked, meta_to_json, to_name
-from .callers import Owner, caller_name, holder_for, patiently
+from .callers import Owner, caller_name, holder_for, through_outages
 
 EXACT_COUNT = 64  # fewer live tasks than this are counted anew at every start
 
@@ -45,7 +45,7 @@ class StartOptions(TypedDict, total=False):
     detached: bool
 
 
-class Start(Struct, frozen=True, kw_only=True):
+class StartRequest(Struct, frozen=True, kw_only=True):
     """A request for a new task, with its arguments checked."""
 
     handler: Handler
@@ -68,7 +68,7 @@ class Start(Struct, frozen=True, kw_only=True):
     )
 
 
-class Census:
+class LiveCount:
     """How many tasks the log has live. Counting them at each start would take quadratic time."""
 
     def __init__(self, store: Store, now: Callable[[], float]) -> None:
@@ -115,23 +115,27 @@ class Starter:
         self.limits = limits
         self._read = read
         self.now = now
-        self._census = Census(store, now)
+        self._live_count = LiveCount(store, now)
         self.new_id = new_id
 
-    async def start(self, request: Start) -> State:
+    async def start(self, request: StartRequest) -> State:
         new = _NewTask(self, request, caller := running_on(self._router))
-        if caller is not None and caller.counts and not (scope := calls_of(caller).scope).closed:
+        if (
+            caller is not None
+            and caller.is_current
+            and not (scope := calls_of(caller).scope).closed
+        ):
             return await children.start(scope, new)
         return await new.find_by_key() or await new.create(spared=False)
 
     async def read(self, task: str | None) -> State | None:
         caller = running_on(self._router)
-        state = None if task is None else await patiently(caller, lambda: self._read(task))
+        state = None if task is None else await through_outages(caller, lambda: self._read(task))
         return state if state is not None and state.seq else None
 
     async def find(self, key: Key) -> State | None:
         return await self.read(
-            await patiently(running_on(self._router), lambda: self._store.find(key))
+            await through_outages(running_on(self._router), lambda: self._store.find(key))
         )
 
     async def create(
@@ -144,7 +148,7 @@ class Starter:
         moves: Cursor | None = None,
     ) -> State:
         """Commit a task, which this board holds if it can. Raises `LostRace` for a used key."""
-        self._census.started()
+        self._live_count.started()
         permitted, committed = False, None
         if self._actors.can_run(spec.name) and not (spec.at or spec.queue):
             spec = replace(spec, holder=self._store.holder)
@@ -185,8 +189,8 @@ class Starter:
             limit = _passed(limits, False, (len(actors), actors.owned.get(owner, 0), 0))
         else:
             passed = functools.partial(_passed, limits, waits)
-            count = functools.partial(self._census.estimate, None if waits else owner, passed)
-            limit = passed(await patiently(running_on(self._router), count))
+            count = functools.partial(self._live_count.estimate, None if waits else owner, passed)
+            limit = passed(await through_outages(running_on(self._router), count))
         if limit:
             raise exceeded(limits, *limit)
 
@@ -194,7 +198,7 @@ class Starter:
 class _NewTask:
     """One request on its way: the task that has its key is found, or else a new one is made."""
 
-    def __init__(self, starter: Starter, request: Start, caller: Attempt | None) -> None:
+    def __init__(self, starter: Starter, request: StartRequest, caller: Attempt | None) -> None:
         self._starter = starter
         self._request = request
         self._caller = caller

@@ -116,7 +116,7 @@ class Watch:
     async def next(self) -> State:
         """The next state not yet read: blank if the task was pruned. Raises `BoardClosed`."""
         attempt = self._attempt
-        if attempt is not None and attempt.counts and not self._unread:
+        if attempt is not None and attempt.is_current and not self._unread:
             await self._wait_in_handler(attempt)
         while not self._unread:
             if self._watches.shutdown.drained.is_set():
@@ -132,12 +132,12 @@ class Watch:
         unwinds = attempt.state.spec.unwind and not calls.is_unwinding
 
         def must_stop() -> bool:
-            doomed = attempt.told is not None and attempt.fault is not None
+            doomed = attempt.stop_reason is not None and attempt.fault is not None
             stopping = unwinds and attempt.state.stop_by is not None
-            return attempt.told == "shutdown" or doomed or stopping
+            return attempt.stop_reason == "shutdown" or doomed or stopping
 
         async def wait() -> None:
-            while not self._unread and attempt.counts:
+            while not self._unread and attempt.is_current:
                 if must_stop():
                     await attempt.raise_stop()
                 self._waiter = self._watches.host.waiter()

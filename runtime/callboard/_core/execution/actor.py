@@ -10,13 +10,11 @@ import attrs
 from msgspec import Struct
 
 from callboard_statemachine import commands as c
-from callboard_statemachine.calls import CallId
 from callboard_statemachine.effects import stated_error
 from callboard_statemachine.events import Created, Record
 from callboard_statemachine.state import HANDLED, Phase, State
 from callboard_statemachine.table import Decision
 from callboard_storage.errors import LogDamaged
-from callboard_storage.store import Waiter
 
 from .. import telemetry
 from ..config import Limits, TaskConfig
@@ -25,13 +23,13 @@ from ..loops.deadlines import Timer
 from ..loops.hosts import Wakeup
 from ..router import Envelope, Outcome
 from ..values import Parameters, Returns, Stored
-from .attempt import PROBATION, Attempt, Services
+from .attempt import SUSPECTS, Attempt, Leftovers, Services
 from .permits import Permit, Pool, Pools
 
 Body: TypeAlias = Callable[[Attempt], Awaitable[object]]
 
 SOON = 3600.0
-_WHOLE = 2**20
+_WHOLE = 2**20  # the pool of suspects, of which each takes a share by the size of its group
 
 
 @attrs.frozen
@@ -63,31 +61,6 @@ class Actor:
     doubled, but not lost.
     """
 
-    __slots__ = (
-        *(
-            "_allowed",
-            "_backoff",
-            "_due",
-            "_grace",
-            "_holder",
-            "_idle",
-            "_reply",
-            "_sent",
-            "_services",
-        ),
-        *(
-            "_paced",
-            "_step_threads",
-            "_worked",
-            "attempt",
-            "generation",
-            "handler",
-            "launch",
-            "permit",
-        ),
-        *("pools", "spec", "state", "wakeup"),
-    )
-
     def __init__(
         self,
         services: Services,
@@ -115,10 +88,7 @@ class Actor:
         self._grace: Timer | None = None
         self._idle: Timer | None = None
         self._worked = self._allowed = 0.0  # of the grace of an attempt that unwinds
-        self._step_threads: dict[CallId, Waiter] | None = (
-            None  # these two pass from attempt to attempt
-        )
-        self._paced: tuple[CallId, ...] = ()
+        self._leftovers: Leftovers | None = None
 
     def changed(self, state: State, records: Sequence[Record]) -> None:
         self.state = state
@@ -133,12 +103,12 @@ class Actor:
 
     def begin(self) -> None:
         """Called with the commit that gave this board the task, ahead of the actor's first turn."""
-        if (self.spec.timeout or math.inf) < SOON:  # a later one is rarely needed, and can wait
+        if (self.spec.timeout or math.inf) < SOON:  # most tasks end before a later one is set
             self._due = self._timer(None, self.state.due_at)
         if self.state.phase is Phase.QUEUED:
             self.may_start()  # in the order of commits: trio starts tasks in any order
         elif self.state.phase is Phase.RUNNING and self._services.host.in_order:
-            self._start_attempt()  # still, its starter gets its reply first
+            self._start_attempt()  # on this host its starter still gets its reply first
 
     async def live(self) -> None:
         try:
@@ -199,10 +169,8 @@ class Actor:
             return False
         if self._idle is None or self._idle.passed:  # not at every event, which would be dear
             now = deadlines.now()
-            since = max(
-                state.updated_at, attempt.woke_at, state.waits_until * (state.waits_until <= now)
-            )
-            since = now if attempt.idle else since
+            times = state.updated_at, attempt.woke_at, state.waits_until
+            since = now if attempt.idle else max((at for at in times if at <= now), default=now)
             self._idle = deadlines.at(since + state.spec.idle, self.wakeup.set)
         return self._idle.passed
 
@@ -219,7 +187,7 @@ class Actor:
         if self._backoff is not None and not self._backoff.passed:
             return False
         if not (permit.held or permit.wanted):
-            pools = self.pools + ((_probation(state),) if state.on_probation else ())
+            pools = self.pools + ((_group_of(state),) if state.resumes_in_groups else ())
             self._services.permits.take_or_queue(permit, pools, self.wakeup.set)
         return not permit.wanted and self._services.store.leased
 
@@ -228,13 +196,13 @@ class Actor:
         if state.phase is Phase.STOPPING and state.unwinds:
             if self._grace_is_spent(attempt):
                 return c.Abandon()
-        elif state.phase is Phase.STOPPING and attempt.told is None:
-            attempt.tell("stop", interrupt=self.handler.config.on_cancel != "notify")
+        elif state.phase is Phase.STOPPING and attempt.stop_reason is None:
+            attempt.ask_to_stop("stop", interrupt=self.handler.config.on_cancel != "notify")
         if shutdown.begun:
             if not attempt.interrupted and (
-                (attempt.only_waits and attempt.told is None) or shutdown.interrupting
+                (attempt.only_waits and attempt.stop_reason is None) or shutdown.interrupting
             ):
-                attempt.tell(attempt.told or "shutdown", interrupt=True)
+                attempt.ask_to_stop(attempt.stop_reason or "shutdown", interrupt=True)
             if shutdown.abandoning:
                 return c.Interrupt(attempt.number, "shutdown")
         attempt.catch_up()
@@ -251,7 +219,7 @@ class Actor:
         if timer is not None:
             self._worked = self._allowed - (timer.at - now)
         self._allowed = grace
-        self._grace = self._timer(timer, None if attempt.only_waits else now + grace - self._worked)
+        self._grace = self._timer(timer, None if attempt.idle else now + grace - self._worked)
         return False
 
     def _submit(self, command: c.Command) -> None:
@@ -305,16 +273,20 @@ class Actor:
         launch, handler = self.launch, self.handler
         if self.state.attempt > 1:
             telemetry.log(logging.INFO, self.state, "begins attempt %d.", self.state.attempt)
+        services, state = self._services, self.state
         attempt = self.attempt = Attempt(
-            self._services,
-            self.state,
-            self.permit,
-            self.pools,
-            self._attempt_changed,
+            services=services,
+            host=services.host,
+            limits=services.limits,
+            state=state,
+            number=state.attempt,
             threaded=handler.threaded,
             prepared=launch.state,
-            threads=self._step_threads,
-            paced=self._paced,
+            leftovers=self._leftovers,
+            holder=state.holder,
+            permit=self.permit,
+            pools=self.pools,
+            wake_actor=self._attempt_changed,
         )
         attempt.start(launch.body or handler.body, handler.returns, launch.context.copy())
         return attempt
@@ -322,13 +294,12 @@ class Actor:
     def _end_attempt(self) -> None:
         attempt, self.attempt = self.attempt, None
         if attempt is not None:
-            self.permit, self._step_threads = Permit(self.permit.priority), attempt.step_threads
-            self._paced = attempt.paced
+            self.permit, self._leftovers = Permit(self.permit.priority), attempt.leftovers
             self._grace, self._worked = self._grace and self._timer(self._grace, None), 0.0
             attempt.end("shutdown" if self.state.live and not self.holds else "stop")
 
 
-def _probation(state: State) -> Pool:
+def _group_of(state: State) -> Pool:
     """A suspect resumes in a group of at most a quarter of those that shared its last crash."""
     group = 1 << max(state.suspects // 4, 1).bit_length() - 1
-    return Pool(PROBATION, _WHOLE, max(_WHOLE // group, 1))
+    return Pool(SUSPECTS, _WHOLE, max(_WHOLE // group, 1))

@@ -6,7 +6,7 @@ import logging
 import math
 import sys
 from collections.abc import Awaitable, Callable, Sequence
-from typing import Any, Literal, NoReturn, Protocol, TypeVar
+from typing import Any, Literal, NoReturn, Protocol, TypeAlias, TypeVar
 
 import attrs
 from msgspec.structs import replace
@@ -39,8 +39,12 @@ from .shutdown import Shutdown
 
 T = TypeVar("T")
 
+StopReason: TypeAlias = Literal["stop", "shutdown"]  # a cancel, a timeout or a fault is a "stop"
+
 ALLOWANCE = 50_000  # at least this many events may be recorded that the handler did not ask for
-PROBATION = "probation"
+SUSPECTS = (
+    "suspects"  # the pool for tasks that resume in groups, as one of them may kill the process
+)
 _A_THREAD = (Pool("threads at work", 2**31),)
 
 current: contextvars.ContextVar["Attempt | None"] = contextvars.ContextVar("attempt", default=None)
@@ -67,87 +71,82 @@ class HandlerCalls(Protocol):
     def changed(self, records: Sequence[Record]) -> None:
         """The task has these new events, or the handler has been told to stop."""
 
-    def review(self, error: BaseException | None) -> str | None:
+    def conclude(self, error: BaseException | None) -> str | None:
         """Given the ending exception: what the handler went on to from it, if anything."""
 
 
+@attrs.define(eq=False)
+class Leftovers:
+    """What one attempt passes to the next in the same process."""
+
+    step_threads: dict[CallId, Waiter] = attrs.Factory(dict)  # that run on after a timeout
+    paced: tuple[CallId, ...] = ()  # give-ups that a replay comes to at the recorded pace
+
+
+def _nothing() -> None:
+    pass
+
+
+@attrs.define(eq=False)
 class Attempt:
     """Its coroutines run on the host. `wake_actor` is called when the actor has more to decide."""
 
-    __slots__ = (
-        *("_back_at_a_wait", "_holder", "_job", "_let_holder_go", "_permit", "_pools"),
-        *("_timers", "_unsaved", "_waits", "_wake_actor", "ambient", "flush_output"),
-        *("context", "fault", "host", "interrupted", "calls", "limits", "number", "outcome"),
-        *(
-            "over",
-            "parked",
-            "prepared",
-            "services",
-            "state",
-            "step_threads",
-            "once_steps",
-            "paced",
-            "_replays",
-            "task",
-        ),
-        *("threaded", "told", "unexpected", "woke_at", "working"),
-    )
+    services: Services
+    host: Host
+    limits: Limits
+    state: State
+    number: int
+    threaded: bool
+    prepared: Any
+    leftovers: Leftovers | None
+    _holder: str | None
+    _permit: Permit
+    _pools: Pools
+    _wake_actor: Callable[["Attempt"], None]
 
-    def __init__(
-        self,
-        services: Services,
-        state: State,
-        permit: Permit,
-        pools: Pools,
-        wake_actor: Callable[["Attempt"], None],
-        *,
-        threaded: bool,
-        prepared: Any,
-        threads: dict[CallId, Waiter] | None,
-        paced: tuple[CallId, ...],
-    ) -> None:
-        self.services = services
-        self.host = services.host
-        self.limits = services.limits
-        self.state = state
-        self.number = state.attempt
-        self.threaded = threaded
-        self.prepared = prepared
-        self.step_threads = threads  # those of steps that timed out, also in earlier attempts
-        self.context: Any = None  # these two are made by whoever first needs them
-        self.calls: HandlerCalls | None = None
-        self.flush_output: Callable[[], None] = _nothing
-        self.outcome: c.Command | None = None  # set when the handler has stopped
-        self.unexpected: BaseException | None = None  # what it raised, until that is logged
-        self.fault: TaskFailed | None = None  # fails the task, even if the handler catches it
-        self.told: Literal["stop", "shutdown"] | None = None
-        self.ambient: BaseException | None = None  # what the event loop itself is handling
-        self.interrupted = False
-        self.over = False  # the task has moved on, so nothing that this run does counts
-        self.task = 0  # the id of the loop's task that runs the handler
-        self.woke_at = 0.0  # when a wait last ended
-        self.parked = 0  # how many waits are under way
-        self.working = 0  # how many calls are that do not wait
-        self.once_steps = 0  # how many of those are under way, even if all their calls wait
-        self.paced = paced  # give-ups before which the replay takes as long as the first run
-        self._replays = False
-        self._permit = permit
-        self._pools = pools
-        self._wake_actor = wake_actor
-        self._holder = state.holder
-        self._back_at_a_wait = False  # one that shows it innocent of a crash, once the log says so
-        self._unsaved = 0
-        self._waits: dict[Waiter, Callable[[], bool]] = {}
-        self._timers: list[Timer] = []
-        self._job: Job | None = None
-        self._let_holder_go: Callable[[], None] | None = None
+    # The handler's side sets these when it first needs them.
+    context: Any = None
+    calls: HandlerCalls | None = None
+    flush_output: Callable[[], None] = _nothing
+
+    # How it ends
+    stop_reason: StopReason | None = None
+    interrupted: bool = False
+    fault: TaskFailed | None = None  # fails the task, even if the handler catches it
+    outcome: c.Command | None = None  # set when the handler has stopped
+    unexpected: BaseException | None = None  # what it raised, until that is logged
+    over: bool = False  # the task has moved on, so nothing that this run does counts
+    _replays: bool = False  # it is stopped only so that the next can replay at another pace
+
+    # What it is doing
+    parked: int = 0  # how many waits are under way
+    working: int = 0  # how many calls are that do not wait
+    once_steps: int = 0  # how many of those are under way, even if all their calls wait
+    woke_at: float = 0.0  # when a wait last ended
+    task: int = 0  # the id of the loop's task that runs the handler
+    ambient: BaseException | None = None  # what the event loop itself is handling
+    _back_at_a_wait: bool = False  # which clears it of blame for a crash, once the log says so
+    _unsaved: int = 0  # events on their way that count against the task's limit
+    _waits: dict[Waiter, Callable[[], bool]] = attrs.Factory(dict)
+    _timers: list[Timer] = attrs.Factory(list)
+    _job: Job | None = None
+    _let_holder_go: Callable[[], None] | None = None
+
+    @property
+    def paced(self) -> tuple[CallId, ...]:
+        return self.leftovers.paced if self.leftovers else ()
+
+    def leave_over(self) -> Leftovers:
+        self.leftovers = self.leftovers or Leftovers()
+        return self.leftovers
 
     @property
     def only_waits(self) -> bool:
+        """Whether it can be interrupted with nothing lost."""
         return self.parked > 0 and not (self.working or self.once_steps)
 
     @property
-    def counts(self) -> bool:
+    def is_current(self) -> bool:
         """Whether this run may still change the task."""
         state = self.state
         current = state.attempt == self.number and state.phase in HANDLED
@@ -168,13 +167,13 @@ class Attempt:
 
     def advance(self, state: State, records: Sequence[Record]) -> None:
         self.state = state
-        if self.outcome is None and self.counts:
+        if self.outcome is None and self.is_current:
             for record in records:
                 if isinstance(record.event, Asked) and record.event.deadline is not None:
                     self._time_out(list(record.event.requests), record.event.deadline)
             if self.calls is not None:
                 self.calls.changed(records)
-            self.review()
+            self.activity_changed()
         if self._waits:
             self.wake()
 
@@ -186,16 +185,16 @@ class Attempt:
         if deadline != math.inf:
             self._timers.append(self.services.deadlines.at(deadline, withdraw))
 
-    def tell(self, why: Literal["stop", "shutdown"], *, interrupt: bool) -> None:
+    def ask_to_stop(self, why: StopReason, *, interrupt: bool) -> None:
         """Let the handler know that it must stop. A thread cannot be interrupted."""
-        self.told, self.interrupted = why, interrupt
+        self.stop_reason, self.interrupted = why, interrupt
         if interrupt and self._job is not None and not self.threaded:
             self._job.cancel()
         if self.calls is not None:
             self.calls.changed(())
         self.wake()
 
-    def end(self, why: Literal["stop", "shutdown"] = "stop") -> None:
+    def end(self, why: StopReason = "stop") -> None:
         """The task has moved on. A handler that still runs keeps its permit until it stops."""
         self.over = True
         for timer in self._timers:
@@ -204,7 +203,7 @@ class Attempt:
             telemetry.log(logging.INFO, self.state, "has moved on while its handler still runs.")
             self._let_holder_go = self.services.store.retain()  # no one may run it again meanwhile
             self.services.permits.leave_line(self._permit)
-            self.tell(self.told or why, interrupt=True)
+            self.ask_to_stop(self.stop_reason or why, interrupt=True)
         else:
             self._log_unexpected()
             if self._permit.held:
@@ -233,7 +232,7 @@ class Attempt:
                     raise self.fault
                 outcome = outcomes.returned(value, self.state, self.limits, returns)
                 if self.calls is not None and isinstance(outcome, c.Suspend):
-                    self.calls.review(None)
+                    self.calls.conclude(None)
                 if outcome.attempt != self.number:
                     outcome = replace(outcome, attempt=self.number)
         except BaseException as error:  # SystemExit too: it would stop an asyncio loop
@@ -245,25 +244,27 @@ class Attempt:
             self._let_holder_go()
             self._log_unexpected()
         suspect = self.state.crashes and not self.over
-        # A suspect is at work, as far as the log knows, until its outcome is there.
-        self.services.permits.release(self._permit, keep=self._probation if suspect else ())
+        # The log takes a suspect to be at work until its outcome is there, so it keeps its place.
+        self.services.permits.release(self._permit, keep=self._suspects_place if suspect else ())
         self._wake_actor(self)
 
     def _outcome_of(self, error: BaseException) -> c.Command:
         host, services = self.host, self.services
         # A coroutine that is closed, since its loop is gone, meets GeneratorExit in its own frame.
         from_handler = error.__traceback__ is not None and error.__traceback__.tb_next is not None
-        if self.told == "shutdown" or (isinstance(error, GeneratorExit) and not from_handler):
+        if self.stop_reason == "shutdown" or (
+            isinstance(error, GeneratorExit) and not from_handler
+        ):
             return c.Interrupt(self.number, "replay" if self._replays else "shutdown")
         cancelled = isinstance(error, host.Cancelled)
         if isinstance(error, BaseExceptionGroup):
             others = error.split(host.Cancelled)[1]
             cancelled, error = others is None, others or error
-        if cancelled and self.told and self.fault is None:
+        if cancelled and self.stop_reason and self.fault is None:
             if self.calls is not None:
-                self.calls.review(None)
+                self.calls.conclude(None)
             return c.Stop(self.number)
-        if cancelled and not self.told and host.is_cancelling():  # by the end of the loop
+        if cancelled and not self.stop_reason and host.is_cancelling():  # by the end of the loop
             return c.Interrupt(self.number, "crash")
         error = self.fault or error
         cause = error.cause if isinstance(error, Crash) else error
@@ -271,7 +272,7 @@ class Attempt:
         closed = isinstance(sole, BoardClosed) and not isinstance(sole, TaskCancelled)
         if closed and services.shutdown.begun:  # another board, by the same signal
             return c.Interrupt(self.number, "shutdown")
-        cleanup = None if self.calls is None else self.calls.review(cause)
+        cleanup = None if self.calls is None else self.calls.conclude(cause)
         outcome = outcomes.raised(error, self.state, self.number, self.limits, self._on_error)
         return outcome if cleanup is None else outcomes.with_cleanup(outcome, cleanup, self.state)
 
@@ -294,12 +295,12 @@ class Attempt:
 
     def replay_paced(self, given_up: CallId) -> None:
         """End this attempt, so that the next can come to that call at the recorded pace."""
-        self.paced, self._replays = (*self.paced, given_up), True
-        self.tell("shutdown", interrupt=True)
+        self.leave_over().paced, self._replays = (*self.paced, given_up), True
+        self.ask_to_stop("shutdown", interrupt=True)
 
     def is_own_cancellation(self, error: BaseException) -> bool:
         """Whether the handler is cancelling part of itself, as by a timeout or in a race."""
-        if self.told is not None or not self.counts:
+        if self.stop_reason is not None or not self.is_current:
             return False
         if isinstance(error, BaseExceptionGroup):
             return error.subgroup(self.host.Cancelled) is not None
@@ -309,8 +310,8 @@ class Attempt:
         """Raise if this run may no longer change the task."""
         if self.fault is not None:
             raise self.fault
-        if not self.counts:
-            raise ShuttingDown if self.told == "shutdown" else TaskCancelled()
+        if not self.is_current:
+            raise ShuttingDown if self.stop_reason == "shutdown" else TaskCancelled()
 
     def check_room(self, *, asked: bool = True) -> None:
         """Raise if the task has as many events as it may, those on their way included."""
@@ -324,9 +325,11 @@ class Attempt:
 
     async def raise_stop(self) -> NoReturn:
         """Raise what a handler gets from a wait once its task is stopping."""
-        if not (self.state.unwinds and self.state.stop_by is not None and self.told is None):
-            await self.until(lambda: self.told is not None)  # an interruption arrives in here
-        raise ShuttingDown if self.told == "shutdown" else TaskCancelled()
+        if not (self.state.unwinds and self.state.stop_by is not None and self.stop_reason is None):
+            await self.until(
+                lambda: self.stop_reason is not None
+            )  # an interruption arrives in here
+        raise ShuttingDown if self.stop_reason == "shutdown" else TaskCancelled()
 
     def submit(self, command: c.Command, reply: Reply | None = None, by: str = "handler") -> None:
         """Commit a command in the background, after those before it, however long that takes."""
@@ -387,40 +390,45 @@ class Attempt:
 
         `left_off` is false if a later attempt would not find this wait, but do its work again.
         """
-        if not self._has_say:
+        if not self._runs:
             return await wait
         self.parked += 1
-        thread = self._pools[-1:] if self.threaded else ()  # it is a thread still, or a suspect
-        self.services.permits.release(self._permit, keep=thread + self._probation)
+        # A sync handler keeps its thread as it waits. A suspect keeps its place in its group until
+        # all its calls wait, since another branch could still be what kills the process.
+        thread = self._pools[-1:] if self.threaded else ()
+        self.services.permits.release(self._permit, keep=thread + self._suspects_place)
         self._back_at_a_wait |= left_off and (self.state.crashes > 0 or not self.state.caught_up)
-        self.review()
+        self.activity_changed()
         try:
             result = await wait
             if self._must_queue():
                 await self.until(self.has_permit)
             return result
         except self.host.Cancelled:
-            if self.told is None and self._must_queue():  # its own timeout, so it will work on
+            if (
+                self.stop_reason is None and self._must_queue()
+            ):  # its own timeout, so it will work on
                 await self.until(self.has_permit, shielded=True)
             raise
         finally:
             self.parked -= 1
             self.woke_at = self.services.deadlines.now()
-            if not self.parked and self._has_say:
+            if not self.parked and self._runs:
                 self._back_at_a_wait = False
                 self._seize_permit()  # a handler that is unwinding must not have to queue
-                self.review()
+                self.activity_changed()
 
-    def review(self) -> None:
+    def activity_changed(self) -> None:
         """Call it when the handler may have begun or ceased to work."""
         state = self.state
         if self._back_at_a_wait or state.stop_by is not None or self.services.shutdown.begun:
             self._wake_actor(self)
-        if self._probation and (self.idle or not state.on_probation):
-            self.services.permits.give_back(self._permit, self._probation)
+        if self._suspects_place and (self.idle or not state.resumes_in_groups):
+            self.services.permits.give_back(self._permit, self._suspects_place)
 
     @property
     def idle(self) -> bool:
+        """Whether all its calls wait."""
         return self.parked > 0 and not self.working
 
     def catch_up(self) -> None:
@@ -430,27 +438,29 @@ class Attempt:
             self.submit(c.CatchUp(self.number))
 
     @property
-    def _has_say(self) -> bool:
+    def _runs(self) -> bool:
         return not self.over and self.outcome is None
 
     @property
-    def _probation(self) -> Pools:
+    def _suspects_place(self) -> Pools:
         held = self._permit.held
-        return () if held == self._pools else tuple(p for p in held if p.name == PROBATION)
+        return () if held == self._pools else tuple(p for p in held if p.name == SUSPECTS)
 
     def _missing(self) -> Pools:
         return tuple(pool for pool in self._pools if pool not in self._permit.held)
 
     def _must_queue(self) -> bool:
-        if self.parked > 1 or not self._has_say:
+        """After a wait: take the permit back, or else join its line."""
+        if self.parked > 1 or not self._runs:
             return False
         permit, permits = self._permit, self.services.permits
         return bool(permit.wanted) or not permits.take_or_queue(permit, self._missing(), self.wake)
 
     def has_permit(self) -> bool:
-        return self.told is not None or not self._permit.wanted
+        return self.stop_reason is not None or not self._permit.wanted
 
     def _seize_permit(self) -> None:
+        """Take it whether or not there is room."""
         if self._permit.held != self._pools:
             self.services.permits.leave_line(self._permit)
             self.services.permits.take(self._permit, self._missing())
@@ -487,10 +497,6 @@ class Attempt:
             raise
         finally:
             permits.release(counted)
-
-
-def _nothing() -> None:
-    pass
 
 
 def running_on(router: Router) -> Attempt | None:

@@ -8,14 +8,13 @@ import threading
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from typing import Any, NamedTuple, Self, cast
 
-from callboard_statemachine import commands as c
 from callboard_statemachine import events as e
 from callboard_statemachine.calls import CallId, Kind, Path
 from callboard_statemachine.entries import Ending, Entry
 from callboard_statemachine.journal import calls_in
 from callboard_storage.large_values import LargeValues
 
-from ..errors import InvalidInput, TaskCancelled, failure
+from ..errors import InvalidInput, TaskCancelled
 from ..execution.attempt import Attempt, current
 from ..execution.permits import Permit
 from ..loops.deadlines import Timer
@@ -48,12 +47,6 @@ class Call:
     call with several ids.
     """
 
-    __slots__ = (
-        *("_began", "_cancelled", "_counted", "_gave_up", "_parked", "_timer", "_turn", "attempt"),
-        *("branch", "done", "ended", "ending", "held", "hit", "id", "ids", "missing", "on_give_up"),
-        *("place", "runs", "scope", "stops", "thread"),
-    )
-
     def __init__(self, scope: "Scope", ids: Sequence[CallId], *, stops: bool = True) -> None:
         calls = scope.calls
         self.scope = scope
@@ -67,7 +60,7 @@ class Call:
         self.ended = False
         self.ending: Ending | None = None  # None also if its event is still on its way
         self.done = False  # the handler has left it
-        self.hit = False  # the task's cancel is about to be raised in it
+        self.cancel_due = False  # the task's cancel is about to be raised in it
         self.runs = False  # a step whose function has begun
         self.held = 0  # how many calls are under way inside that step
         self.thread: Permit | None = None  # for that step's thread
@@ -82,7 +75,7 @@ class Call:
         self.scope.enter(self)
         self.recount()
         match cut := self.entry.cut:
-            case Ending(event=e.GaveUp() as gave_up) if self.attempt.told is None:
+            case Ending(event=e.GaveUp() as gave_up) if self.attempt.stop_reason is None:
                 self._gave_up = gave_up
                 self.scope.replay.add(self, cut.order, just_came=False)
             case Ending(event=e.Unwound()):
@@ -109,7 +102,7 @@ class Call:
 
     @property
     def open(self) -> bool:
-        return not (self.ended or self.hit)
+        return not (self.ended or self.cancel_due)
 
     @property
     def works(self) -> bool:
@@ -125,7 +118,7 @@ class Call:
     def failed(self, error: BaseException | None, followed_by: CallId | None = None) -> None:
         for each in self.ids:
             entry = self.attempt.state.entry(each)
-            failure = choices.Failure(each, error, self.place.branch, entry.kept_by)
+            failure = choices.FailedCall(each, error, self.place.branch, entry.kept_by)
             self.scope.calls.choices.failed(failure, followed_by)
             for scope in self.scope.and_outer():
                 scope.failures.append(failure)
@@ -151,7 +144,7 @@ class Call:
         if self.ended or self.done or self._gave_up:
             return
         self.ended, self.ending = True, ending
-        if attempt.told is not None or not attempt.counts:
+        if attempt.stop_reason is not None or not attempt.is_current:
             self.hand_over()
         else:
             order = (attempt.state.seq + 1, -sys.maxsize) if ending is None else ending.order
@@ -164,11 +157,11 @@ class Call:
         def saved(outcome: Outcome) -> None:
             if self.done and (ending := self.entry.outcome) is not None:
                 replay.seen = max(replay.seen, ending.order[0])
-            elif not self.hit:
+            elif not self.cancel_due:
                 self.end(None)
 
         self.attempt.record(event, saved)
-        if not replay.branched or self.attempt.told is not None:
+        if not replay.branched or self.attempt.stop_reason is not None:
             self.end(None)
 
     def end_in_turn(self, event: e.Woke | e.Joined, at: float) -> None:
@@ -210,7 +203,7 @@ class Call:
 
     def abandon(self) -> None:
         """The step that holds this wait has ended without it."""
-        if self._parked and not self.ended and self.attempt.told is None:
+        if self._parked and not self.ended and self.attempt.stop_reason is None:
             if self.on_give_up is not None:
                 self.on_give_up()
             self.give_up()
@@ -230,7 +223,7 @@ class Call:
         """If an earlier attempt gave this call up, wait until the handler does so again."""
         if self._gave_up is not None:
             await self._await_turn(park=True, left_off=False)
-            if self.attempt.told is not None:
+            if self.attempt.stop_reason is not None:
                 await self.attempt.raise_stop()
             self._gave_up, self._turn = None, self.attempt.host.waiter()
             self._look()
@@ -242,7 +235,7 @@ class Call:
 
     async def wait(self, *, parks: bool = True) -> Ending | None:
         """The call's ending, in its turn. Raises if the task stops first, or is unwound."""
-        self.release_if_told()
+        self.release_if_stopping()
         await self._await_turn(park=parks and not self.ended)
         if not self.ended:
             self.scope.check_open()
@@ -252,18 +245,18 @@ class Call:
             raise TaskCancelled
         return self.ending
 
-    def release_if_told(self) -> None:
+    def release_if_stopping(self) -> None:
         attempt = self.attempt
-        stopping = attempt.told is not None and (
-            self.stops or attempt.told == "shutdown" or attempt.fault
+        stopping = attempt.stop_reason is not None and (
+            self.stops or attempt.stop_reason == "shutdown" or attempt.fault
         )
-        if stopping or not attempt.counts:
+        if stopping or not attempt.is_current:
             self.hand_over()
 
     async def pause(self, until: float) -> None:
         """Wait with no permit until then, or until the call is no longer open."""
         attempt = self.attempt
-        if not self.at(until, self.hand_over).passed and attempt.told is None:
+        if not self.at(until, self.hand_over).passed and attempt.stop_reason is None:
             await self._park(left_off=True)
         attempt.services.deadlines.cancel(self._timer)
         if self.open:
@@ -299,7 +292,7 @@ class Call:
             await (self._park(left_off=left_off) if park else self._turn.wait())
         except attempt.host.Cancelled:
             replay = scope.replay
-            if attempt.told is not None or not attempt.counts:
+            if attempt.stop_reason is not None or not attempt.is_current:
                 raise
             if self._unwound and self._turn.is_set():  # by a sibling that met the cancel first
                 return
@@ -327,7 +320,7 @@ class Scope:
         self.closed = False  # its step has returned, raised or timed out
         self.used: set[tuple[str, str]] = set()
         self.under_way: dict[Call, None] = {}
-        self.failures: list[choices.Failure] = []  # also of the scopes inside it
+        self.failures: list[choices.FailedCall] = []  # also of the scopes inside it
         self.output_run: int | None = None  # these two are set by whoever first needs them
         self.default_keys: Any = None
         self._counts: dict[tuple[Kind, str], int] = {}
@@ -413,7 +406,7 @@ class Scope:
                 del self.calls.under_way[each]
         self._hold(-1)
         self.calls.look_at_cancel()
-        self.calls.attempt.review()
+        self.calls.attempt.activity_changed()
 
     def _hold(self, change: int) -> None:
         if self.step is not None and not self.closed:
@@ -437,28 +430,7 @@ class Scope:
         if not go_on.is_set():
             await go_on.wait()
         if not (store := attempt.services.store).leased:
-            await attempt.until(lambda: store.leased or attempt.told is not None)
-
-    async def check_path(self, call: Call) -> None:
-        """Before a new effect: make sure that the timeout which has just run out is the same one.
-
-        A handler's own timeouts begin anew in a replay, in which calls take no time. So of two, the
-        other may run out. Then we replay once more at the recorded pace, and if need be give up.
-        """
-        attempt, replay = self.calls.attempt, self.replay
-        if (timed_out := replay.timed_out) is None or replay.stalled or call.entry.since:
-            return
-        cut = attempt.state.calls[timed_out].cut
-        if cut is None or not any(each.since > cut.order[1] for _, each in replay.unasked()):
-            return
-        if timed_out in attempt.paced:
-            text = (
-                f"After giving up {timed_out}, the handler now goes on to {call.id}, and not as"
-                " on record. Its code has changed, or another of its timeouts ran out first."
-            )
-            raise attempt.fail(failure("changed", text))
-        attempt.replay_paced(timed_out)
-        await attempt.raise_stop()
+            await attempt.until(lambda: store.leased or attempt.stop_reason is not None)
 
     def free_threads(self) -> None:
         """The steps that hold this scope may wait for something that needs a thread itself."""
@@ -485,7 +457,7 @@ class Calls:
         self.attempt = attempt
         self.began = attempt.host.monotonic()
         self.choices = choices.Choices(attempt.record)
-        self.unwinding = Unwinding() if attempt.state.spec.unwind else None
+        self.unwinding = Unwinding(attempt) if attempt.state.spec.unwind else None
         self.under_way: dict[CallId, Call] = {}
         self.listening: dict[str, dict[Call, Callable[[], None]]] = {}  # for messages, by name
         self.keys: dict[str, Path] = {}  # of questions, and the scope that has each
@@ -496,7 +468,6 @@ class Calls:
             self.by_scope[call.path[:-1]][call] = None
         self.large_values = LargeValues(attempt.services.store, attempt.state.id)
         self.root = Scope(self)
-        self._hit: list[Call] = []
 
     @property
     def scope(self) -> Scope:
@@ -532,10 +503,10 @@ class Calls:
                     _follow(call, state.calls[each], record)
         if self.listening and records and state.inbox.unread:
             self._tell_listeners(records)
-        if attempt.told is not None or not attempt.counts:
+        if attempt.stop_reason is not None or not attempt.is_current:
             for call in list(self.under_way.values()):
                 call.scope.replay.drop()
-                call.release_if_told()
+                call.release_if_stopping()
             self.root.replay.drop()
         elif self.unwinding and state.stop_by is not None and not self.unwinding.begun:
             self.unwinding.begun = True
@@ -555,37 +526,25 @@ class Calls:
             if look := next((look for call, look in listeners if call.open), None):
                 look()
 
-    def review(self, error: BaseException | None) -> str | None:
-        followed_by = self.choices.review(error, self.root.failures)
+    def conclude(self, error: BaseException | None) -> str | None:
+        followed_by = self.choices.conclude(error, self.root.failures)
         return followed_by and followed_by.full_name
 
     # Unwinding
 
     def consider_cancel(self, call: Call) -> None:
-        """Mark a call that has no outcome, if the task's cancel is to be raised in it."""
-        if self.unwinding is None or self.attempt.state.stop_by is None:
-            return
-        begun = call.runs or call.entry.under_way
-        if (
-            call.open
-            and not call.replays_giving_up
-            and self.unwinding.reaches(call.id, call.branch, call.place.handling, begun)
-        ):
-            call.hit = True
-            self._hit.append(call)
-            self.look_at_cancel()
+        stopping = self.attempt.state.stop_by is not None
+        if self.unwinding and stopping and call.open and not call.replays_giving_up:
+            has_begun = call.runs or call.entry.under_way
+            self.unwinding.consider(call, call.scope.replay, has_begun=has_begun)
 
     def look_at_cancel(self) -> None:
-        if self._hit:
-            self._hit[0].scope.replay.wake()
+        if self.unwinding is not None:
+            self.unwinding.look()
 
     def raise_cancel(self) -> None:
-        """Not while a step is at work: a task group would cut it short for its sibling's sake."""
-        steps = (call for call in self.under_way.values() if call.id.kind == "step")
-        if self._hit and not any(step.works and not step.hit for step in steps):
-            hit, self._hit = self._hit, []
-            if calls := tuple(call.id for call in hit if not call.done):
-                self.attempt.submit(c.Unwind(self.attempt.number, calls))
+        if self.unwinding is not None:
+            self.unwinding.raise_if_idle(self.under_way.values())
 
     def met_cancel(self, call: Call) -> None:
         if self.unwinding is not None and self.attempt.state.stop_by is not None:
@@ -606,7 +565,7 @@ def _follow(call: Call, entry: Entry, record: e.Record) -> None:
         call.end(entry.cut, just_came=False)  # so that all go at once
     elif entry.outcome is not None and entry.outcome.order[0] == record.seq:
         call.missing -= 1
-        if not (call.missing or call.hit):
+        if not (call.missing or call.cancel_due):
             call.end(entry.outcome)
 
 

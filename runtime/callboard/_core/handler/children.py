@@ -96,7 +96,7 @@ async def _find_or_create(call: Call, new: NewTask) -> State:
         return state
     if state is None:
         await scope.caught_up()
-        await scope.check_path(call)
+        await scope.replay.check_path(call.id)
         attempt.check_current()
         attempt.check_room(asked=False)
         if not new.keyed and any(_passed_over(scope, new)):

@@ -25,7 +25,9 @@ class Branch:
     task: int
     parent: "Branch | None"
     began: int
-    failures: collections.deque["Failure"] = attrs.Factory(collections.deque)  # or its children's
+    failures: collections.deque["FailedCall"] = attrs.Factory(
+        collections.deque
+    )  # or its children's
     heard_at: int = 0  # when it asked for its latest answer or message
     heard_by: CallId | None = None
 
@@ -45,7 +47,7 @@ class Place(NamedTuple):
 
 
 @attrs.define(eq=False)
-class Failure:
+class FailedCall:
     call: CallId
     error: BaseException | None
     branch: Branch
@@ -61,7 +63,7 @@ class Choices:
         self.calls = 0
         self._record = record
         self._root = Branch(0, None, 0)
-        self._by_error: dict[int, Failure] = {}
+        self._by_error: dict[int, FailedCall] = {}
         self._cleanups: dict[int, tuple[BaseException, CallId]] = {}
 
     def branch_of(self, task: int) -> Branch:
@@ -76,7 +78,7 @@ class Choices:
         self.calls += 1
         return Place(self.calls, found, handling)
 
-    def failed(self, failure: Failure, followed_by: CallId | None) -> None:
+    def failed(self, failure: FailedCall, followed_by: CallId | None) -> None:
         failure.seen = self.calls
         if failure.error is not None:
             self._by_error[id(failure.error)] = failure
@@ -87,7 +89,7 @@ class Choices:
 
     def acted(self, call: CallId, place: Place) -> None:
         """The call has had an effect, or may have."""
-        followed: list[Failure] = []
+        followed: list[FailedCall] = []
         if place.handling is not None:
             self._cleanups.setdefault(id(place.handling), (place.handling, call))
             followed += filter(None, (self._by_error.get(id(e)) for e in held_by(place.handling)))
@@ -102,10 +104,10 @@ class Choices:
             if before > each.heard_at:
                 each.heard_at, each.heard_by = before, call
 
-    def review(
+    def conclude(
         self,
         error: BaseException | None,
-        failures: list[Failure],
+        failures: list[FailedCall],
         before: BaseException | None = None,
     ) -> CallId | None:
         """At the end of an attempt or a try: the effect that followed what ended it, if any.
@@ -126,11 +128,13 @@ class Choices:
                 return self._cleanups[each][1]
         return next((each.kept_by for each in failures if each.kept_by and each in ending), None)
 
-    def _failures_in(self, error: BaseException | None, *, contexts: bool) -> dict[Failure, None]:
+    def _failures_in(
+        self, error: BaseException | None, *, contexts: bool
+    ) -> dict[FailedCall, None]:
         held = () if error is None else held_by(error, contexts=contexts)
         return dict.fromkeys(filter(None, (self._by_error.get(id(each)) for each in held)))
 
-    def _keep_all(self, failures: list[Failure], by: CallId) -> None:
+    def _keep_all(self, failures: list[FailedCall], by: CallId) -> None:
         new = dict.fromkeys(failure for failure in failures if failure.kept_by is None)
         for failure in new:
             failure.kept_by = by

@@ -35,7 +35,7 @@ from .awaiting import must_be_awaited
 from .blocking import BlockingContext
 from .calls import Calls, Scope, calls_of
 from .messages import Message
-from .output import Output
+from .output import Emitter
 from .questions import DefaultKeys, PendingInput, Position
 from .status import StatusMessages
 from .steps import Policy, RetryOn, Runner, Step
@@ -73,7 +73,7 @@ class TaskContext:
 
     def __init__(self, attempt: Attempt) -> None:
         self._attempt = attempt
-        self._output: Output | None = None
+        self._output: Emitter | None = None
         self._status: StatusMessages | None = None
 
     @property
@@ -123,7 +123,9 @@ class TaskContext:
         """Wait until `is_cancelled`."""
         attempt = self._attempt
         unwinds = attempt.state.spec.unwind  # and then it is never told
-        await attempt.until(lambda: attempt.told is not None or (unwinds and self.is_cancelled))
+        await attempt.until(
+            lambda: attempt.stop_reason is not None or (unwinds and self.is_cancelled)
+        )
         if not self.is_cancelled:
             await attempt.raise_stop()
 
@@ -144,7 +146,7 @@ class TaskContext:
 
         It does not wait for the disk. A resumed run does not repeat what it emitted outside steps.
         """
-        self._output = self._output or Output(self._calls)
+        self._output = self._output or Emitter(self._calls)
         await self._output.emit(value)
 
     @must_be_awaited

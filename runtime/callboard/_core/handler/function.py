@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ..config import TaskConfig
-from ..errors import InvalidInput, misfit
+from ..errors import InvalidInput, arguments_changed
 from ..execution.actor import Handler
 from ..execution.attempt import Attempt
 from ..values import Parameters, Returns, Stored, is_async
@@ -21,7 +21,7 @@ def function_handler(name: str, fn: Callable[..., Any], config: TaskConfig) -> H
         try:
             arguments = parameters.load(Stored(spec.arguments, spec.types))
         except InvalidInput as error:
-            raise misfit(error) from error
+            raise arguments_changed(error) from error
         for parameter in parameters.injected:
             arguments[parameter] = context_of(attempt)
         if not threaded:

@@ -22,7 +22,7 @@ async def read_whole(scope: Scope, value: Json) -> Json:
 
     async def read() -> None:
         try:
-            while attempt.counts and not found:
+            while attempt.is_current and not found:
                 try:
                     found.append(await scope.calls.large_values.whole(value))
                 except LogDamaged as error:

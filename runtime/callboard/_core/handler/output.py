@@ -13,7 +13,7 @@ UNSAVED_BYTES = 2**20  # past this, `emit` waits for the disk after all
 BETWEEN_TURNS = 64  # values that a tight loop may emit before it lets others run
 
 
-class Output:
+class Emitter:
     def __init__(self, calls: Calls) -> None:
         self._calls = calls
         self._attempt = calls.attempt

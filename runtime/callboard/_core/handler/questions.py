@@ -197,7 +197,7 @@ class PendingInput:
     def _withdraw(self) -> None:
         attempt = self._attempt
         # At a shutdown the questions stay open for the next attempt, and a cancel has closed them.
-        if attempt.told is None and attempt.state.stop_by is None:
+        if attempt.stop_reason is None and attempt.state.stop_by is None:
             attempt.submit(c.Withdraw(attempt.number, tuple(self._keys.values()), "given_up"))
 
 

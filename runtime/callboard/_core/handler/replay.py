@@ -19,6 +19,7 @@ from callboard_statemachine.calls import CallId
 from callboard_statemachine.entries import Entry, Order
 
 from .. import telemetry
+from ..errors import failure
 from ..execution.attempt import Attempt
 from ..loops.deadlines import Timer
 
@@ -80,7 +81,7 @@ class Replay:
         self.stalled = False  # the next ending waits for the handler to do something first
         self.unsaved = 0  # give-ups on their way to the log
         self.gave_up = False  # since the last ending
-        self.timed_out: CallId | None = None  # the same, in a replay and by a timer
+        self._timed_out: CallId | None = None  # the same, in a replay and by a timer
 
         state = attempt.state
         self.last_recorded, fresh = state.seq, state.fresh_from or 0
@@ -137,6 +138,27 @@ class Replay:
             if counts and (self._ready or self._new_work):
                 self.wake()
 
+    async def check_path(self, call: CallId) -> None:
+        """Before a new effect: make sure that the timeout which has just run out is the same one.
+
+        A handler's own timeouts begin anew in a replay, in which calls take no time. So of two, the
+        other may run out. Then we replay once more at the recorded pace, and if need be give up.
+        """
+        attempt, timed_out = self._attempt, self._timed_out
+        if timed_out is None or self.stalled or call in attempt.state.calls:
+            return
+        cut = attempt.state.calls[timed_out].cut
+        if cut is None or not any(each.since > cut.order[1] for _, each in self.unasked()):
+            return
+        if timed_out in attempt.paced:
+            text = (
+                f"After giving up {timed_out}, the handler now goes on to {call}, and not as"
+                " on record. Its code has changed, or another of its timeouts ran out first."
+            )
+            raise attempt.fail(failure("changed", text))
+        attempt.replay_paced(timed_out)
+        await attempt.raise_stop()
+
     # Where it stands
 
     @property
@@ -154,7 +176,7 @@ class Replay:
     # Handing over
 
     def wake(self) -> None:
-        if not self._running and self._attempt.counts:
+        if not self._running and self._attempt.is_current:
             self._running = True
             self._attempt.working += 1
             self._attempt.host.spawn(self._run, contextvars.Context())
@@ -177,9 +199,9 @@ class Replay:
             while True:
                 if not await self._blocked(self._most_turns):
                     self._most_turns = FEW_TURNS
-                if not attempt.has_permit() and attempt.counts:
+                if not attempt.has_permit() and attempt.is_current:
                     await attempt.until(attempt.has_permit)
-                elif not (attempt.counts and self._advance()):
+                elif not (attempt.is_current and self._advance()):
                     break
         except BaseException:  # the loop is being torn down
             self.drop()
@@ -187,7 +209,7 @@ class Replay:
         finally:
             self._running = False
             attempt.working -= 1
-            attempt.review()
+            attempt.activity_changed()
 
     def _advance(self) -> bool:
         """Do the next thing that can be done. False if there is none."""
@@ -203,7 +225,7 @@ class Replay:
             while ready and ready[0][0] == order:  # a cancel is raised in all its calls at once
                 self._hand_over(heapq.heappop(ready)[2], order)
             if self._attempt.state.entry(first.id).given_up:
-                self.gave_up, self.timed_out = True, first.id if was_stalled else None
+                self.gave_up, self._timed_out = True, first.id if was_stalled else None
             return True
         if self._new_work and not self.unsaved:
             new_work, self._new_work = self._new_work, []
@@ -217,7 +239,7 @@ class Replay:
 
     def _hand_over(self, call: Ended, order: Order) -> None:
         self.seen = max(self.seen, order[0])
-        self.gave_up, self.timed_out = False, None
+        self.gave_up, self._timed_out = False, None
         if order[0] > self.last_recorded:
             self._repeats = False
         call.hand_over()

@@ -42,7 +42,7 @@ class StatusMessages:
         self._held = self._timer = None
 
     def _send_held(self) -> None:
-        if self._held is not None and self._attempt.counts:
+        if self._held is not None and self._attempt.is_current:
             self._attempt.record(self._release(self._held), by="board")
 
     def _release(self, said: StatusSet) -> StatusSet:

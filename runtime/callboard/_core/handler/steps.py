@@ -139,7 +139,7 @@ class Step:
         if (entry := call.entry).retry_at is not None and not entry.under_way:
             scope.calls.consider_cancel(call)
             await call.pause(entry.retry_at)
-            if attempt.told is not None:
+            if attempt.stop_reason is not None:
                 await attempt.raise_stop()
         if not await self._may_begin(call):
             return None
@@ -158,18 +158,20 @@ class Step:
             call.acted()
             await self._record(value, began_at)
         finally:
-            if attempt.told is not None:  # it may have had its effect before it was cut short
+            if (
+                attempt.stop_reason is not None
+            ):  # it may have had its effect before it was cut short
                 call.acted()
             call.runs = False
             attempt.once_steps -= once
 
     async def _may_begin(self, call: Call) -> bool:
         attempt, scope = self._attempt, self._scope
-        if attempt.step_threads and self._id in attempt.step_threads:
-            await attempt.step_threads[self._id].wait()
+        if attempt.leftovers and (thread := attempt.leftovers.step_threads.get(self._id)):
+            await thread.wait()
         await attempt.host.checkpoint()  # an interrupted handler starts no new work
         await scope.caught_up()
-        if attempt.told == "shutdown":
+        if attempt.stop_reason == "shutdown":
             await attempt.raise_stop()
         attempt.check_current()
         scope.check_open()
@@ -181,7 +183,7 @@ class Step:
             )
             await self._record_failure(call, interrupted, attempt.services.deadlines.now())
         if call.open:
-            await scope.check_path(call)
+            await scope.replay.check_path(call.id)
         return call.open and await scope.calls.may_run(call)
 
     async def _record(self, value: object, began_at: float) -> None:
@@ -199,10 +201,10 @@ class Step:
         self, call: Call, error: Exception, began_at: float, held: Scope | None = None
     ) -> None:
         attempt, earlier, retry_at = self._attempt, call.entry.tries, None
-        if attempt.told is not None or attempt.fault is not None or not attempt.counts:
+        if attempt.stop_reason is not None or attempt.fault is not None or not attempt.is_current:
             raise error  # it may be the interruption's doing, which is no outcome
         inner = [] if held is None else held.failures
-        self._cleanup = self._scope.calls.choices.review(error, inner, call.place.handling)
+        self._cleanup = self._scope.calls.choices.conclude(error, inner, call.place.handling)
         try:
             if self._cleanup is None and self._policy.retries_after(error, earlier):
                 retry_at = attempt.services.deadlines.now() + backoff(earlier)
@@ -284,7 +286,7 @@ class Step:
             if not stopped.is_set():
                 running.cancel()
                 if in_thread and timer.passed:
-                    attempt.step_threads = {**(attempt.step_threads or {}), self._id: stopped}
+                    attempt.leave_over().step_threads[self._id] = stopped
                     call.thread = None  # the thread keeps its permit until it ends
                 else:
                     await host.wait_shielded(stopped)

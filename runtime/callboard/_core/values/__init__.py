@@ -12,7 +12,7 @@ from .questions import (
     check_response,
     kind_of,
     refusal_in,
-    schema_misfit,
+    schema_problem,
     secret_fields,
     spellings,
 )
@@ -50,7 +50,7 @@ __all__ = [
     "meta_to_json",
     "problems_in",
     "refusal_in",
-    "schema_misfit",
+    "schema_problem",
     "secret_fields",
     "secrets_in",
     "shown_error",

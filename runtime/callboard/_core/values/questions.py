@@ -119,7 +119,7 @@ def _problem(request: Any, response: Any) -> str | None:
         case "form", {"action": "accept"}:
             content = response.get("content")
             schema = request["params"]["requestedSchema"]
-            return schema_misfit(schema, {} if content is None else content)
+            return schema_problem(schema, {} if content is None else content)
         case "form" | "url", {"action": "accept" | "decline" | "cancel"}:
             return None
         case "form" | "url", _:
@@ -135,7 +135,7 @@ def _problem(request: Any, response: Any) -> str | None:
     return 'it needs a "role", "content" and a "model"'
 
 
-def schema_misfit(schema: dict[str, Any], content: object) -> str | None:
+def schema_problem(schema: dict[str, Any], content: object) -> str | None:
     if not isinstance(content, dict):
         return 'its "content" must be an object'
     # Imported here: they are slow to load, and many programs never get an answer.

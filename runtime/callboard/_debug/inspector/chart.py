@@ -9,7 +9,7 @@ import attrs
 from callboard_statemachine.state import LIVE
 
 from ..spans import spans
-from ..timeline import Entry
+from ..timeline import Moment
 from .axis import Axis, axis_over
 
 MOST_LANES = 16
@@ -38,7 +38,7 @@ class Chart:
     left_out: int
 
 
-def chart_of(entries: Sequence[Entry], at: int, end: float) -> Chart:
+def chart_of(entries: Sequence[Moment], at: int, end: float) -> Chart:
     """The chart up to the time `end`, for a reader who is at event number `at`."""
     stretches = spans(entries)
     cursor = entries[at - 1].record.at

@@ -12,7 +12,7 @@ from callboard_storage.browsing.totals import Holding
 
 from ..failures import Failure
 from ..latency import Percentiles, percentiles
-from ..queues import QueueFigures, Schedule, queues_of, schedules_of
+from ..queues import QueueFigures, ScheduleFigures, queues_of, schedules_of
 from ..sources import Listed, Source
 from ..summaries import Summary
 
@@ -52,7 +52,7 @@ class Overview:
     processes: list[tuple[Holding, bool | None]]  # and whether each is alive; the gone come first
     live: list[Holding]
     queues: list[QueueFigures]
-    schedules: dict[str, Schedule]
+    schedules: dict[str, ScheduleFigures]
     periods: list[Period]
     plotted: int | None  # how many of the newest tasks, if not all
 

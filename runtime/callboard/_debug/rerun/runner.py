@@ -28,7 +28,7 @@ from ..scratch import Clock, cut_off, planted, redirected
 from .script import Script, Take
 from .tracebacks import location
 from .trail import Trail, TrailedCalls, TrailedContext, Visit
-from .verdict import Run, Verdict, judge
+from .verdict import Observed, Verdict, judge
 
 # In real seconds. One branch of a handler may be stuck while another goes on, and code outside
 # steps takes what time it takes, so only silence shows that a handler has got as far as it will.
@@ -38,7 +38,7 @@ LOOK_EVERY = 0.005
 
 
 @attrs.frozen(kw_only=True)
-class Report:
+class RerunReport:
     verdict: Verdict
     summary: str
     task: Task  # as the rerun left it
@@ -64,7 +64,7 @@ async def rerun(
     *,
     run_steps: bool = False,
     on_visit: Callable[[Visit], None] = lambda visit: None,
-) -> Report:
+) -> RerunReport:
     """Make the script's calls, up to the first that does not match. The board must be closed."""
     handler_for(board, script)
     for call in script.calls(run_steps):
@@ -89,7 +89,7 @@ class _Rerun:
         self._error: BaseException | None = None
         self._at_child: State | None = None  # the state in which it was about to start a task
 
-    async def make(self) -> Report:
+    async def make(self) -> RerunReport:
         clock, setup = Clock(), setup_of(self._board)
         with redirected(self._board, clock):
             clock.ahead = self._call.now - time.time()
@@ -110,7 +110,7 @@ class _Rerun:
                     self._trail.closed = True
                     cut_off(self._board)
         (verdict, summary), end = judge(run), run.state.end
-        return Report(
+        return RerunReport(
             verdict=verdict,
             summary=summary,
             task=task_of(run.state),
@@ -127,7 +127,7 @@ class _Rerun:
         if attempt is None:
             return new_task_id()  # for the app's lifespan: the task is made, and never runs
         self._at_child = self._at_child or attempt.state
-        attempt.tell("shutdown", interrupt=False)
+        attempt.ask_to_stop("shutdown", interrupt=False)
         raise ShuttingDown
 
     async def _body(self, attempt: Attempt) -> object:
@@ -142,7 +142,7 @@ class _Rerun:
             self._error = sole_cause(error.cause if isinstance(error, Crash) else error)
             raise
 
-    async def _follow(self, parts: OpenBoard) -> Run:
+    async def _follow(self, parts: OpenBoard) -> Observed:
         """Watch the handler until it ends, or waits for something that the record cannot give."""
         call, trail = self._call, self._trail
         stop = None if call.unwinds else call.stop
@@ -164,7 +164,7 @@ class _Rerun:
                 command = c.Cancel() if cancel else c.Expire()
                 await parts.router.send(Envelope(self._task, command, stop.by))
                 stop = None
-            elif waits and not interrupted and silence > self._patience():
+            elif waits and not interrupted and silence > self._longest_silence():
                 return self._run(state, ended=False)
             await anyio.sleep(LOOK_EVERY)
 
@@ -187,14 +187,14 @@ class _Rerun:
     def _giving_up(self) -> calls.Call | None:
         return None if self._calls is None else self._calls.giving_up()
 
-    def _patience(self) -> float:
+    def _longest_silence(self) -> float:
         return LONGEST_OWN_TIMEOUT if self._giving_up() else LINGER
 
-    def _run(self, state: State, ended: bool) -> Run:
+    def _run(self, state: State, ended: bool) -> Observed:
         error = self._error if ended else None
         if self._attempt is not None and ended:
             error = self._attempt.fault or error
-        return Run(
+        return Observed(
             trail=self._trail,
             state=state,
             ended=ended,

@@ -25,10 +25,10 @@ from .tracebacks import ends_with
 
 GRACE = 2.0  # for a handler that ignores the recorded cancel
 
-Ending: TypeAlias = e.Completed | e.Failed | e.Cancelled | e.AttemptFailed | e.Suspended
+LastEvent: TypeAlias = e.Completed | e.Failed | e.Cancelled | e.AttemptFailed | e.Suspended
 
 _STOP = e.CancelRequested | e.TimedOut
-_OVER = Ending | e.Interrupted | e.Abandoned
+_OVER = LastEvent | e.Interrupted | e.Abandoned
 # It takes the place of an event that is left out, since the order of outcomes is by their numbers.
 _BLANK = e.Claimed(None)
 
@@ -106,7 +106,7 @@ def _call(before: list[Record], round: list[Record], run_steps: bool) -> Take:
 
     length = next((n for n, r in enumerate(own) if isinstance(r.event, _OVER)), len(own))
     stops = [r for r in own[:length] if isinstance(r.event, _STOP)]
-    ending = next((r for r in own[length : length + 1] if isinstance(r.event, Ending)), None)
+    ending = next((r for r in own[length : length + 1] if isinstance(r.event, LastEvent)), None)
     returned: dict[str, e.Json] = {}
     match own[-2:]:  # questions that the handler returns are committed with its suspension
         case [Record(at=at, event=e.Asked(asked)), Record(event=e.Suspended()) as last]:

@@ -28,7 +28,7 @@ _CHILDREN = (
 
 
 @attrs.frozen(kw_only=True)
-class Run:
+class Observed:
     """What came of a call."""
 
     trail: Trail
@@ -39,7 +39,7 @@ class Run:
     giving_up: CallId | None  # the call at which it was halted, if the record has that given up
 
 
-def judge(run: Run) -> Finding:
+def judge(run: Observed) -> Finding:
     call, missed = run.trail.call, run.trail.missed()
     if run.started_child:
         return "stops", f"The handler starts a task that is not on record. {_CHILDREN}"
@@ -77,7 +77,7 @@ def _sentence(text: str) -> str:
     return text if text.endswith("...") else f"{text}."
 
 
-def _judge_error(run: Run) -> Finding | None:
+def _judge_error(run: Observed) -> Finding | None:
     """An exception outweighs the rest, as it cuts the handler short of all that it would do."""
     error, end = run.error, run.state.end
     if error is None or not isinstance(end, e.Failed) or isinstance(error, TaskCancelled):
@@ -97,7 +97,7 @@ def _judge_error(run: Run) -> Finding | None:
     return "raises", f"The handler raises a new exception: {headline_of(error)}{on_record}"
 
 
-def _judge_against_exception(run: Run, trace: str) -> Finding:
+def _judge_against_exception(run: Observed, trace: str) -> Finding:
     if (held := run.trail.held) and run.trail.call.fatal_step is None and came_from_a_step(trace):
         return _stops_at(f"before {held[0]}, which is not on record", trace)
     return (
@@ -127,7 +127,7 @@ def _recorded_exception(call: Take) -> str | None:
     return None
 
 
-def _fails(run: Run) -> bool:
+def _fails(run: Observed) -> bool:
     return isinstance(run.state.end, e.Failed)
 
 
@@ -141,7 +141,7 @@ def _is_ours(error: e.Error) -> bool:
     return _reason(error) in ("changed", "invalid", "limit")
 
 
-def _additions(run: Run) -> list[Visit]:
+def _additions(run: Observed) -> list[Visit]:
     """What is new. A step that the handler outran is not: it would have left no record then."""
     state, held = run.state, [] if run.ended else run.trail.held
     return [
@@ -151,7 +151,7 @@ def _additions(run: Run) -> list[Visit]:
     ]
 
 
-def _out_of_order(run: Run) -> str | None:
+def _out_of_order(run: Observed) -> str | None:
     additions, expected = set(_additions(run)), run.trail.call.expected
     for place, visit in run.trail.visits.items():
         mark, before = expected.get(place), visit.after
@@ -165,13 +165,13 @@ def _out_of_order(run: Run) -> str | None:
     return None
 
 
-def _instead_of(run: Run, mark: Mark) -> str:
+def _instead_of(run: Observed, mark: Mark) -> str:
     if extra := _additions(run):
         return f"it comes to {extra[0]}, which is not on record, where the record has {mark}"
     return f"it {_doing(run)}, and never comes to {mark}"
 
 
-def _ends_alike(run: Run) -> bool:
+def _ends_alike(run: Observed) -> bool:
     call = run.trail.call
     match call.ending and call.ending.event, run.state.end:
         case e.Completed() as then, e.Completed() as now:
@@ -206,16 +206,16 @@ def _unseen_difference(then: e.Event, now: e.Event | None) -> str | None:
     return f"returns ...{old[start : start + 60]}... in place of ...{new[start : start + 60]}..."
 
 
-def _returned_questions(run: Run) -> dict[str, e.Json]:
+def _returned_questions(run: Observed) -> dict[str, e.Json]:
     state, visits = run.state, run.trail.visits
     return {k: state.questions[k].request for k in state.open if state.keys[k] not in visits}
 
 
-def _next(run: Run) -> str:
+def _next(run: Observed) -> str:
     return _sentence(f"Then it {_doing(run)}")
 
 
-def _doing(run: Run) -> str:
+def _doing(run: Observed) -> str:
     state = run.state
     if state.end is not None:
         return _ending(state.end, {})

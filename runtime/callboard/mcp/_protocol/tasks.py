@@ -217,7 +217,7 @@ class ServedTasks:
         origin: Origin,
         **options: Any,
     ) -> State:
-        """Commit a task. `options` are the other fields of `core.Start`."""
+        """Commit a task. `options` are the other fields of `core.StartRequest`."""
         tasks = self._open
         handler = tasks.handlers[component.handler_name]
         origin.protocol, origin.server = "mcp", self.name
@@ -225,7 +225,7 @@ class ServedTasks:
             handler = attrs.evolve(handler, config=without(handler.config, *_NO_FUNCTION))
         with tasks:
             stored = to_json(arguments, "The input", self.limits, to_rebuild=True)
-            start = core.Start(
+            start = core.StartRequest(
                 handler=handler,
                 arguments=stored,
                 types=component.secrets(checked, stored),

@@ -138,6 +138,6 @@ async def in_worker(attempt: Attempt, fn: Callable[[], T]) -> T:
     except (host.Cancelled, concurrent.futures.CancelledError):
         if not attempt.interrupted:
             raise
-        raise (ShuttingDown if attempt.told == "shutdown" else TaskCancelled) from None
+        raise (ShuttingDown if attempt.stop_reason == "shutdown" else TaskCancelled) from None
     finally:
         watching.cancel()

@@ -28,7 +28,7 @@ from fastmcp.utilities.versions import VersionSpec
 from mcp import MCPError, types
 
 from .... import TaskConfig
-from ...._core.protocol import Attempt, calling_attempt, failure, is_async, misfit
+from ...._core.protocol import Attempt, arguments_changed, calling_attempt, failure, is_async
 from ..._protocol.callers import Request
 from ..._protocol.channel import Channel
 from ..._protocol.components import TOOL, Component
@@ -132,7 +132,7 @@ class TaskTool(Component):
             checked = _checked(hop, arguments)  # FastMCP would only once the task exists
         except pydantic.ValidationError as error:
             if request is None:
-                run.raise_in_chain(misfit(error))
+                run.raise_in_chain(arguments_changed(error))
             raise exceptions.ValidationError(str(error)) from error
         if request is None:
             request, inputs = run.request_from_log({}, {"name": self.name}), run.inputs

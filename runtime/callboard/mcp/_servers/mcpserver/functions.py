@@ -41,12 +41,12 @@ from .... import InputRequired, InvalidInput, Limits, Result, TaskConfig, TaskCo
 from ...._core.protocol import (
     Attempt,
     Stored,
+    arguments_changed,
     calling_attempt,
     context_of,
     from_json,
     is_async,
     mentions,
-    misfit,
     to_json,
 )
 from ..._protocol.callers import Request
@@ -215,7 +215,7 @@ class Function(Component):
         except (ToolError, ValueError) as error:
             if run.entered:
                 raise
-            raise misfit(error) from error
+            raise arguments_changed(error) from error
         finally:
             release()
 
