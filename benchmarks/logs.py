@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
-from callboard._core.world import new_task_id
+from callboard._engine.world import new_task_id
 from callboard_statemachine import commands as c
 from callboard_statemachine import events
 from callboard_statemachine.events import Created, Json, encode

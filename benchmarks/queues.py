@@ -9,8 +9,8 @@ import time
 from pathlib import Path
 from typing import Any
 
-from callboard._core.config import TaskConfig
-from callboard._core.world import new_task_id
+from callboard._config import TaskConfig
+from callboard._engine.world import new_task_id
 from callboard_statemachine import commands as c
 from callboard_statemachine.events import Created, Json
 from callboard_statemachine.state import State

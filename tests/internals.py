@@ -8,14 +8,15 @@ import types
 
 import attrs
 
-from callboard._core import config, states
-from callboard._core.board import parts_of, setup_of
-from callboard._core.dispatch import recovery
-from callboard._core.dispatch.schedules import Schedule
-from callboard._core.loops import collector as collector
-from callboard._core.router import Envelope
-from callboard._core.world import Timing
+from callboard import _config as config
+from callboard._api.board import parts_of, setup_of
 from callboard._debug.settling import Settler
+from callboard._engine import states
+from callboard._engine.dispatch import recovery
+from callboard._engine.dispatch.schedules import Schedule
+from callboard._engine.loops import collector as collector
+from callboard._engine.router import Envelope
+from callboard._engine.world import Timing
 from callboard_statemachine.commands import Create
 from callboard_statemachine.events import NULL, Created
 from callboard_statemachine.state import State

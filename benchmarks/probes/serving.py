@@ -8,7 +8,7 @@ import sys
 import threading
 from typing import Any
 
-from callboard._core.loops.collector import collecting_rarely
+from callboard._engine.loops.collector import collecting_rarely
 
 KEEP_ALIVE = 600
 

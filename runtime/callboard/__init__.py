@@ -3,9 +3,10 @@
 from callboard_statemachine.state import Status
 from callboard_storage.errors import CallboardError, LogError
 
-from ._core.board import Board
-from ._core.config import Limits, Preparation, Queue, TaskConfig
-from ._core.errors import (
+from ._api.board import Board
+from ._config import Limits, Preparation, Queue, TaskConfig
+from ._engine.outcomes import InputRequired, Result
+from ._errors import (
     BoardClosed,
     Declined,
     InvalidInput,
@@ -15,12 +16,11 @@ from ._core.errors import (
     TaskFailed,
     UnknownTask,
 )
-from ._core.execution.outcomes import InputRequired, Result
-from ._core.handler.blocking import BlockingContext
-from ._core.handler.context import TaskContext, current_task
-from ._core.handler.messages import Message
-from ._core.handler.questions import PendingInput
-from ._core.snapshots import Chunk, Event, Statistics, Task, TaskError
+from ._handler.blocking import BlockingContext
+from ._handler.context import TaskContext, current_task
+from ._handler.messages import Message
+from ._handler.questions import PendingInput
+from ._snapshots import Chunk, Event, Statistics, Task, TaskError
 
 __all__ = [
     "BlockingContext",

@@ -29,7 +29,7 @@ from mcp import MCPError, types
 from mcp.server.context import CallNext, HandlerResult
 from mcp.shared.inbound import MCP_NAME_HEADER, decode_header_value
 
-from ._core.protocol import go_first, seconds, setup_of
+from ._api.protocol import go_first, seconds, setup_of
 from .mcp._protocol.callers import Request
 from .mcp._protocol.components import TOOL, Component
 from .mcp._protocol.delivery import Delivery, current_delivery, delivery_for

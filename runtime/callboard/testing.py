@@ -10,15 +10,15 @@ import attrs
 from callboard_statemachine.events import Record
 from callboard_storage.store import Selection
 
-from ._core.board import parts_of, setup_of, users_of
-from ._core.config import Duration, seconds
-from ._core.errors import InvalidInput
-from ._core.snapshots import Task
+from ._api.board import parts_of, setup_of, users_of
+from ._config import Duration, seconds
 from ._debug.rerun import runner
 from ._debug.rerun.script import script_of
 from ._debug.scratch import App, Clock, board_of, cut_off, planted, redirected
 from ._debug.settling import Settler
 from ._debug.sources import open_source
+from ._errors import InvalidInput
+from ._snapshots import Task
 
 __all__ = ["Sandbox", "rerun"]
 

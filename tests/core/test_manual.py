@@ -41,7 +41,11 @@ def test_sync_handlers_have_the_same_calls():
 
 
 def test_table_has_every_reason_that_the_core_gives():
-    files = [*ROOT.glob("runtime/callboard/_core/**/*.py"), *ROOT.glob("statemachine/*/*.py")]
+    files = [
+        *ROOT.glob("runtime/callboard/_[aehv]*/**/*.py"),
+        *ROOT.glob("runtime/callboard/_*.py"),
+        *ROOT.glob("statemachine/*/*.py"),
+    ]
     given = re.findall(
         r'(?:failure\(|stated_error\(|"reason": )"(\w+)"', "".join(map(text_of, files))
     )

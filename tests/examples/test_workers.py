@@ -5,7 +5,7 @@ import signal
 import httpx2
 import pytest
 
-from callboard._core.board import setup_of
+from callboard._api.board import setup_of
 from callboard.testing import Sandbox
 from tests.cli.running import data
 from tests.processes.events import query

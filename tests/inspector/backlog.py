@@ -5,7 +5,7 @@ import time
 
 from pydantic import SecretStr
 
-from callboard._core.values.secrets import secrets_in
+from callboard._values.secrets import secrets_in
 from callboard_statemachine import events as e
 from callboard_statemachine.fold import fold
 from callboard_storage.sqlite.log import Log

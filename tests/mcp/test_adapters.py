@@ -9,7 +9,7 @@ from mcp import types
 from mcp.client.oauth import BearerAuth
 
 from callboard import Board, TaskFailed, current_task
-from callboard._core.board import parts_of
+from callboard._api.board import parts_of
 from callboard.mcp import TasksClient
 from tests.builders import accept
 from tests.mcp.adapters import ADAPTERS, Text, text, token_of, until

@@ -11,7 +11,7 @@ from mcp.server import OutgoingMiddleware
 from mcp.server.mcpserver import Context
 
 from callboard import Board, Limits, TaskConfig, TaskContext
-from callboard._core.board import parts_of
+from callboard._api.board import parts_of
 from callboard.mcp import NotATask, TasksClient, TaskServer
 from tests.builders import accept
 from tests.mcp.clients import Params, connect, error_of, never_answers, only_task, saying, send

@@ -1,6 +1,6 @@
 """Making the records that the tests rerun."""
 
-from callboard._core.board import parts_of
+from callboard._api.board import parts_of
 from callboard._debug.exports import lines_of
 from callboard._debug.rerun.runner import rerun
 from callboard._debug.rerun.script import script_of

@@ -12,10 +12,10 @@ import pytest
 from msgspec.structs import replace
 
 from callboard import Board, TaskConfig, TaskContext
-from callboard._core.board import setup_of
-from callboard._core.handler.replay import Replay
-from callboard._core.world import World
+from callboard._api.board import setup_of
 from callboard._debug.verify import follow_table
+from callboard._engine.world import World
+from callboard._handler.journal.replay import Replay
 from callboard_statemachine import events as e
 from callboard_statemachine.fold import fold
 from callboard_statemachine.state import State

@@ -8,8 +8,8 @@ import httpx
 import pytest
 
 from callboard import InputRequired, TaskConfig, TaskContext, TaskFailed
-from callboard._core.handler import replay
-from callboard._core.states import States
+from callboard._engine.states import States
+from callboard._handler.journal import replay
 from tests.builders import accept, form
 from tests.core.rig import DAY, HOUR, asked, kinds, logged, reason, until, waits_for
 
@@ -148,7 +148,7 @@ async def test_fallback_does_not_begin_until_the_giving_up_is_on_disk(rig, board
 
 
 async def test_new_code_that_no_longer_gives_up_goes_on_with_a_warning(rig, caplog, monkeypatch):
-    monkeypatch.setattr("callboard._core.handler.calls.MARGIN", 0.01)
+    monkeypatch.setattr("callboard._handler.journal.calls.MARGIN", 0.01)
 
     async def buy(task: TaskContext):
         with anyio.move_on_after(0.02):

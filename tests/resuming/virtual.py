@@ -11,7 +11,7 @@ import trio
 import trio.testing
 import uvloop
 
-from callboard._core.loops.hosts import Host
+from callboard._engine.loops.hosts import Host
 
 LOOPS = ["asyncio", "uvloop", "trio"]
 

@@ -6,7 +6,7 @@ import functools
 
 import trio
 
-from callboard._core.loops.hosts import Host
+from callboard._engine.loops.hosts import Host
 
 current_process = contextvars.ContextVar("process")
 

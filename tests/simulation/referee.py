@@ -15,8 +15,8 @@ import attrs
 import trio
 
 from callboard import Chunk
-from callboard._core.snapshots import task_of
 from callboard._debug.verify import follow_table
+from callboard._snapshots import task_of
 from callboard_statemachine import events as e
 from callboard_statemachine.calls import CallId
 from callboard_statemachine.fold import evolve

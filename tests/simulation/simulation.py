@@ -18,10 +18,10 @@ import trio
 import trio.testing
 
 from callboard import Board, CallboardError, LogError
-from callboard._core import router
-from callboard._core.board import add_handler, parts_of, setup_of
-from callboard._core.handler.function import function_handler
-from callboard._core.world import Timing, World
+from callboard._api.board import add_handler, parts_of, setup_of
+from callboard._engine import router
+from callboard._engine.world import Timing, World
+from callboard._handler.function import function_handler
 from callboard_storage.sqlite import store
 from callboard_storage.sqlite.log import Log
 from callboard_storage.sqlite.store import SQLiteStore

@@ -4,7 +4,7 @@ import anyio
 import pytest
 
 from callboard import LogError, TaskConfig
-from callboard._core.board import parts_of
+from callboard._api.board import parts_of
 from tests.core.rig import HOUR, Rig, kinds, query, until
 
 BULK = "x" * 50_000

@@ -3,7 +3,7 @@
 import pytest
 
 from callboard import Queue, TaskConfig
-from callboard._core.states import States
+from callboard._engine.states import States
 from callboard_storage.sqlite.store import SQLiteStore
 
 from . import rules

@@ -10,9 +10,9 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from msgspec import inspect
 
-from callboard._core.config import Limits
-from callboard._core.snapshots import event_of, task_of
-from callboard._core.values import to_json, to_message
+from callboard._config import Limits
+from callboard._snapshots import event_of, task_of
+from callboard._values import to_json, to_message
 from callboard_statemachine import commands as c
 from callboard_statemachine import events as e
 from callboard_statemachine.state import State

@@ -10,7 +10,7 @@ import click
 
 from callboard_storage.errors import CallboardError
 
-from .._core.text import escaped
+from .._text import escaped
 
 COMMANDS = (
     *("list", "show", "replay", "rerun", "tail", "stats", "export", "verify"),

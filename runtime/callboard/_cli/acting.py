@@ -8,8 +8,8 @@ from typing import Any, TypeVar
 
 import trio
 
-from .._core.board import Board
-from .._core.errors import InvalidInput
+from .._api.board import Board
+from .._errors import InvalidInput
 
 T = TypeVar("T")
 

@@ -7,11 +7,11 @@ import click
 
 from callboard_statemachine.state import State
 
-from .._core.board import Board
-from .._core.errors import InvalidInput, quoted
-from .._core.snapshots import Task
+from .._api.board import Board
 from .._debug.sources import open_log
 from .._debug.timeline import short_id
+from .._errors import InvalidInput, quoted
+from .._snapshots import Task
 from .acting import given_json, on_board
 from .parameters import by_option, json_option, log_argument
 from .prompts import fill_in

@@ -6,8 +6,8 @@ import sys
 
 import click
 
-from .._core.errors import quoted
 from .._debug.rerun.tracebacks import location
+from .._errors import quoted
 
 
 def load_app(app: str, parameter: str) -> object:

@@ -7,10 +7,10 @@ import click
 
 from callboard_statemachine.state import Status
 
-from .._core.board import Board
-from .._core.snapshots import Task, task_of
+from .._api.board import Board
 from .._debug.sources import open_log
 from .._debug.timeline import short_id
+from .._snapshots import Task, task_of
 from .acting import on_board
 from .parameters import by_option, duration, json_option, log_argument
 from .terminal import say, say_json, status_cell

@@ -16,9 +16,9 @@ from callboard_storage.errors import LogDamaged, LogError, NoLog
 from callboard_storage.opening import open_store
 from callboard_storage.store import Append, Cursor
 
-from .._core.loops.hosts import TrioHost
 from .._debug.sources import Source, open_log
 from .._debug.verify import Report, verify
+from .._engine.loops.hosts import TrioHost
 from .parameters import Location
 from .terminal import counted, say
 

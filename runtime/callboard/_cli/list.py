@@ -6,10 +6,10 @@ from typing import Any
 
 import click
 
-from .._core.snapshots import moment
 from .._debug.sources import open_source
 from .._debug.summaries import Summary
 from .._debug.timeline import clip, duration, short_id
+from .._snapshots import moment
 from .parameters import count, filter_of, filter_options, json_option, log_argument
 from .terminal import Cell, heading, local_time, say, say_json, say_table, status_cell
 

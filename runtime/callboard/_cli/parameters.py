@@ -11,10 +11,10 @@ import click
 from callboard_statemachine.state import Status
 from callboard_storage.locations import locate
 
-from .._core.checks import is_timestamp
-from .._core.errors import quoted
-from .._core.values import storable
+from .._checks import is_timestamp
 from .._debug.sources import Filter
+from .._errors import quoted
+from .._values import storable
 
 F = TypeVar("F", bound=Callable[..., Any])
 

@@ -7,10 +7,10 @@ import click
 
 from callboard_statemachine.events import Json
 
-from .._core.config import Limits
-from .._core.errors import InvalidInput, quoted
-from .._core.text import escaped
-from .._core.values import check_response, from_json, kind_of, schema_problem
+from .._config import Limits
+from .._errors import InvalidInput, quoted
+from .._text import escaped
+from .._values import check_response, from_json, kind_of, schema_problem
 from .terminal import FAINT, say
 
 _TYPES = {"boolean": click.BOOL, "integer": click.INT, "number": click.FLOAT}

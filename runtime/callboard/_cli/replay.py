@@ -8,10 +8,10 @@ import click
 
 from callboard_statemachine.events import Failed, Record
 
-from .._core.errors import InvalidInput
-from .._core.values import from_json
 from .._debug.sources import open_source
 from .._debug.timeline import Moment, duration, short_id, unfold
+from .._errors import InvalidInput
+from .._values import from_json
 from .parameters import json_option, log_argument, task_argument
 from .terminal import (
     FAINT,

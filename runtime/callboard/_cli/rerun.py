@@ -11,8 +11,6 @@ from types import FrameType, TracebackType
 import anyio
 import click
 
-from .._core.text import escaped
-from .._core.values import storable
 from .._debug.rerun import runner
 from .._debug.rerun.runner import RerunReport
 from .._debug.rerun.script import script_of
@@ -20,6 +18,8 @@ from .._debug.rerun.tracebacks import origin, users_frame, users_traceback
 from .._debug.rerun.trail import Visit
 from .._debug.scratch import board_of
 from .._debug.sources import open_source
+from .._text import escaped
+from .._values import storable
 from .apps import load_app
 from .parameters import json_option, log_argument, task_argument
 from .terminal import FAINT, is_interactive, say, say_block, say_json

@@ -10,12 +10,12 @@ import click
 from callboard_statemachine.state import Status
 from callboard_storage.browsing.listing import replaced
 
-from .._core.board import Board
-from .._core.errors import InvalidInput, UnknownTask
-from .._core.snapshots import Task
+from .._api.board import Board
 from .._debug.sources import Filter, Source, open_log
 from .._debug.successors import successor
 from .._debug.timeline import short_id
+from .._errors import InvalidInput, UnknownTask
+from .._snapshots import Task
 from .acting import on_board
 from .parameters import by_option, filter_of, filter_options, json_option, log_argument
 from .terminal import say, say_json

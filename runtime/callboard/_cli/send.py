@@ -5,10 +5,10 @@ from pathlib import Path
 
 import click
 
-from .._core.board import Board
-from .._core.snapshots import Task
+from .._api.board import Board
 from .._debug.sources import open_log
 from .._debug.timeline import call_text, short_id
+from .._snapshots import Task
 from .acting import given_json, on_board
 from .parameters import by_option, json_option, log_argument
 from .terminal import say, say_json

@@ -10,11 +10,11 @@ import click
 
 from callboard_statemachine.state import Status
 
-from .._core.snapshots import moment
 from .._debug.latency import HandlerFigures, Percentiles, figures
 from .._debug.queues import QueueFigures, ScheduleFigures, queues_of, schedules_of
 from .._debug.sources import open_source
 from .._debug.timeline import duration
+from .._snapshots import moment
 from .parameters import filter_of, filter_options, json_option, log_argument
 from .terminal import Cell, heading, local_time, say, say_json, say_table
 

@@ -9,10 +9,10 @@ import click
 
 from callboard_statemachine.events import Cancelled, Completed, Failed, Record
 
-from .._core.errors import UnknownTask
-from .._core.snapshots import moment
 from .._debug.sources import Source, open_source
 from .._debug.timeline import describe, short_id
+from .._errors import UnknownTask
+from .._snapshots import moment
 from .parameters import count, json_option, log_argument, task_argument
 from .terminal import FAINT, say, say_json
 from .views import event_json, kind_cell

@@ -9,9 +9,9 @@ import click
 import msgspec
 from rich.cells import cell_len
 
-from .._core.snapshots import moment
-from .._core.text import escaped
 from .._debug.exports import ascii_json
+from .._snapshots import moment
+from .._text import escaped
 
 Cell: TypeAlias = str | tuple[str, str | None]  # text, perhaps with a colour
 

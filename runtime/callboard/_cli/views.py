@@ -11,8 +11,6 @@ from callboard_statemachine import events as e
 from callboard_statemachine.events import NULL, Json, Record
 from callboard_statemachine.state import State
 
-from .._core.snapshots import event_of, task_of
-from .._core.values import from_json
 from .._debug.timeline import (
     call_text,
     clip,
@@ -23,6 +21,8 @@ from .._debug.timeline import (
 )
 from .._debug.tracebacks import from_the_handler
 from .._debug.traffic import last_output, messages
+from .._snapshots import event_of, task_of
+from .._values import from_json
 from .terminal import FAINT, Cell, local_time, say_block, say_table, status_cell
 
 MESSAGES_SHOWN = 20

@@ -7,10 +7,10 @@ from contextlib import AbstractAsyncContextManager
 import anyio
 import click
 
-from .._core.board import Board, setup_of, tasks_of
-from .._core.loops.collector import collecting_rarely
-from .._core.telemetry import logger
+from .._api.board import Board, setup_of, tasks_of
 from .._debug.scratch import board_of
+from .._engine.loops.collector import collecting_rarely
+from .._engine.telemetry import logger
 from .apps import load_app
 
 

@@ -7,7 +7,7 @@ import msgspec
 
 from callboard_storage.browsing import totals
 
-from .._core.dispatch.schedules import Ticks
+from .._engine.dispatch.schedules import Ticks
 from .sources import Source
 
 LATE = 60.0  # seconds after its tick; a process that declares a schedule is far quicker

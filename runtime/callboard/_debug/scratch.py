@@ -16,9 +16,9 @@ from callboard_storage.sqlite.log import Log
 from callboard_storage.sqlite.store import SQLiteStore
 from callboard_storage.store import Append, Cursor, Opener
 
-from .._core.board import Board, parts_of, setup_of, users_of
-from .._core.errors import InvalidInput
-from .._core.world import World
+from .._api.board import Board, parts_of, setup_of, users_of
+from .._engine.world import World
+from .._errors import InvalidInput
 
 if TYPE_CHECKING:
     from ..mcp import TaskServer

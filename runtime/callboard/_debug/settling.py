@@ -8,10 +8,10 @@ import anyio
 from callboard_statemachine import commands as c
 from callboard_statemachine.state import Phase
 
-from .._core.execution.actor import Actor
-from .._core.handler.calls import calls_of
-from .._core.lifecycle import OpenBoard
-from .._core.router import Envelope
+from .._api.lifecycle import OpenBoard
+from .._engine.actor import Actor
+from .._engine.router import Envelope
+from .._handler.journal.calls import calls_of
 
 LONGEST_SILENCE = 1.0  # in real seconds, for a handler that waits for something outside the board
 QUIET_ROUNDS = 4  # enough for a wake-up to pass from the router to an actor and on to its handler

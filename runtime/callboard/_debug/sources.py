@@ -28,8 +28,8 @@ from callboard_storage.locations import Location, Url, locate
 from callboard_storage.opening import open_browser
 from callboard_storage.sqlite.readonly import NotSQLite, ReadOnlyReader, reader_of
 
-from .._core.errors import InvalidInput, UnknownTask, quoted
-from .._core.snapshots import Secrets, without_secrets
+from .._errors import InvalidInput, UnknownTask, quoted
+from .._snapshots import Secrets, without_secrets
 from .exports import read_export
 from .failures import Failure, failure_of
 from .summaries import Summary, summary_of

@@ -18,6 +18,8 @@ from callboard_storage.sqlite.locks import pid_of
 
 from .tracebacks import from_the_handler, headline
 
+_OWN_ERROR = re.compile(r"^callboard\._\w*\.?errors\.")
+
 NAMED = 5  # how many of a list of names are spelled out
 
 
@@ -132,7 +134,7 @@ def describe(record: Record) -> str:
             return clip(message or "")
         case e.StepFailed(_, _, began_at, retry_at):
             retry = "" if retry_at is None else f"; retry in {duration(retry_at - record.at)}"
-            raised = clip(exception_text(event).removeprefix("callboard._core.errors."))
+            raised = clip(_OWN_ERROR.sub("", exception_text(event)))
             took = duration(record.at - began_at)
             return f"{event.call.full_name} raised {raised} after {took}{retry}"
         case e.Woke(calls):

@@ -5,7 +5,7 @@ import socket
 
 import uvicorn
 
-from .._core.errors import InvalidInput
+from .._errors import InvalidInput
 from .backup import backup_server
 from .workspace import Workspace
 

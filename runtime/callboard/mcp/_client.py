@@ -23,7 +23,7 @@ from mcp.client.extension import ClaimContext, ClientExtension, NotificationBind
 from pydantic import BaseModel, ConfigDict, TypeAdapter
 
 from .. import CallboardError, InvalidInput, Status, TaskError
-from .._core.protocol import logger
+from .._api.protocol import logger
 from ._protocol.groups import ungrouped
 from ._protocol.methods import CANCEL, GET, UPDATE, Anything, TaskParams, UpdateParams
 from ._protocol.wire import EXTENSION, JOINABLE, JsonObject, cancelled_error, dump, text_of

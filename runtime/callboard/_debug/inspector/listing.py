@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 
-from ..._core.errors import InvalidInput, quoted
-from ..._core.snapshots import status_named
+from ..._errors import InvalidInput, quoted
+from ..._snapshots import status_named
 from ..sources import Filter, Source
 from ..summaries import Summary
 

@@ -15,8 +15,8 @@ from callboard_statemachine.fold import fold
 from callboard_statemachine.state import State, Status
 from callboard_storage.errors import LogDamaged
 
-from ..._core.errors import InvalidInput, UnknownTask, quoted
-from ..._core.snapshots import event_of, task_of
+from ..._errors import InvalidInput, UnknownTask, quoted
+from ..._snapshots import event_of, task_of
 from ..exports import lines_of
 from ..failures import failure_of
 from ..sources import Filter, Source

@@ -10,7 +10,7 @@ import msgspec
 
 from callboard_statemachine.events import encode
 
-from ..._core.text import escaped
+from ..._text import escaped
 from ..failures import shortened
 from ..timeline import clip, duration, holder_name, short_id
 

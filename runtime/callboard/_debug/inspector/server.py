@@ -12,7 +12,7 @@ from starlette.types import ASGIApp
 
 from callboard_storage.errors import CallboardError
 
-from ..._core.errors import InvalidInput, quoted
+from ..._errors import InvalidInput, quoted
 from ..sources import Source
 from .access import Access, Guard
 from .pages import Pages

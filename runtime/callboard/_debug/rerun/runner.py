@@ -14,16 +14,16 @@ from callboard_statemachine import commands as c
 from callboard_statemachine import events as e
 from callboard_statemachine.state import HANDLED, State
 
-from ..._core.board import Board, parts_of, setup_of
-from ..._core.config import without
-from ..._core.errors import Crash, InvalidInput, ShuttingDown, sole_cause
-from ..._core.execution.actor import Handler
-from ..._core.execution.attempt import Attempt, current
-from ..._core.handler import calls
-from ..._core.lifecycle import OpenBoard
-from ..._core.router import Envelope
-from ..._core.snapshots import Task, task_of
-from ..._core.world import new_task_id
+from ..._api.board import Board, parts_of, setup_of
+from ..._api.lifecycle import OpenBoard
+from ..._config import without
+from ..._engine.actor import Handler
+from ..._engine.attempt import Attempt, current
+from ..._engine.router import Envelope
+from ..._engine.world import new_task_id
+from ..._errors import Crash, InvalidInput, ShuttingDown, sole_cause
+from ..._handler.journal import calls
+from ..._snapshots import Task, task_of
 from ..scratch import Clock, cut_off, planted, redirected
 from .script import Script, Take
 from .tracebacks import location

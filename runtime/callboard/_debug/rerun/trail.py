@@ -9,10 +9,10 @@ import attrs
 from callboard_statemachine.calls import CallId
 from callboard_statemachine.state import CENTURY
 
-from ..._core.config import Duration, seconds
-from ..._core.execution.attempt import Attempt
-from ..._core.handler.calls import Call, Calls
-from ..._core.handler.context import TaskContext
+from ..._config import Duration, seconds
+from ..._engine.attempt import Attempt
+from ..._handler.context import TaskContext
+from ..._handler.journal.calls import Call, Calls
 from ..timeline import call_text
 from .marks import Mark, first_spelling
 from .script import Take

@@ -8,9 +8,9 @@ from callboard_statemachine import events as e
 from callboard_statemachine.calls import CallId
 from callboard_statemachine.state import Phase, State
 
-from ..._core.errors import TaskCancelled, TaskFailed, UnknownTask
-from ..._core.execution.outcomes import GENERIC
-from ..._core.values import canonical, from_json
+from ..._engine.outcomes import GENERIC
+from ..._errors import TaskCancelled, TaskFailed, UnknownTask
+from ..._values import canonical, from_json
 from ..timeline import call_text, preview, question_text, result_text
 from ..tracebacks import headline
 from .marks import Mark

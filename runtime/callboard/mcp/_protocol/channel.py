@@ -21,15 +21,7 @@ from starlette.requests import Request as HTTPRequest
 from starlette.types import Message
 
 from ... import InvalidInput, TaskFailed
-from ..._core.protocol import (
-    Attempt,
-    Refused,
-    Unaskable,
-    ask,
-    failure,
-    refusal_in,
-    say,
-)
+from ..._api.protocol import Attempt, Refused, Unaskable, ask, failure, refusal_in, say
 from .callers import Request
 from .wire import JsonObject, Origin, is_modern, related_to, with_meta
 

@@ -8,7 +8,7 @@ from mcp import MCPError
 from pydantic import ValidationError
 
 from ... import InvalidInput, Limits, TaskCancelled, TaskConfig, TaskFailed
-from ..._core.protocol import Json, Stored, from_json, secrets_in, to_json
+from ..._api.protocol import Json, Stored, from_json, secrets_in, to_json
 from .callers import Request
 from .channel import Channel
 from .wire import JsonObject

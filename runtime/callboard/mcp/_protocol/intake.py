@@ -11,7 +11,7 @@ import collections
 import anyio
 
 from ... import LimitExceeded, Limits
-from ..._core.protocol import Host
+from ..._api.protocol import Host
 
 AT_ONCE = 32
 SPARE = 2048  # as many as uvicorn lets wait to be accepted

@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from ... import BoardClosed, CallboardError, InputRequired, TaskCancelled
-from ..._core.protocol import Attempt, Round, State, may_retry
+from ..._api.protocol import Attempt, Round, State, may_retry
 from .callers import Request
 from .channel import reply_written
 from .components import RESOURCE, Component

@@ -11,7 +11,7 @@ from mcp.server.mcpserver import require_client_extension
 from mcp.server.request_state import RequestStateBoundary
 from mcp.types import METHOD_NOT_FOUND
 
-from ..._core.protocol import State
+from ..._api.protocol import State
 from . import output, wire
 from . import revision_2025 as v2025
 from . import revision_2026 as v2026

@@ -10,7 +10,7 @@ from mcp import MCPError
 from mcp.types import INVALID_PARAMS
 
 from ... import CallboardError, UnknownTask
-from ..._core.protocol import Job, State, exceeded
+from ..._api.protocol import Job, State, exceeded
 from . import wire
 from .callers import Request
 from .channel import notify_client

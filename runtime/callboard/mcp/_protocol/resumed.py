@@ -7,7 +7,7 @@ import msgspec
 from mcp.types import InputRequiredResult
 
 from ... import InputRequired, Limits, Result
-from ..._core.protocol import Attempt, Handler, Json, Returns, Round, Stored, from_json, to_json
+from ..._api.protocol import Attempt, Handler, Json, Returns, Round, Stored, from_json, to_json
 from .callers import act_for
 from .channel import unanswered_resolver
 from .components import Component

@@ -6,7 +6,7 @@ from mcp import MCPError
 from mcp.types import INVALID_PARAMS, METHOD_NOT_FOUND
 
 from ... import CallboardError, TaskConfig, UnknownTask
-from ..._core.protocol import DAY, State, logger
+from ..._api.protocol import DAY, State, logger
 from . import wire
 from .callers import Request, can_be_told_apart
 from .channel import notify_client

@@ -14,8 +14,8 @@ from mcp.server.subscriptions import SUBSCRIPTION_ID_META_KEY
 from mcp.types import INVALID_PARAMS
 
 from ... import BoardClosed, UnknownTask
-from ..._core.protocol import State, exceeded
-from ..._core.tasks import Watch
+from ..._api.protocol import State, exceeded
+from ..._api.tasks import Watch
 from . import output, wire
 from .callers import Request
 from .channel import notify_client

@@ -15,7 +15,7 @@ from mcp.types import INVALID_PARAMS, InputRequiredResult
 from pydantic import ValidationError
 
 from ... import Result, TaskCancelled, TaskFailed
-from ..._core.protocol import (
+from ..._api.protocol import (
     NULL,
     Attempt,
     Crash,

@@ -32,8 +32,8 @@ from ... import (
     TaskFailed,
     UnknownTask,
 )
-from ..._core import tasks as core
-from ..._core.protocol import (
+from ..._api import tasks as core
+from ..._api.protocol import (
     NULL,
     Body,
     Decision,
@@ -51,7 +51,7 @@ from ..._core.protocol import (
     to_json,
     without,
 )
-from ..._core.tasks import Watch
+from ..._api.tasks import Watch
 from .callers import OwnerOf, Request, owner_of, rights_of
 from .components import Component, params_of
 from .delivery import Delivery

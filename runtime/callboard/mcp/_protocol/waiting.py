@@ -10,8 +10,8 @@ from mcp import MCPError
 from mcp.types import INVALID_PARAMS, INVALID_REQUEST
 
 from ... import BoardClosed, LimitExceeded, UnknownTask
-from ..._core.protocol import Phase, State, StatusSet, kind_of, open_questions
-from ..._core.tasks import Watch
+from ..._api.protocol import Phase, State, StatusSet, kind_of, open_questions
+from ..._api.tasks import Watch
 from . import wire
 from .callers import Request, question_kinds
 from .channel import ask_client, notify_client, refusal

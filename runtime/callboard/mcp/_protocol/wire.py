@@ -8,7 +8,7 @@ from mcp import MCPError
 from mcp.types import INTERNAL_ERROR
 from pydantic import BaseModel
 
-from ..._core.protocol import NULL, Cancelled, Completed, Failed, State, from_json, open_questions
+from ..._api.protocol import NULL, Cancelled, Completed, Failed, State, from_json, open_questions
 
 EXTENSION = "io.modelcontextprotocol/tasks"
 RELATED_TASK = "io.modelcontextprotocol/related-task"

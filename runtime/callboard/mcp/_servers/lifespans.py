@@ -14,8 +14,8 @@ from typing import Any
 import anyio
 
 from ... import Board
-from ..._core.protocol import Host, current_host, go_first, logger, setup_of, tasks_of, users_of
-from ..._core.tasks import Tasks
+from ..._api.protocol import Host, current_host, go_first, logger, setup_of, tasks_of, users_of
+from ..._api.tasks import Tasks
 from .._protocol.callers import Request
 
 Lifespan = Callable[[], AbstractAsyncContextManager[Any]]

@@ -25,7 +25,7 @@ from mcp.types import (
 )
 
 from ... import Board, InvalidInput, TaskConfig
-from ..._core.protocol import Attempt, Json
+from ..._api.protocol import Attempt, Json
 from .._protocol.callers import Request
 from .._protocol.components import RESOURCE, TOOL, Component
 from .._protocol.delivery import delivery_for

@@ -21,7 +21,7 @@ import anyio.to_thread
 import trio
 
 from ... import TaskCancelled
-from ..._core.protocol import Attempt, ShuttingDown
+from ..._api.protocol import Attempt, ShuttingDown
 
 T = TypeVar("T")
 

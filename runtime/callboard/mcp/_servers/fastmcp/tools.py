@@ -28,7 +28,7 @@ from fastmcp.utilities.versions import VersionSpec
 from mcp import MCPError, types
 
 from .... import TaskConfig
-from ...._core.protocol import Attempt, arguments_changed, calling_attempt, failure, is_async
+from ...._api.protocol import Attempt, arguments_changed, calling_attempt, failure, is_async
 from ..._protocol.callers import Request
 from ..._protocol.channel import Channel
 from ..._protocol.components import TOOL, Component

@@ -8,7 +8,7 @@ from mcp.server.mcpserver import Context
 from mcp.types import MISSING_REQUIRED_CLIENT_CAPABILITY, CallToolResult
 
 from .... import InvalidInput, UnknownTask
-from ...._core.protocol import State, calling_attempt
+from ...._api.protocol import State, calling_attempt
 from ..._protocol import wire
 from ..._protocol.callers import Request, question_kinds
 from ..._protocol.live import LiveRun

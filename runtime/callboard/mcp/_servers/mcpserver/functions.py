@@ -38,7 +38,7 @@ from mcp.types import (
 from pydantic import TypeAdapter
 
 from .... import InputRequired, InvalidInput, Limits, Result, TaskConfig, TaskContext
-from ...._core.protocol import (
+from ...._api.protocol import (
     Attempt,
     Stored,
     arguments_changed,

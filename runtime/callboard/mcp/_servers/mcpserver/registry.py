@@ -9,7 +9,7 @@ from mcp import UriTemplate
 from mcp.server.mcpserver import MCPServer
 
 from .... import InvalidInput, TaskConfig, TaskContext
-from ...._core.protocol import mentions
+from ...._api.protocol import mentions
 from ..._protocol.callers import Request
 from ..._protocol.components import RESOURCE
 from ..._protocol.resumed import register

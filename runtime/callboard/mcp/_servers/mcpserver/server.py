@@ -41,7 +41,7 @@ from pydantic import AnyUrl
 from starlette.applications import Starlette
 
 from .... import Board, InvalidInput, Task, TaskConfig
-from ...._core.protocol import (
+from ...._api.protocol import (
     Duration,
     calling_attempt,
     collecting_rarely,

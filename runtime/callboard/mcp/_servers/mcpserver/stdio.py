@@ -16,7 +16,7 @@ from types import FrameType
 import anyio
 
 from .... import BoardClosed
-from ...._core.protocol import current_host, die_of, step_aside
+from ...._api.protocol import current_host, die_of, step_aside
 from ..._protocol.tasks import ServedTasks
 
 LAST_REPLIES = 0.05  # for the calls that a shutdown has ended to write their replies

@@ -1,0 +1,178 @@
+"""What a retry inherits from the task that failed or was cancelled."""
+
+import bisect
+import math
+from collections.abc import Iterator, Sequence
+
+from msgspec.structs import replace
+
+from callboard_statemachine import events as e
+from callboard_statemachine.calls import CallId
+from callboard_statemachine.entries import Entry
+from callboard_statemachine.fold import fold
+from callboard_statemachine.journal import calls_in
+from callboard_statemachine.state import CENTURY, State, Status
+
+from .._config import TaskConfig, policy_of
+from .._errors import InvalidInput, quoted
+from .._snapshots import Secrets
+
+_STEP = e.StepBegun | e.StepRecorded | e.StepFailed
+
+
+def successor(
+    state: State, records: Sequence[e.Record], from_step: str | None, config: TaskConfig | None
+) -> tuple[e.Created, tuple[e.Earlier, ...]]:
+    """The first two events of the new task. With no `config`, it keeps the old one's policy."""
+    if state.status not in (Status.FAILED, Status.CANCELLED):
+        raise InvalidInput(
+            f"Task {state.id} is {state.status}. Only a failed or cancelled task can be retried."
+        )
+    state = fold(state.id, records)  # so that its calls hold these very events
+    numbers, history = zip(*_flattened(records), strict=True)
+    cut, cut_at = len(history), state.updated_at + CENTURY
+    if from_step is not None:
+        cut, cut_at = _first_of(from_step, history, state)
+    elif cleanup := _cleanup(state, records):
+        raise InvalidInput(
+            f"Task {state.id} ran {cleanup!r} on its way out, which a retry cannot undo."
+            f" Pass from_step to say where to begin again. Its steps: {_steps(history)}."
+        )
+    old = state.spec
+    spec = replace(
+        old,
+        holder=None,
+        kept_by=None,
+        at=None,
+        spared=False,
+        format=3,
+        replaces=state.id,
+        lineage={**(old.lineage or {}), state.id: cut_at},
+        first=(old.first or state.id) if from_step is None else None,
+    )
+    if config is not None:
+        spec = replace(spec, **policy_of(config))
+    messages = [each for each in history[cut:] if isinstance(each.event, e.Sent)]
+    cut_off = any(isinstance(r.event, e.Interrupted | e.Abandoned) for r in records[-2:])
+    inherited = _inherited(history[:cut], numbers, state, keeps_all=cut_off and not from_step)
+    return spec, _renumbered([*inherited, *((math.inf, each) for each in messages)])
+
+
+def _flattened(records: Sequence[e.Record]) -> Iterator[tuple[int, e.Earlier]]:
+    secrets = Secrets(records)  # the retry does not inherit the events that name them
+    for record in records:
+        if isinstance(record.event, e.Sent):
+            yield record.seq, e.Earlier(record.at, record.by, secrets.marked(record.event))
+        elif isinstance(record.event, e.Inherited):
+            for number, each in enumerate(record.event.events, -len(record.event.events)):
+                if isinstance(each.event, e.Sent):
+                    each = replace(each, event=secrets.marked(each.event))
+                yield number, each
+        else:
+            yield record.seq, e.Earlier(record.at, record.by, record.event)  # type: ignore[arg-type]
+
+
+def _steps(history: Sequence[e.Earlier]) -> str:
+    names = dict.fromkeys(
+        each.event.call.full_name for each in history if isinstance(each.event, _STEP)
+    )
+    return ", ".join(map(repr, list(names)[:20])) + ", ..." * (len(names) > 20) or "none"
+
+
+def _first_of(step: str, history: Sequence[e.Earlier], state: State) -> tuple[int, float]:
+    """Where that step begins, the calls inside it included, and when."""
+    for each in history:
+        if isinstance(each.event, _STEP) and (call := each.event.call).full_name == step:
+            place = next(n for n, other in enumerate(history) if _is_of(call, other.event, state))
+            return place, min(getattr(each.event, "began_at", each.at), history[place].at)
+    raise InvalidInput(f"Task {state.id} has no step {quoted(step)}. Its steps: {_steps(history)}.")
+
+
+def _is_of(step: CallId, event: e.Event, state: State) -> bool:
+    calls = calls_in(state, event)
+    return any(each == step or each.inside[: len(step.path)] == step.path for each in calls)
+
+
+def _cleanup(state: State, records: Sequence[e.Record]) -> str | None:
+    stopping = False
+    for record in records:
+        stopping |= isinstance(record.event, e.CancelRequested | e.TimedOut)
+        if stopping and isinstance(record.event, e.StepRecorded):
+            return record.event.call.full_name
+    return state.end.cleanup if isinstance(state.end, e.Failed | e.Cancelled) else None
+
+
+def _inherited(
+    history: Sequence[e.Earlier], numbers: Sequence[int], state: State, keeps_all: bool
+) -> Iterator[tuple[float, e.Earlier]]:
+    """What succeeded, and the failures that the handler acted on.
+
+    A handler that was cut off had not said which those are, so with `keeps_all` it is all of them.
+    """
+    events = {id(each.event) for each in history}
+    standing = {
+        call: entry
+        for call, entry in state.calls.items()
+        if entry.ending and id(entry.ending.event) in events
+        if keeps_all or call not in state.failed
+    }
+    stands = {id(entry.ending.event) for entry in standing.values() if entry.ending}
+    keys = {call.name for call, entry in standing.items() if isinstance(entry.began, e.Asked)}
+    keys -= {key for key in keys if state.questions[key].closed == "stopped"}
+    # Other children are found by their keys, so that those which failed are started anew.
+    failed_children = {call.name for call in standing if _is_failed_join(standing[call])}
+    # A message that went back or did not fit is read again, and so are the others of its name.
+    reread = {
+        each.event.name
+        for each in history
+        if isinstance(each.event, e.Received) and not each.event.missed
+        if id(each.event) not in stands or state.calls[each.event.call].passed_over
+    }
+
+    def renamed(key: str) -> str:
+        """What was given up and forgotten leaves its key to the question that was asked again."""
+        first = state.questions.get(stem := key.rpartition("~")[0])
+        forgotten = first and first.closed == "given_up" and stem not in keys
+        return stem if forgotten and f"{stem}~2" == key else key
+
+    for number, each in zip(numbers, history, strict=False):
+        match event := each.event:
+            case e.StepBegun(once=True) | e.SleepBegun() | e.Woke() | e.Sent():
+                yield number, each
+            case e.ChildStarted(task=child) if child in failed_children:
+                yield number, each
+            case e.Asked(requests) if not keys.isdisjoint(requests):
+                kept = {renamed(key): requests[key] for key in requests if key in keys}
+                yield number, replace(each, event=replace(event, requests=kept))
+            case e.Answered(responses):
+                answered = e.Answered({renamed(key): value for key, value in responses.items()})
+                yield number, replace(each, event=answered)
+            case e.Withdrawn(closed, why) if not keys.isdisjoint(closed):
+                withdrawn = e.Withdrawn(tuple(renamed(key) for key in closed if key in keys), why)
+                yield number, replace(each, event=withdrawn)
+            case e.Received(name=name, missed=False) if name in reread:
+                pass
+            case e.StepRecorded() | e.StepFailed() | e.Received() | e.Joined() | e.GaveUp():
+                if id(event) in stands:
+                    yield number, each
+    for call, entry in standing.items():
+        if entry.kept_by is not None:
+            yield math.inf, e.Earlier(state.updated_at, "handler", e.Kept((call,), entry.kept_by))
+
+
+def _is_failed_join(entry: Entry) -> bool:
+    event = entry.outcome and entry.outcome.event
+    return isinstance(event, e.Joined) and event.failed
+
+
+def _renumbered(inherited: Sequence[tuple[float, e.Earlier]]) -> tuple[e.Earlier, ...]:
+    """A give-up names the event that it came after, and inherited events count up to zero."""
+    numbers = [number for number, _ in inherited]
+
+    def moved(each: e.Earlier) -> e.Earlier:
+        if not isinstance(event := each.event, e.GaveUp):
+            return each
+        after = bisect.bisect_right(numbers, event.after) - 1 - len(numbers)
+        return replace(each, event=replace(event, after=after))
+
+    return tuple(moved(each) for _, each in inherited)

@@ -1,0 +1,94 @@
+"""The small arguments of the public API: durations, times, numbers and flags.
+
+Each function raises `InvalidInput` for a value that is wrong, or that could be misread.
+"""
+
+import math
+from datetime import date, datetime, timedelta
+from typing import TypeAlias
+
+from callboard_statemachine.state import CENTURY
+
+from ._errors import InvalidInput, quoted
+
+Duration: TypeAlias = float | timedelta
+
+DAY = 86_400.0
+YEAR = 365 * DAY
+
+_TYPING = ("types", "typing", "typing_extensions")
+
+
+def seconds(duration: Duration) -> float:
+    """A duration in seconds. Raises `InvalidInput` unless it is between zero and a century."""
+    if isinstance(duration, date) or is_timestamp(duration):
+        raise InvalidInput(
+            f"{quoted(duration)} looks like a date or a Unix timestamp, where a duration belongs."
+            " Give the seconds from now, or a timedelta."
+        )
+    value = duration.total_seconds() if isinstance(duration, timedelta) else duration
+    if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value <= CENTURY:
+        raise InvalidInput(
+            f"A duration is seconds or a timedelta, from zero to 100 years, not {quoted(duration)}."
+        )
+    return float(value)
+
+
+def optional_seconds(duration: Duration | None) -> float | None:
+    return None if duration is None else seconds(duration)
+
+
+def is_timestamp(given: object) -> bool:
+    """Whether a number is likelier a time since 2001, in seconds or finer units, than a duration.
+
+    As a duration it would be over 31 years, and people write those as whole years.
+    """
+    if not (isinstance(given, int | float) and 10**9 < given < 10**19):
+        return False
+    return given > CENTURY or all(given % year for year in (YEAR, YEAR + DAY / 4))
+
+
+def start_time(at: datetime | Duration, now: float) -> float:
+    """The time that `at` stands for: an aware time, a timestamp, or a delay from `now`."""
+    if isinstance(at, datetime) and at.utcoffset() is not None:
+        if at.timestamp() - now > CENTURY:
+            raise InvalidInput(f"at is more than 100 years from now: {at}.")
+        return max(at.timestamp(), now)
+    if isinstance(at, date):
+        raise InvalidInput(f"at needs a datetime with a time zone, such as tzinfo=UTC, not {at}.")
+    if not isinstance(at, int | float | timedelta):
+        raise InvalidInput(f"at is an aware datetime, a timestamp or a delay, not {quoted(at)}.")
+    if isinstance(at, timedelta) or not is_timestamp(at):
+        return now + seconds(at)
+    if not -YEAR < at - now < 10 * YEAR:  # so that a delay of decades never means "at once"
+        raise InvalidInput(
+            f"at={quoted(at)} is too far from now for a Unix timestamp in seconds. Is it in"
+            " milliseconds? For a distant time give a datetime, or for a long delay a timedelta."
+        )
+    return max(float(at), now)
+
+
+def whole(value: object, name: str, least: int, most: float = math.inf) -> int:
+    if isinstance(value, bool) or not isinstance(value, int) or not least <= value <= most:
+        span = f"from {least} up" if most == math.inf else f"from {least} to {most}"
+        raise InvalidInput(f"{name} is a whole number {span}, not {quoted(value)}.")
+    return value
+
+
+def check_text(**given: object) -> None:
+    for name, value in given.items():
+        if not isinstance(value, str | None):
+            raise InvalidInput(f"{name} is a string, not {quoted(value)}.")
+
+
+def check_type(given: object) -> None:
+    """Refuses a value where a type belongs. Aliases and unions are types, but not callable."""
+    if not (given is None or callable(given) or type(given).__module__ in _TYPING):
+        raise InvalidInput(f"type is a type, such as bool or a dataclass, not {quoted(given)}.")
+
+
+def flag(value: object, name: str) -> bool:
+    """Refuses text above all: "false", as it comes from the environment, would count as true."""
+    if not isinstance(value, int | None):
+        raise InvalidInput(f"{name} is True or False, not {quoted(value)}.")
+    return bool(value)

@@ -1,1 +1,0 @@
-"""The runtime: boards, the router, actors, and the context that handlers get."""

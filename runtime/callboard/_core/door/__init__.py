@@ -1,1 +1,0 @@
-"""The longer parts of `tasks.py`, which is the one door to an open board's tasks."""

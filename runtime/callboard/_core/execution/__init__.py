@@ -1,1 +1,0 @@
-"""Running the tasks that a board holds: actors, their attempts, and permits to run."""

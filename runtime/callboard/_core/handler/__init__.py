@@ -1,1 +1,0 @@
-"""What a handler sees: its context, and the calls that every attempt replays alike."""

@@ -1,0 +1,395 @@
+"""What a handler can do to its own task."""
+
+import copy
+import functools
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import AbstractAsyncContextManager, AbstractContextManager
+from typing import Any, TypeAlias, TypeVar, TypeVarTuple, cast, overload
+
+from callboard_statemachine import commands as c
+from callboard_statemachine.events import Json, StatusSet
+from callboard_storage.errors import CallboardError
+
+from .._checks import Duration, check_text, check_type, optional_seconds, seconds
+from .._engine.attempt import Attempt, current
+from .._errors import (
+    InvalidInput,
+    LimitExceeded,
+    ShuttingDown,
+    TaskCancelled,
+    TaskFailed,
+    as_failure,
+)
+from .._values import (
+    Rejected,
+    check_requests,
+    form_for,
+    from_json,
+    refusal_in,
+    spellings,
+    to_message,
+    to_name,
+)
+from . import messages, sleeps
+from .awaiting import must_be_awaited
+from .blocking import BlockingContext
+from .journal.calls import Calls, Scope, calls_of
+from .messages import Message
+from .output import Emitter
+from .questions import DefaultKeys, PendingInput, Position
+from .status import StatusMessages
+from .steps import Policy, RetryOn, Runner, Step
+
+T = TypeVar("T")
+Args = TypeVarTuple("Args")
+Call = TypeVar("Call", bound=Callable[..., Awaitable[Any]])
+
+TRIES_TO_ANSWER = 5
+
+
+def _yields_before_refusing(call: Call) -> Call:
+    """A handler that catches refusals and tries again must not keep the event loop to itself."""
+
+    @functools.wraps(call)
+    async def yielding(self: "TaskContext", /, *args: Any, **kwargs: Any) -> Any:
+        made = self._calls.choices.calls
+        try:
+            if self._attempt.fault is not None:
+                raise copy.copy(self._attempt.fault)  # its own traceback would grow at each raise
+            return await call(self, *args, **kwargs)
+        except (CallboardError, ShuttingDown) as error:
+            # A call's outcome has had its wait, and a cancellation must not take its place now.
+            if self._calls.choices.calls == made or not isinstance(
+                error, TaskFailed | TaskCancelled
+            ):
+                await self._attempt.host.checkpoint()
+            raise
+
+    return cast(Call, yielding)
+
+
+class TaskContext:
+    """A handler's hold on its task. A parameter with this annotation gets it."""
+
+    def __init__(self, attempt: Attempt) -> None:
+        self._attempt = attempt
+        self._output: Emitter | None = None
+        self._status: StatusMessages | None = None
+
+    @property
+    def id(self) -> str:
+        """The task's id."""
+        return self._attempt.state.id
+
+    @property
+    def first_id(self) -> str:
+        """For idempotency keys: the id of the first task in a chain of `board.retry`."""
+        return self._attempt.state.spec.first or self.id
+
+    @property
+    def owner(self) -> str | None:
+        """The task's owner."""
+        return self._attempt.state.spec.owner
+
+    @property
+    def attempt(self) -> int:
+        """How many times the handler has been called, this time included."""
+        return self._attempt.number
+
+    @property
+    def state(self) -> Any:
+        """What `prepare` handed over. `None` after a restart."""
+        return self._attempt.prepared
+
+    @property
+    def answers(self) -> dict[str, Any]:
+        """Every answer that the task has had so far, by key."""
+        questions = self._attempt.state.questions.items()
+        responses = {key: from_json(q.response) for key, q in questions if q.closed == "answered"}
+        return {key: each for key, each in responses.items() if refusal_in(each) is None}
+
+    @property
+    def is_cancelled(self) -> bool:
+        """Whether a cancel or the timeout has asked the task to stop. A shutdown is neither."""
+        return self._attempt.state.stop_by is not None
+
+    @property
+    def blocking(self) -> BlockingContext:
+        """The same calls for a sync handler."""
+        return BlockingContext(self, self._attempt)
+
+    @must_be_awaited
+    async def cancelled(self) -> None:
+        """Wait until `is_cancelled`."""
+        attempt = self._attempt
+        unwinds = attempt.state.spec.unwind  # and then it is never told
+        await attempt.until(
+            lambda: attempt.stop_reason is not None or (unwinds and self.is_cancelled)
+        )
+        if not self.is_cancelled:
+            await attempt.raise_stop()
+
+    @must_be_awaited
+    @_yields_before_refusing
+    async def working(self, message: str) -> None:
+        """Set the status message.
+
+        The first 20 of an attempt are each committed. After that it is the newest every 0.25 s, or
+        less often as the task ages.
+        """
+        await self._say(StatusSet(self._message(message)))
+
+    @must_be_awaited
+    @_yields_before_refusing
+    async def emit(self, value: object) -> None:
+        """Append a value to the task's output, which `board.stream` reads. It also works in a step.
+
+        It does not wait for the disk. A resumed run does not repeat what it emitted outside steps.
+        """
+        self._output = self._output or Emitter(self._calls)
+        await self._output.emit(value)
+
+    @must_be_awaited
+    @_yields_before_refusing
+    async def require_input(
+        self,
+        requests: Mapping[str, Any],
+        *,
+        message: str | None = None,
+        timeout: Duration | None = None,
+    ) -> dict[str, Any]:
+        """Ask `{key: request}`, and return `{key: response}` once all are answered.
+
+        A request is MCP's `elicitation/create` (a form or a URL), `sampling/createMessage` or
+        `roots/list`. Answers may come in parts and in any order. A decline is a response here:
+        `Declined` is raised only if an MCP client replies with an error. Raises `TimeoutError`
+        after `timeout`, which holds across restarts.
+        """
+        return await self._pending(self._checked(requests), message, timeout).wait()
+
+    @must_be_awaited
+    @_yields_before_refusing
+    async def park_input(
+        self,
+        requests: Mapping[str, Any],
+        *,
+        message: str | None = None,
+        timeout: Duration | None = None,
+    ) -> PendingInput:
+        """Open the questions and return. An answer that comes before `wait` is not lost."""
+        pending = self._pending(self._checked(requests), message, timeout)
+        with self._scope.replay.at_store(always=True):
+            await pending._open()
+        return pending
+
+    @overload
+    async def ask(
+        self, message: str, type: type[T], *, key: str | None = ..., timeout: Duration | None = ...
+    ) -> T: ...
+
+    @overload
+    async def ask(
+        self, message: str, type: Any, *, key: str | None = ..., timeout: Duration | None = ...
+    ) -> Any: ...
+
+    @must_be_awaited
+    @_yields_before_refusing
+    async def ask(
+        self, message: str, type: Any, *, key: str | None = None, timeout: Duration | None = None
+    ) -> Any:
+        """Ask one form, and return the answer as a `type`. Raises `Declined`.
+
+        `type` is `bool`, `str`, a number, a `Literal`, an enum, or a flat dataclass or model. The
+        key defaults to the order in which they were first asked: `q1`, `q2` and so on.
+        """
+        check_type(type)
+        check_text(key=key)
+        form = form_for(type)
+        text, tries, first = self._message(message), 1, None
+        while True:
+            key, response = await self._ask_one(form.request(text), key, text, timeout)
+            try:
+                return form.value(response)
+            except Rejected as why:  # by code that the process which took the answer may not have
+                if (tries := tries + 1) > TRIES_TO_ANSWER:
+                    raise as_failure(why) from None
+                text = self._message(f"{message}\n\nThat was not accepted. {str(why)[:500]}")
+                first = first or key
+                key = next(
+                    each for each in spellings(first) if ("key", each) not in self._scope.used
+                )
+
+    @overload
+    async def receive(
+        self, name: str, type: type[T], *, timeout: Duration | None = ...
+    ) -> Message[T]: ...
+
+    @overload
+    async def receive(
+        self, name: str, type: Any, *, timeout: Duration | None = ...
+    ) -> Message[Any]: ...
+
+    @must_be_awaited
+    @_yields_before_refusing
+    async def receive(
+        self, name: str, type: Any, *, timeout: Duration | None = None
+    ) -> Message[Any]:
+        """The next message of that name from `board.send`, which may have come early.
+
+        One that is no `type` is passed over with a warning. Raises `TimeoutError` after `timeout`,
+        which holds across restarts; `timeout=0` only looks.
+        """
+        check_type(type)
+        self._scope.claim("message")
+        name = to_name(name, "A message's name", self._attempt.limits)
+        return await messages.receive(self._scope, name, type, optional_seconds(timeout))
+
+    @overload
+    async def step(
+        self,
+        name: str,
+        fn: Callable[[*Args], Awaitable[T]],
+        *args: *Args,
+        once: bool = ...,
+        retries: int = ...,
+        retry_on: RetryOn = ...,
+        timeout: Duration | None = ...,
+    ) -> T: ...
+
+    @overload
+    async def step(
+        self,
+        name: str,
+        fn: Callable[[*Args], T],
+        *args: *Args,
+        once: bool = ...,
+        retries: int = ...,
+        retry_on: RetryOn = ...,
+        timeout: Duration | None = ...,
+    ) -> T: ...
+
+    @must_be_awaited
+    async def step(
+        self,
+        name: str,
+        fn: Callable[..., Any],
+        *args: *Args,
+        once: bool = False,
+        retries: int = 0,
+        retry_on: RetryOn = Exception,
+        timeout: Duration | None = None,
+    ) -> Any:
+        """Run `fn(*args)` and record its result or its exception, which a later attempt gets.
+
+        `fn` may make calls of its own, which are recorded under its name. A sync `fn` runs in a
+        thread. A step that did not finish runs again in the next attempt, or
+        with `once` raises `StepInterrupted`. It is tried `retries` more times, with a backoff,
+        after an exception that `retry_on` matches: classes or a predicate. `timeout` is for each
+        try, and raises `TimeoutError`.
+        """
+        return await self._step(name, fn, args, (once, retries, retry_on, timeout))
+
+    @must_be_awaited
+    @_yields_before_refusing
+    async def sleep(self, name: str, duration: Duration) -> None:
+        """Sleep until a recorded deadline, so that a later attempt waits only for what is left."""
+        duration = seconds(duration)
+        await sleeps.sleep(
+            self._scope, to_name(name, "A sleep's name", self._attempt.limits), duration
+        )
+
+    # For the rest of Callboard
+
+    @_yields_before_refusing
+    async def _step(
+        self,
+        name: str,
+        fn: Callable[..., Any],
+        args: tuple[Any, ...],
+        options: tuple[bool, int, RetryOn, Duration | None],
+        runner: Runner | None = None,
+    ) -> Any:
+        name = to_name(name, "A step's name", self._attempt.limits)
+        return await Step(self._scope, name, fn, args, Policy.of(*options), runner).run()
+
+    async def _say(self, said: StatusSet) -> None:
+        self._status = self._status or StatusMessages(self._attempt)
+        await self._status.say(said, self._scope)
+
+    async def _ask_one(
+        self, request: Any, key: str | None, message: str | None, timeout: Duration | None = None
+    ) -> tuple[str, Any]:
+        """Ask under `key`, or under a default one. Returns the key and the response."""
+        [checked], where = (
+            self._checked({"q1" if key is None else key: request}).values(),
+            Position(),
+        )
+        if key is None:
+            (scope := self._scope).claim("key")
+            keys = scope.default_keys = scope.default_keys or DefaultKeys(scope)
+            key, where = await keys.take(checked)
+        return key, (await self._pending({key: checked}, message, timeout, where).wait())[key]
+
+    @property
+    def _calls(self) -> Calls:
+        return calls_of(self._attempt)
+
+    @property
+    def _scope(self) -> Scope:
+        return calls_of(self._attempt).scope
+
+    def _checked(self, requests: Mapping[str, Any]) -> dict[str, Json]:
+        attempt = self._attempt
+        try:
+            checked = check_requests(requests, attempt.state.spec.accepts, attempt.limits)
+        except LimitExceeded as error:
+            raise attempt.fail(as_failure(error)) from None
+        if not checked:
+            raise InvalidInput("There must be at least one question.")
+        return checked
+
+    def _pending(
+        self,
+        requests: dict[str, Json],
+        message: str | None,
+        timeout: Duration | None,
+        where: Position = Position(),  # noqa: B008
+    ) -> PendingInput:
+        text, wait = None if message is None else self._message(message), optional_seconds(timeout)
+        (scope := self._scope).claim("key", *requests)
+
+        def ask(new: dict[str, Json]) -> c.Ask:
+            if self._status is not None:
+                self._status.drop()
+            return c.Ask(self._attempt.number, new, text, wait, *where, scope.path)
+
+        return PendingInput(scope, requests, ask)
+
+    def _message(self, message: str) -> str:
+        try:
+            return to_message(message, "The message", self._attempt.limits)
+        except LimitExceeded as error:
+            raise self._attempt.fail(as_failure(error)) from None
+
+
+def context_of(attempt: Attempt) -> TaskContext:
+    if attempt.context is None:
+        attempt.context = TaskContext(attempt)
+    return cast(TaskContext, attempt.context)
+
+
+Around: TypeAlias = Callable[
+    [TaskContext], AbstractContextManager[object] | AbstractAsyncContextManager[object]
+]
+
+
+def manager_for(around: Around, attempt: Attempt) -> object:
+    return around(context_of(attempt))
+
+
+def current_task() -> TaskContext:
+    """The context of the task whose handler this code is part of. Raises `InvalidInput` if none."""
+    attempt = current.get()
+    if attempt is None or attempt.outcome is not None:
+        raise InvalidInput("current_task() was called outside a task's handler.")
+    return context_of(attempt)

@@ -1,0 +1,585 @@
+"""A handler's calls: each begins here, and ends as the journal says that it did."""
+
+import collections
+import contextvars
+import functools
+import sys
+import threading
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from typing import Any, NamedTuple, Self, cast
+
+from callboard_statemachine import events as e
+from callboard_statemachine.calls import CallId, Kind, Path
+from callboard_statemachine.entries import Ending, Entry
+from callboard_statemachine.journal import calls_in
+from callboard_storage.large_values import LargeValues
+
+from ..._engine.attempt import Attempt, current
+from ..._engine.loops.deadlines import Timer
+from ..._engine.permits import Permit
+from ..._engine.router import Outcome
+from ..._errors import InvalidInput, TaskCancelled
+from . import choices
+from .replay import Replay
+from .unwinding import Unwinding
+
+MARGIN = 1.0  # for a wait that was given up before, on top of half as long again
+LONGEST_LEAD = 3600.0  # how long before a call a timeout of the handler's own may have begun
+
+
+class Caller(NamedTuple):
+    """Who makes a call, where the task that runs it does not tell."""
+
+    branch: object | None
+    handling: BaseException | None
+
+
+caller: contextvars.ContextVar[Caller | None] = contextvars.ContextVar("caller", default=None)
+previous: contextvars.ContextVar[CallId | None] = contextvars.ContextVar("previous", default=None)
+inside: contextvars.ContextVar["Scope | None"] = contextvars.ContextVar("scope", default=None)
+
+
+class Call:
+    """One step or wait, as a context manager: to leave it by a cancellation is to give it up.
+
+    `replay` comes first. If the call is then still `open`, its maker gets it an ending. `wait`
+    returns when it is the handler's turn to see that. Questions that are asked together are one
+    call with several ids.
+    """
+
+    def __init__(self, scope: "Scope", ids: Sequence[CallId], *, stops: bool = True) -> None:
+        calls = scope.calls
+        self.scope = scope
+        self.attempt = attempt = calls.attempt
+        self.ids = ids
+        self.id = ids[0]
+        self.branch, handling = scope.identify()
+        self.place = calls.choices.place(calls.task_of(self.branch), handling)
+        self.stops = stops  # a plain cancel ends it
+        self.missing = len(ids)  # outcomes
+        self.ended = False
+        self.ending: Ending | None = None  # None also if its event is still on its way
+        self.done = False  # the handler has left it
+        self.cancel_due = False  # the task's cancel is about to be raised in it
+        self.runs = False  # a step whose function has begun
+        self.held = 0  # how many calls are under way inside that step
+        self.thread: Permit | None = None  # for that step's thread
+        self.on_give_up: Callable[[], None] | None = None  # before it queues for a permit
+        self._began = attempt.host.monotonic()
+        self._turn = attempt.host.waiter()
+        self._gave_up: e.GaveUp | None = None  # in an earlier attempt
+        self._cancelled = self._parked = self._counted = False
+        self._timer: Timer | None = None
+
+    def __enter__(self) -> Self:
+        self.scope.enter(self)
+        self.recount()
+        match cut := self.entry.cut:
+            case Ending(event=e.GaveUp() as gave_up) if self.attempt.stop_reason is None:
+                self._gave_up = gave_up
+                self.scope.replay.add(self, cut.order, just_came=False)
+            case Ending(event=e.Unwound()):
+                self.end(cut, just_came=False)
+            case _:
+                self._look()
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        attempt = self.attempt
+        self.done, self.on_give_up = True, None
+        self.recount()
+        attempt.services.deadlines.cancel(self._timer)
+        if error is not None and attempt.is_own_cancellation(error):
+            if self._gave_up is None:
+                self.give_up()
+            self.failed(error)
+        self.scope.leave(self)
+        self.branch = None
+
+    @property
+    def entry(self) -> Entry:
+        return self.attempt.state.entry(self.id)
+
+    @property
+    def open(self) -> bool:
+        return not (self.ended or self.cancel_due)
+
+    @property
+    def works(self) -> bool:
+        """A step that holds calls leaves it to those to say."""
+        return not (self.done or self._parked or self.held)
+
+    def recount(self) -> None:
+        self.attempt.working += self.works - self._counted
+        self._counted = self.works
+
+    # What the handler went on from
+
+    def failed(self, error: BaseException | None, followed_by: CallId | None = None) -> None:
+        for each in self.ids:
+            entry = self.attempt.state.entry(each)
+            failure = choices.FailedCall(each, error, self.place.branch, entry.kept_by)
+            self.scope.calls.choices.failed(failure, followed_by)
+            for scope in self.scope.and_outer():
+                scope.failures.append(failure)
+
+    def acted(self) -> None:
+        self.scope.calls.choices.acted(self.id, self.place)
+
+    def heard(self) -> None:
+        self.scope.calls.choices.heard(self.id, self.place)
+
+    # Getting its ending
+
+    def _look(self) -> None:
+        outcomes = [o for each in self.ids if (o := self.attempt.state.entry(each).outcome)]
+        self.missing = len(self.ids) - len(outcomes)
+        if self.missing:
+            self.scope.calls.consider_cancel(self)
+        else:
+            self.end(max(outcomes, key=lambda each: each.order), just_came=False)
+
+    def end(self, ending: Ending | None, *, just_came: bool = True) -> None:
+        attempt = self.attempt
+        if self.ended or self.done or self._gave_up:
+            return
+        self.ended, self.ending = True, ending
+        if attempt.stop_reason is not None or not attempt.is_current:
+            self.hand_over()
+        else:
+            order = (attempt.state.seq + 1, -sys.maxsize) if ending is None else ending.order
+            self.scope.replay.add(self, order, just_came=just_came)
+
+    def end_with(self, event: e.Woke | e.Joined | e.ChildStarted) -> None:
+        """For what a later attempt could find out anew. Only a race must wait for its commit."""
+        replay = self.scope.replay
+
+        def saved(outcome: Outcome) -> None:
+            if self.done and (ending := self.entry.outcome) is not None:
+                replay.seen = max(replay.seen, ending.order[0])
+            elif not self.cancel_due:
+                self.end(None)
+
+        self.attempt.record(event, saved)
+        if not replay.branched or self.attempt.stop_reason is not None:
+            self.end(None)
+
+    def end_in_turn(self, event: e.Woke | e.Joined, at: float) -> None:
+        """The same for something that happened at `at`, perhaps while no attempt ran."""
+        replay, state = self.scope.replay, self.attempt.state
+
+        def go_on() -> None:
+            if not self.open or self.done:
+                return
+            if state.spec.format < 3 and at <= state.active_at and replay.behind:
+                self.ended = True  # those formats had no event for it, unless it was in a race
+                replay.add(self, (replay.seen, 0), just_came=False)
+            else:
+                self.end_with(event)
+
+        replay.when_caught_up(go_on, at)
+
+    def at(self, moment: float, fn: Callable[[], None]) -> Timer:
+        """Set the call's one timer."""
+        deadlines = self.attempt.services.deadlines
+        deadlines.cancel(self._timer)
+        self._timer = deadlines.at(moment, fn)
+        return self._timer
+
+    # Giving it up
+
+    def give_up(self) -> None:
+        attempt, replay = self.attempt, self.scope.replay
+        now = attempt.host.monotonic()
+        waited = now - max(self.scope.calls.began, self._began - LONGEST_LEAD)
+
+        def saved(outcome: Outcome) -> None:
+            replay.unsaved -= 1
+            replay.wake()
+
+        attempt.flush_output()  # what it has emitted so far did not come of this
+        replay.unsaved, replay.gave_up = replay.unsaved + 1, True
+        attempt.record(e.GaveUp(self.id, waited, replay.seen), saved)
+
+    def abandon(self) -> None:
+        """The step that holds this wait has ended without it."""
+        if self._parked and not self.ended and self.attempt.stop_reason is None:
+            if self.on_give_up is not None:
+                self.on_give_up()
+            self.give_up()
+            self.failed(None)
+            self.hand_over()
+
+    @property
+    def replays_giving_up(self) -> bool:
+        return self._gave_up is not None
+
+    @property
+    def time_to_give_up(self) -> float | None:
+        gave_up = self._gave_up
+        return None if gave_up is None or self._cancelled else gave_up.waited * 1.5 + MARGIN
+
+    async def replay(self) -> None:
+        """If an earlier attempt gave this call up, wait until the handler does so again."""
+        if self._gave_up is not None:
+            await self._await_turn(park=True, left_off=False)
+            if self.attempt.stop_reason is not None:
+                await self.attempt.raise_stop()
+            self._gave_up, self._turn = None, self.attempt.host.waiter()
+            self._look()
+
+    # Waiting
+
+    def hand_over(self) -> None:
+        self._turn.set()
+
+    async def wait(self, *, parks: bool = True) -> Ending | None:
+        """The call's ending, in its turn. Raises if the task stops first, or is unwound."""
+        self.release_if_stopping()
+        await self._await_turn(park=parks and not self.ended)
+        if not self.ended:
+            self.scope.check_open()
+            await self.attempt.raise_stop()
+        if self._unwound:
+            self.scope.calls.met_cancel(self)
+            raise TaskCancelled
+        return self.ending
+
+    def release_if_stopping(self) -> None:
+        attempt = self.attempt
+        stopping = attempt.stop_reason is not None and (
+            self.stops or attempt.stop_reason == "shutdown" or attempt.fault
+        )
+        if stopping or not attempt.is_current:
+            self.hand_over()
+
+    async def pause(self, until: float) -> None:
+        """Wait with no permit until then, or until the call is no longer open."""
+        attempt = self.attempt
+        if not self.at(until, self.hand_over).passed and attempt.stop_reason is None:
+            await self._park(left_off=True)
+        attempt.services.deadlines.cancel(self._timer)
+        if self.open:
+            self._turn = attempt.host.waiter()
+
+    @property
+    def _unwound(self) -> bool:
+        return self.ending is not None and isinstance(self.ending.event, e.Unwound)
+
+    async def _park(self, *, left_off: bool) -> None:
+        async def wait() -> None:
+            try:
+                await self._turn.wait()
+            except BaseException:
+                if self.on_give_up is not None and not self.ended:
+                    self.on_give_up()
+                raise
+
+        self._parked = True
+        self.recount()
+        try:
+            await self.scope.park(wait, left_off=left_off)
+        finally:
+            self._parked = False
+            self.recount()
+
+    async def _await_turn(self, *, park: bool, left_off: bool = True) -> None:
+        attempt, scope = self.attempt, self.scope
+        overdue = self.branch in scope.calls.overdue
+        try:
+            if overdue:
+                attempt.host.raise_if_cancelling()
+            await (self._park(left_off=left_off) if park else self._turn.wait())
+        except attempt.host.Cancelled:
+            replay = scope.replay
+            if attempt.stop_reason is not None or not attempt.is_current:
+                raise
+            if self._unwound and self._turn.is_set():  # by a sibling that met the cancel first
+                return
+            if self._gave_up is not None:
+                self._cancelled = True
+                replay.wake()
+                await attempt.host.wait_shielded(self._turn)
+                raise
+            # A timeout of the handler's own ran out while the replay was held up. The first run
+            # got this outcome in time, so this one does too, and the timeout strikes later.
+            replayed = self.ending is not None and self.ending.order[0] <= replay.last_recorded
+            if not (replayed and (overdue or replay.stalled or not replay.branched)):
+                raise
+            scope.calls.overdue.add(self.branch)
+            await attempt.host.wait_shielded(self._turn)
+
+
+class Scope:
+    """The calls that the handler makes itself, or that one try of a step holds."""
+
+    def __init__(self, calls: "Calls", step: Call | None = None) -> None:
+        self.calls = calls
+        self.step = step
+        self.path: Path = () if step is None else step.id.path
+        self.closed = False  # its step has returned, raised or timed out
+        self.used: set[tuple[str, str]] = set()
+        self.under_way: dict[Call, None] = {}
+        self.failures: list[choices.FailedCall] = []  # also of the scopes inside it
+        self.output_run: int | None = None  # these two are set by whoever first needs them
+        self.default_keys: Any = None
+        self._counts: dict[tuple[Kind, str], int] = {}
+        self._first_branch: int | None = None
+
+    @functools.cached_property
+    def replay(self) -> Replay:
+        calls = self.calls
+        owner = calls.attempt if self.step is None else self
+        blocked = functools.partial(calls.attempt.host.quiet.wait, owner, _owner_of)
+        return Replay(calls.attempt, self.recorded, blocked, calls.raise_cancel)
+
+    @property
+    def recorded(self) -> Sequence[CallId]:
+        """Those of its calls that may be in the journal."""
+        return list(self.calls.by_scope.get(self.path, ()))
+
+    def and_outer(self) -> Iterator["Scope"]:
+        scope: Scope | None = self
+        while scope is not None:
+            yield scope
+            scope = scope.step.scope if scope.step else None
+
+    # Names
+
+    def named(self, kind: Kind, name: str) -> CallId:
+        """For a call whose name may be used once."""
+        self.claim(f"{kind} name", name)
+        return CallId(kind, (*self.path, name))
+
+    def numbered(self, kind: Kind, name: str) -> CallId:
+        """For a call that the handler may make many times."""
+        self._counts[kind, name] = count = self._counts.get((kind, name), 0) + 1
+        return CallId(kind, (*self.path, name), count)
+
+    def claim(self, what: str, *names: str) -> None:
+        self.calls.attempt.check_current()
+        self.check_open()
+        for name in names:
+            if (what, name) in self.used:
+                raise InvalidInput(f"The {what} {name!r} has been used already in this attempt.")
+        self.used.update((what, name) for name in names)
+
+    def check_open(self) -> None:
+        if self.closed:
+            raise InvalidInput(
+                f"The step {self.path[-1]!r} has ended, so what it left running can make no calls."
+            )
+
+    # Calls coming and going
+
+    def identify(self) -> Caller:
+        attempt, given = self.calls.attempt, caller.get() or Caller(None, None)
+        branch = given.branch or attempt.host.current_task()
+        self._first_branch = self._first_branch or id(branch)
+        self.replay.branched |= id(branch) != self._first_branch or bool(self.under_way)
+        of_step = self.step.place.handling if self.step else None
+        # A loop that was started in an `except` block seems to handle that exception for ever.
+        for handling in sys.exception(), given.handling, of_step:
+            if handling is not None and handling is not attempt.ambient:
+                return Caller(branch, handling)
+        return Caller(branch, None)
+
+    def come_to(self, call: CallId) -> None:
+        self.calls.come_to(call)
+        self.replay.asked_for(call)
+
+    def enter(self, call: Call) -> None:
+        self.under_way[call] = None
+        for each in call.ids:
+            self.calls.under_way[each] = call
+            self.come_to(each)
+        if call.id.kind != "child":  # which earlier formats did not count as a call
+            previous.set(call.id)
+        if self.calls.unwinding is not None:
+            self.calls.unwinding.note(call.branch)
+        self._hold(1)
+
+    def leave(self, call: Call) -> None:
+        del self.under_way[call]
+        for each in call.ids:
+            if self.calls.under_way.get(each) is call:
+                del self.calls.under_way[each]
+        self._hold(-1)
+        self.calls.look_at_cancel()
+        self.calls.attempt.activity_changed()
+
+    def _hold(self, change: int) -> None:
+        if self.step is not None and not self.closed:
+            self.step.held += change
+            self.step.recount()
+
+    def close(self) -> None:
+        self.closed = True
+        if self.step is not None and self.step.held:
+            self.step.held = 0
+            self.step.recount()
+            for call in list(self.under_way):
+                call.abandon()
+
+    # Waiting
+
+    async def caught_up(self) -> None:
+        """Wait before anything that has an effect. See `Replay.when_caught_up`."""
+        attempt = self.calls.attempt
+        self.replay.when_caught_up((go_on := attempt.host.waiter()).set)
+        if not go_on.is_set():
+            await go_on.wait()
+        if not (store := attempt.services.store).leased:
+            await attempt.until(lambda: store.leased or attempt.stop_reason is not None)
+
+    def free_threads(self) -> None:
+        """The steps that hold this scope may wait for something that needs a thread itself."""
+        for scope in self.and_outer():
+            if scope.step is not None and scope.step.thread is not None:
+                self.calls.attempt.services.permits.release(scope.step.thread)
+
+    async def park(self, wait: Callable[[], Awaitable[None]], *, left_off: bool = True) -> None:
+        """Wait with no permit. `left_off` is false if a later attempt would not wait here."""
+        self._hold(1)
+        try:
+            if self.step is not None:
+                self.free_threads()
+                self.calls.look_at_cancel()
+            await self.calls.attempt.park(wait(), left_off=left_off)
+        finally:
+            self._hold(-1)
+
+
+class Calls:
+    """All the calls of one attempt."""
+
+    def __init__(self, attempt: Attempt) -> None:
+        self.attempt = attempt
+        self.began = attempt.host.monotonic()
+        self.choices = choices.Choices(attempt.record)
+        self.unwinding = Unwinding(attempt) if attempt.state.spec.unwind else None
+        self.under_way: dict[CallId, Call] = {}
+        self.listening: dict[str, dict[Call, Callable[[], None]]] = {}  # for messages, by name
+        self.keys: dict[str, Path] = {}  # of questions, and the scope that has each
+        self.started: dict[str, CallId] = {}  # children, and the call that started each
+        self.overdue: set[object] = set()  # branches whose cancellation has been put off
+        self.by_scope = collections.defaultdict[Path, dict[CallId, None]](dict)
+        for call in attempt.state.calls:
+            self.by_scope[call.path[:-1]][call] = None
+        self.large_values = LargeValues(attempt.services.store, attempt.state.id)
+        self.root = Scope(self)
+
+    @property
+    def scope(self) -> Scope:
+        """That of the calling code."""
+        scope = inside.get()
+        return scope if scope is not None and scope.calls is self else self.root
+
+    @property
+    def stalled(self) -> bool:
+        return any(call.scope.replay.stalled for call in self.under_way.values())
+
+    def task_of(self, branch: object) -> int:
+        """Threads count as the handler's own branch."""
+        is_own = isinstance(branch, threading.Thread) or id(branch) == self.attempt.task
+        return 0 if is_own else id(branch)
+
+    # A rerun overrides these two
+
+    def come_to(self, call: CallId) -> None:
+        if len(call.path) > 1:  # for the next try of its step
+            self.by_scope[call.inside][call] = None
+
+    async def may_run(self, step: Call) -> bool:
+        return True
+
+    # What the attempt tells and asks
+
+    def changed(self, records: Sequence[e.Record]) -> None:
+        attempt, state = self.attempt, self.attempt.state
+        for record in records:
+            for each in calls_in(state, record.event):
+                if (call := self.under_way.get(each)) is not None:
+                    _follow(call, state.calls[each], record)
+        if self.listening and records and state.inbox.unread:
+            self._tell_listeners(records)
+        if attempt.stop_reason is not None or not attempt.is_current:
+            for call in list(self.under_way.values()):
+                call.scope.replay.drop()
+                call.release_if_stopping()
+            self.root.replay.drop()
+        elif self.unwinding and state.stop_by is not None and not self.unwinding.begun:
+            self.unwinding.begun = True
+            for call in list(self.under_way.values()):
+                self.consider_cancel(call)
+
+    def _tell_listeners(self, records: Sequence[e.Record]) -> None:
+        names: dict[str, None] = {}
+        for record in records:
+            match record.event:
+                case e.Sent(name) | e.Received(name=name) | e.GaveUp(CallId("message", [*_, name])):
+                    names[name] = None
+                case e.PassedOver():  # one of any name may have stood by for its key
+                    names |= dict.fromkeys(self.listening)
+        for name in filter(self.attempt.state.inbox.oldest, names):
+            listeners = self.listening.get(name, {}).items()
+            if look := next((look for call, look in listeners if call.open), None):
+                look()
+
+    def conclude(self, error: BaseException | None) -> str | None:
+        followed_by = self.choices.conclude(error, self.root.failures)
+        return followed_by and followed_by.full_name
+
+    # Unwinding
+
+    def consider_cancel(self, call: Call) -> None:
+        stopping = self.attempt.state.stop_by is not None
+        if self.unwinding and stopping and call.open and not call.replays_giving_up:
+            has_begun = call.runs or call.entry.under_way
+            self.unwinding.consider(call, call.scope.replay, has_begun=has_begun)
+
+    def look_at_cancel(self) -> None:
+        if self.unwinding is not None:
+            self.unwinding.look()
+
+    def raise_cancel(self) -> None:
+        if self.unwinding is not None:
+            self.unwinding.raise_if_idle(self.under_way.values())
+
+    def met_cancel(self, call: Call) -> None:
+        if self.unwinding is not None and self.attempt.state.stop_by is not None:
+            self.unwinding.met(call.branch)
+
+    @property
+    def is_unwinding(self) -> bool:
+        """Whether the calling code deals with a cancel, and so is not for that cancel to stop."""
+        if self.unwinding is None or self.attempt.state.stop_by is None:
+            return False
+        scope = self.scope
+        handling = scope.identify().handling if scope.step is None else scope.step.place.handling
+        return self.unwinding.raised or handling is not None
+
+
+def _follow(call: Call, entry: Entry, record: e.Record) -> None:
+    if isinstance(record.event, e.Unwound):
+        call.end(entry.cut, just_came=False)  # so that all go at once
+    elif entry.outcome is not None and entry.outcome.order[0] == record.seq:
+        call.missing -= 1
+        if not (call.missing or call.cancel_due):
+            call.end(entry.outcome)
+
+
+def _owner_of(context: contextvars.Context) -> object:
+    return context.get(inside) or context.get(current)
+
+
+def calls_of(attempt: Attempt) -> Calls:
+    if attempt.calls is None:
+        attempt.calls = Calls(attempt)
+    return cast(Calls, attempt.calls)
+
+
+def forget_caller() -> None:
+    """For the context of a new task."""
+    for variable in caller, inside, previous, choices.branch:
+        variable.set(None)

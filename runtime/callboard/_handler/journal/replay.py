@@ -1,0 +1,310 @@
+"""Handing a handler its calls' endings one at a time, in the order of the log.
+
+The first attempt and every later one go through here alike, which is why they see the same. After
+each ending the handler's branches run until they have all blocked, and only then comes the next.
+"""
+
+import collections
+import contextlib
+import contextvars
+import heapq
+import itertools
+import logging
+import math
+from collections.abc import Awaitable, Callable, Iterable, Iterator
+from typing import NamedTuple, Protocol
+
+from callboard_statemachine import events as e
+from callboard_statemachine.calls import CallId
+from callboard_statemachine.entries import Entry, Order
+
+from ..._engine import telemetry
+from ..._engine.attempt import Attempt
+from ..._engine.loops.deadlines import Timer
+from ..._errors import failure
+
+# These bound how long the others are held up by a branch that awaits something besides Callboard.
+HOLD = 0.25  # for an earlier ending that nobody has asked for
+LONGEST_AT_STORE = 10.0  # for branches that never stop reading the board
+MOST_TURNS, FEW_TURNS = 2000, 12  # for those that never stop running: the first time, and after
+
+
+class Ended(Protocol):
+    """A call that has its ending, and waits for its turn."""
+
+    @property
+    def id(self) -> CallId: ...
+
+    @property
+    def done(self) -> bool:
+        """Whether it has left, and waits for nothing."""
+
+    @property
+    def time_to_give_up(self) -> float | None:
+        """How long the handler may yet take to give it up, as an earlier attempt did."""
+
+    def hand_over(self) -> None: ...
+
+
+class _Recorded(NamedTuple):
+    order: Order
+    call: CallId
+
+
+class Replay:
+    """For the calls of one scope, of which `recorded` are in the journal.
+
+    `blocked` waits, for so many turns at most, until the scope's branches have blocked.
+    """
+
+    def __init__(
+        self,
+        attempt: Attempt,
+        recorded: Iterable[CallId],
+        blocked: Callable[[int], Awaitable[bool]],
+        when_idle: Callable[[], None],
+    ) -> None:
+        self._attempt = attempt
+        self._blocked = blocked
+        self._when_idle = when_idle
+        self._ready: list[tuple[Order, int, Ended]] = []  # a heap
+        self._new_work: list[tuple[float, int, Callable[[], None]]] = []
+        self._count = itertools.count()
+        self._held: tuple[object, Timer] | None = None  # by what, and for how long at most
+        self._running = False
+        self._most_turns = MOST_TURNS
+        self._at_store = 0
+        self._at_store_since: float | None = None
+        self._reads_for_ever = False
+        self._last_at = -math.inf  # when the ending that was last handed over had come
+        self.branched = False  # calls have come from more than one branch
+        self.stalled = False  # the next ending waits for the handler to do something first
+        self.unsaved = 0  # give-ups on their way to the log
+        self.gave_up = False  # since the last ending
+        self._timed_out: CallId | None = None  # the same, in a replay and by a timer
+
+        state = attempt.state
+        self.last_recorded, fresh = state.seq, state.fresh_from or 0
+        entries = {c: entry for c in recorded if _stands(c, entry := state.entry(c), fresh)}
+        endings = sorted(_Recorded(x.ending.order, c) for c, x in entries.items() if x.ending)
+        self._unasked = entries
+        # The handler may rightly pass over what it did before a retry set it on another path.
+        self._expected = collections.deque(each for each in endings if each.order[0] >= fresh)
+        self._optional = collections.deque(each for each in endings if each.order[0] < fresh)
+        self._repeats = state.said is not None or any(x.since >= fresh for x in entries.values())
+        self._catching_up = attempt.number > 1 or bool(entries)
+        self.seen = endings[0].order[0] - 1 if endings else 0  # the newest event handed over
+
+    # What the handler does
+
+    def asked_for(self, call: CallId) -> None:
+        self._unasked.pop(call, None)
+        if self._ready or self._new_work:
+            self.wake()
+
+    def add(self, call: Ended, order: Order, *, just_came: bool) -> None:
+        alone = not (self.branched or self._running or self._ready or self._first(self._expected))
+        if just_came and alone:
+            self._hand_over(call, order)
+        else:
+            heapq.heappush(self._ready, (order, next(self._count), call))
+            self.wake()
+
+    def when_caught_up(self, go_on: Callable[[], None], at: float = math.inf) -> None:
+        """Call `go_on`, in order of `at`, once nothing on record can change the handler's mind.
+
+        What it gave up must be on disk by then, too, or a later attempt would not.
+        """
+        if self._catching_up or self.unsaved:
+            self._new_work.append((at, next(self._count), go_on))
+            self.wake()
+        else:
+            go_on()
+
+    @contextlib.contextmanager
+    def at_store(self, *, always: bool = False) -> Iterator[None]:
+        """A branch that waits for the store has not blocked, or a slow one would decide races."""
+        now = self._attempt.host.monotonic()
+        if self._at_store_since is None and (self._ready or self._new_work):
+            self._at_store_since = now  # from here on it holds something up
+        in_time = self._at_store_since is None or now - self._at_store_since < LONGEST_AT_STORE
+        self._reads_for_ever |= not in_time
+        counts = (always or self._catching_up) and not self._reads_for_ever
+        self._at_store += counts
+        try:
+            yield
+        finally:
+            self._at_store -= counts
+            if counts and (self._ready or self._new_work):
+                self.wake()
+
+    async def check_path(self, call: CallId) -> None:
+        """Before a new effect: make sure that the timeout which has just run out is the same one.
+
+        A handler's own timeouts begin anew in a replay, in which calls take no time. So of two, the
+        other may run out. Then we replay once more at the recorded pace, and if need be give up.
+        """
+        attempt, timed_out = self._attempt, self._timed_out
+        if timed_out is None or self.stalled or call in attempt.state.calls:
+            return
+        cut = attempt.state.calls[timed_out].cut
+        if cut is None or not any(each.since > cut.order[1] for _, each in self.unasked()):
+            return
+        if timed_out in attempt.paced:
+            text = (
+                f"After giving up {timed_out}, the handler now goes on to {call}, and not as"
+                " on record. Its code has changed, or another of its timeouts ran out first."
+            )
+            raise attempt.fail(failure("changed", text))
+        attempt.replay_paced(timed_out)
+        await attempt.raise_stop()
+
+    # Where it stands
+
+    @property
+    def behind(self) -> bool:
+        """Whether the handler is going over what an earlier attempt did."""
+        if self._ready and self._ready[0][0][0] <= self.last_recorded:
+            return True
+        return self._repeats and bool(self._unasked)
+
+    def unasked(self) -> Iterator[tuple[CallId, Entry]]:
+        """What the attempts since the last retry did, and this one has not come to."""
+        fresh = self._attempt.state.fresh_from or 0
+        return (each for each in self._unasked.items() if each[1].since >= fresh)
+
+    # Handing over
+
+    def wake(self) -> None:
+        if not self._running and self._attempt.is_current:
+            self._running = True
+            self._attempt.working += 1
+            self._attempt.host.spawn(self._run, contextvars.Context())
+
+    def drop(self) -> None:
+        """The handler is stopping, so order no longer matters."""
+        ready, self._ready, new_work, self._new_work = self._ready, [], self._new_work, []
+        self._expected.clear()
+        self._optional.clear()
+        self._catching_up = self._repeats = self.stalled = False
+        self._release()
+        for _, _, call in sorted(ready):
+            call.hand_over()
+        for _, _, go_on in new_work:
+            go_on()
+
+    async def _run(self) -> None:
+        attempt = self._attempt
+        try:
+            while True:
+                if not await self._blocked(self._most_turns):
+                    self._most_turns = FEW_TURNS
+                if not attempt.has_permit() and attempt.is_current:
+                    await attempt.until(attempt.has_permit)
+                elif not (attempt.is_current and self._advance()):
+                    break
+        except BaseException:  # the loop is being torn down
+            self.drop()
+            raise
+        finally:
+            self._running = False
+            attempt.working -= 1
+            attempt.activity_changed()
+
+    def _advance(self) -> bool:
+        """Do the next thing that can be done. False if there is none."""
+        ready, was_stalled = self._ready, self.stalled
+        if self._at_store:
+            return False
+        self._at_store_since = None
+        while ready and ready[0][2].done:
+            heapq.heappop(ready)
+        self.stalled = bool(ready) and not self._may_go(*ready[0][::2])
+        if ready and not self.stalled:
+            order, _, first = ready[0]
+            while ready and ready[0][0] == order:  # a cancel is raised in all its calls at once
+                self._hand_over(heapq.heappop(ready)[2], order)
+            if self._attempt.state.entry(first.id).given_up:
+                self.gave_up, self._timed_out = True, first.id if was_stalled else None
+            return True
+        if self._new_work and not self.unsaved:
+            new_work, self._new_work = self._new_work, []
+            for _, _, go_on in sorted(new_work):
+                go_on()
+            return True
+        if not ready:
+            self._catching_up = self._first(self._expected) is not None
+            self._when_idle()
+        return False
+
+    def _hand_over(self, call: Ended, order: Order) -> None:
+        self.seen = max(self.seen, order[0])
+        self.gave_up, self._timed_out = False, None
+        if order[0] > self.last_recorded:
+            self._repeats = False
+        call.hand_over()
+
+    def _may_go(self, order: Order, call: Ended) -> bool:
+        replayed, state = order[0] <= self.last_recorded, self._attempt.state
+        for line in (self._optional, self._expected) if replayed else (self._expected,):
+            if (first := self._first(line)) is None or first.order > order:
+                continue
+            if not self._has_held(first, HOLD):
+                return False
+            if line is self._expected and not state.entry(first.call).given_up:
+                text = "goes on without %s, which an earlier attempt had seen by here."
+                telemetry.log(logging.WARNING, state, text, first.call)
+            while line and line[0].order <= order:
+                passed_over = line.popleft()
+                if not replayed:  # it may be asked for yet
+                    self._optional.append(passed_over)
+        if (limit := call.time_to_give_up) is not None:
+            if not self._has_held(call, limit):
+                return False
+            text = "no longer gives up %s, as an earlier attempt did, and goes on with it."
+            telemetry.log(logging.WARNING, state, text, call.id)
+        elif replayed and self._attempt.paced and not self._has_taken_its_time(call):
+            return False
+        self._release()
+        return True
+
+    def _has_taken_its_time(self, call: Ended) -> bool:
+        """Make the calls before a give-up last as they did, so that the same timer runs out."""
+        state = self._attempt.state
+        if (ending := state.entry(call.id).outcome) is None:
+            return True
+        cuts = filter(None, (state.entry(each).cut for each in self._attempt.paced))
+        spans = [(c.at - c.event.waited, c.at) for c in cuts if isinstance(c.event, e.GaveUp)]
+        began = min((began for began, end in spans if ending.at <= end), default=ending.at)
+        took = ending.at - max(began, self._last_at)
+        if took > 0 and not self._has_held(ending, took):
+            return False
+        self._last_at = ending.at
+        return True
+
+    def _first(self, line: collections.deque[_Recorded]) -> _Recorded | None:
+        """The earliest ending in it that nobody has asked for."""
+        while line and line[0].call not in self._unasked:
+            line.popleft()
+        return line[0] if line else None
+
+    def _has_held(self, cause: object, limit: float) -> bool:
+        """Whether the same cause has held everything up for that long."""
+        if self._held is not None and self._held[0] is cause:
+            return self._held[1].passed
+        self._release()
+        self._held = cause, self._attempt.services.deadlines.after(limit, self.wake)
+        return False
+
+    def _release(self) -> None:
+        if self._held is not None:
+            self._attempt.services.deadlines.cancel(self._held[1])
+            self._held = None
+
+
+def _stands(call: CallId, entry: Entry, fresh: int) -> bool:
+    """Whether a handler that does as before comes to this call."""
+    if call.kind == "question" and entry.since < fresh:  # it may have been returned, not asked
+        return False
+    waits = entry.began is not None and not (entry.withdrawn or call.kind == "child")
+    return bool(entry.ending or entry.under_way or entry.tries or waits)

@@ -1,0 +1,140 @@
+"""What a step or a handler returns, into the log and back."""
+
+import contextlib
+import functools
+import inspect
+import typing
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+from .._config import Limits
+from .._errors import InvalidInput
+from .annotations import awaited, hint_of, members
+from .codec import ANY, Codec, Stored, Types, codec_for, read_types, store, warn_once
+from .fitting import unrecordable
+from .reading import from_json
+from .unset import restore_unset
+from .writing import write
+
+_codecs: weakref.WeakKeyDictionary[Any, Codec] = weakref.WeakKeyDictionary()  # by step function
+
+
+def _annotation(fn: Callable[..., Any]) -> Any:
+    """Raises NameError, or almost anything, if it cannot be resolved."""
+    return Any if (hint := hint_of(fn, "return")) is None else awaited(hint)
+
+
+class Returns:
+    """The result of a step, which `what` names in messages. Make it before the step's effect.
+
+    Raises `InvalidInput` if `fn` says that it may return what cannot be recorded.
+    """
+
+    def __init__(self, fn: Callable[..., Any], what: str) -> None:
+        fn = fn.func if isinstance(fn, functools.partial) else fn
+        self._fn, self._what = getattr(fn, "__func__", fn), what
+        is_function = inspect.isfunction(self._fn)
+        self._codec = (is_function and _codecs.get(self._fn)) or self._checked_codec(is_function)
+
+    def _checked_codec(self, remember: bool) -> Codec:
+        if inspect.isgeneratorfunction(self._fn) or inspect.isasyncgenfunction(self._fn):
+            raise InvalidInput(f"{self._what} cannot be recorded: a generator has no JSON form.")
+        try:
+            annotation = _annotation(self._fn)
+        except Exception:  # the value's own class is recorded instead
+            return ANY
+        if name := unrecordable(annotation):
+            raise InvalidInput(f"{self._what} cannot be recorded: {name} has no JSON form.")
+        codec = codec_for(annotation)
+        if remember and annotation is not Any:
+            _codecs[self._fn] = codec
+        return codec
+
+    @staticmethod
+    def of_handler(fn: Callable[..., Any]) -> "Returns":
+        """A handler's result, which is JSON for others to read, whatever its annotation says."""
+        return _HandlerReturns(fn)
+
+    def dump(self, value: object, limits: Limits) -> Stored:
+        """Raises `InvalidInput` or `LimitExceeded`."""
+        json, survey = write(value, self._what, limits, "step")
+        if self._codec.takes(value, survey):
+            return Stored(json)
+        try:
+            types, _ = self._codec.study(value, json, survey, "result", lost := list[str]())
+        except InvalidInput:
+            raise
+        except ValueError as why:
+            raise InvalidInput(f"{self._what} does not fit its return annotation: {why}") from None
+        return self._store(json, types, lost, limits)
+
+    def load(self, stored: Stored) -> Any:
+        """A new copy of the value. Raises ValueError if it no longer fits."""
+        return self._codec.load(stored.json, read_types(stored.types))
+
+    def _store(self, json: Any, types: Types, lost: list[str], limits: Limits) -> Stored:
+        for place in lost:  # the work is done, so it is too late to refuse
+            self._warn(f"will not come back as it went in: `{place}` cannot be recorded as it is")
+        return store(json, types, self._what, limits)
+
+    def _warn(self, what: str) -> None:
+        """It names the function, since a loop may give its steps a new name each time."""
+        name = getattr(self._fn, "__qualname__", type(self._fn).__qualname__)
+        warn_once(f"The result of {name} {what}.")
+
+
+class _HandlerReturns(Returns):
+    def __init__(self, fn: Callable[..., Any]) -> None:
+        self._fn, self._what = fn, "The result"
+
+    @functools.cached_property
+    def _codec(self) -> Codec:  # type: ignore[override]
+        """Made on first use, since the annotation may name a class from further down the module."""
+        try:
+            return codec_for(_value_of(_annotation(self._fn)))
+        except Exception:  # a handler's annotation may be anything
+            return ANY
+
+    def dump(self, value: object, limits: Limits) -> Stored:
+        json, survey = write(value, self._what, limits, "shown")
+        if self._codec.takes(value, survey):
+            return Stored(json)
+        codec = self._codec
+        try:
+            types, copy = codec.study(value, json, survey, "result", lost := list[str]())
+        except ValueError:  # it does not fit, which fails no task
+            types, copy = (codec := ANY).study(value, json, survey, "result", lost := list[str]())
+        if types.secrets:  # anyone may be shown the JSON, so only the shape may hold them
+            restore_unset(copy, from_json(json), types.unset)
+            json, survey = write(copy, self._what, limits, "shown")
+            types, _ = codec.study(copy, json, survey, "result", lost)
+            types = Types(types.shape, unset=types.unset)
+        return self._store(json, types, lost, limits)
+
+    def load(self, stored: Stored) -> Any:
+        """The value by its annotation, or, if it does not fit that, as it was returned."""
+        with contextlib.suppress(ValueError):
+            return super().load(stored)
+        value = ANY.load(stored.json, read_types(stored.types))
+        self._warn("does not fit its return annotation, so it is not converted")
+        return value
+
+
+def _value_of(annotation: Any) -> Any:
+    """`Result[T] | InputRequired` is how a handler says that its value is a `T`."""
+
+    def is_ours(cls: Any, name: str) -> bool:  # by name, since those classes import this package
+        return (
+            inspect.isclass(cls) and cls.__module__.startswith("callboard") and cls.__name__ == name
+        )
+
+    offered = members(annotation)
+    if not any(is_ours(each.cls, name) for each in offered for name in ("Result", "InputRequired")):
+        return annotation
+    values = [
+        (args or [Any])[0] if is_ours(cls, "Result") else cls[args] if args else cls
+        for cls, args, _ in offered
+        if not is_ours(cls, "InputRequired")
+    ]
+    return typing.Union[tuple(values)] if values else Any  # noqa: UP007

@@ -1,0 +1,231 @@
+"""A value to JSON, within the limits. pydantic writes its models, and msgspec all the rest."""
+
+import contextlib
+import functools
+import inspect
+import math
+from collections import deque
+from collections.abc import ItemsView, KeysView, Mapping, ValuesView
+from enum import Enum
+from pathlib import PurePath
+from typing import Any, Literal
+
+import msgspec
+
+from callboard_statemachine.events import NULL, Json
+
+from .._config import Limits
+from .._errors import InvalidInput, LimitExceeded
+from .reading import adapter, from_json
+from .records import COLLECTIONS, Layout, by_class, keeps_secret, layout_of, within
+from .text import brief, too_much
+
+# "shown" JSON is for anyone to read, and has masks for secrets. "stored" has them in the clear.
+# A "step" has had its effect, so it also stores the nearest JSON to what would else be refused.
+Purpose = Literal["shown", "stored", "step"]
+
+VIEWS = (KeysView, ValuesView, ItemsView)
+_BASES: Any = (
+    (str, str.__str__),
+    (int, int.__int__),
+    (float, float.__float__),
+    (PurePath, str),
+    (deque, list),
+)
+
+
+class Survey:
+    """What a value is made of. Raises `LimitExceeded` if its JSON is sure to pass a limit.
+
+    This comes before encoding. A part that is held twice is written twice, so forty small lists
+    can make terabytes. Here each part is looked at once, and counted wherever it is held.
+    """
+
+    def __init__(self, value: object, what: str, limits: Limits) -> None:
+        self.classes: set[type] = set()  # other than JSON's own
+        self.is_plain = True  # it is just what decoding its JSON gives
+        self.is_finite = True
+        self.has_unset = False
+        self._what, self._limits = what, limits
+        self._sizes: dict[int, int] = {}  # by a part's id and depth
+        self.size = self._least_size((value,), ()) - 1
+        if self.size > limits.value_size:
+            raise too_much(f"{what} takes at least {self.size} bytes", limits)
+
+    def _least_size(self, parts: Any, outer: tuple[int, ...]) -> int:
+        """`outer` has the ids of all that hold these parts."""
+        size = len(parts)
+        for part in parts if size <= self._limits.value_size else ():
+            if (cls := type(part)) is str:
+                size += len(part)
+            elif cls is int:
+                size += (digits := part.bit_length() >> 2)
+                if digits > 1000:  # msgspec writes longer numbers than it reads
+                    self.is_plain = False
+                    self.classes.add(int)
+            elif cls is float:
+                size += 2
+                if not math.isfinite(part):
+                    self.is_plain = self.is_finite = False
+            elif part is not None and cls is not bool:
+                if (known := self._sizes.get(key := id(part) << 8 | len(outer))) is None:
+                    known = self._sizes[key] = self._size_inside(part, cls, outer)
+                if (size := size + known) > self._limits.value_size:
+                    break
+        return size
+
+    def _size_inside(self, part: Any, cls: type, outer: tuple[int, ...]) -> int:
+        size, inner = 1, part
+        if cls is not dict and cls is not list:
+            self.is_plain = False
+            self.classes.add(cls)
+        if isinstance(part, dict):
+            for key in part if len(part) <= self._limits.value_size else ():
+                if type(key) is str:
+                    size += len(key)
+                else:
+                    self.is_plain = False
+                    size += self._least_size((key,), outer)
+            inner = part.values()
+        elif cls is not list and (layout := layout_of(cls)):
+            inner = [getattr(part, name, None) for name in layout.written]
+            if layout.is_model:
+                self.has_unset |= not part.__pydantic_fields_set__.issuperset(layout.keys)
+                inner += (part.__pydantic_extra__ or {}).values()
+        elif not isinstance(part, COLLECTIONS):
+            return len(part) if isinstance(part, (str, bytes, bytearray, memoryview)) else 1
+        if len(outer) >= self._limits.value_depth or id(part) in outer:
+            fault = "holds itself" if id(part) in outer else "is nested too deeply"
+            raise too_much(f"{self._what} {fault}", self._limits, "value_depth")
+        return size + self._least_size(inner, (*outer, id(part)))
+
+
+def write(value: object, what: str, limits: Limits, purpose: Purpose) -> tuple[Json, Survey]:
+    """Raises `InvalidInput` or `LimitExceeded`, whose message names the value by `what`."""
+    try:
+        survey = Survey(value, what, limits)
+        if survey.is_plain:
+            data = _encode(value)
+        else:
+            data = _write_any(value, survey, purpose)
+            if any(map(_writes_itself, survey.classes)):
+                Survey(from_json(data), what, limits)
+                survey.classes.update(map(type, within(value)))
+                survey.has_unset = True  # for all that is known
+    except LimitExceeded:
+        raise
+    except RecursionError:
+        raise too_much(f"{what} is nested too deeply", limits, "value_depth") from None
+    except Exception as error:  # a model's own serializer may raise anything
+        raise InvalidInput(f"{what} cannot be written as JSON: {brief(error)}.") from None
+    if len(data) > limits.value_size:
+        raise too_much(f"{what} takes {len(data)} bytes", limits)
+    return Json(data), survey
+
+
+def meta_to_json(meta: object, what: str, limits: Limits) -> Json:
+    """Encode metadata, which is an object or nothing."""
+    if not isinstance(meta, Mapping | None):
+        raise InvalidInput(f"{what} must be a mapping, not {type(meta).__name__}.")
+    return write(dict(meta), what, limits, "shown")[0] if meta else NULL
+
+
+def plain(value: object) -> Any:
+    """A value as JSON's own lists, objects and scalars, with its secrets in the clear."""
+    return from_json(write(value, "It", _WIDEST, "step")[0])
+
+
+_encode = msgspec.json.Encoder().encode
+_WIDEST = Limits(value_size=256 * 2**20, value_depth=200)
+
+
+@by_class
+def _writes_itself(cls: type) -> bool:
+    """Whether its JSON must be read back, since it may hold what a survey has not seen."""
+    if layout := layout_of(cls):
+        return len(layout.written) < len(layout.keys)
+    if issubclass(cls, (Enum, dict)):
+        return False
+    return hasattr(cls, "model_dump") or issubclass(cls, (Json, int, Mapping, *VIEWS))
+
+
+@by_class
+def _needs_care(cls: type) -> bool:
+    """Whether pydantic would write it in a way that it cannot read back."""
+    return keeps_secret(cls) or not getattr(layout_of(cls), "reads_aliases", True)
+
+
+def _write_any(value: object, survey: Survey, purpose: Purpose) -> bytes:
+    careful = purpose != "shown" and any(map(_needs_care, survey.classes))
+    hook = functools.partial(_simplify, purpose, careful)
+    data = msgspec.json.encode(value, enc_hook=hook)
+    if not survey.is_finite and purpose != "step":  # msgspec has written null in its place
+        for part in within([msgspec.to_builtins(value, enc_hook=hook)]):
+            for item in part.values() if isinstance(part, dict) else part:
+                if isinstance(item, float) and not math.isfinite(item):
+                    raise ValueError(f"{item} has no JSON form")
+    return data
+
+
+def _simplify(purpose: Purpose, careful: bool, value: Any) -> Any:
+    """msgspec asks for each value that it does not know, and each key that is no text or number."""
+    cls = type(value)
+    if (layout := layout_of(cls)) and layout.is_model:
+        return _dump_model(value, layout, purpose, careful)
+    if layout or value is None or isinstance(value, tuple | frozenset | dict):
+        if purpose != "step":
+            raise TypeError(
+                f"{'None' if value is None else cls.__name__} as a key has no JSON form"
+            )
+        return str(value)
+    if purpose != "shown" and keeps_secret(cls):
+        return value.get_secret_value()
+    if purpose == "step" and isinstance(value, (range, Mapping, *VIEWS)):
+        if isinstance(value, range) and value[10_000:]:
+            return str(value)
+        return dict(value) if isinstance(value, Mapping) else list(value)
+    for base, exact in _BASES:
+        if isinstance(value, base):
+            return exact(value)
+    if inspect.iscoroutine(value):
+        value.close()
+        raise TypeError("it is a coroutine, so an await is missing")
+    if hasattr(value, "model_dump"):
+        return value.model_dump(mode="json", by_alias=True)
+    with contextlib.suppress(TypeError, ValueError):  # such as a URL or an IP address
+        if (dumped := adapter(cls).dump_python(value, mode="json")) is not value:
+            return dumped
+    raise TypeError(f"{cls.__name__} has no JSON form")
+
+
+def _dump_model(model: Any, layout: Layout, purpose: Purpose, careful: bool) -> Any:
+    """A field that pydantic cannot write, or not so as to read it back, is left for msgspec."""
+    by_alias = layout.reads_aliases or purpose == "shown"
+    options = {"mode": "json", "by_alias": by_alias, "round_trip": purpose != "shown"}
+    options["warnings"] = False  # they quote the value, which may be secret
+    try:
+        if not careful:
+            return model.model_dump(**options)
+    except ValueError:
+        pass
+    apart = [name for name in layout.written if _is_apart(model, name, options, careful)]
+    if not apart:
+        return model.model_dump(**options)
+    if layout.is_root:
+        return model.root
+    fields = {layout.keys[name][0] if by_alias else name: getattr(model, name) for name in apart}
+    return model.model_dump(exclude=set(apart), **options) | fields
+
+
+def _is_apart(model: Any, name: str, options: dict[str, Any], careful: bool) -> bool:
+    for cls in map(type, within(getattr(model, name, None)) if careful else ()):
+        inner = layout_of(cls)
+        if keeps_secret(cls) or (
+            inner and inner.is_model and inner.reads_aliases != options["by_alias"]
+        ):
+            return True
+    try:
+        model.model_dump(include=None if model.__pydantic_root_model__ else {name}, **options)
+    except ValueError:  # such as bytes that are no text, or a Struct
+        return True
+    return False
