@@ -14,7 +14,7 @@ from callboard_statemachine.journal import calls_in
 from callboard_statemachine.state import CENTURY, State, Status
 
 from .._config import TaskConfig, policy_of
-from .._errors import InvalidInput, quoted
+from .._errors import InvalidInput, UnknownTask, quoted
 from .._snapshots import Secrets
 
 _STEP = e.StepBegun | e.StepRecorded | e.StepFailed
@@ -28,6 +28,8 @@ def successor(
         raise InvalidInput(
             f"Task {state.id} is {state.status}. Only a failed or cancelled task can be retried."
         )
+    if not records:  # it was pruned this instant
+        raise UnknownTask
     state = fold(state.id, records)  # so that its calls hold these very events
     numbers, history = zip(*_flattened(records), strict=True)
     cut, cut_at = len(history), state.updated_at + CENTURY
@@ -137,7 +139,7 @@ def _inherited(
 
     for number, each in zip(numbers, history, strict=False):
         match event := each.event:
-            case e.StepBegun(once=True) | e.SleepBegun() | e.Woke() | e.Sent():
+            case e.StepBegun(once=True) | e.StepRecorded() | e.SleepBegun() | e.Woke() | e.Sent():
                 yield number, each
             case e.ChildStarted(task=child) if child in failed_children:
                 yield number, each
@@ -152,7 +154,7 @@ def _inherited(
                 yield number, replace(each, event=withdrawn)
             case e.Received(name=name, missed=False) if name in reread:
                 pass
-            case e.StepRecorded() | e.StepFailed() | e.Received() | e.Joined() | e.GaveUp():
+            case e.StepFailed() | e.Received() | e.Joined() | e.GaveUp():
                 if id(event) in stands:
                     yield number, each
     for call, entry in standing.items():
