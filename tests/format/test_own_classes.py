@@ -17,7 +17,7 @@ async def job(task: TaskContext):
     def interrupted():
         raise StepInterrupted("It may have paid.")
 
-    await task.step("task", board.get, task.id)
+    await task.step("task", lambda: board.get(task.id))
     await task.step("message", lambda: Message(1, "ann", datetime.datetime.now(datetime.UTC)))
     try:
         await task.step("pay", interrupted)

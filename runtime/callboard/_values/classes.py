@@ -53,4 +53,5 @@ def find(name: str, base: type = object, *, moved: bool = False) -> type | None:
         or "__main__" in (module, cls.__module__)
         or (_is_own(module) and _is_own(cls.__module__))
     ]
-    return others[0] if len(others) == 1 or (others and moved) else None
+    modules = {cls.__module__ for cls in others}  # `slots=True` leaves an older twin of a class
+    return others[0] if len(modules) == 1 or (others and moved) else None
