@@ -61,7 +61,7 @@ async def test_task_says_what_it_waits_for_beside_its_own_status(app, wait, word
 
     async with Sandbox(app) as sandbox:
         id = (await app.start(order, {"wait": wait})).id
-        await sandbox.advance(0)
+        await sandbox.advance(0.5)
         task = await app.get(id)
     assert task.waiting_for.endswith(words)
     assert task.message == (status or task.waiting_for)

@@ -239,8 +239,12 @@ class _NewTask:
             whose = f" of {spec.first or caller.state.id}" if self._parent is None else ""
             self._key = self._key._replace(key=f"start {unkeyed_as}{whose}")
             self._forgotten = forgotten
-            if caller.number == 1 and not (spec.lineage or forgotten):
-                return None
+        is_first = caller.number == 1 and not (caller.state.spec.lineage or forgotten)
+        is_own = self._parent is not None and self._request.handler.config.prepare is None
+        if is_first and (
+            is_own or not self.keyed
+        ):  # if the key is used after all, `create` finds out
+            return None
         return await self.find_by_key()
 
     def has_arguments_of(self, task: State) -> bool:

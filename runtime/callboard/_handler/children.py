@@ -15,6 +15,7 @@ from .._errors import TaskFailed, failure
 from .._values import from_json
 from .journal.calls import Call, Scope
 
+WORTH_SAYING = 0.1  # a shorter wait for a task would cost an event that nobody reads
 MOST_COMPARED = 32  # recorded starts, for one whose arguments are now spelled another way
 
 
@@ -131,18 +132,27 @@ async def join(scope: Scope, states: States, state: State) -> State:
             said, failed = None, not isinstance(newer.end, e.Completed)
             start = scope.calls.started.get(task) if failed else None
             call.end_in_turn(e.Joined(call.id, failed, start), newer.updated_at)
-        elif newer.live and call.open and said != (text := _waits_for(newer)):
+        elif said or newer.open or newer.waiting:
+            say()
+
+    def say() -> None:
+        nonlocal said
+        if state.live and call.open and said != (text := _waits_for(state)):
             attempt.record(e.Waiting(call.id, said := text))
 
     if not state.live:  # or a loop over finished tasks would never let others run
         await attempt.host.checkpoint()
     with Call(scope, [scope.numbered("task", task)], stops=False) as call:
         await call.replay()
-        changed(states.observe(state, changed))
+        follows = state.live
+        changed(states.observe(state, changed) if follows else state)
+        if state.live:
+            call.at(attempt.services.deadlines.now() + WORTH_SAYING, say)
         try:
             await call.wait(parks=state.live)
         finally:
-            states.forget(task, changed)
+            if follows:
+                states.forget(task, changed)
         if not isinstance(state.end, e.Completed):
             call.failed(None)
     return state
