@@ -38,6 +38,7 @@ class Entry(Struct, frozen=True, gc=False):
     tries: int = 0  # of a step: how many have failed
     retry_at: float | None = None
     under_way: bool = False
+    holds: bool = False  # calls inside it are on record
     began_once: bool = False  # with `once=True`, so it may never begin again
 
     withdrawn: bool = False  # a question whose wait was given up

@@ -247,6 +247,7 @@ class ChildStarted(Fact, frozen=True):
     handler: str
     task: str
     keyed: bool = False
+    detached: bool = False
 
 
 class Joined(Fact, frozen=True):
@@ -359,6 +360,7 @@ Progress: TypeAlias = (
     | GaveUp
     | Kept
     | ChildStarted
+    | PassedOver
 )
 
 

@@ -126,7 +126,8 @@ def apply(state: State, record: Record) -> State:
 
 
 def _update(state: State, record: Record, call: CallId, **changes: Any) -> State:
-    entry = state.calls.get(call)
+    if (entry := state.calls.get(call)) is None and call.inside:
+        state = _update(state, record, CallId("step", call.inside), holds=True)
     entry = Entry(record.seq, **changes) if entry is None else replace(entry, **changes)
     return replace(state, calls=state.calls.set(call, entry))
 

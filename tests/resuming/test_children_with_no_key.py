@@ -1,5 +1,6 @@
 """A child's start is a call like any other, so a restart does not make it twice."""
 
+import anyio
 import pytest
 from pydantic import SecretStr
 
@@ -132,3 +133,68 @@ async def test_name_of_a_start_says_nothing_of_a_secret_among_its_arguments(rig)
             [start] = [e for e in await board.history(task.id) if e.kind == "child_started"]
             names.add(str(start.data["call"]))
     assert len(names) == 1
+
+
+async def test_step_that_runs_again_may_start_a_child_with_other_arguments():
+    post = Post()
+
+    @post.board.task(config=TaskConfig(resume=True))
+    async def campaign(task: TaskContext):
+        async def send():
+            await post.board.result(await post.board.start("mail", {"to": str(task.attempt)}))
+            await task.sleep("rest", HOUR)
+
+        await task.step("send", send)
+
+    async with Sandbox(post.board) as sandbox:
+        task = await post.board.start(campaign)
+        await sandbox.restart(crash=True)
+        await sandbox.advance(DAY)
+        await post.board.result(task)
+    assert post.sent == ["1", "2"]
+
+
+async def test_retry_from_a_later_step_does_not_start_a_detached_task_again():
+    post = Post()
+
+    @post.board.task
+    async def campaign(task: TaskContext):
+        await post.board.result(await post.board.start("mail", {"to": "ann"}, detached=True))
+        await task.step("last", lambda: 1 / 0)
+
+    async with Sandbox(post.board):
+        old = await post.board.wait((await post.board.start(campaign)).id)
+        await post.board.wait((await post.board.retry(old.id, from_step="last")).id)
+    assert post.sent == ["ann"]
+
+
+@pytest.mark.parametrize("learns", ["get", "watch", "wait", "gives up"])
+async def test_child_that_the_parent_did_without_is_not_started_again_by_a_retry(learns):
+    post = Post(down=["card", "ship"])
+    board = post.board
+
+    @board.task
+    async def order(task: TaskContext):
+        id = (await board.start("mail", {"to": "card"}, at=DAY * (learns == "gives up"))).id
+        match learns:
+            case "get":
+                await task.sleep("rest", 60)
+                await board.get(id)
+            case "watch":
+                [each async for each in board.watch(id)]
+            case "wait":
+                await board.wait(id, until="input_required")
+            case "gives up":
+                with anyio.move_on_after(0.01):
+                    await board.wait(id)
+                await board.cancel(id)
+        await task.step("invoice", post.mail, "invoice")
+        await task.step("ship", post.mail, "ship")
+
+    async with Sandbox(board) as sandbox:
+        id = (await board.start(order)).id
+        await sandbox.advance(HOUR)
+        task = await board.retry((await board.wait(id)).id)
+        await board.result(task)
+        assert len(await board.list(name="mail")) == 1
+    assert post.sent == ["invoice", "ship"]

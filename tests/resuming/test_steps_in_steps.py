@@ -1,11 +1,20 @@
 """A step may hold steps, sleeps, questions, messages and children."""
 
+import contextlib
 import threading
 
 import anyio
 import pytest
 
-from callboard import Board, InvalidInput, Limits, TaskCancelled, TaskConfig, TaskContext
+from callboard import (
+    Board,
+    InvalidInput,
+    Limits,
+    StepInterrupted,
+    TaskCancelled,
+    TaskConfig,
+    TaskContext,
+)
 from callboard.testing import Sandbox
 from tests.core.rig import DAY, HOUR, asked, finish, kinds, launch, logged, reason, until
 
@@ -257,3 +266,126 @@ async def test_timeout_of_a_step_begins_once_it_has_its_thread(rig):
         await anyio.lowlevel.checkpoint()
         release.set()
         assert await board.result(task) == "found"
+
+
+@pytest.mark.parametrize("wait", ["question", "sleep"])
+async def test_step_that_ends_leaves_no_wait_of_its_earlier_run(app, wait):
+    @app.task(config=RESUME)
+    async def job(task: TaskContext):
+        call = (task.ask, "Pay?", bool) if wait == "question" else (task.sleep, "rest", DAY)
+        with pytest.raises(StepInterrupted):
+            await task.step("pay", *call, once=True)
+        await task.receive("end", bool)
+
+    async with Sandbox(app) as sandbox:
+        id = (await app.start(job)).id
+        await sandbox.restart(crash=True)
+        task = await app.get(id)
+    assert (task.questions, task.waiting_for) == ({}, "Waiting for the message 'end'.")
+
+
+async def test_cancel_that_unwinds_stops_a_step_between_those_that_it_holds(app):
+    done = []
+
+    @app.task(config=TaskConfig(on_cancel="unwind"))
+    async def job(task: TaskContext):
+        async def order():
+            await task.step("pay", app.cancel, task.id)
+            await task.step("ship", done.append, "ship")
+
+        await task.step("order", order)
+
+    async with Sandbox(app):
+        assert ((await app.wait((await app.start(job)).id)).status, done) == ("cancelled", [])
+
+
+async def test_failure_that_a_try_forgot_is_not_kept_by_the_next_tries_work(app):
+    tries = []
+
+    async def do(what: str) -> None:
+        tries.append(what)
+        if tries.count(what) <= {"a": 2, "b": 1}[what]:
+            raise ConnectionError
+
+    @app.task
+    async def job(task: TaskContext):
+        async def both():
+            async def one(what):
+                with contextlib.suppress(ConnectionError):
+                    done.append(await task.step(what, do, what))
+
+            done = []
+            async with anyio.create_task_group() as group:
+                for what in "ab":
+                    group.start_soon(one, what)
+            if len(done) < 2:
+                raise ConnectionError
+
+        await task.step("both", both, retries=5)
+
+    async with Sandbox(app) as sandbox:
+        task = await app.start(job)
+        await sandbox.advance(HOUR)
+        await app.result(task)
+    assert sorted(tries) == [*"aaabb"]
+
+
+async def test_status_from_before_an_unfinished_step_does_not_come_back(app):
+    @app.task(config=RESUME)
+    async def job(task: TaskContext):
+        async def scan():
+            await task.working("page 4")
+            await task.sleep("rest", DAY)
+
+        await task.working("starting")
+        await task.step("scan", scan)
+
+    async with Sandbox(app) as sandbox:
+        id = (await app.start(job)).id
+        await sandbox.restart()
+        assert (await app.get(id)).message == "page 4"
+
+
+async def test_retry_does_not_deliver_again_a_message_that_a_step_took(board):
+    async def job(task: TaskContext):
+        async def take() -> int:
+            return (await task.receive("n", int)).value
+
+        got = [await task.step("first", take)]
+        if task.first_id == task.id:
+            raise ConnectionError
+        return [*got, await take()]
+
+    id = await launch(board, job)
+    await board.send(id, "n", "no number")
+    await board.send(id, "n", 1)
+    await board.wait(id)
+    task = await board.retry(id)
+    await board.send(task.id, "n", 2)
+    assert await board.result(task) == [1, 2]
+
+
+async def test_sync_step_that_has_waited_queues_for_its_thread_again(rig):
+    working, most, release = [], [], threading.Event()
+
+    async def job(task: TaskContext):
+        def work() -> None:
+            task.blocking.receive("go", bool)
+            working.append(True)
+            most.append(len(working))
+            release.wait()
+            working.pop()
+
+        await task.step("work", work)
+
+    async with rig.board(job, limits=Limits(threads=1)) as board:
+        tasks = [await board.start(job) for _ in range(3)]
+        for task in tasks:
+            await logged(board, task.id, "waiting")
+        for task in tasks:
+            await board.send(task.id, "go", True)
+        await until(lambda: board.statistics().queued == 2)
+        release.set()
+        for task in tasks:
+            await board.result(task)
+    assert most == [1, 1, 1]

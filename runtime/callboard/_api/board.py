@@ -263,7 +263,7 @@ class Board:
         tasks = self._tasks(owner)
         await tasks.host.checkpoint()
         with tasks:
-            return task_of(await tasks.read(id, owner))
+            return await tasks.shown(await tasks.read(id, owner))
 
     async def wait(self, id: str, *, until: str | Collection[str] = (), owner: Owner = ...) -> Task:
         """Wait until the task has ended, or has a status in `until`. A failure is not raised."""
@@ -278,7 +278,7 @@ class Board:
                         pass
         if not state.seq:
             raise UnknownTask
-        return task_of(state)
+        return await tasks.shown(state) if statuses else task_of(state)
 
     @overload
     async def result(self, task: Task[T], *, owner: Owner = ...) -> T: ...
@@ -310,7 +310,7 @@ class Board:
                         yield task_of(state)
         if not state.seq:
             raise UnknownTask
-        yield task_of(state)
+        yield await tasks.shown(state)
 
     async def stream(self, id: str, *, after: int = 0, owner: Owner = ...) -> AsyncIterator[Chunk]:
         """Yield each value that the task emits, past the position `after`, until the task ends."""

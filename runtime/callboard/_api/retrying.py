@@ -17,8 +17,6 @@ from .._config import TaskConfig, policy_of
 from .._errors import InvalidInput, UnknownTask, quoted
 from .._snapshots import Secrets
 
-_STEP = e.StepBegun | e.StepRecorded | e.StepFailed
-
 
 def successor(
     state: State, records: Sequence[e.Record], from_step: str | None, config: TaskConfig | None
@@ -38,7 +36,7 @@ def successor(
     elif cleanup := _cleanup(state, records):
         raise InvalidInput(
             f"Task {state.id} ran {cleanup!r} on its way out, which a retry cannot undo."
-            f" Pass from_step to say where to begin again. Its steps: {_steps(history)}."
+            f" Pass from_step to say where to begin again. Its steps: {_steps(state)}."
         )
     old = state.spec
     spec = replace(
@@ -74,20 +72,18 @@ def _flattened(records: Sequence[e.Record]) -> Iterator[tuple[int, e.Earlier]]:
             yield record.seq, e.Earlier(record.at, record.by, record.event)  # type: ignore[arg-type]
 
 
-def _steps(history: Sequence[e.Earlier]) -> str:
-    names = dict.fromkeys(
-        each.event.call.full_name for each in history if isinstance(each.event, _STEP)
-    )
-    return ", ".join(map(repr, list(names)[:20])) + ", ..." * (len(names) > 20) or "none"
+def _steps(state: State) -> str:
+    names = [call.full_name for call in state.calls if call.kind == "step"]
+    return ", ".join(map(quoted, names[:20])) + ", ..." * (len(names) > 20) or "none"
 
 
 def _first_of(step: str, history: Sequence[e.Earlier], state: State) -> tuple[int, float]:
     """Where that step begins, the calls inside it included, and when."""
-    for each in history:
-        if isinstance(each.event, _STEP) and (call := each.event.call).full_name == step:
-            place = next(n for n, other in enumerate(history) if _is_of(call, other.event, state))
-            return place, min(getattr(each.event, "began_at", each.at), history[place].at)
-    raise InvalidInput(f"Task {state.id} has no step {quoted(step)}. Its steps: {_steps(history)}.")
+    for call in state.calls:
+        if call.kind == "step" and call.full_name == step:
+            place = next(n for n, each in enumerate(history) if _is_of(call, each.event, state))
+            return place, getattr(history[place].event, "began_at", history[place].at)
+    raise InvalidInput(f"Task {state.id} has no step {quoted(step)}. Its steps: {_steps(state)}.")
 
 
 def _is_of(step: CallId, event: e.Event, state: State) -> bool:
@@ -121,15 +117,22 @@ def _inherited(
     stands = {id(entry.ending.event) for entry in standing.values() if entry.ending}
     keys = {call.name for call, entry in standing.items() if isinstance(entry.began, e.Asked)}
     keys -= {key for key in keys if state.questions[key].closed == "stopped"}
-    # Other children are found by their keys, so that those which failed are started anew.
-    failed_children = {call.name for call in standing if _is_failed_join(standing[call])}
-    # A message that went back or did not fit is read again, and so are the others of its name.
+    # A child that came to nothing is started anew, unless the handler has acted on that. Others are
+    # found by their keys, which for a detached task do not last through `from_step`.
+    anew = {call.name for call in state.failed if call.kind == "task" and call not in standing}
+    acted_on = {
+        call.name for call in standing if call.kind == "task" and _has_failed(standing[call])
+    }
+    # A message that went back or did not fit is read again, and so are the others of its name,
+    # unless a step took one, which would not read it again.
     reread = {
         each.event.name
         for each in history
         if isinstance(each.event, e.Received) and not each.event.missed
         if id(each.event) not in stands or state.calls[each.event.call].passed_over
     }
+
+    reread -= {call.name for call in standing if call.kind == "message" and call.inside}
 
     def renamed(key: str) -> str:
         """What was given up and forgotten leaves its key to the question that was asked again."""
@@ -141,8 +144,9 @@ def _inherited(
         match event := each.event:
             case e.StepBegun(once=True) | e.StepRecorded() | e.SleepBegun() | e.Woke() | e.Sent():
                 yield number, each
-            case e.ChildStarted(task=child) if child in failed_children:
-                yield number, each
+            case e.ChildStarted(task=child, detached=detached):
+                if child in acted_on or (detached and child not in anew):
+                    yield number, each
             case e.Asked(requests) if not keys.isdisjoint(requests):
                 kept = {renamed(key): requests[key] for key in requests if key in keys}
                 yield number, replace(each, event=replace(event, requests=kept))
@@ -154,6 +158,8 @@ def _inherited(
                 yield number, replace(each, event=withdrawn)
             case e.Received(name=name, missed=False) if name in reread:
                 pass
+            case e.PassedOver(call) if call.name not in reread:
+                yield number, each
             case e.StepFailed() | e.Received() | e.Joined() | e.GaveUp():
                 if id(event) in stands:
                     yield number, each
@@ -162,9 +168,9 @@ def _inherited(
             yield math.inf, e.Earlier(state.updated_at, "handler", e.Kept((call,), entry.kept_by))
 
 
-def _is_failed_join(entry: Entry) -> bool:
+def _has_failed(entry: Entry) -> bool:
     event = entry.outcome and entry.outcome.event
-    return isinstance(event, e.Joined) and event.failed
+    return entry.given_up or (isinstance(event, e.Joined) and event.failed)
 
 
 def _renumbered(inherited: Sequence[tuple[float, e.Earlier]]) -> tuple[e.Earlier, ...]:

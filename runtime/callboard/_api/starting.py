@@ -216,6 +216,7 @@ class _NewTask:
         key = None if key is None else to_name(key, "The key", limits)
         self._meta = meta_to_json(request.meta, "The metadata", limits)
         self.handler, self.keyed = request.handler.name, key is not None
+        self.detached = request.detached
         self._key = Key(owner, self.handler, self._parent.state.id if self._parent else None, key)
 
     # For a handler's start

@@ -30,10 +30,10 @@ from .._engine.router import Envelope, LostRace, Router
 from .._engine.shutdown import Shutdown
 from .._engine.states import States
 from .._engine.telemetry import FaultLog
-from .._errors import InvalidInput, UnknownTask
+from .._errors import InvalidInput, UnknownTask, failure
 from .._handler import children
 from .._handler.journal.calls import calls_of
-from .._snapshots import Chunk
+from .._snapshots import Chunk, Task, task_of
 from .._values import check_response, dump_message, from_json, storable, to_json, to_name
 from .callers import Owner as Owner
 from .callers import at_store, caller_name, holder_for, through_outages
@@ -117,7 +117,21 @@ class Tasks:
         actor = self._actors.get(task) if type(task) is str else None
         if actor is not None and actor.holds and (owner is ... or owner == actor.spec.owner):
             return actor.state
-        return await self.read(task, owner)
+        try:
+            return await self.read(task, owner)
+        except UnknownTask:
+            if (attempt := self.caller) is not None and task in calls_of(attempt).started:
+                why = f"The handler needs the detached task {task} again, which is past its ttl."
+                raise attempt.fail(failure("changed", why)) from None
+            raise
+
+    async def shown(self, state: State) -> Task:
+        """To a handler, its child's failure is one that it may act on, however it learns of it."""
+        if state.end is not None and not isinstance(state.end, e.Completed):
+            attempt = self.caller
+            if attempt is not None and state.id in calls_of(attempt).started:
+                await self.join(state)
+        return task_of(state)
 
     async def recovered(self, state: State) -> State:
         if self._recovery.may_need_recovery(state) and not self._router.failing:

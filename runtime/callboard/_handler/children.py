@@ -28,6 +28,9 @@ class NewTask(Protocol):
     @property
     def keyed(self) -> bool: ...
 
+    @property
+    def detached(self) -> bool: ...
+
     def likeness(self) -> object:
         """JSON that is the same for starts that mean the same: by their key, or else arguments."""
 
@@ -100,11 +103,13 @@ async def _find_or_create(call: Call, new: NewTask) -> State:
         await scope.replay.check_path(call.id)
         attempt.check_current()
         attempt.check_room(asked=False)
-        if not new.keyed and any(_passed_over(scope, new)):
+        # A step may do otherwise when it runs again, and trio may let other branches go first.
+        repeats = scope.step is None and (attempt.host.in_order or not scope.replay.branched)
+        if repeats and not new.keyed and any(_passed_over(scope, new)):
             raise attempt.fail(_changed(new))
         call.acted()
         state = await new.create(spared=scope.calls.is_unwinding)
-    call.end_with(e.ChildStarted(call.id, new.handler, state.id, new.keyed))
+    call.end_with(e.ChildStarted(call.id, new.handler, state.id, new.keyed, new.detached))
     return state
 
 

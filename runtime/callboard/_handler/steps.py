@@ -212,7 +212,9 @@ class Step:
             error = of_the_predicate
         if retry_at is None:
             self._raised = error
-        forgets = tuple(each.call for each in inner if not attempt.state.entry(each.call).timed_out)
+        for each in inner:
+            each.forgotten = not (each.kept_by or attempt.state.entry(each.call).timed_out)
+        forgets = tuple(each.call for each in inner if each.forgotten)
         recorded = dump_error(error, attempt.limits)
         failed = e.StepFailed(
             self._name, recorded, began_at, retry_at, earlier, forgets, inside=self._scope.path

@@ -8,6 +8,7 @@ import threading
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from typing import Any, NamedTuple, Self, cast
 
+from callboard_statemachine import commands as c
 from callboard_statemachine import events as e
 from callboard_statemachine.calls import CallId, Kind, Path
 from callboard_statemachine.entries import Ending, Entry
@@ -16,7 +17,7 @@ from callboard_storage.large_values import LargeValues
 
 from ..._engine.attempt import Attempt, current
 from ..._engine.loops.deadlines import Timer
-from ..._engine.permits import Permit
+from ..._engine.permits import Permit, Pools
 from ..._engine.router import Outcome
 from ..._errors import InvalidInput, TaskCancelled
 from . import choices
@@ -93,6 +94,8 @@ class Call:
             if self._gave_up is None:
                 self.give_up()
             self.failed(error)
+        if self.id.kind == "step" and attempt.stop_reason is None and attempt.is_current:
+            self.scope.calls.end_waits_inside(self.id)
         self.scope.leave(self)
         self.branch = None
 
@@ -432,20 +435,25 @@ class Scope:
         if not (store := attempt.services.store).leased:
             await attempt.until(lambda: store.leased or attempt.stop_reason is not None)
 
-    def free_threads(self) -> None:
+    def free_threads(self) -> list[tuple[Call, Pools]]:
         """The steps that hold this scope may wait for something that needs a thread itself."""
+        freed = []
         for scope in self.and_outer():
-            if scope.step is not None and scope.step.thread is not None:
-                self.calls.attempt.services.permits.release(scope.step.thread)
+            if (step := scope.step) and step.thread and step.thread.held:
+                freed.append((step, step.thread.held))
+                self.calls.attempt.services.permits.release(step.thread)
+        return freed
 
     async def park(self, wait: Callable[[], Awaitable[None]], *, left_off: bool = True) -> None:
         """Wait with no permit. `left_off` is false if a later attempt would not wait here."""
+        attempt, freed = self.calls.attempt, self.free_threads()
         self._hold(1)
         try:
-            if self.step is not None:
-                self.free_threads()
-                self.calls.look_at_cancel()
-            await self.calls.attempt.park(wait(), left_off=left_off)
+            self.calls.look_at_cancel()
+            await attempt.park(wait(), left_off=left_off)
+            for step, pools in freed:
+                if step.thread and not self.closed and attempt.stop_reason is None:
+                    await attempt.services.permits.acquire(step.thread, pools)
         finally:
             self._hold(-1)
 
@@ -483,6 +491,19 @@ class Calls:
         """Threads count as the handler's own branch."""
         is_own = isinstance(branch, threading.Thread) or id(branch) == self.attempt.task
         return 0 if is_own else id(branch)
+
+    def end_waits_inside(self, step: CallId) -> None:
+        """The step has ended. An earlier run of it may have left waits that this one lacked."""
+        attempt = self.attempt
+        for call in self.by_scope.get(step.path, ()):
+            if call in self.under_way:
+                continue
+            if call.kind == "question" and call.name in attempt.state.open:
+                attempt.submit(c.Withdraw(attempt.number, (call.name,), "given_up"))
+            elif call in attempt.state.waits:
+                attempt.record(e.GaveUp(call, 0.0, attempt.state.seq))
+            if call.kind == "step":
+                self.end_waits_inside(call)
 
     # A rerun overrides these two
 

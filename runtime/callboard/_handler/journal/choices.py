@@ -53,6 +53,7 @@ class FailedCall:
     branch: Branch
     kept_by: CallId | None
     seen: int = 0
+    forgotten: bool = False  # by the next try of a step that held it
 
 
 branch: contextvars.ContextVar[Branch | None] = contextvars.ContextVar("branch", default=None)
@@ -135,7 +136,9 @@ class Choices:
         return dict.fromkeys(filter(None, (self._by_error.get(id(each)) for each in held)))
 
     def _keep_all(self, failures: list[FailedCall], by: CallId) -> None:
-        new = dict.fromkeys(failure for failure in failures if failure.kept_by is None)
+        new = dict.fromkeys(
+            failure for failure in failures if not (failure.kept_by or failure.forgotten)
+        )
         for failure in new:
             failure.kept_by = by
         if new:

@@ -307,4 +307,4 @@ def _stands(call: CallId, entry: Entry, fresh: int) -> bool:
     if call.kind == "question" and entry.since < fresh:  # it may have been returned, not asked
         return False
     waits = entry.began is not None and not (entry.withdrawn or call.kind == "child")
-    return bool(entry.ending or entry.under_way or entry.tries or waits)
+    return bool(entry.ending or entry.under_way or entry.tries or entry.holds or waits)

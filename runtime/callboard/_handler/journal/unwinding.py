@@ -60,8 +60,8 @@ class Unwinding:
         if handling is not None and any(isinstance(e, TaskCancelled) for e in held_by(handling)):
             self._unaware.discard(call.branch)
             return False
-        if kind == "step" and (handling is not None or has_begun or call.id.inside):
-            return False  # it is likely a refund, or its step may have had an effect
+        if kind == "step" and (handling is not None or has_begun):
+            return False  # it is likely a refund, or may have had its effect
         return not self.raised or call.branch in self._unaware
 
     def look(self) -> None:
