@@ -49,10 +49,6 @@ class Map(Mapping[K, V]):
     def __repr__(self) -> str:
         return repr(dict(self))
 
-    def unordered(self) -> Iterator[K]:
-        """The keys, without the cost of sorting them."""
-        return iter(self._entries)
-
     def first(self) -> K:
         """New keys come last, so one sort serves every later map until its keys have gone."""
         entries = self._entries

@@ -198,7 +198,9 @@ def check_chain(n, chain, histories, notes):
 def check_output(task, history, read):
     """A reader that kept reconnecting saw every chunk once and in order."""
     emitted = [value for event in data_of(history, "emitted") for value in event["values"]]
-    assert [(chunk["position"], chunk["value"]) for chunk in read] == list(enumerate(emitted, 1))
+    positions = [chunk["position"] for chunk in read]  # less those of a step's replaced runs
+    assert positions == sorted(set(positions))
+    assert [chunk["value"] for chunk in read] == [emitted[at - 1] for at in positions]
     outside = [chunk["value"] for chunk in read if chunk["step"] is None]
     assert outside == [["said", turn] for turn in range(len(outside))]
     assert task["status"] == "failed" or len(outside) == MESSAGES

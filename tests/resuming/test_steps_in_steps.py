@@ -389,3 +389,24 @@ async def test_sync_step_that_has_waited_queues_for_its_thread_again(rig):
         for task in tasks:
             await board.result(task)
     assert most == [1, 1, 1]
+
+
+@pytest.mark.parametrize("restart", [False, True])
+async def test_cancel_that_a_step_dealt_with_is_not_raised_again(app, restart):
+    @app.task(config=TaskConfig(on_cancel="unwind"))
+    async def job(task: TaskContext):
+        async def rest() -> None:
+            with contextlib.suppress(TaskCancelled):
+                await task.sleep("rest", DAY)
+
+        await task.step("rest", rest)
+        await task.sleep("cool off", 60)
+        return await task.step("tidy", str, "tidied")
+
+    async with Sandbox(app) as sandbox:
+        task = await app.start(job)
+        await sandbox.advance(1)
+        await app.cancel(task.id)
+        await (sandbox.restart(crash=True) if restart else sandbox.advance(0))
+        await sandbox.advance(HOUR)
+        assert await app.result(task) == "tidied"

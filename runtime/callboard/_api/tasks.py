@@ -355,7 +355,10 @@ class Tasks:
         while (found := await self._query(self._store.find, key)) is None:
             handler = self.handlers.get(spec.name)
             config = None if handler is None else handler.config
-            new, inherits = successor(old, await self.records(task), from_step, config)
+            records = await self.records(task)
+            make = functools.partial(successor, old, records, from_step, config)
+            is_long = len(records) > HISTORY_PER_PAGE  # and would hold up the loop
+            new, inherits = await self.host.in_thread(make) if is_long else make()
             if (
                 new.parent is not None
                 and (await self._query(self._states.read, new.parent)).cancelling

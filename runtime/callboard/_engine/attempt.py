@@ -70,6 +70,8 @@ class HandlerCalls(Protocol):
     def changed(self, records: Sequence[Record]) -> None:
         """The task has these new events, or the handler has been told to stop."""
 
+    def close(self) -> None: ...
+
     def conclude(self, error: BaseException | None) -> str | None:
         """Given the ending exception: what the handler went on to from it, if anything."""
 
@@ -208,8 +210,8 @@ class Attempt:
             if self._permit.held:
                 self.services.permits.release(self._permit)
             if self.calls is not None:
-                self.calls.changed(())
-            self.calls = None  # so that no cycle is left for the collector
+                self.calls.close()
+            self.calls = None
             self.wake()
 
     def wake(self) -> None:

@@ -83,7 +83,7 @@ async def _name(scope: Scope, new: NewTask) -> CallId:
 
 def _passed_over(scope: Scope, new: NewTask) -> Iterator[tuple[CallId, e.ChildStarted, float]]:
     """The recorded starts of that handler, with no key, to which this attempt has not come."""
-    for call, entry in scope.replay.unasked():
+    for call, entry in scope.replay.unasked_starts.items():
         match entry.outcome:
             case Ending(event=e.ChildStarted(handler=new.handler, keyed=False) as began):
                 yield call, began, entry.outcome.at

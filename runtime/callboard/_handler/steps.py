@@ -167,8 +167,8 @@ class Step:
 
     async def _may_begin(self, call: Call) -> bool:
         attempt, scope = self._attempt, self._scope
-        if attempt.leftovers and (thread := attempt.leftovers.step_threads.get(self._id)):
-            await thread.wait()
+        if attempt.leftovers and self._id in attempt.leftovers.step_threads:
+            await attempt.leftovers.step_threads[self._id].wait()
         await attempt.host.checkpoint()  # an interrupted handler starts no new work
         await scope.caught_up()
         if attempt.stop_reason == "shutdown":

@@ -95,7 +95,7 @@ class Call:
                 self.give_up()
             self.failed(error)
         if self.id.kind == "step" and attempt.stop_reason is None and attempt.is_current:
-            self.scope.calls.end_waits_inside(self.id)
+            self.scope.calls.step_ended(self, self.id.path)
         self.scope.leave(self)
         self.branch = None
 
@@ -206,7 +206,8 @@ class Call:
 
     def abandon(self) -> None:
         """The step that holds this wait has ended without it."""
-        if self._parked and not self.ended and self.attempt.stop_reason is None:
+        waits = self.id.kind not in ("step", "child")
+        if waits and not self.ended and self.attempt.stop_reason is None:
             if self.on_give_up is not None:
                 self.on_give_up()
             self.give_up()
@@ -332,7 +333,7 @@ class Scope:
     @functools.cached_property
     def replay(self) -> Replay:
         calls = self.calls
-        owner = calls.attempt if self.step is None else self
+        owner = id(calls.attempt if self.step is None else self)
         blocked = functools.partial(calls.attempt.host.quiet.wait, owner, _owner_of)
         return Replay(calls.attempt, self.recorded, blocked, calls.raise_cancel)
 
@@ -475,7 +476,10 @@ class Calls:
         for call in attempt.state.calls:
             self.by_scope[call.path[:-1]][call] = None
         self.large_values = LargeValues(attempt.services.store, attempt.state.id)
-        self.root = Scope(self)
+
+    @functools.cached_property
+    def root(self) -> Scope:
+        return Scope(self)
 
     @property
     def scope(self) -> Scope:
@@ -492,18 +496,21 @@ class Calls:
         is_own = isinstance(branch, threading.Thread) or id(branch) == self.attempt.task
         return 0 if is_own else id(branch)
 
-    def end_waits_inside(self, step: CallId) -> None:
-        """The step has ended. An earlier run of it may have left waits that this one lacked."""
+    def step_ended(self, step: Call, path: Path) -> None:
+        """See to the calls that an earlier run of it made, and that this one did not come to."""
         attempt = self.attempt
-        for call in self.by_scope.get(step.path, ()):
-            if call in self.under_way:
+        for call in self.by_scope.get(path, ()):
+            entry = attempt.state.entry(call)
+            if entry.cut is not None and not entry.given_up:
+                self.met_cancel(step)
+            elif call in self.under_way:
                 continue
-            if call.kind == "question" and call.name in attempt.state.open:
+            elif call.kind == "question" and call.name in attempt.state.open:
                 attempt.submit(c.Withdraw(attempt.number, (call.name,), "given_up"))
             elif call in attempt.state.waits:
                 attempt.record(e.GaveUp(call, 0.0, attempt.state.seq))
             if call.kind == "step":
-                self.end_waits_inside(call)
+                self.step_ended(step, call.path)
 
     # A rerun overrides these two
 
@@ -546,6 +553,12 @@ class Calls:
             listeners = self.listening.get(name, {}).items()
             if look := next((look for call, look in listeners if call.open), None):
                 look()
+
+    def close(self) -> None:
+        """The handler has ended. Leave no cycle for the collector."""
+        self.changed(())
+        self.choices.close()
+        del self.root
 
     def conclude(self, error: BaseException | None) -> str | None:
         followed_by = self.choices.conclude(error, self.root.failures)
@@ -591,7 +604,7 @@ def _follow(call: Call, entry: Entry, record: e.Record) -> None:
 
 
 def _owner_of(context: contextvars.Context) -> object:
-    return context.get(inside) or context.get(current)
+    return id(context.get(inside) or context.get(current))
 
 
 def calls_of(attempt: Attempt) -> Calls:

@@ -5,8 +5,9 @@ made later by the same branch, by one that started that branch, or by a branch t
 either of those has started since. A sibling that was at work anyway does not follow it.
 """
 
-import collections
+import bisect
 import contextvars
+import operator
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
@@ -25,9 +26,7 @@ class Branch:
     task: int
     parent: "Branch | None"
     began: int
-    failures: collections.deque["FailedCall"] = attrs.Factory(
-        collections.deque
-    )  # or its children's
+    failures: list["FailedCall"] = attrs.Factory(list)  # or its children's
     heard_at: int = 0  # when it asked for its latest answer or message
     heard_by: CallId | None = None
 
@@ -56,6 +55,8 @@ class FailedCall:
     forgotten: bool = False  # by the next try of a step that held it
 
 
+_seen = operator.attrgetter("seen")
+
 branch: contextvars.ContextVar[Branch | None] = contextvars.ContextVar("branch", default=None)
 
 
@@ -82,6 +83,8 @@ class Choices:
     def failed(self, failure: FailedCall, followed_by: CallId | None) -> None:
         failure.seen = self.calls
         if failure.error is not None:
+            if (same := self._by_error.get(id(failure.error))) is not None:
+                same.error = None  # one reference keeps its id in use
             self._by_error[id(failure.error)] = failure
         for each in failure.branch.line():
             each.failures.append(failure)
@@ -95,8 +98,9 @@ class Choices:
             self._cleanups.setdefault(id(place.handling), (place.handling, call))
             followed += filter(None, (self._by_error.get(id(e)) for e in held_by(place.handling)))
         for each, before in _reach(place):
-            while each.failures and each.failures[0].seen < before:
-                followed.append(each.failures.popleft())
+            if each.failures and (count := bisect.bisect_left(each.failures, before, key=_seen)):
+                followed += each.failures[:count]
+                del each.failures[:count]
         self._keep_all(followed, call)
 
     def heard(self, call: CallId, place: Place) -> None:
@@ -128,6 +132,13 @@ class Choices:
             if each in self._cleanups and each not in self._by_error and each not in earlier:
                 return self._cleanups[each][1]
         return next((each.kept_by for each in failures if each.kept_by and each in ending), None)
+
+    def close(self) -> None:
+        """Let go of the exceptions, whose frames lead back here."""
+        for failure in self._by_error.values():
+            failure.error = None
+        self._by_error.clear()
+        self._cleanups.clear()
 
     def _failures_in(
         self, error: BaseException | None, *, contexts: bool

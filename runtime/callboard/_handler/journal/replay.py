@@ -4,7 +4,6 @@ The first attempt and every later one go through here alike, which is why they s
 each ending the handler's branches run until they have all blocked, and only then comes the next.
 """
 
-import collections
 import contextlib
 import contextvars
 import heapq
@@ -86,19 +85,25 @@ class Replay:
         state = attempt.state
         self.last_recorded, fresh = state.seq, state.fresh_from or 0
         entries = {c: entry for c in recorded if _stands(c, entry := state.entry(c), fresh)}
-        endings = sorted(_Recorded(x.ending.order, c) for c, x in entries.items() if x.ending)
+        endings = sorted(
+            (_Recorded(x.ending.order, c) for c, x in entries.items() if x.ending), reverse=True
+        )
         self._unasked = entries
+        self.unasked_starts = {
+            c: x for c, x in entries.items() if c.kind == "child" and x.since >= fresh
+        }
         # The handler may rightly pass over what it did before a retry set it on another path.
-        self._expected = collections.deque(each for each in endings if each.order[0] >= fresh)
-        self._optional = collections.deque(each for each in endings if each.order[0] < fresh)
+        self._expected = [each for each in endings if each.order[0] >= fresh]  # the next is last
+        self._optional = [each for each in endings if each.order[0] < fresh]
         self._repeats = state.said is not None or any(x.since >= fresh for x in entries.values())
         self._catching_up = attempt.number > 1 or bool(entries)
-        self.seen = endings[0].order[0] - 1 if endings else 0  # the newest event handed over
+        self.seen = endings[-1].order[0] - 1 if endings else 0  # the newest event handed over
 
     # What the handler does
 
     def asked_for(self, call: CallId) -> None:
         self._unasked.pop(call, None)
+        self.unasked_starts.pop(call, None)
         if self._ready or self._new_work:
             self.wake()
 
@@ -147,8 +152,10 @@ class Replay:
         attempt, timed_out = self._attempt, self._timed_out
         if timed_out is None or self.stalled or call in attempt.state.calls:
             return
-        cut = attempt.state.calls[timed_out].cut
-        if cut is None or not any(each.since > cut.order[1] for _, each in self.unasked()):
+        cut, fresh = attempt.state.calls[timed_out].cut, attempt.state.fresh_from or 0
+        if cut is None or not any(
+            each.since > max(cut.order[1], fresh) for each in self._unasked.values()
+        ):
             return
         if timed_out in attempt.paced:
             text = (
@@ -167,11 +174,6 @@ class Replay:
         if self._ready and self._ready[0][0][0] <= self.last_recorded:
             return True
         return self._repeats and bool(self._unasked)
-
-    def unasked(self) -> Iterator[tuple[CallId, Entry]]:
-        """What the attempts since the last retry did, and this one has not come to."""
-        fresh = self._attempt.state.fresh_from or 0
-        return (each for each in self._unasked.items() if each[1].since >= fresh)
 
     # Handing over
 
@@ -254,10 +256,11 @@ class Replay:
             if line is self._expected and not state.entry(first.call).given_up:
                 text = "goes on without %s, which an earlier attempt had seen by here."
                 telemetry.log(logging.WARNING, state, text, first.call)
-            while line and line[0].order <= order:
-                passed_over = line.popleft()
-                if not replayed:  # it may be asked for yet
-                    self._optional.append(passed_over)
+            passed_over = []
+            while line and line[-1].order <= order:
+                passed_over.append(line.pop())
+            if not replayed:  # they may be asked for yet
+                self._optional[:0] = reversed(passed_over)
         if (limit := call.time_to_give_up) is not None:
             if not self._has_held(call, limit):
                 return False
@@ -282,11 +285,11 @@ class Replay:
         self._last_at = ending.at
         return True
 
-    def _first(self, line: collections.deque[_Recorded]) -> _Recorded | None:
+    def _first(self, line: list[_Recorded]) -> _Recorded | None:
         """The earliest ending in it that nobody has asked for."""
-        while line and line[0].call not in self._unasked:
-            line.popleft()
-        return line[0] if line else None
+        while line and line[-1].call not in self._unasked:
+            line.pop()
+        return line[-1] if line else None
 
     def _has_held(self, cause: object, limit: float) -> bool:
         """Whether the same cause has held everything up for that long."""
