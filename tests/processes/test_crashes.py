@@ -22,6 +22,7 @@ from .workload import MESSAGES, NOT_RESUMABLE, QUESTIONS
 
 # What a server says of a task that the workload or a kill has failed.
 EXPECTED = re.compile(
+    r"Task \w+ \('conversation'\) is failed\. It ended with 1 unread of the messages 'number'\.|"
     r"Task \w+ \('\w+'\) failed: (As planned\.|The task was interrupted: its process died.*"
     r"|The task's process died \d+ times.*|The step '.+' began earlier and did not finish.*)"
 )

@@ -117,6 +117,12 @@ def _inherited(
     stands = {id(entry.ending.event) for entry in standing.values() if entry.ending}
     keys = {call.name for call, entry in standing.items() if isinstance(entry.began, e.Asked)}
     keys -= {key for key in keys if state.questions[key].closed == "stopped"}
+    keys |= {
+        key
+        for each in history
+        if isinstance(each.event, e.Answered)
+        for key in each.event.responses
+    }
     # A child that came to nothing is started anew, unless the handler has acted on that. Others are
     # found by their keys, which for a detached task do not last through `from_step`.
     anew = {call.name for call in state.failed if call.kind == "task" and call not in standing}
