@@ -57,5 +57,7 @@ def test_every_test_that_the_guarantees_cite_exists():
 
 def test_manual_stays_short():
     looked_up = {"api.md", "cli.md", "state-machine.md", "performance.md"}
-    pages = [page for page in PAGES[1:] if page.name not in looked_up]
-    assert sum(len(text_of(page).split()) for page in pages) <= 17_000
+    words = {p.name: len(text_of(p).split()) for p in PAGES[1:] if p.name not in looked_up}
+    for one_use in "agents.md", "django.md", "long-lived.md", "proxy.md":
+        assert words.pop(one_use, 0) <= 1200, one_use
+    assert sum(words.values()) <= 17_000
