@@ -38,6 +38,44 @@ def adapter(request):
 # Start keys
 
 
+async def test_second_start_with_a_clients_key_joins_its_owners_first_task(adapter, log):
+    runs = []
+
+    async def deploy(service: str):
+        runs.append(service)
+        return service
+
+    served = adapter(log, {deploy: {}}, token_of)
+    async with over_http(served) as url:
+
+        async def start(user, key, service="api"):
+            async with connect(url, auth=BearerAuth(user)) as client:
+                tasks = client.extension(TasksClient)
+                task = await tasks.start("deploy", {"service": service}, key=key)
+                assert text(await tasks.wait(task.id)) == service
+                return task.id
+
+        first = await start("ada", "one")
+        assert await start("ada", "one") == first
+        assert len({first, await start("ada", "two"), await start("bob", "one")}) == 3
+        async with connect(url, auth=BearerAuth("ada")) as client:
+            with pytest.raises(Exception, match="other arguments"):
+                await client.extension(TasksClient).start("deploy", {"service": "db"}, key="one")
+            refused = await error_of(client.extension(TasksClient).start("deploy", key=7))
+            assert "must be a string" in refused.message
+    assert runs == ["api"] * 3
+
+
+async def test_clients_key_does_not_replace_the_tools_own(adapter, log):
+    async def deploy(service: str):
+        return service
+
+    served = adapter(log, {deploy: {"start_key": lambda given: given["service"]}})
+    async with connect(served.server) as client:
+        start = client.extension(TasksClient).start
+        assert len({(await start("deploy", {"service": "a"}, key=key)).id for key in "xy"}) == 1
+
+
 @every_client
 async def test_call_that_is_given_up_and_made_again_joins_its_first_task(adapter, log, kind):
     began, go, runs = anyio.Event(), anyio.Event(), []

@@ -26,7 +26,7 @@ from .. import CallboardError, InvalidInput, Status, TaskError
 from .._api.protocol import logger
 from ._protocol.groups import ungrouped
 from ._protocol.methods import CANCEL, GET, UPDATE, Anything, TaskParams, UpdateParams
-from ._protocol.wire import EXTENSION, JOINABLE, JsonObject, cancelled_error, dump, text_of
+from ._protocol.wire import EXTENSION, JOINABLE, KEY, JsonObject, cancelled_error, dump, text_of
 
 MOST_STREAMS = 32  # each takes a connection over HTTP, and polls and answers need some too
 POLL_WHILE_PUSHED = 30.0  # a notification can be dropped, so polling never quite stops
@@ -252,11 +252,18 @@ class RemoteTasks:
         self._client = client
         self._timeout = timeout
 
-    async def start(self, name: str, arguments: dict[str, Any] | None = None) -> RemoteTask:
-        """Start a tool's task and return at once. Raises `NotATask` if the server starts none."""
+    async def start(
+        self, name: str, arguments: dict[str, Any] | None = None, *, key: str | None = None
+    ) -> RemoteTask:
+        """Start a tool's task and return at once. Raises `NotATask` if the server starts none.
+
+        On a Callboard server, the same owner's second start with that `key` returns the first
+        task, even if it failed. Other servers ignore the key.
+        """
+        meta: Any = None if key is None else {KEY: key}
         token = _just_start.set(self._session)
         try:
-            result = await self._client.call_tool(name, arguments)
+            result = await self._client.call_tool(name, arguments, meta=meta)
         except _JustStarted as started:
             return started.task
         finally:

@@ -125,6 +125,9 @@ class LiveRun(ChainRun):
             origin.sent = self.tasks.seal(sent)  # what middleware took out may be a secret
         if self.component.config.queue is None or self.has_request:
             self._start |= {"body": self._body, "close": self._close}
+        if self._start.get("key") and (own := self.component.config.start_key):
+            # A tool's own key keeps work from being done twice, so no client's may replace it.
+            self._start |= {} if own(call.checked) is None else {"key": None}
         token = current_run.set(None)  # or the actor's copy of this context would close a cycle
         try:
             self._state = await self.tasks.start(

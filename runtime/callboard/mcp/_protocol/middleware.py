@@ -9,7 +9,7 @@ from mcp import MCPError
 from mcp.server.context import CallNext, HandlerResult
 from mcp.server.mcpserver import require_client_extension
 from mcp.server.request_state import RequestStateBoundary
-from mcp.types import METHOD_NOT_FOUND
+from mcp.types import INVALID_PARAMS, METHOD_NOT_FOUND
 
 from ..._api.protocol import State
 from . import output, wire
@@ -39,6 +39,15 @@ Hold = Callable[[Request], Callable[[], None]]
 def _is_the_applications(layer: object) -> bool:
     """Whether a piece of middleware is neither the SDK's nor ours."""
     return not type(layer).__module__.startswith(("mcp.", "callboard."))
+
+
+def _start_key(request: Request) -> str | None:
+    """The prefix keeps a client from finding tasks by the keys that the application gave them."""
+    if (key := dict(request.meta or {}).get(wire.KEY)) is None:
+        return None
+    if not (isinstance(key, str) and key):
+        raise MCPError(INVALID_PARAMS, f"{wire.KEY} must be a string that is not empty.")
+    return f"client:{key}"
 
 
 class TaskMiddleware:
@@ -179,6 +188,7 @@ class TaskMiddleware:
         # Before 2026-07-28 a question needs a way back to the client, which stateless HTTP lacks.
         can_ask = wire.is_modern(version) or request.session.can_send_request
         ttl = None if asked is None else v2025.ttl(asked, component.config)
+        key = _start_key(request)
         return LiveRun(
             self._tasks,
             component,
@@ -187,6 +197,7 @@ class TaskMiddleware:
             self._hold(request),
             owner=owner,
             ttl=ttl,
+            key=key,
             accepts=question_kinds(declared) if can_ask else (),
         )
 

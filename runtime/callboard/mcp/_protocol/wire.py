@@ -13,6 +13,7 @@ from ..._api.protocol import NULL, Cancelled, Completed, Failed, State, from_jso
 EXTENSION = "io.modelcontextprotocol/tasks"
 RELATED_TASK = "io.modelcontextprotocol/related-task"
 JOINABLE = "callboard/joinable"  # in a new task's `_meta`: the same call would find it again
+KEY = "callboard/key"  # in a call's `_meta`: its start key
 OUTPUT = "callboard/output"  # in a task's `_meta`, once it has output: the URI of that
 DELIVERY = "callboard/delivery"  # in the `_meta` of a call that only delivers: the task's id
 REVISION_2025 = "2025-11-25"
