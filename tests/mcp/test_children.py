@@ -34,7 +34,7 @@ async def test_call_tool_returns_a_result_or_a_task(server):
 
         with pytest.raises(InvalidInput, match="other arguments"):
             await server.call_tool("double", {"n": 3}, task=options)
-        with pytest.raises(ToolError, match="validation error"):
+        with pytest.raises(ToolError, match="n: Input should be a valid integer"):
             await server.call_tool("double", {"n": "x"}, task=True)
         with pytest.raises(InvalidInput, match="no tool named 'plain' with task="):
             await server.call_tool("plain", {"n": 1}, task=True)

@@ -9,7 +9,7 @@ from mcp import types
 from mcp.server import Server
 from pydantic import BaseModel, Field, SecretStr
 
-from callboard import Board, TaskConfig, TaskContext
+from callboard import Board, InvalidInput, TaskConfig, TaskContext, current_task
 from callboard._cli import main
 from callboard.mcp import TasksClient, TaskServer, add_tasks
 from tests.core.rig import logged
@@ -54,6 +54,31 @@ async def test_secret_from_the_servers_own_code_is_what_a_resumed_tool_gets(log,
         await board.send(id, "go", True)
         assert (await board.result(id))["content"][0]["text"] == "6"
         assert "s3cret" not in str(await board.history(id))
+
+
+@pytest.mark.parametrize("anyio_backend", ["asyncio"])
+@pytest.mark.parametrize("adapter", [OnTaskServer, OnFastMCP])
+async def test_no_refusal_of_arguments_quotes_a_secret(adapter, log, anyio_backend, caplog):
+    async def log_in(password: SecretStr):
+        await current_task().receive("go", bool)
+
+    def changed():
+        async def log_in(password: SecretStr, user: str): ...
+
+        return adapter(log, {log_in: {"resume": True}})
+
+    sent, old = {"password": "s3cret"}, adapter(log, {log_in: {"resume": True}})
+    async with connect(old.server) as client:
+        id = (await client.extension(TasksClient).start("log_in", sent)).id
+        await logged(old.board, id, "waiting")
+    async with connect((new := changed()).server) as client:
+        with pytest.raises(InvalidInput) as started:
+            await new.board.start("log_in", sent)
+        called, resumed = await client.call_tool("log_in", sent), await new.board.wait(id)
+        for refusal in str(started.value), text(called), resumed.error.message:
+            assert "user: " in refusal
+            assert "s3cret" not in refusal
+        assert "s3cret" not in str(await new.board.history(id)) + caplog.text
 
 
 async def test_low_level_tools_secrets_are_masked_where_its_schema_marks_them(log):

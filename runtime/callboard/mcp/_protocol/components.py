@@ -8,7 +8,7 @@ from mcp import MCPError
 from pydantic import ValidationError
 
 from ... import InvalidInput, Limits, TaskCancelled, TaskConfig, TaskFailed
-from ..._api.protocol import Json, Stored, from_json, secrets_in, to_json
+from ..._api.protocol import Json, Stored, from_json, problems_in, secrets_in, to_json
 from .callers import Request
 from .channel import Channel
 from .wire import JsonObject
@@ -64,8 +64,12 @@ class Component:
         try:
             checked = self.checked(from_json(stored))
         except ValidationError as error:
-            raise InvalidInput(f"The arguments of {self.name!r} are wrong: {error}") from None
+            raise InvalidInput(self.wrong_arguments(error)) from None
         return Stored(stored, self.secrets(checked, stored)), checked
+
+    def wrong_arguments(self, error: ValidationError) -> str:
+        """In place of pydantic's own text, which quotes its input and so perhaps a secret."""
+        return f"The arguments of {self.name!r} are wrong: {problems_in(error)}"
 
     def secrets(self, checked: dict[str, Any], stored: Json) -> Json:
         """Where in the stored arguments the tools that show them put a mask."""

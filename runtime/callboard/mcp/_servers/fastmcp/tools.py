@@ -131,9 +131,11 @@ class TaskTool(Component):
         try:
             checked = _checked(hop, arguments)  # FastMCP would only once the task exists
         except pydantic.ValidationError as error:
+            checked, wrong = None, self.wrong_arguments(error)
+        if checked is None:  # outside `except`, or a traceback would show pydantic's error too
             if request is None:
-                run.raise_in_chain(arguments_changed(error))
-            raise exceptions.ValidationError(str(error)) from error
+                run.raise_in_chain(arguments_changed(wrong))
+            raise exceptions.ValidationError(wrong)
         if request is None:
             request, inputs = run.request_from_log({}, {"name": self.name}), run.inputs
         else:

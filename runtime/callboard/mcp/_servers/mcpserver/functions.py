@@ -35,7 +35,7 @@ from mcp.types import (
     InputResponseRequestParams,
     TextContent,
 )
-from pydantic import TypeAdapter
+from pydantic import TypeAdapter, ValidationError
 
 from .... import InputRequired, InvalidInput, Limits, Result, TaskConfig, TaskContext
 from ...._api.protocol import (
@@ -144,6 +144,12 @@ class Function(Component):
             if run is not None and run.entered and run.raised is None:
                 run.raised = error  # the function's value did not fit its output schema
             raise
+        except ToolError as error:
+            if not isinstance(error.__cause__, ValidationError) or (run and run.entered):
+                raise
+            if run and run.has_request and "'writeOnly'" not in str(self._checker.parameters):
+                raise  # with no secret to quote, a client gets what the plain call gives it
+            raise ToolError(self.wrong_arguments(error.__cause__)) from None
         finally:
             _meta.reset(token)
             _unchecked.reset(sending)
