@@ -34,6 +34,7 @@ class Answer(Struct, frozen=True):
     """Answer questions, by key."""
 
     responses: dict[str, Json]
+    from_owner: bool = False  # and not from the operator
 
 
 class Cancel(Struct, frozen=True):
@@ -99,6 +100,7 @@ class Ask(OfAttempt, frozen=True):
     after: str | None = None
     twin: bool = False
     inside: Path = ()
+    for_operator: bool = False
 
 
 class Withdraw(OfAttempt, frozen=True):

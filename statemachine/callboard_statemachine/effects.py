@@ -42,9 +42,8 @@ def asked(state: State, command: c.Ask | c.Suspend, now: float) -> e.Asked:
         return e.Asked(command.requests, command.message)
     timeout = state.question_timeout if command.timeout is None else command.timeout
     deadline = None if timeout is None else now + timeout
-    return e.Asked(
-        command.requests, command.message, deadline, command.after, command.twin, command.inside
-    )
+    where = command.after, command.twin, command.inside
+    return e.Asked(command.requests, command.message, deadline, *where, command.for_operator)
 
 
 def answered(state: State, command: c.Answer, now: float) -> e.Answered:

@@ -101,6 +101,7 @@ class Asked(Fact, frozen=True):
     after: str | None = None  # for a default key: the call before it in its branch, or ""
     twin: bool = False  # another branch asks the same, and may come first in a later attempt
     inside: Path = ()
+    for_operator: bool = False  # the task's owner can neither see nor answer them
 
 
 class Answered(Fact, frozen=True):

@@ -31,7 +31,8 @@ def questions_open(state: State, command: c.Command, now: float) -> bool:
 
 def answerable(state: State, command: c.Answer, now: float) -> list[str]:
     """The keys that `command` can answer. A deadline holds even if no process was up to see it."""
-    return [key for key in command.responses if now < state.open.get(key, -math.inf)]
+    in_time = [key for key in command.responses if now < state.open.get(key, -math.inf)]
+    return [key for key in in_time if not (command.from_owner and state.is_for_operator(key))]
 
 
 def answers_none(state: State, command: c.Answer, now: float) -> bool:

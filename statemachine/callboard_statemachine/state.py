@@ -206,6 +206,20 @@ class State(Struct, frozen=True, gc=False):
         """Every question that the task has asked, by key."""
         return _Questions(self)
 
+    def is_for_operator(self, key: str) -> bool:
+        asked = self.calls[self.keys[key]].began
+        return isinstance(asked, e.Asked) and asked.for_operator
+
+    @property
+    def open_to_owner(self) -> list[str]:
+        """The keys of the open questions that the task's owner may answer."""
+        return [key for key in self.open if not self.is_for_operator(key)]
+
+    @property
+    def status_to_owner(self) -> Status:
+        """While only the operator can help it on, a task is working."""
+        return Status.WORKING if self.open and not self.open_to_owner else self.status
+
     def has_reason_to_wait(self, now: float) -> bool:
         times = (self.calls[call].wakes_at for call in self.waits)
         return bool(self.open) or any(at is None or at > now for at in times)

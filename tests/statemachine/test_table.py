@@ -66,6 +66,7 @@ def answer_reaches_only_its_question(state, command, now, decision):
         elif before is not None:
             assert (question.request, question.deadline) == (before.request, before.deadline)
             given = isinstance(command, c.Answer) and key in command.responses and key in in_time
+            given = given and not (command.from_owner and state.is_for_operator(key))
             assert (question.closed == "answered") == given
             assert question.response == (command.responses[key] if given else e.NULL)
         assert (key in after.open) == (question.closed is None)
@@ -195,3 +196,15 @@ def test_history_that_cannot_have_happened_does_not_fold(history, complaint):
 def test_gap_in_a_history_is_named():
     with pytest.raises(ValueError, match="event 1 is missing"):
         evolve(State("t"), e.Record("t", 2, 0.0, "test", SPEC))
+
+
+def test_question_for_the_operator_takes_no_answer_from_the_owner():
+    asked = [e.Asked({"own": e.NULL}), e.Asked({"theirs": e.NULL}, for_operator=True)]
+    events = enumerate([SPEC, e.Started(1), *asked], 1)
+    state = fold("t", [e.Record("t", seq, 0.0, "board", event) for seq, event in events])
+    assert (state.open_to_owner, state.status_to_owner) == (["own"], "input_required")
+    both = dict.fromkeys(state.open, e.NULL)
+    state = decide(state, c.Answer(both, from_owner=True), 1.0, "client").state
+    assert (list(state.open), state.status_to_owner) == (["theirs"], "working")
+    assert decide(state, c.Answer(both, from_owner=True), 1.0, "client").records == []
+    assert not decide(state, c.Answer(both), 1.0, "operator").state.open

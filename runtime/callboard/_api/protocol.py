@@ -67,6 +67,7 @@ __all__ = [
     "add_handler",
     "arguments_changed",
     "ask",
+    "ask_operator",
     "call_as",
     "calling_attempt",
     "collecting_rarely",
@@ -110,7 +111,8 @@ T = TypeVar("T")
 
 
 def open_questions(state: State) -> dict[str, Any]:
-    return {key: from_json(state.questions[key].request) for key in state.open}
+    """Those that a client may see and answer."""
+    return {key: from_json(state.questions[key].request) for key in state.open_to_owner}
 
 
 def was_asked(state: State, key: str) -> bool:
@@ -155,6 +157,13 @@ async def ask(attempt: Attempt, request: dict[str, Any], timeout: float | None) 
     """Ask under a default key, and return the response."""
     message = request["params"].get("message")
     return (await context_of(attempt)._ask_one(request, None, message, timeout))[1]
+
+
+async def ask_operator(attempt: Attempt, key: str, request: dict[str, Any], status: str) -> Any:
+    """Ask what no client may answer, whatever it has declared, and return the response."""
+    requests = {key: to_json(request, "The question", attempt.limits)}
+    pending = context_of(attempt)._pending(requests, status, None, for_operator=True)
+    return (await pending.wait())[key]
 
 
 async def say(attempt: Attempt, text: str, progress: float | None, total: float | None) -> None:

@@ -285,7 +285,8 @@ class Tasks:
         if (size := sum(map(len, checked.values()))) > self.limits.value_size:
             raise exceeded(self.limits, "value_size", f"The answers take {size} bytes together")
         by = caller_name(self.caller, owner, by, self.limits)
-        records = (await self._send(state, c.Answer(checked), by)).records if checked else []
+        answer = c.Answer(checked, from_owner=owner is not ...)
+        records = (await self._send(state, answer, by)).records if checked else []
         return [
             key for r in records if isinstance(r.event, e.Answered) for key in r.event.responses
         ]
@@ -293,7 +294,7 @@ class Tasks:
     async def refuse(self, state: State, key: str, refusal: Mapping[str, Any]) -> None:
         """Close a question with a client's error reply, which is raised in the handler."""
         encoded = to_json(refusal, f"The reply to {key!r}", self.limits)
-        await self._send(state, c.Answer({key: encoded}), "client")
+        await self._send(state, c.Answer({key: encoded}, from_owner=True), "client")
 
     async def send(
         self, task: str, name: str, value: object, key: str | None, owner: Owner, by: str | None

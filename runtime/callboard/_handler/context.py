@@ -354,6 +354,8 @@ class TaskContext:
         message: str | None,
         timeout: Duration | None,
         where: Position = Position(),  # noqa: B008
+        *,
+        for_operator: bool = False,
     ) -> PendingInput:
         text, wait = None if message is None else self._message(message), optional_seconds(timeout)
         (scope := self._scope).claim("key", *requests)
@@ -361,7 +363,7 @@ class TaskContext:
         def ask(new: dict[str, Json]) -> c.Ask:
             if self._status is not None:
                 self._status.drop()
-            return c.Ask(self._attempt.number, new, text, wait, *where, scope.path)
+            return c.Ask(self._attempt.number, new, text, wait, *where, scope.path, for_operator)
 
         return PendingInput(scope, requests, ask)
 

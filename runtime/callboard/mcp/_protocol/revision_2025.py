@@ -80,7 +80,7 @@ async def created(tasks: ServedTasks, request: Request, state: State) -> JsonObj
 
 async def _announce(tasks: ServedTasks, request: Request, state: State) -> None:
     progress = ProgressRelay(request, related=False, meta=related_to(state.id))
-    announced = state.status.value
+    announced = state.status_to_owner.value
     try:
         with tasks.watch([state]) as watch:
             while state.live:

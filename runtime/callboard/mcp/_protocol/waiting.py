@@ -155,7 +155,7 @@ async def _attend_asking(
             while state.live:
                 for key in asking.keys() - state.open:  # answered elsewhere, or withdrawn
                     asking.pop(key).cancel()
-                for key in state.open:
+                for key in state.open_to_owner:
                     if key not in asking:
                         asking[key] = anyio.CancelScope()
                         group.start_soon(ask, state, key, asking[key])

@@ -90,7 +90,7 @@ def _ttl_ms(state: State) -> int | None:
 def _task(state: State, poll: float, ttl_key: str, poll_key: str) -> JsonObject:
     task: JsonObject = {
         "taskId": state.id,
-        "status": state.status.value,
+        "status": state.status_to_owner.value,
         "createdAt": _timestamp(state.created_at),
         "lastUpdatedAt": _timestamp(state.updated_at),
         ttl_key: _ttl_ms(state),
@@ -149,8 +149,8 @@ def created_2026(state: State, poll: float) -> JsonObject:
 def task_2026(state: State, ending: TaskEnd | None, poll: float, stamp: JsonObject) -> JsonObject:
     """What `tasks/get` returns, and `notifications/tasks` carries."""
     task = _task(state, poll, "ttlMs", "pollIntervalMs")
-    if state.open:
-        task["inputRequests"] = open_questions(state)
+    if questions := open_questions(state):
+        task["inputRequests"] = questions
     elif ending and isinstance(state.end, Cancelled):
         task["statusMessage"] = ending.failure or ""
     elif ending and ending.result is not None:
