@@ -53,7 +53,9 @@ class Abandon(Struct, frozen=True):
 
 
 class FallDue(Struct, frozen=True):
-    """The time at which the task was to start has passed."""
+    """The time at which the task was to start has passed, or the tasks before it have ended."""
+
+    waited_for: Literal["earlier", "time"] = "time"
 
 
 class Admit(Struct, frozen=True):

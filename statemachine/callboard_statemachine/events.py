@@ -64,7 +64,10 @@ class Created(Fact, frozen=True):
     group: str = ""
     kept_by: str | None = None  # while this holder lives, only it takes the task from its queue
     priority: int = 0
-    replaces: str | None = None  # the failed or cancelled task whose key it takes over
+    replaces: str | None = None  # the task whose key it takes over
+    if_exists: str = "join"  # what its start was to do about a used key
+    behind: tuple[str, ...] = ()  # earlier tasks with its key, which are cancelled and end first
+    call: str | None = None  # a handler's start, which the key alone would not find again
     # The tasks that it is a retry of, oldest first. It finds the children that each had by then.
     lineage: dict[str, float] | None = None
     first: str | None = None  # the one of those whose effects it carries on
@@ -331,7 +334,7 @@ class Emitted(Fact, frozen=True):
 
 
 class FellDue(Fact, frozen=True):
-    """The time before which the task was not to start has come."""
+    """The time before which the task was not to start has come, or those before it have ended."""
 
 
 class Admitted(Fact, frozen=True):

@@ -1,6 +1,7 @@
 """The fold that makes a task's state out of its events, in linear time."""
 
 from collections.abc import Iterable
+from typing import Literal
 
 from msgspec.structs import replace
 
@@ -39,6 +40,10 @@ def evolve(state: State, record: Record) -> State:
     return replace(state, seq=record.seq, updated_at=record.at)
 
 
+def _time_or_turn(spec: e.Created) -> Literal["time", "turn"] | None:
+    return "time" if spec.at else "turn" if spec.queue else None
+
+
 def _after(state: State, record: Record) -> State:
     match event := record.event:
         case e.StepRecorded():  # the commonest, so it comes first
@@ -51,7 +56,7 @@ def _after(state: State, record: Record) -> State:
                 created_at=record.at,
                 holder=event.holder,
                 parent=event.parent,
-                waiting="time" if event.at else "turn" if event.queue else None,
+                waiting="earlier" if event.behind else _time_or_turn(event),
             )
         case e.Started(attempt):
             phase = Phase.ASKING if state.open else Phase.RUNNING
@@ -64,6 +69,8 @@ def _after(state: State, record: Record) -> State:
             return replace(journal.stop_asking(state), phase=_FINAL[type(event)], end=event)
         case e.Claimed(holder):
             return replace(state, holder=holder)
+        case e.FellDue() if state.waiting == "earlier":
+            return replace(state, waiting=_time_or_turn(state.spec))
         case e.FellDue():
             return replace(state, waiting="turn" if state.spec.queue else None)
         case e.Admitted(holder):

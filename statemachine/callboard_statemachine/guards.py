@@ -110,8 +110,8 @@ def inherits(state: State, command: c.Create, now: float) -> bool:
     return bool(command.inherits)
 
 
-def waits_its_time(state: State, command: c.Command, now: float) -> bool:
-    return state.waiting == "time"
+def waits_for_that(state: State, command: c.FallDue, now: float) -> bool:
+    return state.waiting == command.waited_for
 
 
 def waits_its_turn(state: State, command: c.Command, now: float) -> bool:

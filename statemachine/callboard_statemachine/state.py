@@ -63,7 +63,7 @@ class State(Struct, frozen=True, gc=False):
     updated_at: float = 0.0
     holder: str | None = None
     parent: str | None = None
-    waiting: Literal["time", "turn"] | None = None  # then it lives in the log alone
+    waiting: Literal["earlier", "time", "turn"] | None = None  # then it lives in the log alone
 
     attempt: int = 0
     failures: int = 0
@@ -119,6 +119,8 @@ class State(Struct, frozen=True, gc=False):
     def waiting_for(self) -> str | None:
         if self.end is not None:
             return None
+        if self.waiting == "earlier":
+            return f"Waiting for what it replaces to end: {', '.join(self.spec.behind)}."
         if self.waiting == "time":
             return f"Waiting until {_clock(self.spec.at or 0)}."
         if self.waiting == "turn":

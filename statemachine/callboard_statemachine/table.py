@@ -71,8 +71,8 @@ TABLE = (
     Row(HANDLED,   c.OfAttempt,  when.stale_attempt,    Ignore("that attempt is over")),
 
     # Holding and starting
-    Row(QUEUED,    c.FallDue,    when.waits_its_time,   [do.fell_due]),
-    Row(LIVE,      c.FallDue,    None,                  Ignore("the task does not wait for its time")),
+    Row(QUEUED,    c.FallDue,    when.waits_for_that,   [do.fell_due]),
+    Row(LIVE,      c.FallDue,    None,                  Ignore("the task does not wait for that")),
     Row(QUEUED,    c.Admit,      when.waits_its_turn,   [do.admitted, do.started], RUNNING),
     Row(LIVE,      c.Admit,      None,                  Ignore("the task does not wait its turn")),
     Row(QUEUED,    c.Claim,      when.waits,            Ignore("the task waits its turn or its time")),

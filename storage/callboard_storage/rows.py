@@ -85,7 +85,7 @@ def key_of(state: State) -> Key | None:
 def queued_row(state: State) -> tuple[object, ...] | None:
     """The task's row in `queued`, which it has while it waits its turn or counts in its queue."""
     spec = state.spec
-    if spec.queue is None or not state.live or state.waiting == "time":
+    if spec.queue is None or not state.live or state.waiting in ("earlier", "time"):
         return None
     return state.id, spec.queue, spec.name, spec.priority, spec.group, int(state.admitted)
 
@@ -103,7 +103,8 @@ def index_row(state: State) -> tuple[object, ...]:
         state.updated_at,
         state.seq,
         str(state.status),
-        WAITING if state.waiting and state.live else state.holder,
+        # One that waits for earlier tasks is unheld, so that every look for work finds it.
+        WAITING if state.waiting in ("time", "turn") and state.live else state.holder,
         int(state.cancelling),
         state.due_at,
         state.expires_at,

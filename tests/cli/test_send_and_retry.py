@@ -146,7 +146,7 @@ def test_every_kind_of_event_is_put_in_words(log, shop):
         "TaskCancelled is raised in the message 'returned'",
         f"a retry of {shop['commission'][:13]}",
         "steps: nail",
-        "its time to start has come",
+        "its wait to start is over",
         "its turn has come",
         "a retry of its parent",
     ):

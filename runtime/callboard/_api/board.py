@@ -46,7 +46,7 @@ from .blocking import Blocking, call_of, iterator_of
 from .lifecycle import ErrorPolicy, OpenBoard, Setup
 from .opening import Opening
 from .registry import check_queue, handler_of, resolve
-from .starting import StartOptions
+from .starting import IfExists, StartOptions
 from .tasks import Owner, StartRequest, Tasks
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -181,6 +181,7 @@ class Board:
         at: datetime | Duration | None = ...,
         priority: int = ...,
         detached: bool = ...,
+        if_exists: IfExists = ...,
     ) -> Task: ...
 
     @overload
@@ -227,6 +228,7 @@ class Board:
         at: datetime | Duration | None = None,
         priority: int = 0,
         detached: bool = False,
+        if_exists: IfExists = "join",
     ) -> Task:
         """Check the arguments, commit a new task, and return it.
 
@@ -235,6 +237,9 @@ class Board:
         `InvalidInput` if the arguments differ. A task that a handler starts inherits its owner, and
         is its child unless `detached`. `at` is an aware time, a Unix timestamp or a delay. A higher
         `priority` goes first wherever tasks queue.
+
+        With `if_exists="join_live"`, a key whose task has ended starts a new one. `"replace"` also
+        cancels a live one, and the new task waits for its end. These two compare no arguments.
 
         Defaults are stored with the arguments, so for a `key` leaving one out is the same as
         passing it, unless it comes from a `default_factory` or would change on its way to JSON.
@@ -250,6 +255,7 @@ class Board:
             owner=owner,
             ttl=optional_seconds(ttl),
             key=key,
+            if_exists=if_exists,
             meta=meta,
             at=None if at is None else start_time(at, tasks.now()),
             priority=whole(priority, "priority", 1 - 2**31, 2**31 - 1),

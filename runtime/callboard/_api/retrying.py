@@ -44,6 +44,7 @@ def successor(
         holder=None,
         kept_by=None,
         at=None,
+        behind=old.behind if state.waiting == "earlier" else (),
         spared=False,
         format=3,
         replaces=state.id,

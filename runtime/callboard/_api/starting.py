@@ -4,10 +4,12 @@ import contextvars
 import functools
 import inspect
 import math
+import weakref
 from collections.abc import Awaitable, Callable, Mapping
 from datetime import datetime
-from typing import Any, TypedDict
+from typing import Any, Literal, TypeAlias, TypedDict, get_args
 
+import anyio
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -32,6 +34,9 @@ from .._values import Stored, canonical, masked, meta_to_json, to_name
 from .callers import Owner, caller_name, holder_for, through_outages
 
 EXACT_COUNT = 64  # fewer live tasks than this are counted anew at every start
+MOST_SEARCHED = 32  # tasks with one key, for the one that a handler began before its restart
+
+IfExists: TypeAlias = Literal["join", "join_live", "replace"]
 
 
 class StartOptions(TypedDict, total=False):
@@ -40,6 +45,7 @@ class StartOptions(TypedDict, total=False):
     owner: Owner
     ttl: Duration | None
     key: str | None
+    if_exists: IfExists
     meta: Mapping[str, Any] | None
     at: datetime | Duration | None
     priority: int
@@ -56,6 +62,7 @@ class StartRequest(Struct, frozen=True, kw_only=True):
     owner: Owner = ...
     ttl: float | None = None
     key: str | None = None
+    if_exists: IfExists = "join"
     meta: Mapping[str, Any] | None = None
     at: float | None = None
     priority: int = 0
@@ -118,6 +125,7 @@ class Starter:
         self.now = now
         self._live_count = LiveCount(store, now)
         self.new_id = new_id
+        self._turns = weakref.WeakValueDictionary[Key, anyio.Lock]()
 
     async def start(self, request: StartRequest) -> State:
         new = _NewTask(self, request, caller := running_on(self._router))
@@ -127,7 +135,11 @@ class Starter:
             and not (scope := calls_of(caller).scope).closed
         ):
             return await children.start(scope, new)
-        return await new.find_by_key() or await new.create(spared=False)
+        if request.if_exists != "replace":
+            return await new.find_by_key() or await new.create(spared=False)
+        # Only one start can replace a given task, so a crowd would take quadratic time to race.
+        async with self._turns.setdefault(new.key, anyio.Lock()):
+            return await new.find_by_key() or await new.create(spared=False)
 
     async def read(self, task: str | None) -> State | None:
         caller = running_on(self._router)
@@ -151,7 +163,7 @@ class Starter:
         """Commit a task, which this board holds if it can. Raises `LostRace` for a used key."""
         self._live_count.started()
         permitted, committed = False, None
-        if self._actors.can_run(spec.name) and not (spec.at or spec.queue):
+        if self._actors.can_run(spec.name) and not (spec.at or spec.queue or spec.behind):
             spec = replace(spec, holder=self._store.holder)
             permitted, committed = self._actors.reserve(State(task), spec, launch)
         elif self._actors.can_run(spec.name) and launch and launch.body:
@@ -162,7 +174,14 @@ class Starter:
         order = Envelope(
             task, create, by, committed, holder, None if moves is None else lambda _: moves
         )
-        return (await self._router.send(order)).state
+        if not spec.behind:
+            return (await self._router.send(order)).state
+        # These go into the same commit. Should one miss it, recovery sends it again.
+        cancels = [Envelope(each, c.Cancel(), by, None, holder) for each in spec.behind]
+        created, *_ = await self._router.send_all([order, *cancels])
+        if isinstance(created, Exception):
+            raise created
+        return await self.read(task) or created.state
 
     async def from_earlier_parent(self, key: Key, parent: State) -> State | None:
         """A retry finds the completed children of the tasks before it, and adopts the live ones."""
@@ -205,6 +224,8 @@ class _NewTask:
         self._caller = caller
         self._parent = None if request.detached else caller
         self._replaces: str | None = None
+        self._behind: tuple[str, ...] = ()
+        self._call: str | None = None
         self._forgotten: str | None = None
         limits, owner, key = starter.limits, request.owner, request.key
         if owner is ...:
@@ -214,10 +235,20 @@ class _NewTask:
         if key is None and (start_key := request.handler.config.start_key) is not None:
             key = start_key(request.checked)
         key = None if key is None else to_name(key, "The key", limits)
+        if request.if_exists not in get_args(IfExists):
+            raise InvalidInput(
+                f"if_exists is 'join', 'join_live' or 'replace', not {quoted(request.if_exists)}."
+            )
+        if key is None and request.if_exists != "join":
+            raise InvalidInput(f"if_exists={request.if_exists!r} needs a key.")
         self._meta = meta_to_json(request.meta, "The metadata", limits)
         self.handler, self.keyed = request.handler.name, key is not None
         self.detached = request.detached
         self._key = Key(owner, self.handler, self._parent.state.id if self._parent else None, key)
+
+    @property
+    def key(self) -> Key:
+        return self._key
 
     # For a handler's start
 
@@ -235,11 +266,14 @@ class _NewTask:
     async def find(self, unkeyed_as: str, forgotten: str | None) -> State | None:
         caller = self._caller
         assert caller is not None
+        spec = caller.state.spec
+        whose = f" of {spec.first or caller.state.id}" if self._parent is None else ""
+        call, self._forgotten = f"start {unkeyed_as}{whose}", forgotten
         if not self.keyed:
-            spec = caller.state.spec
-            whose = f" of {spec.first or caller.state.id}" if self._parent is None else ""
-            self._key = self._key._replace(key=f"start {unkeyed_as}{whose}")
-            self._forgotten = forgotten
+            self._key = self._key._replace(key=call)
+        elif self._request.if_exists != "join":
+            self._call = call
+            return await self.find_by_key()
         is_first = caller.number == 1 and not (caller.state.spec.lineage or forgotten)
         is_own = self._parent is not None and self._request.handler.config.prepare is None
         if is_first and (
@@ -250,6 +284,8 @@ class _NewTask:
 
     def has_arguments_of(self, task: State) -> bool:
         request, recorded = self._request, task.spec
+        if request.if_exists != "join":  # the others do not compare
+            return True
         if (parameters := request.handler.parameters) is None:
             return canonical(recorded.arguments) == canonical(request.arguments)
         new = Stored(request.arguments, request.types)
@@ -265,7 +301,10 @@ class _NewTask:
         if state is None and parent is not None and parent.state.spec.lineage:
             state = await self._starter.from_earlier_parent(key, parent.state)
         if state is None:
+            self._replaces, self._behind = None, ()
             return None
+        if self._request.if_exists != "join":
+            return await self._begun_by_this_call(state) or await self._join_or_follow(state)
         if _came_to_nothing(state) and self._is_free_of(state):
             self._replaces = state.id
             return None
@@ -275,6 +314,34 @@ class _NewTask:
                 " other arguments. Use a new key for new work."
             )
         return state
+
+    async def _join_or_follow(self, last: State) -> State | None:
+        """The task to join, or else None, with the new one set to follow all that are live."""
+        if last.live and self._request.if_exists == "join_live":
+            return last
+        # If the last never got to run, those that it waited for may still be stopping.
+        waited_for = last.spec.behind if last.waiting == "earlier" else ()
+        earlier = [*[await self._starter.read(each) for each in waited_for], last]
+        self._replaces = last.id
+        self._behind = tuple(each.id for each in earlier if each is not None and each.live)
+        return None
+
+    async def _begun_by_this_call(self, last: State) -> State | None:
+        """A handler may have been cut off after its start, and before it had recorded that."""
+        caller, state = self._caller, last
+        if caller is None or self._call is None:
+            return None
+        is_first = caller.number == 1 and not caller.state.spec.lineage
+        for _ in range(1 if is_first else MOST_SEARCHED):
+            if state.id == self._forgotten or state.id in calls_of(caller).started:
+                break
+            if state.spec.call == self._call:
+                is_for_retry = state is last and state.created_at < caller.state.created_at
+                return None if is_for_retry and _came_to_nothing(state) else state
+            if is_first or (earlier := await self._starter.read(state.spec.replaces)) is None:
+                break
+            state = earlier
+        return None
 
     def _is_free_of(self, failed: State) -> bool:
         """A key that the caller gave stays with its task. One that we made is free for a retry."""
@@ -338,6 +405,9 @@ class _NewTask:
             else to_name(str(group), "The group", self._starter.limits),
             priority=request.priority,
             replaces=self._replaces,
+            if_exists=request.if_exists,
+            behind=self._behind,
+            call=self._call,
             format=3,
         )
 

@@ -354,6 +354,11 @@ class Tasks:
         spec, by = old.spec, caller_name(self.caller, owner, by, self.limits)
         key = Key(spec.owner, spec.name, spec.parent, spec.key, replaces=old.id)
         while (found := await self._query(self._store.find, key)) is None:
+            if spec.key is not None:  # the task that replaced it may have been pruned since
+                newest = await self._query(self._store.find, key._replace(replaces=None))
+                if newest not in (None, old.id):
+                    found = await self._query(self._store.find, key) or newest
+                    break
             handler = self.handlers.get(spec.name)
             config = None if handler is None else handler.config
             records = await self.records(task)
@@ -368,4 +373,7 @@ class Tasks:
             await self._starter.check_room(spec.owner, waits=new.queue is not None)
             with contextlib.suppress(LostRace):
                 return await self._starter.create(self._starter.new_id(), new, by, None, inherits)
-        return await self.read(found, ...)
+        later = await self.read(found, ...)
+        if later.spec.if_exists != "join" and old.id not in (later.spec.lineage or {}):
+            raise InvalidInput(f"Task {old.id} cannot be retried: {found} has replaced it.")
+        return later

@@ -51,7 +51,7 @@ class _Spans:
         self._follow_calls(entry.record.event, after)
         if before.waiting != after.waiting:
             self._end("start")
-            if after.waiting == "time":
+            if after.waiting in ("earlier", "time"):
                 self._begin("start", "delay", "until its start")
             elif after.waiting == "turn":
                 self._begin("start", "queue", after.spec.queue or "")

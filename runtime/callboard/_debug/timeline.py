@@ -165,7 +165,7 @@ def describe(record: Record) -> str:
             source = f" from {'/'.join(event.path)}" if event.path else ""
             return f"output {first}{last}{source}: {clip(', '.join(map(preview, values[:40])))}"
         case e.FellDue():
-            return "its time to start has come"
+            return "its wait to start is over"
         case e.Admitted(holder):
             return f"its turn has come, on {holder_name(holder)}"
         case e.Adopted(parent):

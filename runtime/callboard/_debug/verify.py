@@ -162,7 +162,7 @@ def _commands_behind(state: State, record: Record) -> Iterator[c.Command]:
         case e.Received(call, missed=missed):
             yield c.Receive(attempt, call, 0.0 if missed else None, missed)
         case e.FellDue():
-            yield c.FallDue()
+            yield from (c.FallDue("earlier"), c.FallDue("time"))
         case e.Admitted(holder):
             yield c.Admit(holder)
         case e.Adopted(parent):

@@ -86,8 +86,9 @@ def script_of(source: Source, task: str) -> Script:
     # A retry finds the children of the tasks before it, and takes the live ones away from them.
     parents, later = [*(state.spec.lineage or ()), task], state
     while (retry := successor(source, later)) is not None:
+        if task not in ((later := source.state(retry)).spec.lineage or ()):
+            break  # it only took over the key
         parents.append(retry)
-        later = source.state(retry)
     listed = [child for parent in parents for child in source.children(parent, limit=-1)]
     children = [source.records(child.id) for child in listed]
     for each in children:
@@ -169,6 +170,7 @@ def _undisturbed(records: Sequence[Record], grace: float) -> list[Record]:
         retries=0,
         trace=None,
         at=None,
+        behind=(),
         queue=None,
     )
 

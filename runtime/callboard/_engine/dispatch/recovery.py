@@ -62,7 +62,7 @@ class Recovery:
 
     def hint(self) -> None:
         """There may be work that nobody holds."""
-        self._hinted = True
+        self._hinted = self.busy = True
         self._wakeup.set()
 
     def look_soon(self) -> None:
@@ -71,7 +71,7 @@ class Recovery:
         self._wakeup.set()
 
     def close(self) -> None:
-        """`run` returns once the cancels known here have reached all tnew_holder descendants."""
+        """`run` returns once the cancels known here have reached all their descendants."""
         self._closed = True
         self._wakeup.set()
 
@@ -86,6 +86,8 @@ class Recovery:
             self._wakeup.set()
         if state.waiting == "time" and (state.due_at or math.inf) < self._next_due:
             self.hint()
+        if state.cancelling and state.end is not None and state.spec.key is not None:
+            self.hint()  # its replacement may be waiting for this
 
     async def run(self) -> None:
         while not self._closed or self._cancelled or self._cancels_under_way:
@@ -170,7 +172,7 @@ class Recovery:
         return state.live and state.holder != self._store.holder
 
     async def recover(self, states: Collection[State]) -> dict[str, State]:
-        """Do for these tasks, commit after commit, what tnew_holder holders cannot.
+        """Do for these tasks, commit after commit, what their holders cannot.
 
         Returns the newest state of each task for which anything was due.
         """
@@ -199,10 +201,20 @@ class Recovery:
             if state.waiting == "time":
                 return c.FallDue()
             return c.Expire() if state.stop_by is None else c.Abandon()
+        if state.waiting == "earlier":
+            return c.FallDue("earlier") if await self._have_ended(state.spec.behind) else None
         new_holder = self._store.holder if self._actors.can_run(state.spec.name) else None
         if orphaned and new_holder != state.holder and not state.waiting:
             return c.Claim(state.holder, new_holder)
         return None
+
+    async def _have_ended(self, replaced: Collection[str]) -> bool:
+        """Cancels those that have not heard, in case whoever replaced them died first."""
+        live = [each for each in await self._states.read_sound(replaced, self._faults) if each.live]
+        await self._router.send_all(
+            [Envelope(each.id, c.Cancel(), "board") for each in live if not each.cancelling]
+        )
+        return not live
 
     async def _interrupt_suspects(self, holder: str) -> dict[str, c.Command]:
         """All at once, since the blame for a crash is shared among those that were at work."""
