@@ -2,6 +2,7 @@
 
 import importlib
 import os
+import re
 from collections.abc import Callable
 
 from .browsing.browser import Browser
@@ -9,6 +10,8 @@ from .errors import LogError
 from .locations import Url, locate
 from .sqlite.store import SQLiteStore
 from .store import Store, Waits
+
+OLDEST_DRIVER = (3, 3, 5)  # older ones stall on a reply that comes in large TLS records
 
 
 def open_browser(url: Url) -> Browser:
@@ -21,11 +24,16 @@ def open_browser(url: Url) -> Browser:
 def need_driver() -> None:
     """Call this before importing from `postgres`."""
     try:
-        importlib.import_module("psycopg")
+        version = importlib.import_module("psycopg").__version__
     except ImportError:
         raise LogError(
             "A log on PostgreSQL needs the driver psycopg: pip install 'callboard[postgres]'"
         ) from None
+    if tuple(map(int, re.findall(r"\d+", version))) < OLDEST_DRIVER:
+        raise LogError(
+            f"psycopg {version} can stall over TLS, so a log on PostgreSQL needs a newer one:"
+            " pip install --upgrade 'callboard[postgres]'"
+        )
 
 
 async def open_store(location: str, waits: Waits, hint: Callable[[], None]) -> Store:

@@ -27,7 +27,7 @@ def copy(log, suffix):
         ]
         for table, columns in {
             "events": "task, seq, at, by, kind, data, checksum",
-            "cursors": "name, version, value",
+            "cursors": "id, name, version, value",
         }.items():
             statements.append(
                 f"INSERT INTO {new.schema}.{table} ({columns}) SELECT {columns} FROM {table}"

@@ -1,4 +1,4 @@
-"""A TCP proxy on loopback that can be slow, cut its connections, and lose or hold back bytes."""
+"""A TCP proxy on loopback that can be slow, cut or forget connections, and lose or delay bytes."""
 
 import contextlib
 import itertools
@@ -17,6 +17,7 @@ class Proxy:
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.port = self._listener.getsockname()[1]
         self._sockets = set()
+        self._forgotten = set()
         self._trap = None
         self._turns = itertools.count()
 
@@ -31,6 +32,10 @@ class Proxy:
 
     def cut(self):
         _hang_up(*self._sockets.copy())
+
+    def forget(self):
+        """Its connections stay open and carry nothing more. New ones work."""
+        self._forgotten |= self._sockets
 
     def lose_reply(self, to):
         """The next request that holds these bytes arrives, but its sender is cut off."""
@@ -82,12 +87,14 @@ class Proxy:
                 replies.join()  # which ends with the reply that it cannot deliver
                 self.trapped.set()
                 return
-            server.sendall(data)
+            if client not in self._forgotten:
+                server.sendall(data)
 
     def _replies(self, server, client):
         with contextlib.suppress(OSError):
             while data := server.recv(2**20):
-                client.sendall(data)
+                if client not in self._forgotten:
+                    client.sendall(data)
         _hang_up(client)
 
 

@@ -19,6 +19,9 @@ UNPRIVILEGED = {"user": "nobody", "extra_groups": []} if os.geteuid() == 0 else 
 
 
 def installed(program):
+    """POSTGRES_BIN, if it is set, names the folder with the server's programs."""
+    if (folder := os.environ.get("POSTGRES_BIN")) and program != "pgbouncer":
+        return os.path.abspath(os.path.join(folder, program))
     debian = sorted(glob.glob("/usr/lib/postgresql/*/bin"), reverse=True)
     path = os.pathsep.join([os.environ["PATH"], *debian, "/usr/sbin"])
     if found := shutil.which(program, path=path):

@@ -1,5 +1,6 @@
 """A log's URL, connecting to it, and saying what went wrong without showing its password."""
 
+import contextlib
 import math
 import os
 import re
@@ -8,9 +9,10 @@ from urllib.parse import quote, unquote
 
 import attrs
 import psycopg
-from psycopg.conninfo import conninfo_to_dict
+from psycopg.conninfo import conninfo_attempts, conninfo_to_dict
 
 from ..errors import PASSWORD, LogError
+from .asking import ask
 
 OLDEST_SERVER = 14
 SCHEMA = "callboard"
@@ -55,6 +57,11 @@ class Address:
             raise LogError(f"{name} names no schema: `schema` takes 1 to 63 printable bytes.")
         return cls(name, schema, _seconds(name, ours.get("lease", LEASE)), parameters)
 
+    @property
+    def timeout(self) -> float:
+        """How long the server may take over a query that is not a scan."""
+        return max(self.lease, 5)
+
     def connect(self, *, to_write: bool = True) -> psycopg.Connection[Any]:
         """A connection that leaves nothing in its session, so that a pooler may share it."""
         defaults: dict[str, Any] = {
@@ -66,17 +73,34 @@ class Address:
         }
         if "PGCONNECT_TIMEOUT" not in os.environ:
             defaults["connect_timeout"] = 5
-        if to_write and "PGTARGETSESSIONATTRS" not in os.environ:
-            defaults["target_session_attrs"] = "read-write"
+        if to_write and not ("host" in self._parameters or "PGTARGETSESSIONATTRS" in os.environ):
+            defaults["target_session_attrs"] = "read-write"  # for hosts that only libpq knows of
         parameters: dict[str, Any] = defaults | self._parameters | {"client_encoding": "UTF8"}
+        reasons = []  # as text, since an error holds the failed connection and so the password
         try:
-            connection = psycopg.connect(autocommit=True, prepare_threshold=None, **parameters)
+            for one_host in conninfo_attempts(parameters):
+                try:
+                    return self._connect_to(one_host, to_write)
+                except psycopg.Error as error:
+                    reasons.append(_reason(error))
         except (psycopg.Error, UnicodeError) as error:
-            # Without its cause, which holds the failed connection and so the password.
-            raise LogError(f"{self.name} cannot be reached: {_reason(error)}.") from None
-        if unfit := _unfit(connection.info):
-            connection.close()
-            raise LogError(f"{self.name} {unfit}.")
+            reasons.append(_reason(error))
+        raise LogError(f"{self.name} cannot be reached: {'; '.join(dict.fromkeys(reasons))}.")
+
+    def _connect_to(self, parameters: dict[str, Any], to_write: bool) -> psycopg.Connection[Any]:
+        with contextlib.ExitStack() as undo:
+            connection = psycopg.connect(autocommit=True, prepare_threshold=None, **parameters)
+            undo.callback(connection.close)
+            if unfit := _unfit(connection.info):
+                raise LogError(f"{self.name} {unfit}.")
+            # libpq would go by the greeting, which a pooler repeats from before a failover.
+            read_only = b"SHOW transaction_read_only"
+            if (
+                to_write
+                and ask(connection.pgconn, read_only, self.timeout).get_value(0, 0) == b"on"
+            ):
+                raise psycopg.OperationalError("the server is read-only")
+            undo.pop_all()
         return connection
 
     def explain(self, error: Exception | str) -> LogError:

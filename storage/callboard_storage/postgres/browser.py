@@ -34,6 +34,7 @@ class PostgresBrowser:
     def __init__(self, url: str) -> None:
         self._address = Address.of(url)
         self._mutex = threading.Lock()
+        self._to_write = False
         self._connection = self._address.connect(to_write=False)
         with contextlib.ExitStack() as undo:
             undo.callback(self.close)
@@ -55,7 +56,7 @@ class PostgresBrowser:
         with self._mutex:
             try:
                 if self._connection.broken:
-                    self._connection = self._address.connect(to_write=False)
+                    self._connection = self._address.connect(to_write=self._to_write)
                 yield self._connection
             except psycopg.Error as error:
                 raise self._address.explain(error) from None
@@ -91,16 +92,24 @@ class PostgresBrowser:
                     results.append([tuple(map(_meant, row)) for row in cursor.fetchall()])
             return results
 
-    def _upgrade(self) -> None:
+    def _prepare_to_write(self) -> None:
+        """Move to the server that takes writes, and upgrade the log."""
+        with self._mutex:
+            if not self._to_write:
+                primary = self._address.connect()
+                self._connection.close()
+                self._connection, self._to_write = primary, True
         if self._is_old:
             with self._connected() as connection:
                 schema.prepare(self._address, connection)
             self._is_old = False
 
     def _write(self, row: type[T], function: str, *arguments: object) -> list[T]:
-        self._upgrade()
+        self._prepare_to_write()
         with self._connected() as connection:
-            return calls.run(self._address, connection, calls.call(function, *arguments), row)
+            return calls.run(
+                self._address, connection, calls.call(function, *arguments), row, slow=True
+            )
 
     def rows(self, sql: str, parameters: Sequence[object] = ()) -> Any:
         try:
@@ -156,7 +165,7 @@ class PostgresBrowser:
     # Writing
 
     def restore_schema(self) -> None:
-        self._upgrade()
+        self._prepare_to_write()
         self._execute(list(self.missing_parts().values()))
 
     def rebuild_index(self, tasks: Sequence[str]) -> None:

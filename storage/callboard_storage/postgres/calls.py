@@ -15,6 +15,7 @@ from psycopg import pq
 from callboard_statemachine.events import encode
 
 from .address import Address
+from .asking import ask
 
 T = TypeVar("T")
 
@@ -66,7 +67,7 @@ def query(connection: pq.abc.PGconn, schema: str, calls: Iterable[Call]) -> byte
     """One transaction. Each call has a result that holds rows."""
     quoting = pq.Escaping(connection)
     prefix = quoting.escape_identifier(schema.encode())
-    statements = [_BEGIN]
+    statements = [_BEGIN, b"CALL %b.refuse_on_a_standby()" % prefix]
     for function, arguments in calls:
         literals = (b"NULL" if each is None else quoting.escape_literal(each) for each in arguments)
         statements.append(b"SELECT %b.%b(%b)" % (prefix, function.encode(), b",".join(literals)))
@@ -77,12 +78,22 @@ def rows_of(result: pq.abc.PGresult) -> list[bytes | None]:
     return [result.get_value(row, 0) for row in range(result.ntuples)]
 
 
-def run(address: Address, connection: psycopg.Connection[Any], one: Call, row: type[T]) -> list[T]:
-    """Make a call, blocking this thread."""
+def run(
+    address: Address,
+    connection: psycopg.Connection[Any],
+    one: Call,
+    row: type[T],
+    *,
+    slow: bool = False,
+) -> list[T]:
+    """Make a call, blocking this thread. Unless it is `slow`, it is short and has a timeout."""
     try:
-        cursor = connection.execute(query(connection.pgconn, address.schema, [one]))
+        sql = query(connection.pgconn, address.schema, [one])
+        if slow:
+            result = connection.execute(sql).set_result(-1).pgresult
+        else:
+            result = ask(connection.pgconn, sql, address.timeout)
     except psycopg.Error as error:
         raise address.explain(error) from None
-    cursor.nextset()
-    assert cursor.pgresult is not None
-    return decode(rows_of(cursor.pgresult), row)
+    assert result is not None
+    return decode(rows_of(result), row)

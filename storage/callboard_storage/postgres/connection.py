@@ -15,10 +15,12 @@ from ..errors import LogError
 from ..store import Waiter, Waits
 from . import calls
 from .address import Address
+from .asking import silent_for
 
 T = TypeVar("T")
 
 READS_AT_ONCE = 128
+SCAN_TIMEOUT = 60.0
 _SESSION_IS_OVER = (b"08", b"57P", b"25006")  # SQLSTATEs: cut off, shut down, or now a standby
 
 
@@ -27,6 +29,7 @@ class _Request:
     call: calls.Call
     done: Waiter
     may_repeat: bool
+    slow: bool = False
     outcome: list[bytes | None] | LogError = attrs.Factory(list)
 
     def end(self, outcome: list[bytes | None] | LogError) -> None:
@@ -39,6 +42,7 @@ class Connection:
 
     With `only_reads`, the calls that queued meanwhile share the next query, and one that a broken
     connection cut short is made once more. `on_notice` gets what is sent to the log's channel.
+    `on_silence` is called when it gives up a server that has not answered.
     """
 
     def __init__(
@@ -46,15 +50,15 @@ class Connection:
         address: Address,
         waits: Waits,
         *,
-        timeout: float,
         only_reads: bool = False,
         on_notice: Callable[[str], None] | None = None,
+        on_silence: Callable[[], None] = lambda: None,
     ) -> None:
         self._address = address
         self._waits = waits
-        self._timeout = timeout
         self._only_reads = only_reads
         self._on_notice = on_notice
+        self._on_silence = on_silence
         self._queue: collections.deque[_Request] = collections.deque()
         self._sent: list[_Request] = []
         self._results: list[pq.abc.PGresult] = []
@@ -65,10 +69,14 @@ class Connection:
         self._closed = False
         self.sessions = 0  # how often it has connected
 
-    async def call(self, row: type[T], function: str, *arguments: object) -> list[T]:
+    async def call(
+        self, row: type[T], function: str, *arguments: object, slow: bool = False
+    ) -> list[T]:
         """The rows that one of the log's functions returns. Cancelling does not stop it."""
         self.check_open()
-        request = _Request(calls.call(function, *arguments), self._waits.waiter(), self._only_reads)
+        request = _Request(
+            calls.call(function, *arguments), self._waits.waiter(), self._only_reads, slow
+        )
         self._queue.append(request)
         if self._pumping is None:
             self._pumping = self._waits.waiter()
@@ -86,7 +94,7 @@ class Connection:
     def close(self) -> None:
         """Fail the calls that are under way, and all later ones."""
         self._closed = True
-        self._hang_up()
+        self.hang_up()
 
     async def wait_closed(self) -> None:
         if self._pumping is not None:
@@ -95,8 +103,13 @@ class Connection:
     def _has_closed(self) -> LogError:
         return LogError(f"{self._address.name} has been closed.")
 
-    def _hang_up(self) -> None:
-        """This wakes whoever waits for the socket."""
+    @property
+    def _timeout(self) -> float:
+        is_slow = self._sent and self._sent[0].slow
+        return max(self._address.timeout, SCAN_TIMEOUT if is_slow else 0)
+
+    def hang_up(self) -> None:
+        """This wakes whoever waits for the socket. The next call connects anew."""
         if self._link is not None:
             with contextlib.suppress(OSError):
                 self._link[1].shutdown(socket.SHUT_RDWR)
@@ -118,7 +131,7 @@ class Connection:
                 self._flushing = self._waits.waiter()
                 self._waits.spawn_on_trio(self._flush)
         except psycopg.Error:
-            self._hang_up()
+            self.hang_up()
 
     async def _flush(self) -> None:
         """Send the rest of a query that did not fit the socket's buffer."""
@@ -128,7 +141,7 @@ class Connection:
                 if await self._waits.writable(self._link[1].fileno(), self._timeout):
                     self._heard_at = time.monotonic()
         except (psycopg.Error, OSError):
-            self._hang_up()
+            self.hang_up()
         finally:
             self._flushing.set()
             self._flushing = None
@@ -166,7 +179,7 @@ class Connection:
             except (psycopg.Error, OSError) as error:
                 cause = error
             finally:
-                self._hang_up()
+                self.hang_up()
                 self._link = None
                 self._cut_short(cause)
                 if self._flushing is not None:
@@ -189,7 +202,8 @@ class Connection:
         if errors:
             raise errors.pop()
         if left <= 0 and self._heard_at == heard_at:
-            raise TimeoutError(f"the server has not answered for {self._timeout:g} s")
+            self._on_silence()
+            raise TimeoutError(silent_for(self._timeout))
 
     def _take_in(self, server: pq.abc.PGconn) -> None:
         self._heard_at = time.monotonic()

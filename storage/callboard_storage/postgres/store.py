@@ -1,6 +1,7 @@
 """A PostgreSQL schema as a `Store`. Each operation is one round trip to a function of the log's."""
 
 import contextlib
+import socket
 import time
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, Self
@@ -17,7 +18,6 @@ from .connection import Connection
 from .lease import Lease
 from .loading import Loader
 
-SCAN_TIMEOUT = 60.0
 ALIVE_FOR = 0.25  # how long a yes is believed, unless a hint says that someone has died
 HINT_EVERY = 0.005  # at most, since each makes every other board look
 
@@ -32,13 +32,12 @@ class PostgresStore(Queries):
         self.name = address.name
         self._waits = waits
         self._hint = hint
-        timeout = max(address.lease, 5)
-        self._writer = Connection(address, waits, timeout=timeout)
+        self._writer = Connection(address, waits)
         self._reader = Connection(
-            address, waits, timeout=timeout, only_reads=True, on_notice=self._noticed
+            address, waits, only_reads=True, on_notice=self._noticed, on_silence=self._reconnect
         )
         # For what may be slow, or may wait: scans, hints to the others, and the loop's renewals.
-        self._aside = Connection(address, waits, timeout=SCAN_TIMEOUT)
+        self._aside = Connection(address, waits)
         self._lease = Lease(address, waits, hint, self._aside)
         self._loader = Loader(self.name, self._reader, waits, self._lease.commits_are_missing)
         self._closed = False
@@ -52,6 +51,7 @@ class PostgresStore(Queries):
     async def open(cls, location: str, waits: Waits, hint: Callable[[], None]) -> Self:
         """An `Opener`."""
         address = Address.of(location)
+        await _check_loop(address, waits)
         store = cls(address, waits, hint)
 
         def join() -> None:
@@ -80,6 +80,11 @@ class PostgresStore(Queries):
                 part.close()
         for part in parts:
             await part.wait_closed()
+
+    def _reconnect(self) -> None:
+        """What cut off the reader, which is never idle for long, has likely cut off the others."""
+        self._writer.hang_up()
+        self._aside.hang_up()
 
     # Writing
 
@@ -143,7 +148,7 @@ class PostgresStore(Queries):
     async def _rows(self, query: Query, **arguments: object) -> list[Any]:
         connection = self._aside if query.slow else self._reader
         values = map(arguments.get, query.parameters)
-        return await connection.call(list[Any], query.name, *values)
+        return await connection.call(list[Any], query.name, *values, slow=query.slow)
 
     async def changes(self) -> Collection[str] | None:
         [(snapshot, trims, tasks)] = await self._reader.call(
@@ -193,6 +198,19 @@ class PostgresStore(Queries):
 
     def retain(self) -> Callable[[], None]:
         return self._lease.retain()
+
+
+async def _check_loop(address: Address, waits: Waits) -> None:
+    one, other = socket.socketpair()
+    with one, other:
+        try:
+            await waits.writable(one.fileno(), 0)
+        except NotImplementedError:
+            raise address.explain(
+                "this event loop cannot wait for the driver's sockets, as Windows' default cannot."
+                " First call"
+                " asyncio.set_event_loop_policy(asyncio.WindowsSelectorEventLoopPolicy())"
+            ) from None
 
 
 def _arguments(appends: Sequence[Append], cursors: Sequence[Cursor]) -> tuple[object, ...]:

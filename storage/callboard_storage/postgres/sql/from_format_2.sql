@@ -22,4 +22,5 @@ DROP INDEX IF EXISTS tasks_keyed, tasks_start_keys, tasks_replacing;
 ALTER TABLE tasks RENAME first_key TO key_parent;
 UPDATE tasks SET key = start_key, key_parent = :key_parent WHERE key IS NOT NULL;
 ALTER TABLE tasks DROP start_key;
+ALTER TABLE cursors ALTER id DROP EXPRESSION;
 ALTER TABLE holders ADD writes bigint NOT NULL DEFAULT 0;

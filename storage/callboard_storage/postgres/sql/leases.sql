@@ -7,6 +7,15 @@ BEGIN
     END IF;
 END $$;
 
+-- Before every call. A pooler keeps its clients when its server is demoted, and a standby's reads
+-- may be stale.
+CREATE PROCEDURE refuse_on_a_standby() LANGUAGE plpgsql AS $$
+BEGIN
+    IF pg_is_in_recovery() THEN
+        RAISE read_only_sql_transaction USING MESSAGE = 'the server has become a standby';
+    END IF;
+END $$;
+
 -- An empty `sender` says that a holder has died.
 CREATE FUNCTION hint(sender text) RETURNS SETOF json :planned AS $$
 BEGIN

@@ -84,7 +84,7 @@ CREATE INDEX queued_in_line ON queued (short(queue), short(name), priority, shor
 CREATE INDEX queued_admitted ON queued (short(queue)) WHERE admitted = 1;
 
 CREATE TABLE cursors (
-    id text COLLATE "C" GENERATED ALWAYS AS (short(name)) STORED PRIMARY KEY,
+    id text COLLATE "C" PRIMARY KEY,  -- short(name). Version 18 publishes no generated key
     name text COLLATE "C" NOT NULL,
     version bigint NOT NULL,
     value text NOT NULL

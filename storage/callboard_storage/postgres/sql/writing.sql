@@ -55,7 +55,7 @@ BEGIN
         FOR place IN 0..jsonb_array_length(moves) - 1 LOOP
             move := moves -> place;
             IF move -> 1 = '1' THEN
-                INSERT INTO cursors (name, version, value) VALUES (move ->> 0, 1, move ->> 2)
+                INSERT INTO cursors VALUES (short(move ->> 0), move ->> 0, 1, move ->> 2)
                 ON CONFLICT DO NOTHING;
             ELSE
                 UPDATE cursors SET version = version + 1, value = move ->> 2
