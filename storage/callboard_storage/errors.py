@@ -25,6 +25,10 @@ class LogDamaged(LogError):
     """Part of the log is unreadable, so trying again will not help."""
 
 
+class WrongConnection(LogError):
+    """An application's connection cannot write a task in its transaction. It is left unharmed."""
+
+
 def explain(path: Path, error: sqlite3.Error | OSError, task: str | None = None) -> LogError:
     """The error to raise in place of SQLite's or the system's."""
     code = getattr(error, "sqlite_errorcode", 0) & 0xFF

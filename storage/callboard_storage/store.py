@@ -118,6 +118,18 @@ class InLine(NamedTuple):
 Loaded: TypeAlias = list[Record] | LogDamaged | None
 
 
+class Transaction(Protocol):
+    """An application's open transaction. Its calls raise the errors of that driver, as they are."""
+
+    async def find(self, key: Key) -> str | None:
+        """As the store's, once no other transaction has the key. This one then keeps it."""
+
+    async def load(self, task: str) -> list[Record]: ...
+
+    async def create(self, new: Append) -> None:
+        """Write a task that nobody holds, after a `find` of its key if it has one."""
+
+
 class Store(Protocol):
     """One board's connection to a log."""
 
@@ -155,6 +167,13 @@ class Store(Protocol):
         """Remove some tasks that have expired and that no other needs, and return how many.
 
         They have about `events` events together. With nothing to remove, it writes nothing.
+        """
+
+    async def transaction(self, connection: object) -> Transaction:
+        """That of an application's connection to this database. Raises `WrongConnection`.
+
+        Any task may call this. A new task whose key such a transaction has loses its `append`, and
+        the next `find` of that key waits for the transaction's end.
         """
 
     # Reading

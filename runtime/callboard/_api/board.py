@@ -48,6 +48,7 @@ from .opening import Opening
 from .registry import check_queue, handler_of, resolve
 from .starting import IfExists, StartOptions
 from .tasks import Owner, StartRequest, Tasks
+from .transactions import unwrapped
 
 F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T")
@@ -181,6 +182,7 @@ class Board:
         at: datetime | Duration | None = ...,
         priority: int = ...,
         detached: bool = ...,
+        connection: object = ...,
         if_exists: IfExists = ...,
     ) -> Task: ...
 
@@ -228,6 +230,7 @@ class Board:
         at: datetime | Duration | None = None,
         priority: int = 0,
         detached: bool = False,
+        connection: object = None,
         if_exists: IfExists = "join",
     ) -> Task:
         """Check the arguments, commit a new task, and return it.
@@ -240,6 +243,9 @@ class Board:
 
         With `if_exists="join_live"`, a key whose task has ended starts a new one. `"replace"` also
         cancels a live one, and the new task waits for its end. These two compare no arguments.
+
+        With `connection`, the task is written in that one's open transaction, and exists once that
+        commits. It is psycopg's, SQLAlchemy's or Django's, to the log's PostgreSQL database.
 
         Defaults are stored with the arguments, so for a `key` leaving one out is the same as
         passing it, unless it comes from a `default_factory` or would change on its way to JSON.
@@ -260,6 +266,7 @@ class Board:
             at=None if at is None else start_time(at, tasks.now()),
             priority=whole(priority, "priority", 1 - 2**31, 2**31 - 1),
             detached=flag(detached, "detached"),
+            connection=connection,
         )
         with tasks:
             return task_of(await tasks.start(request))
@@ -496,6 +503,7 @@ class BlockingBoard(Blocking):
         arguments: Mapping[str, Any] | None = None,
         **options: Unpack[StartOptions],
     ) -> Task:
+        options["connection"] = unwrapped(options.get("connection"))
         return self._call(self._board.start, name, arguments, **options)
 
     @overload

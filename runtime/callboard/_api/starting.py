@@ -50,6 +50,7 @@ class StartOptions(TypedDict, total=False):
     at: datetime | Duration | None
     priority: int
     detached: bool
+    connection: object
 
 
 class StartRequest(Struct, frozen=True, kw_only=True):
@@ -67,6 +68,7 @@ class StartRequest(Struct, frozen=True, kw_only=True):
     at: float | None = None
     priority: int = 0
     detached: bool = False
+    connection: object = None
     accepts: tuple[str, ...] | None = None
     origin: Json = NULL
     body: Body | None = None

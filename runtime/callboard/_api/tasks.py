@@ -40,6 +40,7 @@ from .callers import at_store, caller_name, holder_for, through_outages
 from .retrying import successor
 from .starting import Starter
 from .starting import StartRequest as StartRequest
+from .transactions import start_in_transaction
 from .watching import Watch as Watch
 from .watching import Watches
 
@@ -258,6 +259,8 @@ class Tasks:
 
     async def start(self, request: StartRequest) -> State:
         """Commit a new task, or find the one that has the same key."""
+        if request.connection is not None:
+            return await start_in_transaction(self._starter, self._store, request, self.caller)
         return await self._starter.start(request)
 
     async def answer(

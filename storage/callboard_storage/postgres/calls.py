@@ -12,8 +12,9 @@ import msgspec
 import psycopg
 from psycopg import pq
 
-from callboard_statemachine.events import encode
+from callboard_statemachine.events import Record, encode
 
+from ..rows import outline_rows, row_of
 from .address import Address
 from .asking import ask
 
@@ -52,6 +53,14 @@ def decode(rows: Iterable[bytes | None], row: type[T]) -> list[T]:
     """Rows of one JSON column."""
     json = _replace(b"[%b]" % b",".join(each or b"null" for each in rows), _MEANT)
     return msgspec.json.decode(json, type=list[row])  # type: ignore[valid-type]
+
+
+def event_rows(records: Sequence[Record]) -> tuple[list[object], list[object]]:
+    """Their rows of `events` and of `outlines`, as the functions that write take them."""
+    return (
+        [(*row[:5], row[5].decode(), row[6]) for row in map(row_of, records)],
+        [(task, seq, data.decode(), crc) for task, seq, data, crc in outline_rows(records)],
+    )
 
 
 class Call(NamedTuple):

@@ -45,7 +45,8 @@ def script(name: str) -> str:
 
 
 def _functions() -> list[str]:
-    return [*map(script, ("leases", "writing", "reading")), *map(_function_of, queries.ALL)]
+    scripts = "leases", "writing", "reading", "transactions"
+    return [*map(script, scripts), *map(_function_of, queries.ALL)]
 
 
 def _function_of(query: queries.Query) -> str:

@@ -10,13 +10,15 @@ from callboard_statemachine.state import State
 
 from ..errors import LogError
 from ..queries import Queries, Query
-from ..rows import index_row, key_of, outline_rows, queued_row, row_of
-from ..store import Append, Cursor, InLine, Loaded, Waits
+from ..rows import index_row, key_of, queued_row
+from ..store import Append, Cursor, InLine, Key, Loaded, Transaction, Waits
 from . import schema
 from .address import Address
+from .calls import event_rows
 from .connection import Connection
 from .lease import Lease
 from .loading import Loader
+from .transactions import PostgresTransaction, Transactions
 
 ALIVE_FOR = 0.25  # how long a yes is believed, unless a hint says that someone has died
 HINT_EVERY = 0.005  # at most, since each makes every other board look
@@ -40,6 +42,7 @@ class PostgresStore(Queries):
         self._aside = Connection(address, waits)
         self._lease = Lease(address, waits, hint, self._aside)
         self._loader = Loader(self.name, self._reader, waits, self._lease.commits_are_missing)
+        self._transactions = Transactions(address, waits, self._reader, self._hint_all)
         self._closed = False
         self._epoch = 0
         self._seen: tuple[str | None, int | None] = None, None
@@ -101,7 +104,14 @@ class PostgresStore(Queries):
         writes[holder] += 1
         if any(_concerns_others(each.state, holder) for each in appends):
             self._hint_others()
-        return reply[0]
+        if losers := reply[0]:
+            new = (state for records, state, _ in appends if records[0].seq == 1)
+            self._transactions.note_lost(key_of(state) for state in new if state.id in losers)
+        return losers
+
+    async def transaction(self, connection: object) -> Transaction:
+        await (transaction := PostgresTransaction(self._transactions, connection)).check()
+        return transaction
 
     async def settle(self) -> None:
         holder = self.holder
@@ -132,6 +142,10 @@ class PostgresStore(Queries):
         if self._hints_owed == 1:
             self._waits.spawn_on_trio(send)
 
+    def _hint_all(self) -> None:
+        self._hint()
+        self._hint_others()
+
     def _noticed(self, sender: str) -> None:
         if not sender:
             self._alive_until.clear()
@@ -144,6 +158,10 @@ class PostgresStore(Queries):
         self, after: Mapping[str, int], limit: int | None = None, outlined: bool = False
     ) -> dict[str, Loaded]:
         return await self._loader.load(after, limit, outlined)
+
+    async def find(self, key: Key) -> str | None:
+        await self._transactions.wait_for(key)
+        return await super().find(key)
 
     async def _rows(self, query: Query, **arguments: object) -> list[Any]:
         connection = self._aside if query.slow else self._reader
@@ -226,13 +244,7 @@ def _arguments(appends: Sequence[Append], cursors: Sequence[Cursor]) -> tuple[ob
             queued[state.id] = queued_row(state)
     new.sort(key=lambda state: (repr(key), "") if (key := key_of(state)) else ("", state.id))
     under = {each.state.id: each.under for each in appends if each.under is not None}
-    events = [
-        (*row[:5], row[5].decode(), row[6]) for each in appends for row in map(row_of, each.records)
-    ]
-    outlines = [
-        (task, seq, data.decode(), checksum)
-        for task, seq, data, checksum in outline_rows(r for each in appends for r in each.records)
-    ]
+    events, outlines = event_rows([record for each in appends for record in each.records])
     parts = sorted(cursors), under, [*map(index_row, new)], changed, queued, events, outlines
     return *[each or None for each in parts], len(appends)
 

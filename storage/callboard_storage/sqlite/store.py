@@ -8,9 +8,9 @@ from typing import Any, Self, TypeVar
 
 from callboard_statemachine.outlines import large_values
 
-from ..errors import LogDamaged, LogError
+from ..errors import LogDamaged, LogError, WrongConnection
 from ..queries import COUNT_LIVE, Queries, Query
-from ..store import Append, Cursor, InLine, Load, Loaded, Waiter, Waits
+from ..store import Append, Cursor, InLine, Load, Loaded, Transaction, Waiter, Waits
 from . import locks, queues
 from .committing import Committer
 from .hints import Hints
@@ -101,6 +101,12 @@ class SQLiteStore(Queries):
         if self._hints is not None:
             self._hints.committed(each.state for each in appends if each.state.id not in losers)
         return losers
+
+    async def transaction(self, connection: object) -> Transaction:
+        raise WrongConnection(
+            f"connection= needs a log in that connection's PostgreSQL database, and {self.name} is"
+            " a SQLite file. Start the task after the commit."
+        )
 
     async def settle(self) -> None:
         await self._write(self.log.stage_barrier)

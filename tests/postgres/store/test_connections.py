@@ -58,6 +58,19 @@ async def test_settling_waits_for_a_commit_that_is_under_way(open_store, proxy, 
             await blocked(2)
 
 
+async def test_end_of_an_applications_transaction_is_hinted_to_every_board(open_store, postgres):
+    here, there = trio.Event(), trio.Event()
+    store, other = await open_store(hint=here.set), await open_store(hint=there.set)
+    await other.changes()
+    with postgres.connect() as connection, connection.transaction():
+        await (await store.transaction(connection)).create(created("a"))
+        assert await other.changes() == set()
+    with trio.fail_after(30):
+        await here.wait()
+        await there.wait()
+    assert await other.changes() == {"a"}
+
+
 async def test_read_outlives_its_connection_and_then_anything_may_have_changed(open_store, proxy):
     store = await open_store(proxy)
     await store.changes()

@@ -75,7 +75,10 @@ BEGIN
     IF new IS NOT NULL THEN
         WITH added AS (
             INSERT INTO tasks SELECT one.* FROM jsonb_array_elements(new) t, task_row(t) one
-            WHERE id <> ALL (lost) ON CONFLICT DO NOTHING RETURNING id
+            -- The insert would wait for an application's transaction that has the key.
+            WHERE id <> ALL (lost) AND CASE WHEN key IS NULL OR key_parent IS NOT NULL THEN true
+                ELSE pg_try_advisory_xact_lock_shared(lock_of_key(name, owner, key)) END
+            ON CONFLICT DO NOTHING RETURNING id
         ) SELECT ARRAY(TABLE added) INTO won;
     END IF;
     IF changed IS NOT NULL THEN
