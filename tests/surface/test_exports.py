@@ -38,6 +38,7 @@ def test_nothing_that_a_release_had_is_gone(pinned):
 def test_no_other_module_looks_public():
     modules = [each.name for each in pkgutil.walk_packages(callboard.__path__, "callboard.")]
     public = [name for name in modules if "._" not in name]
+    public = [name for name in public if ".django" not in name]  # see tests/django
     assert ["callboard", *public] == list(listing.MODULES)
 
 

@@ -29,7 +29,7 @@ from .._errors import (
     sole_cause,
 )
 from .._values import Returns
-from . import around, outcomes, telemetry
+from . import around, django_orm, outcomes, telemetry
 from .loops.deadlines import Deadlines, Timer
 from .loops.hosts import Host, Job
 from .permits import Permit, Permits, Pool, Pools
@@ -224,6 +224,7 @@ class Attempt:
         self, body: Callable[["Attempt"], Awaitable[object]], returns: Returns | None
     ) -> None:
         current.set(self)
+        django_orm.leave_request()
         self.ambient = sys.exception()
         outcome: c.Command
         try:
@@ -469,13 +470,14 @@ class Attempt:
     def call_on_loop(self, fn: Callable[[], Awaitable[T]]) -> Awaitable[T]:
         """Call an async handler, inside the board's `around`."""
         make, self.task = self.services.around, id(self.host.current_task())
+        django_orm.check_for_async()
         return fn() if make is None else around.on_loop(make(self), fn)
 
     def surrounded(self, fn: Callable[[], T], *, is_step: bool = False) -> Callable[[], T]:
         """User code for a thread of its own, inside the board's `around`."""
-        if (make := self.services.around) is None:
-            return fn
-        return functools.partial(around.in_thread, lambda: make(self), fn, is_step=is_step)
+        if (make := self.services.around) is not None:
+            fn = functools.partial(around.in_thread, lambda: make(self), fn, is_step=is_step)
+        return django_orm.checked(fn, closes=True)
 
     async def in_thread(self, fn: Callable[[], T]) -> T:
         """Run user code in a thread. The holder looks alive until it returns, open board or not."""

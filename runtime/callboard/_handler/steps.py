@@ -13,7 +13,7 @@ from callboard_statemachine.calls import CallId
 from callboard_statemachine.effects import backoff
 
 from .._checks import Duration, flag, optional_seconds, whole
-from .._engine import telemetry
+from .._engine import django_orm, telemetry
 from .._engine.permits import Permit, Pool
 from .._errors import (
     InvalidInput,
@@ -244,6 +244,7 @@ class Step:
 
     async def _invoke(self, call: Call, in_thread: list[bool]) -> Any:
         if is_async(self._fn):
+            django_orm.check_for_async()
             return await self._fn(*self._args)
         attempt, permit = self._attempt, call.thread
         fn = functools.partial(self._fn, *self._args)
@@ -251,7 +252,7 @@ class Step:
             # A thread cannot be interrupted, so a cancel waits for it, and the result is recorded.
             in_thread.append(True)
             if permit is None and self._runner is not None:
-                value = await self._runner(fn)
+                value = await self._runner(django_orm.checked(fn, closes=False))
             else:
                 value = await attempt.in_thread(attempt.surrounded(fn, is_step=True))
         except Exception:
@@ -262,7 +263,10 @@ class Step:
             in_thread.clear()
             if permit is not None:
                 attempt.services.permits.release(permit)
-        return await value if inspect.isawaitable(value) else value  # as from `lambda: fetch(url)`
+        if not inspect.isawaitable(value):
+            return value
+        django_orm.check_for_async()
+        return await value  # as from `lambda: fetch(url)`
 
     async def _invoke_in_time(self, call: Call, timeout: float) -> Any:
         """The try gets a job of its own, so that a thread can be left to run out."""

@@ -1,0 +1,19 @@
+import os
+
+from callboard import Queue, TaskConfig
+
+
+def tasks_in(log):
+    config = {
+        "retried": TaskConfig(retries=1),
+        "single": TaskConfig(queue=Queue("single", concurrency=1)),
+    }
+    backend = {"BACKEND": "callboard.django.Backend", "QUEUES": ["default", *config]}
+    return {"default": backend | {"OPTIONS": {"log": log, "config": config}}}
+
+
+INSTALLED_APPS = ["callboard.django", "tests.django.depot"]
+DATABASES = {
+    "default": {"ENGINE": "django.db.backends.postgresql", "NAME": "postgres", "CONN_MAX_AGE": None}
+}
+TASKS = tasks_in(os.environ.get("DEPOT_LOG", "unused.db"))
