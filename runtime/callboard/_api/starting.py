@@ -45,12 +45,12 @@ class StartOptions(TypedDict, total=False):
     owner: Owner
     ttl: Duration | None
     key: str | None
-    if_exists: IfExists
     meta: Mapping[str, Any] | None
     at: datetime | Duration | None
     priority: int
     detached: bool
     connection: object
+    if_exists: IfExists
 
 
 class StartRequest(Struct, frozen=True, kw_only=True):
