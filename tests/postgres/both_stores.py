@@ -12,6 +12,7 @@ SHARED = [
     "resuming/*",
     "mcp/*",
     "cli/test_acting.py::*",
+    "cli/test_rerun_live.py::*",
     "cli/test_tail.py::*",
 ]
 

@@ -1,34 +1,43 @@
 """`callboard rerun`"""
 
+import collections
 import contextlib
 import functools
 import logging
 import sys
 import traceback
+from collections.abc import Awaitable, Callable
 from pathlib import Path
 from types import FrameType, TracebackType
+from typing import TypeVar
 
 import anyio
+import attrs
 import click
 
 from .._debug.rerun import runner
+from .._debug.rerun.live import LIVE, Trouble, try_live
 from .._debug.rerun.runner import RerunReport
 from .._debug.rerun.script import script_of
 from .._debug.rerun.tracebacks import origin, users_frame, users_traceback
 from .._debug.rerun.trail import Visit
 from .._debug.scratch import board_of
-from .._debug.sources import open_source
+from .._debug.sources import Listed, open_source
+from .._debug.timeline import short_id
 from .._text import escaped
 from .._values import storable
 from .apps import load_app
 from .parameters import json_option, log_argument, task_argument
-from .terminal import FAINT, is_interactive, say, say_block, say_json
+from .terminal import FAINT, counted, is_interactive, progress, say, say_block, say_json
+
+T = TypeVar("T")
 
 
 @click.command()
 @log_argument
 @task_argument
-@click.option("--app", required=True, metavar="MODULE:OBJECT", help="Your Board or TaskServer.")
+@click.option("--app", metavar="MODULE:OBJECT", help="Your Board or TaskServer.")
+@click.option("--live", is_flag=True, help="Try every live task, as before a deploy.")
 @click.option("--run-steps", is_flag=True, help="Run steps that are not on record.")
 @click.option("--pdb", "debug", is_flag=True, help="Open the debugger at the exception.")
 @click.option("--trio", "on_trio", is_flag=True, help="Run the handler under trio, not asyncio.")
@@ -37,7 +46,8 @@ from .terminal import FAINT, is_interactive, say, say_block, say_json
 def rerun(
     log: Path,
     task: str | None,
-    app: str,
+    app: str | None,
+    live: bool,
     run_steps: bool,
     debug: bool,
     on_trio: bool,
@@ -48,7 +58,21 @@ def rerun(
 
     Steps, answers, messages and sleeps come from the record, and no log is written. Code outside
     steps does run. The exit status is 0 if the handler matches the record or gets past its failure.
+
+    `rerun --live LOG MODULE:OBJECT` lists the live tasks that today's code would fail, or for which
+    it would do new work in their past, and exits with 1 if there are any. With --json, each is a
+    line.
     """
+    if live and app is None:
+        app, task = task, None
+    if app is None:
+        raise click.UsageError("Name your Board or TaskServer, as in --app app:board.")
+    backend = "trio" if on_trio else "asyncio"
+    if live:
+        if task is not None or run_steps or debug:
+            raise click.UsageError("--live takes no TASK, --run-steps or --pdb.")
+        _rerun_live(log, app, backend, as_json)
+        return
     with open_source(log) as source:
         script = script_of(source, source.resolve(task))
     visits: list[Visit] = []
@@ -61,12 +85,7 @@ def rerun(
             _confirm(handler.name)
         on_visit = visits.append if as_json else functools.partial(_say_visit, run_steps)
         run = functools.partial(runner.rerun, board, script, run_steps=run_steps, on_visit=on_visit)
-        logger = logging.getLogger("callboard")
-        logger.addFilter(_is_news)
-        try:
-            report = anyio.run(run, backend="trio" if on_trio else "asyncio")
-        finally:
-            logger.removeFilter(_is_news)
+        report = _run_quietly(run, backend)
 
     if as_json:
         _say_as_json(report, visits)
@@ -76,6 +95,53 @@ def rerun(
         _debug(report.error)
     if not report.passed:
         raise click.exceptions.Exit(1)
+
+
+def _rerun_live(log: Path, app: str, backend: str, as_json: bool) -> None:
+    async def try_all() -> None:
+        async for task, trouble in try_live(board, source):
+            verdicts[trouble and trouble.verdict] += 1
+            if trouble is not None:
+                with contextlib.redirect_stdout(out):
+                    _say_trouble(task, trouble, as_json)
+            advance(1)
+
+    verdicts = collections.Counter[str | None]()
+    with open_source(log) as source:
+        with contextlib.redirect_stdout(sys.stderr if as_json else sys.stdout):
+            board = board_of(load_app(app, "--app"))
+        with progress("Replaying", lambda: sum(source.counts(LIVE).values())) as advance:
+            out = sys.stdout
+            with contextlib.redirect_stdout(sys.stderr if as_json else out):
+                _run_quietly(try_all, backend)
+    tasks, fine, unchecked = (
+        counted(verdicts.total(), "live task"),
+        verdicts[None],
+        verdicts["unchecked"],
+    )
+    rest = f" {unchecked:,} could not be checked." if unchecked else ""
+    if bad := verdicts.total() - fine - unchecked:
+        raise click.ClickException(f"{bad:,} of {tasks} would go wrong with this code.{rest}")
+    say((f"{fine:,} of {tasks} can go on with this code.", "green"), rest, err=as_json)
+
+
+def _say_trouble(task: Listed, trouble: Trouble, as_json: bool) -> None:
+    if as_json:
+        say_json({"task": task.id, "name": task.name, **attrs.asdict(trouble)})
+        return
+    colour = "yellow" if trouble.verdict == "unchecked" else "red"
+    say(f"{short_id(task.id)}  {task.name}  ", (trouble.verdict, colour), f"  {trouble.summary}")
+    if trouble.where is not None:
+        say((f"    at {trouble.where}", FAINT))
+
+
+def _run_quietly(run: Callable[[], Awaitable[T]], backend: str) -> T:
+    logger = logging.getLogger("callboard")
+    logger.addFilter(_is_news)
+    try:
+        return anyio.run(run, backend=backend)
+    finally:
+        logger.removeFilter(_is_news)
 
 
 def _confirm(name: str) -> None:

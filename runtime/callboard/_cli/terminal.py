@@ -1,8 +1,10 @@
 """Printing. Whatever a task says is shown as text, and never acts on the terminal."""
 
+import contextlib
+import functools
 import os
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeAlias
 
 import click
@@ -83,6 +85,21 @@ def local_time(timestamp: float) -> str:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+@contextlib.contextmanager
+def progress(doing: str, total: Callable[[], int | None]) -> Iterator[Callable[[int], object]]:
+    """A bar on stderr, if that is a terminal. Yields the function that moves it on."""
+    if not sys.stderr.isatty():
+        yield lambda done: None
+        return
+    from rich.console import Console
+    from rich.progress import Progress
+
+    # What is printed meanwhile goes above the bar, unless it is meant for a pipe.
+    console, shared = Console(stderr=True, soft_wrap=True), sys.stdout.isatty()
+    with Progress(console=console, transient=True, redirect_stdout=shared) as bars:
+        yield functools.partial(bars.advance, bars.add_task(doing, total=total()))
 
 
 def is_interactive() -> bool:

@@ -1,6 +1,5 @@
 """`callboard verify`"""
 
-import sys
 from pathlib import Path
 
 import attrs
@@ -11,7 +10,7 @@ from callboard_storage.errors import LogDamaged
 from .._debug import verify as checks
 from .._debug.sources import Source, open_log, open_source
 from .parameters import json_option, log_argument
-from .terminal import counted, say, say_json
+from .terminal import counted, progress, say, say_json
 
 PROBLEMS_SHOWN = 20
 
@@ -72,11 +71,5 @@ def _advice(source: Source, report: checks.Report) -> str:
 
 
 def _check(source: Source) -> checks.Report:
-    if not sys.stderr.isatty():
-        return checks.verify(source)
-    from rich.console import Console
-    from rich.progress import Progress
-
-    with Progress(console=Console(stderr=True), transient=True) as progress:
-        bar = progress.add_task("Verifying", total=checks.size(source))
-        return checks.verify(source, lambda events: progress.advance(bar, events))
+    with progress("Verifying", lambda: checks.size(source)) as advance:
+        return checks.verify(source, advance)

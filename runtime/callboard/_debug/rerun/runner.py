@@ -12,6 +12,7 @@ import attrs
 
 from callboard_statemachine import commands as c
 from callboard_statemachine import events as e
+from callboard_statemachine.calls import CallId
 from callboard_statemachine.state import HANDLED, State
 
 from ..._api.board import Board, parts_of, setup_of
@@ -68,10 +69,23 @@ async def rerun(
     """Make the script's calls, up to the first that does not match. The board must be closed."""
     handler_for(board, script)
     for call in script.calls(run_steps):
-        report = await _Rerun(board, script, Trail(call, run_steps, on_visit)).make()
-        if report.verdict != "matches":
+        run = await observe(board, script, Trail(call, run_steps, on_visit))
+        verdict, summary = judge(run)
+        if verdict != "matches":
             break
-    return report
+    end = run.state.end
+    return RerunReport(
+        verdict=verdict,
+        summary=summary,
+        task=task_of(run.state),
+        error=run.error if isinstance(end, e.Failed) and end.traceback else None,
+        where=run.where,
+    )
+
+
+async def observe(board: Board, script: Script, trail: Trail) -> Observed:
+    """Make the trail's call."""
+    return await _Rerun(board, script, trail).make()
 
 
 class _Rerun:
@@ -88,8 +102,9 @@ class _Rerun:
         self._calls: TrailedCalls | None = None
         self._error: BaseException | None = None
         self._at_child: State | None = None  # the state in which it was about to start a task
+        self._start: Visit | None = None
 
-    async def make(self) -> RerunReport:
+    async def make(self) -> Observed:
         clock, setup = Clock(), setup_of(self._board)
         with redirected(self._board, clock):
             clock.ahead = self._call.now - time.time()
@@ -109,14 +124,8 @@ class _Rerun:
                 finally:
                     self._trail.closed = True
                     cut_off(self._board)
-        (verdict, summary), end = judge(run), run.state.end
-        return RerunReport(
-            verdict=verdict,
-            summary=summary,
-            task=task_of(run.state),
-            error=run.error if isinstance(end, e.Failed) and end.traceback else None,
-            where=None if self._error is None else location(self._error),
-        )
+        # Only now has a handler that was halted shown where it stood.
+        return attrs.evolve(run, where=None if self._error is None else location(self._error))
 
     def _histories(self, holder: str) -> list[list[e.Record]]:
         return [self._call.history, *self._script.children_in(self._call, holder)]
@@ -126,7 +135,9 @@ class _Rerun:
         attempt = current.get()
         if attempt is None:
             return new_task_id()  # for the app's lifespan: the task is made, and never runs
-        self._at_child = self._at_child or attempt.state
+        if self._at_child is None:
+            self._at_child = attempt.state
+            self._start = self._trail.coming_to(CallId("child", ("",)), attempt.threaded)
         attempt.ask_to_stop("shutdown", interrupt=False)
         raise ShuttingDown
 
@@ -164,7 +175,7 @@ class _Rerun:
                 command = c.Cancel() if cancel else c.Expire()
                 await parts.router.send(Envelope(self._task, command, stop.by))
                 stop = None
-            elif waits and not interrupted and silence > self._longest_silence():
+            elif (waits or call.live) and not interrupted and silence > self._longest_silence():
                 return self._run(state, ended=False)
             await anyio.sleep(LOOK_EVERY)
 
@@ -188,7 +199,11 @@ class _Rerun:
         return None if self._calls is None else self._calls.giving_up()
 
     def _longest_silence(self) -> float:
-        return LONGEST_OWN_TIMEOUT if self._giving_up() else LINGER
+        if self._giving_up():
+            return LONGEST_OWN_TIMEOUT
+        if self._call.live and not self._trail.missed():  # all that is left is new work
+            return 0 if self._waits() else LINGER
+        return LINGER if self._waits() else LONGEST_OWN_TIMEOUT
 
     def _run(self, state: State, ended: bool) -> Observed:
         error = self._error if ended else None
@@ -198,7 +213,8 @@ class _Rerun:
             trail=self._trail,
             state=state,
             ended=ended,
+            waits=self._waits(),
             error=error,
-            started_child=self._at_child is not None,
+            started_child=self._start,
             giving_up=None if ended or not (call := self._giving_up()) else call.id,
         )

@@ -15,7 +15,7 @@ from callboard_statemachine import events as e
 from callboard_statemachine.calls import CallId
 from callboard_statemachine.events import Record
 from callboard_statemachine.fold import fold
-from callboard_statemachine.state import CENTURY, State
+from callboard_statemachine.state import CENTURY, Phase, State
 
 from ..sources import Source
 from ..successors import successor
@@ -48,6 +48,7 @@ class Take:
     ending: Record | None  # None if it was cut off, or still runs
     fatal_step: Mark | None  # the step whose exception ended it
     returned_questions: dict[str, e.Json]
+    live: bool = False  # it is over as soon as the handler has caught up
 
 
 @attrs.frozen
@@ -67,6 +68,31 @@ class Script:
         was_due = self.state.live and not self.state.open
         if not begin or was_due or any(isinstance(r.event, e.Started) for r in rest):
             yield _call(before, rest, run_steps)
+
+    def resumed(self) -> Take:
+        """The call that a live task would get after a restart, with its clock stopped."""
+        state, last = self.state, self.records[-1]
+        if state.phase is Phase.SUSPENDED:  # the next call needs answers, so it is the last again
+            return attrs.evolve([*self.calls(run_steps=False)][-1], live=True)
+        # A step that is under way may well end before the deploy, so it is not in doubt.
+        records = [
+            replace(r, event=_replayed(r)) if isinstance(r.event, e.StepBegun) else r
+            for r in self.records
+        ]
+        begin = max(
+            (n for n, r in enumerate(records, 1) if type(r.event) is e.Suspended), default=0
+        )
+        at, started = max(last.at, state.not_before), e.Started(state.attempt + 1)
+        records.append(replace(last, seq=last.seq + 1, at=at, event=started))
+        take = _call(records[:begin], records[begin:], run_steps=False)
+        # The record also goes on to a step that has begun, or that is between two tries.
+        begun = {
+            call: Mark(call, entry.since, state.attempt, at)
+            for call, entry in state.calls.items()
+            if (entry.under_way or entry.tries or entry.holds) and not (entry.ending or call.inside)
+        }
+        known, expected = begun | take.known, begun | take.expected
+        return attrs.evolve(take, known=known, expected=expected, live=True)
 
     def children_in(self, call: Take, holder: str) -> Iterator[list[Record]]:
         """The children as the call saw them. A live one stays with `holder`, and never runs."""

@@ -35,8 +35,8 @@ _previous: contextvars.ContextVar[Visit | None] = contextvars.ContextVar("visit"
 @attrs.define
 class Trail:
     call: Take
-    run_steps: bool
-    on_visit: Callable[[Visit], None]
+    run_steps: bool = False
+    on_visit: Callable[[Visit], None] = lambda visit: None
     visits: dict[CallId, Visit] = attrs.Factory(dict)
     held: list[Visit] = attrs.Factory(list)  # steps that would have run
     closed: bool = False  # the handler is being cut off, and what it does now says nothing
@@ -53,15 +53,20 @@ class Trail:
         return first_spelling(CallId("question", (key,)), self.visits) in self.visits
 
     def visit(self, call: CallId, threaded: bool) -> None:
-        mark = self.call.known.get(call := first_spelling(call, self.visits))
+        visit = self.coming_to(call, threaded)
         # Before format 3, most starts of tasks and waits for them were not on record.
-        if self.closed or call in self.visits or (mark is None and call.kind in ("child", "task")):
-            return
+        untold = visit.mark is None and call.kind in ("child", "task")
+        if not (self.closed or untold or visit.call in self.visits):
+            self.visits[visit.call] = visit
+            _previous.set(visit)
+            self.on_visit(visit)
+
+    def coming_to(self, call: CallId, threaded: bool) -> Visit:
+        """The visit that the calling code would make."""
+        call = first_spelling(first_spelling(call, self.visits), self.call.known)
         # Each call of a sync handler gets a context of its own.
         after = next(reversed(self.visits.values()), None) if threaded else _previous.get()
-        self.visits[call] = visit = Visit(call, mark, after)
-        _previous.set(visit)
-        self.on_visit(visit)
+        return Visit(call, self.call.known.get(call), after)
 
 
 class TrailedCalls(Calls):
@@ -111,4 +116,4 @@ class TrailedContext(TaskContext):
 
     async def sleep(self, name: str, duration: Duration) -> None:
         # A recorded sleep has its deadline already, and a new one is not worth waiting for.
-        await super().sleep(name, min(seconds(duration), 0))
+        await super().sleep(name, duration if self._trail.call.live else min(seconds(duration), 0))

@@ -34,9 +34,11 @@ class Observed:
     trail: Trail
     state: State
     ended: bool  # otherwise it was halted, waiting for what the record cannot give
+    waits: bool  # for the board, when it was halted
     error: BaseException | None
-    started_child: bool
+    started_child: Visit | None  # the start at which it was halted
     giving_up: CallId | None  # the call at which it was halted, if the record has that given up
+    where: str | None = None  # the line of the user's code at which it ended
 
 
 def judge(run: Observed) -> Finding:
@@ -59,7 +61,7 @@ def judge(run: Observed) -> Finding:
         return "matches", f"The handler matches the record as far as that goes. {_next(run)}"
     if isinstance(failed := call.ending.event, e.Failed) and not (call.stop or _fails(run)):
         return _judge_against_exception(run, failed.traceback or failed.error.message)
-    if (call.stop is None or call.unwinds) and (extra := _additions(run)):
+    if (call.stop is None or call.unwinds) and (extra := additions(run)):
         return _departs(f"it comes to {extra[0]}, which is not on record")
     if not _ends_alike(run):
         recorded = _ending(call.ending.event, call.returned_questions)
@@ -91,7 +93,7 @@ def _judge_error(run: Observed) -> Finding | None:
         return "reproduces", f"The handler raises the recorded exception: {headline_of(error)}"
     if isinstance(error, UnknownTask):
         return "stops", f"The handler looks for a task that is not on record. {_CHILDREN}"
-    if _reason(end.error) == "changed":
+    if reason_of(end.error) == "changed":
         return "departs", end.error.message
     on_record = "" if trace is None else f" (on record: {headline(trace)})"
     return "raises", f"The handler raises a new exception: {headline_of(error)}{on_record}"
@@ -131,17 +133,17 @@ def _fails(run: Observed) -> bool:
     return isinstance(run.state.end, e.Failed)
 
 
-def _reason(error: e.Error) -> object:
+def reason_of(error: e.Error) -> object:
     data = from_json(error.data)
     return data.get("reason") if isinstance(data, dict) else None
 
 
 def _is_ours(error: e.Error) -> bool:
     """Whether Callboard failed the task, for a mistake in its handler."""
-    return _reason(error) in ("changed", "invalid", "limit")
+    return reason_of(error) in ("changed", "invalid", "limit")
 
 
-def _additions(run: Observed) -> list[Visit]:
+def additions(run: Observed) -> list[Visit]:
     """What is new. A step that the handler outran is not: it would have left no record then."""
     state, held = run.state, [] if run.ended else run.trail.held
     return [
@@ -152,12 +154,12 @@ def _additions(run: Observed) -> list[Visit]:
 
 
 def _out_of_order(run: Observed) -> str | None:
-    additions, expected = set(_additions(run)), run.trail.call.expected
+    new, expected = set(additions(run)), run.trail.call.expected
     for place, visit in run.trail.visits.items():
         mark, before = expected.get(place), visit.after
         if mark is None or before is None:
             continue
-        if before in additions:
+        if before in new:
             return f"it comes to {before}, which is not on record, before {mark}"
         other = before.mark
         if other and other.attempt == mark.attempt and other.began_at > mark.began_at:
@@ -166,7 +168,7 @@ def _out_of_order(run: Observed) -> str | None:
 
 
 def _instead_of(run: Observed, mark: Mark) -> str:
-    if extra := _additions(run):
+    if extra := additions(run):
         return f"it comes to {extra[0]}, which is not on record, where the record has {mark}"
     return f"it {_doing(run)}, and never comes to {mark}"
 
@@ -177,7 +179,7 @@ def _ends_alike(run: Observed) -> bool:
         case e.Completed() as then, e.Completed() as now:
             return _same(then.result, now.result) and _same(then.meta, now.meta)
         case e.Failed(then_error), e.Failed(error):
-            if _reason(then_error) == "timeout" == _reason(error):
+            if reason_of(then_error) == "timeout" == reason_of(error):
                 return True
             alike = (then_error.code, then_error.message) == (error.code, error.message)
             return alike and _same(then_error.data, error.data)
@@ -239,7 +241,7 @@ def _ending(event: e.Event, questions: dict[str, e.Json]) -> str:
         case e.Completed(result, meta):
             with_meta = "" if from_json(meta) is None else f" with the metadata {preview(meta)}"
             return f"returns {result_text(result)}{with_meta}"
-        case e.Failed(error) if _reason(error) == "timeout":
+        case e.Failed(error) if reason_of(error) == "timeout":
             return "times out"
         case e.Failed(error):
             return f"fails with {error.message!r}"
