@@ -1,6 +1,7 @@
 """`rerun --live`: tasks are left waiting by one version of a handler, and tried with another."""
 
 import json
+import re
 import sys
 import textwrap
 from datetime import UTC, datetime, timedelta
@@ -42,6 +43,7 @@ for month in range(3):
     await task.sleep(f"month {month}", 0 if month < 2 else 3600)
 # at the end
 """
+LAST_WAITS = "month 2|long|an answer|try again|UTC[.]"
 LIVE = ["rerun", "--live"]
 
 
@@ -59,7 +61,7 @@ def leave(log):
             for _ in range(count):
                 task = await board.start("job", {"user": "ada"}, **options)
                 async for now in board.watch(task.id):
-                    if "Waiting" in (now.waiting_for or "") and "(child)" not in now.waiting_for:
+                    if re.search(LAST_WAITS, now.waiting_for or ""):
                         break
         return task.id
 
@@ -124,10 +126,7 @@ def test_a_new_call_where_the_record_goes_on_is_listed(leave, deploy, new, named
     [
         ("# at the end", 'await task.step("goodbye", number)'),
         ("# each month", 'print("a line among the JSON")'),
-        (
-            'await task.step(f"charge {month}", number)',
-            'month and await task.step(f"charge {month}", number)',
-        ),
+        ("range(3)", "range(1, 3)"),
     ],
 )
 def test_a_change_that_does_nothing_for_the_past_passes(leave, deploy, old, new):

@@ -221,7 +221,7 @@ async def test_a_recorded_cancel_reaches_the_handler_and_its_cleanup(record):
 
 
 async def test_a_recorded_timeout_shows_where_the_handler_hung(record, monkeypatch):
-    monkeypatch.setattr("callboard._debug.settling.PATIENCE", 0.05)
+    monkeypatch.setattr("callboard._debug.settling.LONGEST_SILENCE", 0.05)
     started = anyio.Event()
 
     async def job():

@@ -27,7 +27,7 @@ HOUR = 3600
 @pytest.fixture(autouse=True)
 def short_linger(monkeypatch):
     monkeypatch.setattr("callboard._debug.rerun.runner.LINGER", 0.1)
-    monkeypatch.setattr("callboard._debug.settling.PATIENCE", 0.1)
+    monkeypatch.setattr("callboard._debug.settling.LONGEST_SILENCE", 0.1)
 
 
 class Shop:

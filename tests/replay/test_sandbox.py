@@ -57,7 +57,7 @@ async def test_a_restart_resumes_a_task_and_repeats_no_step(board, crash):
 
 
 async def test_a_crash_loses_the_result_of_the_step_that_it_cuts(board, monkeypatch):
-    monkeypatch.setattr("callboard._debug.settling.PATIENCE", 0)
+    monkeypatch.setattr("callboard._debug.settling.LONGEST_SILENCE", 0)
     began, release = threading.Event(), threading.Event()
 
     def charge():
@@ -131,7 +131,7 @@ async def test_backoffs_timeouts_and_ttls_feel_the_clock(board):
 
 
 async def test_a_handler_that_hangs_outside_the_board_still_times_out(board, monkeypatch):
-    monkeypatch.setattr("callboard._debug.settling.PATIENCE", 0.05)
+    monkeypatch.setattr("callboard._debug.settling.LONGEST_SILENCE", 0.05)
     board.task(name="hang", config=TaskConfig(timeout=HOUR))(anyio.sleep_forever)
     async with Sandbox(board) as sandbox:
         task = await board.start("hang")

@@ -34,7 +34,7 @@ from .exports import read_export
 from .failures import Failure, failure_of
 from .summaries import Summary, summary_of
 
-_ALL = 2**62
+ALL = 2**62
 _INPUT = Sent | Answered | Inherited  # only other events say what is secret in these
 
 
@@ -139,7 +139,7 @@ class Source:
 
     def children(self, task: str, limit: int = 1000) -> list[Summary]:
         """The newest `limit` tasks that this one started, oldest first. -1 means all."""
-        return self.tasks(Filter(parent=task), limit=_ALL if limit < 0 else limit)[::-1]
+        return self.tasks(Filter(parent=task), limit=ALL if limit < 0 else limit)[::-1]
 
     def holdings(self) -> list[totals.Holding]:
         """The live tasks, counted by holder. A board that is open and idle has a count of 0."""

@@ -77,7 +77,9 @@ async def _try(board: Board, source: Source, task: str) -> Trouble | None:
 def _judge(run: Observed) -> Trouble | None:
     error, end, where = run.error, run.state.end, run.where
     if isinstance(error, UnknownTask):
-        return Trouble("unchecked", "The handler looks for a task that is not its child.", where)
+        return Trouble(
+            "unchecked", "The handler looks for a task that is not on its record.", where
+        )
     if isinstance(end, e.Failed) and reason_of(end.error) == "changed":
         return Trouble("changed", end.error.message, where)
     if isinstance(end, e.Failed) and not (error is None or isinstance(error, TaskCancelled)):
@@ -95,7 +97,10 @@ def _judge(run: Observed) -> Trouble | None:
 
 def _passed(trail: Trail, new: Visit) -> Mark | None:
     """The call on record that this one has come ahead of, if there is one."""
-    since = new.after.mark.seq if new.after and new.after.mark else 0
+    before = new.after
+    while before is not None and before.mark is None:
+        before = before.after
+    since = before.mark.seq if before and before.mark else 0  # earlier ones were left out
     # A new step holds its branch up, so a call that seems to follow it is another thread's.
     behind, reached = {new} - {*trail.held}, list[Mark]()
     for visit in trail.visits.values():

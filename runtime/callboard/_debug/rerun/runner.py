@@ -4,6 +4,7 @@ The user's own board does the running, on a throwaway log that holds the record.
 and sleeps are replayed by the very code that replays them after a crash.
 """
 
+import dataclasses
 import time
 from collections.abc import Callable
 
@@ -77,7 +78,7 @@ async def rerun(
     return RerunReport(
         verdict=verdict,
         summary=summary,
-        task=task_of(run.state),
+        task=dataclasses.replace(task_of(run.state), retry_of=task_of(script.state).retry_of),
         error=run.error if isinstance(end, e.Failed) and end.traceback else None,
         where=run.where,
     )

@@ -5,6 +5,7 @@ make more attempts, but the last one replays the others. So a rerun repeats each
 attempt, on a log that holds all that this attempt found or went on to record.
 """
 
+import collections
 from collections.abc import Iterator, Sequence
 from typing import TypeAlias
 
@@ -17,9 +18,9 @@ from callboard_statemachine.events import Record
 from callboard_statemachine.fold import fold
 from callboard_statemachine.state import CENTURY, Phase, State
 
-from ..sources import Source
+from ..sources import ALL, Filter, Source
 from ..successors import successor
-from ..timeline import exception_text, timeline
+from ..timeline import exception_text, unfold
 from .marks import Mark, marks_of
 from .tracebacks import ends_with
 
@@ -108,18 +109,32 @@ class Script:
 def script_of(source: Source, task: str) -> Script:
     """Raises `LogDamaged` if the events of the task or of a child do not fold."""
     records = source.records(task)
-    state = timeline(records)[-1].after
+    state = _state_of(records)
     # A retry finds the children of the tasks before it, and takes the live ones away from them.
     parents, later = [*(state.spec.lineage or ()), task], state
     while (retry := successor(source, later)) is not None:
         if task not in ((later := source.state(retry)).spec.lineage or ()):
             break  # it only took over the key
         parents.append(retry)
-    listed = [child for parent in parents for child in source.children(parent, limit=-1)]
-    children = [source.records(child.id) for child in listed]
+    listed = (source.listed(Filter(parent=parent), None, ALL) for parent in parents)
+    related = {child.id for each in listed for child in each} | {*_tasks_in(state)}
+    children = [each for id in sorted(related - {task}) if (each := source.reader.records(id))]
     for each in children:
-        timeline(each)
+        _state_of(each)
     return Script(state, records, children)
+
+
+def _state_of(records: Sequence[Record]) -> State:
+    return collections.deque(unfold(records), maxlen=1)[0].after
+
+
+def _tasks_in(state: State) -> Iterator[str]:
+    """Those that it has started or waited for, which need not be its children."""
+    for call, entry in state.calls.items():
+        if call.kind == "task":
+            yield call.name
+        elif entry.outcome and isinstance(started := entry.outcome.event, e.ChildStarted):
+            yield started.task
 
 
 def _call(before: list[Record], round: list[Record], run_steps: bool) -> Take:
@@ -199,6 +214,9 @@ def _undisturbed(records: Sequence[Record], grace: float) -> list[Record]:
         behind=(),
         queue=None,
     )
+    # Before format 3 a child was found only by its key, which a first attempt does not look up.
+    if spec.format < 3 and not spec.lineage:
+        spec = replace(spec, lineage={records[0].task: 0.0})
 
     def event_of(record: Record) -> e.Event:
         match event := record.event:

@@ -91,7 +91,7 @@ def _judge_error(run: Observed) -> Finding | None:
         if (step := run.trail.call.fatal_step) is not None:
             return _stops_at(f"at {step}, whose exception the handler lets through", trace)
         return "reproduces", f"The handler raises the recorded exception: {headline_of(error)}"
-    if isinstance(error, UnknownTask):
+    if isinstance(error, UnknownTask) or isinstance(error.__context__, UnknownTask):
         return "stops", f"The handler looks for a task that is not on record. {_CHILDREN}"
     if reason_of(end.error) == "changed":
         return "departs", end.error.message
