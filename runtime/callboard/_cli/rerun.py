@@ -100,7 +100,7 @@ def rerun(
 def _rerun_live(log: Path, app: str, backend: str, as_json: bool) -> None:
     async def try_all() -> None:
         async for task, trouble in try_live(board, source):
-            verdicts[trouble and trouble.verdict] += 1
+            verdicts[trouble.verdict if trouble else None] += 1
             if trouble is not None:
                 with contextlib.redirect_stdout(out):
                     _say_trouble(task, trouble, as_json)
