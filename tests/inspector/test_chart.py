@@ -50,6 +50,29 @@ def test_each_try_of_a_step_and_each_backoff_has_a_bar():
     ]
 
 
+def test_the_calls_that_a_step_holds_stand_under_it_even_before_it_ends():
+    entries = entries_of(
+        e.StepRecorded("pack", e.NULL, began_at=2.3, inside=("ship",)),
+        e.StepRecorded("bill", e.NULL, began_at=2.2),
+        e.SleepBegun("dry", until=6, inside=("ship", "paint")),
+        e.StepRecorded("paint", e.NULL, began_at=4, inside=("ship",)),
+        e.StepRecorded("ship", e.NULL, began_at=2.1),
+    )
+
+    def lanes(count):
+        found = chart_of(entries[:count], at=count, end=count).lanes[1:]
+        return [(bar.depth, bar.label, bar.under_way) for bar in found]
+
+    ship = [(0, "ship", True), (1, "pack", False), (1, "paint", True), (2, "dry", True)]
+    assert lanes(5) == [(0, "bill", False), *ship]
+    assert lanes(7) == [(depth, label, False) for depth, label, _ in [*ship, (0, "bill", False)]]
+
+
+def test_a_lane_names_the_step_that_holds_it_when_that_is_out_of_sight():
+    held = (e.StepRecorded(f"box {n}", e.NULL, n - 1, inside=("ship",)) for n in range(3, 60))
+    assert chart_of(entries_of(*held), at=59, end=60).lanes[-1].label == "box 59 in ship"
+
+
 def test_a_wait_ends_where_it_was_given_up_or_unwound():
     paid = CallId("message", ("paid",), 1)
     assert bars(

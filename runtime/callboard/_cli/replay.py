@@ -87,7 +87,7 @@ def _row(entry: Moment) -> list[Cell]:
         record.by,
         kind_cell(record),
         "" if before is after else f"{before} -> {after}",
-        entry.description,
+        entry.line,
     ]
 
 

@@ -7,7 +7,7 @@ from typing import Literal, TypeAlias, cast
 import attrs
 
 from callboard_statemachine import events as e
-from callboard_statemachine.calls import CallId
+from callboard_statemachine.calls import CallId, Path
 from callboard_statemachine.journal import calls_in
 from callboard_statemachine.state import HANDLED, Phase, State
 
@@ -29,14 +29,23 @@ class Span:
     end: float | None
     seq: int
     outcome: Outcome | None = None
+    path: Path = ()  # of its call
 
 
 def spans(entries: Iterable[Moment]) -> list[Span]:
-    """In the order in which they began. It takes time in proportion to the number of events."""
+    """In the order in which they began, but with the calls that a step holds straight after it."""
     found = _Spans()
     for entry in entries:
         found.follow(entry)
-    return sorted(found.all, key=lambda span: (span.start, span.seq))
+    began = sorted(found.all, key=lambda span: (span.start, max(len(span.path), 1), span.seq))
+    places: dict[Path, tuple[int, ...]] = {}  # of each step's newest bar
+    ordered = []
+    for number, span in enumerate(began):
+        place = (*places.get(span.path[:-1], ()), number)
+        if span.kind == "step":
+            places[span.path] = place
+        ordered.append((place, span))
+    return [span for _, span in sorted(ordered)]
 
 
 class _Spans:
@@ -44,6 +53,7 @@ class _Spans:
         self.all: list[Span] = []
         self._newest: dict[CallId | str, int] = {}  # by call, or else by kind: its place in `all`
         self._of_the_attempt: list[CallId | str] = []
+        self._implied: set[int] = set()
         self._record: e.Record
 
     def follow(self, entry: Moment) -> None:
@@ -79,7 +89,7 @@ class _Spans:
                 self._step(event.call, began_at)
                 self._end(*calls, outcome="failed")
                 if retry_at is not None:
-                    self._begin(event.call, "backoff", event.call.full_name, end=retry_at)
+                    self._begin(event.call, "backoff", event.call.name, end=retry_at)
             case e.SleepBegun(until=until):
                 self._begin_call(event.call, end=until)
             case e.Asked() | e.Waiting(message=str()):
@@ -100,13 +110,22 @@ class _Spans:
 
     def _step(self, call: CallId, began_at: float) -> None:
         """Most steps have no event for their start."""
-        if not (self._goes_on(call) and self.all[self._newest[call]].kind == "step"):
+        if not self._runs(call):
             self._begin_call(call, start=began_at)
+        elif (place := self._newest[call]) in self._implied:
+            self.all[place] = attrs.evolve(self.all[place], start=began_at, seq=self._record.seq)
+
+    def _runs(self, step: CallId) -> bool:
+        return self._goes_on(step) and self.all[self._newest[step]].kind == "step"
 
     def _begin_call(
         self, call: CallId, start: float | None = None, end: float | None = None
     ) -> None:
-        label = {"task": short_id(call.name), "question": call.name}.get(call.kind, call.full_name)
+        if call.inside and not self._runs(outer := CallId("step", call.inside)):
+            self._begin_call(outer, start)  # until it ends, only the calls that it holds tell of it
+            self._implied.add(self._newest[outer])
+            self._of_the_attempt.append(outer)
+        label = short_id(call.name) if call.kind == "task" else call.name
         self._begin(call, cast(Kind, call.kind), label, start, end)
 
     def _goes_on(self, key: CallId | str) -> bool:
@@ -125,7 +144,11 @@ class _Spans:
     ) -> None:
         self._end(key)
         self._newest[key], record = len(self.all), self._record
-        self.all.append(Span(kind, label, record.at if start is None else start, end, record.seq))
+        start, path = (
+            record.at if start is None else start,
+            () if isinstance(key, str) else key.path,
+        )
+        self.all.append(Span(kind, label, start, end, record.seq, path=path))
 
     def _end(self, *keys: CallId | str, outcome: Outcome | None = None) -> None:
         for key in filter(self._goes_on, keys):

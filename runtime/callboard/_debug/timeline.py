@@ -8,7 +8,7 @@ import attrs
 import msgspec
 
 from callboard_statemachine import events as e
-from callboard_statemachine.calls import CallId
+from callboard_statemachine.calls import CallId, Path
 from callboard_statemachine.events import Json, Record
 from callboard_statemachine.fold import evolve
 from callboard_statemachine.inbox import sent_in
@@ -17,6 +17,7 @@ from callboard_storage.errors import LogDamaged
 from callboard_storage.sqlite.locks import pid_of
 
 from .tracebacks import from_the_handler, headline
+from .turns import agent_result
 
 _OWN_ERROR = re.compile(r"^callboard\._\w*\.?errors\.")
 
@@ -30,6 +31,7 @@ class Moment:
     record: Record
     before: State
     after: State
+    follows: Path = ()  # the step inside which the event before it happened
 
     @property
     def gap(self) -> float:
@@ -60,6 +62,15 @@ class Moment:
         return said
 
     @property
+    def line(self) -> str:
+        """The description for a list, which names an outer step only as the list enters it."""
+        said, inside = self.description, _inside(self.record.event)
+        outer = "/".join(inside) + "/"
+        if inside and inside == self.follows and said.startswith(outer):
+            return ".../" + said.removeprefix(outer)
+        return said
+
+    @property
     def traceback(self) -> str | None:
         event = self.record.event
         if isinstance(event, e.Failed | e.AttemptFailed) and event.traceback:
@@ -74,14 +85,20 @@ def timeline(records: Sequence[Record]) -> list[Moment]:
 
 def unfold(records: Iterable[Record]) -> Iterator[Moment]:
     """The same one at a time, for a reader that need not keep every state."""
-    state = None
+    state, follows = None, Path()
     for record in records:
         before = state or State(record.task)
         try:
             state = evolve(before, record)
         except ValueError as error:
             raise LogDamaged(f"Task {record.task} is damaged: {error}.") from error
-        yield Moment(record, before, state)
+        yield Moment(record, before, state, follows)
+        follows = _inside(record.event)
+
+
+def _inside(event: e.Event) -> Path:
+    call = getattr(event, "call", None)
+    return call.inside if isinstance(call, CallId) else getattr(event, "inside", ())
 
 
 def describe(record: Record) -> str:
@@ -104,8 +121,9 @@ def describe(record: Record) -> str:
             return f"{', '.join(keys)}: {'timed out' if reason == 'timeout' else 'given up'}"
         case e.StepBegun():
             return event.call.full_name
-        case e.StepRecorded(_, result, began_at):
-            return f"{event.call.full_name} = {preview(result)} in {duration(record.at - began_at)}"
+        case e.StepRecorded(name, result, began_at):
+            value = clip(agent_result(name, result) or preview(result))
+            return f"{event.call.full_name} = {value} in {duration(record.at - began_at)}"
         case e.SleepBegun(_, until):
             return f"{event.call.full_name} for {duration(until - record.at)}"
         case e.CaughtUp():

@@ -1,6 +1,5 @@
 """The timeline of one task: a strip of its phases, and a bar for each attempt, step and wait."""
 
-import bisect
 import itertools
 from collections.abc import Sequence
 
@@ -8,8 +7,9 @@ import attrs
 
 from callboard_statemachine.state import LIVE
 
-from ..spans import spans
+from ..spans import Span, spans
 from ..timeline import Moment
+from ..turns import agent_step
 from .axis import Axis, axis_over
 
 MOST_LANES = 16
@@ -26,6 +26,8 @@ class Bar:
     x: float
     width: float
     outcome: str | None = None
+    depth: int = 0  # how many steps hold it
+    full_name: str = ""
 
 
 @attrs.frozen
@@ -42,13 +44,17 @@ def chart_of(entries: Sequence[Moment], at: int, end: float) -> Chart:
     """The chart up to the time `end`, for a reader who is at event number `at`."""
     stretches = spans(entries)
     cursor = entries[at - 1].record.at
-    by_time = bisect.bisect_left(stretches, cursor, key=lambda span: span.start)
+    by_time = sum(span.start < cursor for span in stretches)
     here = next((n for n, span in enumerate(stretches) if span.seq == at), by_time)
     top = max(min(here - MOST_LANES // 2, len(stretches) - MOST_LANES), 0)
     shown, later = stretches[top : top + MOST_LANES], stretches[top + MOST_LANES :]
 
-    left = shown[0].start if top else entries[0].record.at
-    right = min(max(later[0].start, shown[-1].end or left, cursor), end) if later else end
+    left = min(span.start for span in shown) if top else entries[0].record.at
+    right = (
+        min(max(later[0].start, *(s.start for s in shown), shown[-1].end or left, cursor), end)
+        if later
+        else end
+    )
     edges = [time for span in shown for time in (span.start, span.end) if time is not None]
     times = [*(entry.record.at for entry in entries), *edges, left, right]
     axis = axis_over(min(max(time, left), right) for time in times)
@@ -70,7 +76,16 @@ def chart_of(entries: Sequence[Moment], at: int, end: float) -> Chart:
     # One bar to a place is all that can be seen, so the strip's size has a bound.
     phases = list({(each.kind, round(each.x / THINNEST)): each for each in phases}.values())
 
-    lanes = [
-        attrs.evolve(bar(s.kind, s.label, s.seq, s.start, s.end), outcome=s.outcome) for s in shown
-    ]
+    def lane(span: Span) -> Bar:
+        kind, label = (span.kind == "step" and agent_step(span.label)) or (span.kind, span.label)
+        if span.path[1:] and all(each.path != span.path[:-1] for each in shown):
+            label += f" in {span.path[-2]}"
+        return attrs.evolve(
+            bar(kind, label, span.seq, span.start, span.end),
+            outcome=span.outcome,
+            depth=len(span.path[1:]),
+            full_name="/".join(span.path),
+        )
+
+    lanes = [lane(span) for span in shown]
     return Chart(axis, phases, lanes, left_out=len(stretches) - len(lanes))
