@@ -98,7 +98,7 @@ def test_the_slider_keys_and_bars_step_through_the_events(night, visit):
     middle = track["y"] + track["height"] / 2
     page.mouse.move(track["x"] + track["width"] - 8, middle)
     page.mouse.down()
-    page.mouse.move(track["x"] + track["width"] * 4 / 14, middle, steps=20)
+    page.mouse.move(track["x"] + track["width"] * 4 / 18, middle, steps=20)
     page.mouse.up()
     expect(payload).to_have_text("asked")
     expect(here).to_have_text("asking")
@@ -111,7 +111,7 @@ def test_the_slider_keys_and_bars_step_through_the_events(night, visit):
     page.keyboard.press("ArrowLeft")
     expect(page).to_have_url(re.compile(r"\?at=2$"))
     page.reload()
-    expect(page.locator("output")).to_have_text("Event 2 of 15")
+    expect(page.locator("output")).to_have_text("Event 2 of 19")
 
 
 def test_the_chosen_event_of_a_long_task_is_in_view(crowd, visit):
