@@ -13,7 +13,7 @@ from callboard._api.board import parts_of, setup_of
 from callboard._debug.settling import Settler
 from callboard._engine import states
 from callboard._engine.dispatch import recovery
-from callboard._engine.dispatch.schedules import Schedule
+from callboard._engine.dispatch.cron import Cron
 from callboard._engine.loops import collector as collector
 from callboard._engine.router import Envelope
 from callboard._engine.world import Timing
@@ -52,7 +52,7 @@ def sqlite_opener(open_log):
 
 
 def schedule_of(cron, timezone):
-    return Schedule.of("schedule", "handler", {}, cron, timezone)
+    return Cron.of(cron, timezone)
 
 
 def pretend_terminal(monkeypatch):

@@ -84,12 +84,14 @@ def _rate(rate: tuple[int, Duration] | None) -> tuple[int, float] | None:
 class Queue:
     """Limits that hold over the whole log. Several handlers may share one.
 
-    A task counts from its first start to its end, waits and restarts included.
+    A task counts from its first start to its end, waits and restarts included, and for as long as
+    a thread that it left behind still runs.
 
     Attributes:
         name: What the log knows it by.
         concurrency: How many tasks count at once.
-        rate: `(starts, seconds)`: how many tasks start in any period of that length.
+        rate: `(starts, seconds)`: how many tasks start in any period of that length. An attempt
+            after a failure counts as a start.
         group: Makes a task's group from its checked arguments. By default that is its owner.
             Groups take turns.
         per_group: How many tasks of one group count at once.

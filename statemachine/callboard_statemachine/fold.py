@@ -63,7 +63,12 @@ def _after(state: State, record: Record) -> State:
             phase = phase if state.stop_by is None else Phase.STOPPING
             fresh_from = state.fresh_from or record.seq
             return replace(
-                state, phase=phase, attempt=attempt, caught_up=False, fresh_from=fresh_from
+                state,
+                phase=phase,
+                attempt=attempt,
+                retrying=False,
+                caught_up=False,
+                fresh_from=fresh_from,
             )
         case e.Completed() | e.Failed() | e.Cancelled():
             return replace(journal.stop_asking(state), phase=_FINAL[type(event)], end=event)
@@ -94,6 +99,7 @@ def _after(state: State, record: Record) -> State:
                 journal.forget(state, event.forgets),
                 phase=Phase.QUEUED,
                 failures=state.failures + 1,
+                retrying=True,
                 fresh_from=None if event.forgets else state.fresh_from,
                 not_before=event.not_before,
             )

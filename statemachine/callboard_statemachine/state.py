@@ -67,6 +67,7 @@ class State(Struct, frozen=True, gc=False):
 
     attempt: int = 0
     failures: int = 0
+    retrying: bool = False  # its last attempt failed, and the next has not begun
     crashes: int = 0  # in a row, while working, with no progress between them
     suspects: int = 1  # how many shared the blame for the last
     caught_up: bool = False  # this attempt has asked, slept or waited
@@ -133,6 +134,9 @@ class State(Struct, frozen=True, gc=False):
             )
         if self.open:
             return f"Waiting for an answer to {self.open.first()!r}."
+        if self.retrying and self.spec.queue is not None and self.stop_by is None:
+            turn = f"then for its turn in the queue {self.spec.queue!r}"
+            return f"Waiting until {_clock(self.not_before)} to try again, and {turn}."
         if self.phase is Phase.QUEUED and self.failures and self.not_before > self.updated_at:
             return f"Waiting until {_clock(self.not_before)} to try again."
         if not self.waits:

@@ -302,6 +302,7 @@ def test_stats_gives_a_script_each_handlers_queues_and_schedules(log):
     by_name = {handler["name"]: handler for handler in data("stats", write_backlog(log))}
     [queue] = by_name["quote"]["queues"]
     assert 600 <= queue.pop("oldest_wait") < 7200
+    assert queue.pop("paused") is False
     assert queue == {"name": "vendor", "handlers": ["call", "quote"], "waiting": 3, "running": 1}
     [nightly] = by_name["reconcile"]["schedules"]
     assert (nightly["last"], nightly["next"]) == (None, "2100-01-01T01:00:00Z")

@@ -80,6 +80,33 @@ async def test_tick_is_not_repeated_after_pruning_or_with_the_clock_set_back(rig
         assert [await after(rig, HOUR, jobs, board) for _ in range(2)] == [1, 2]
 
 
+@pytest.mark.parametrize(
+    ("cron", "period", "fast"),
+    [("0 * * * *", HOUR, 365 * DAY), ("0 * * * *", HOUR, 5 * HOUR), ("0 1 * * *", DAY, 9 * DAY)],
+)
+@pytest.mark.parametrize("restart", [False, True])
+async def test_schedule_ticks_on_once_a_fast_clock_is_put_right(
+    rig, jobs, cron, period, fast, restart
+):
+    jobs.release_all()
+    async with contextlib.AsyncExitStack() as stack:
+        board = await stack.enter_async_context(hourly(rig, jobs, cron))
+        assert await after(rig, fast, jobs, board) == 1
+        if restart:
+            await stack.aclose()
+        rig.jump(-fast)
+        if restart:
+            await stack.enter_async_context(board)
+        assert [await after(rig, period, jobs, board) for _ in range(2)] == [2, 3]
+
+
+async def test_fixed_times_are_not_repeated_when_the_clock_goes_back_two_hours(rig, jobs):
+    jobs.release_all()
+    async with hourly(rig, jobs, "0 1,2 * * *") as board:
+        moves = [HOUR, HOUR, -2 * HOUR, HOUR, HOUR]
+        assert [await after(rig, each, jobs, board) for each in moves] == [1, 2, 2, 2, 2]
+
+
 async def test_schedule_stops_once_no_board_that_runs_tasks_declares_it(rig, jobs):
     async with hourly(rig, jobs) as board:
         await rest(board)

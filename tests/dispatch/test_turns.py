@@ -2,6 +2,7 @@
 
 from datetime import UTC, datetime, timedelta
 
+import anyio
 import pytest
 
 from callboard import InvalidInput, Limits, Queue, TaskConfig, TaskContext
@@ -181,3 +182,21 @@ async def test_sync_parents_that_take_every_thread_starve_no_child_in_a_queue(ri
             return task.blocking.step("fetch", fetch)
 
         assert await board.result(await board.start("parent")) == 1
+
+
+@pytest.mark.parametrize("urgent", [[5], [1, 2, 3], range(1, 41)])
+async def test_groups_take_turns_though_urgent_tasks_come_in_between(board, urgent):
+    order, filled = [], anyio.Event()
+
+    @board.task(config=TaskConfig(queue=Queue("q", concurrency=1)))
+    async def job(label: str):
+        await filled.wait()
+        order.append(label)
+        if order == ["ann"]:
+            for priority in urgent:
+                await start(board, "zed", owner="zed", priority=priority, detached=True)
+
+    ids = await start(board, "ann ann", owner="ann") + await start(board, "bob", owner="bob")
+    filled.set()
+    await ends(board, ids)
+    assert order == ["ann", *["zed"] * len(urgent), "bob", "ann"]

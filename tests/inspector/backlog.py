@@ -44,7 +44,8 @@ def write_backlog(path):
     cursors = [
         schedule("nightly", "reconcile", None, 4_102_448_400),
         schedule("dropped", "call", 1_767_229_200, 1_767_315_600),
-        Cursor("queue:vendor", 1, "[]"),
+        Cursor("queue:vendor", 1, "{}"),
+        Cursor("queues:declared", 1, '{"call": ["vendor"]}'),
     ]
     with Log(path) as log:
         assert not log.stage(tasks, cursors)

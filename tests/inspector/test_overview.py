@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from callboard import Board
 from callboard._debug.inspector import listing, overview
 from callboard._debug.inspector.reuse import Reuse
 from tests.inspector.backlog import PASSWORD, write_backlog
@@ -166,6 +167,17 @@ def test_queues_and_schedules_are_shown_and_link_to_their_tasks(log, client_of):
     _, (waiting, address) = section(response, "processes")
     assert waiting == "4 waiting for their turn or time"
     assert all_listed(client, address) == ["a5", "a4", "a3", "a2"]
+
+
+def test_paused_queue_and_schedule_say_so(log, client_of):
+    with Board(write_backlog(log), run=False).blocking as board:
+        board.pause(queue="vendor")
+        board.pause(schedule="dropped")
+    response = client_of(log).get("")
+    assert section(response, "queues")[1][0].startswith("3 vendor paused, 1 running")
+    dropped = section(response, "schedules")[0][0]
+    assert dropped.startswith("paused dropped ")
+    assert "next" not in dropped
 
 
 def test_a_secret_argument_is_on_no_page_but_the_export(log, client_of):

@@ -80,6 +80,7 @@ async def test_read_does_no_more_work_beside_many_finished_tasks(store, work_of,
 
 BESIDE_A_BACKLOG = {
     "in_line": lambda store: store.in_line("q", ["job", "second"], "g1", ["g0"], 4),
+    "in_line, below a full group": lambda store: store.in_line("r", ["job"], "", ["full"], 1),
     "admitted": lambda store: store.admitted("q"),
     "work": lambda store: store.work(NOW + 60, ["job", "second"], 3),
     "find": lambda store: store.find(Key(None, "job", None, "0")),
@@ -93,6 +94,8 @@ def backlog(n):
     queued = {"queue": "q", "group": f"g{n % 3}"}
     yield created(f"turn {n:03}", key=str(n), **queued)
     yield created(f"elsewhere {n:03}", name="other", priority=1, **queued)
+    yield created(f"ahead {n:03}", queue="r", group="full", priority=n + 1)
+    yield created(f"behind {n:03}", queue="r")
     yield created(f"time {n:03}", at=NOW + 99, key="chain", replaces=f"time {n - 1:03}")
     yield created(f"unheld {n:03}", name=["job", "second"][n % 2])
 

@@ -30,6 +30,7 @@ def test_nothing_that_a_release_had_is_gone(pinned):
     for line in pinned.read_text(encoding="utf-8").splitlines():
         line = line.replace("timeout=604800.0", "timeout=Ellipsis")  # see the changelog of 2.0
         line = line.replace("value_size=4194304", "value_size=67108864")
+        line = line.replace("cancel TASK", "cancel [TASK]")
         gained = r"((, )?\w+)*" if line.startswith("class ") else r"((, )?(\*|\w+=[^,\n]+))*"
         kept = rf"{re.escape(line[:-1])}{gained}\)" if line.endswith(")") else re.escape(line)
         assert re.search(f"^{kept}$", today, re.MULTILINE), f"{line} is gone or has changed"

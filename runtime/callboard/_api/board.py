@@ -23,8 +23,9 @@ from callboard_storage.locations import locate
 from callboard_storage.store import Selection
 
 from .._checks import Duration, check_text, flag, optional_seconds, seconds, start_time, whole
-from .._config import Limits, TaskConfig
+from .._config import Limits, Queue, TaskConfig
 from .._engine.actor import Handler
+from .._engine.dispatch.cron import Cron
 from .._engine.dispatch.schedules import Schedule
 from .._engine.outcomes import InputRequired, Result
 from .._errors import InvalidInput, UnknownTask, quoted
@@ -149,7 +150,7 @@ class Board:
             raise InvalidInput(
                 f"{self!r} has a schedule named {quoted(name)}. Give this one a name=."
             )
-        setup.schedules[name] = Schedule.of(name, found.name, arguments, cron, timezone)
+        setup.schedules[name] = Schedule(name, found.name, dict(arguments), Cron.of(cron, timezone))
         if (parts := self._opening.open) is not None:
             parts.host.call_from_thread(parts.schedules.look_soon)
 
@@ -394,6 +395,38 @@ class Board:
         with tasks:
             return task_of(await tasks.retry(id, from_step, owner, by))
 
+    async def pause(self, *, queue: str | Queue | None = None, schedule: str | None = None) -> None:
+        """Pause a queue or a schedule, in every process and through restarts, until `resume`.
+
+        A paused queue takes tasks and starts none, nor an attempt after a failure. Ticks that pass
+        during a pause never run.
+        """
+        await self._set_paused(queue, schedule, True)
+
+    async def resume(
+        self, *, queue: str | Queue | None = None, schedule: str | None = None
+    ) -> None:
+        """End a pause, if there is one."""
+        await self._set_paused(queue, schedule, False)
+
+    async def _set_paused(self, queue: object, schedule: object, paused: bool) -> None:
+        if (queue is None) == (schedule is None):
+            raise InvalidInput("Give either queue= or schedule=.")
+        parts, limits = parts_of(self), self._setup.limits
+        with parts.tasks:
+            if queue is None:
+                name = to_name(schedule, "A schedule's name", limits)
+                await parts.schedules.set_paused(name, paused)
+            else:
+                queue = queue.name if isinstance(queue, Queue) else queue
+                await parts.queues.set_paused(to_name(queue, "A queue's name", limits), paused)
+
+    async def trigger(self, schedule: str) -> Task:
+        """Start the named schedule's task now, paused or not, or return its live one."""
+        parts, name = parts_of(self), to_name(schedule, "A schedule's name", self._setup.limits)
+        with parts.tasks:
+            return task_of(await parts.schedules.trigger(name))
+
     async def list(
         self,
         *,
@@ -447,6 +480,9 @@ class BlockingBoard(Blocking):
     send = call_of(Board.send)
     cancel = call_of(Board.cancel)
     retry = call_of(Board.retry)
+    pause = call_of(Board.pause)
+    resume = call_of(Board.resume)
+    trigger = call_of(Board.trigger)
     list = call_of(Board.list)
     history = call_of(Board.history)
     watch = iterator_of(Board.watch)

@@ -12,9 +12,9 @@ import attrs
 
 from callboard_statemachine.events import Failed
 from callboard_statemachine.state import State
-from callboard_storage.store import Append, Cursor, Store, Waiter
+from callboard_storage.store import Append, Store, Waiter
 
-from .._config import Limits, without
+from .._config import Limits
 from .._engine import telemetry
 from .._engine.actor import Handler
 from .._engine.actors import Actors
@@ -22,6 +22,7 @@ from .._engine.attempt import Services
 from .._engine.dispatch.queues import Queues
 from .._engine.dispatch.recovery import Recovery
 from .._engine.dispatch.schedules import Schedule, Schedules
+from .._engine.lingering import Lingering
 from .._engine.loops import signals
 from .._engine.loops.deadlines import Deadlines
 from .._engine.loops.hosts import Host
@@ -35,8 +36,9 @@ from .._engine.world import World, new_task_id
 from .._errors import TaskFailed
 from .._handler.context import Around, manager_for
 from .._snapshots import Statistics, Task, task_of
-from .starting import Starter, StartRequest
+from .starting import Starter
 from .tasks import Tasks
+from .ticking import Ticker
 from .watching import Watches
 
 ErrorPolicy: TypeAlias = Callable[[BaseException, Task | None], TaskFailed | None]
@@ -56,6 +58,9 @@ class Setup:
     handlers: dict[str, Handler] = attrs.Factory(dict)
     schedules: dict[str, Schedule] = attrs.Factory(dict)
     world: World = attrs.Factory(World)
+
+    def is_scheduled(self, handler: str) -> bool:
+        return any(each.handler == handler for each in self.schedules.values())
 
     def replacement_for(self, error: BaseException, state: State | None) -> TaskFailed | None:
         """What the application wants shown in place of an error, if anything."""
@@ -82,8 +87,9 @@ class OpenBoard:
         self.permits = permits = Permits(host)
         on_error = setup.replacement_for
         around = None if setup.around is None else functools.partial(manager_for, setup.around)
+        lingering = Lingering(store, states, router, setup.is_scheduled)
         services = Services(
-            host, deadlines, store, router, permits, shutdown, limits, on_error, around
+            host, deadlines, store, router, permits, shutdown, lingering, limits, on_error, around
         )
         self.actors = actors = Actors(services, states, handlers, setup.run, setup.context)
         watches = Watches(states, host, shutdown, limits)
@@ -91,7 +97,7 @@ class OpenBoard:
             store, states, router, actors, deadlines, shutdown, host, timing, watches.tasks
         )
         self.queues = queues = Queues(
-            store, states, router, actors, deadlines, host, timing, handlers
+            store, states, router, actors, deadlines, host, timing, lingering, handlers
         )
 
         async def read(task: str) -> State:
@@ -104,8 +110,10 @@ class OpenBoard:
             *(store, states, router, actors, recovery, queues, starter, watches, on_error),
             *(handlers, limits, host, shutdown, now),
         )
-        declared = setup.schedules if setup.run else {}
-        self.schedules = Schedules(store, read, router, deadlines, host, declared, self._tick)
+        ticker = Ticker(starter, handlers)
+        self.schedules = Schedules(
+            store, read, router, deadlines, host, lingering, ticker, setup.schedules, setup.run
+        )
         self._stopped: dict[object, Waiter] = {}  # by part, set when its `run` returns
         self._closing = False
         self._closed = host.waiter()
@@ -155,16 +163,6 @@ class OpenBoard:
         self.recovery.look_soon()
         self.queues.hint()
         self.schedules.look_soon()
-
-    async def _tick(self, schedule: Schedule, moves: Callable[[str], Cursor]) -> State:
-        tasks = self.tasks
-        handler = tasks.handlers[schedule.handler]
-        handler = attrs.evolve(handler, config=without(handler.config, "start_key"))
-        (arguments, types), checked = handler.check(schedule.arguments, tasks.limits)
-        start = StartRequest(
-            handler=handler, arguments=arguments, types=types, checked=checked, moves=moves
-        )
-        return await tasks.start(start)
 
     def statistics(self) -> Statistics:
         return Statistics(

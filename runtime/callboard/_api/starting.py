@@ -143,6 +143,13 @@ class Starter:
         async with self._turns.setdefault(new.key, anyio.Lock()):
             return await new.find_by_key() or await new.create(spared=False)
 
+    async def start_alone(self, request: StartRequest) -> State:
+        """With no key, and as if no handler had asked."""
+        return await _NewTask(self, request, None).create(spared=False)
+
+    def spec_of(self, request: StartRequest) -> Created:
+        return _NewTask(self, request, None)._spec(None, spared=False)
+
     async def read(self, task: str | None) -> State | None:
         caller = running_on(self._router)
         state = None if task is None else await through_outages(caller, lambda: self._read(task))

@@ -14,7 +14,8 @@ from .._text import escaped
 
 COMMANDS = (
     *("list", "show", "replay", "rerun", "tail", "stats", "export", "verify"),
-    *("answer", "send", "cancel", "retry", "prune", "copy", "worker", "ui", "demo"),
+    *("answer", "send", "cancel", "retry", "pause", "resume", "trigger"),
+    *("prune", "copy", "worker", "ui", "demo"),
 )
 
 LONGEST_ERROR = 1000

@@ -68,6 +68,8 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, 
 by_option = click.option(
     "--by", metavar="NAME", help="Whom the log names as the cause.  [default: operator]"
 )
+queue_option = click.option("--queue", metavar="NAME", help="The queue.")
+schedule_option = click.option("--schedule", metavar="NAME", help="Or the schedule.")
 
 _FILTERS = (
     click.option(
@@ -79,6 +81,7 @@ _FILTERS = (
     ),
     click.option("--name", help="Only tasks of this handler."),
     click.option("--owner", help="Only this owner's tasks; '' for the anonymous one."),
+    click.option("--key", help="Only tasks with this start key."),
     click.option("--newer-than", type=duration, help="Only tasks created since, such as 2h."),
     click.option("--older-than", type=duration, help="Only tasks created before, such as 7d."),
 )
@@ -95,6 +98,7 @@ def filter_of(
     status: tuple[str, ...],
     name: str | None,
     owner: str | None,
+    key: str | None,
     newer_than: float | None,
     older_than: float | None,
 ) -> Filter:
@@ -103,6 +107,7 @@ def filter_of(
         statuses=status,
         name=name and storable(name),
         owner=owner and storable(owner),
+        key=key and storable(key),
         created_after=None if newer_than is None else now - newer_than,
         created_before=None if older_than is None else now - older_than,
     )

@@ -39,7 +39,9 @@ def stats(log: Path, as_json: bool, **filters: Any) -> None:
             n: s for n, s in schedules_of(source).items() if which.name in (None, s.handler)
         }
     if as_json:
-        for name in sorted({each.handler for each in schedules.values()} - handlers.keys()):
+        named = {each.handler for each in schedules.values()}
+        named |= {name for each in queues if each.paused for name in each.handlers}
+        for name in sorted(named - handlers.keys()):
             handlers[name] = HandlerFigures(name, dict.fromkeys(map(str, Status), 0), None, None)
         say_json([_json(each, queues, schedules) for each in handlers.values()])
         return
@@ -73,7 +75,8 @@ def _json(
                 "cron": each.cron,
                 "timezone": each.timezone,
                 "last": None if each.last is None else moment(each.last),
-                "next": moment(each.next),
+                "next": None if each.paused else moment(each.next),
+                "paused": each.paused,
                 "task": each.task,
             }
             for name, each in schedules.items()
@@ -85,13 +88,15 @@ def _json(
 
 def _queue_row(queue: QueueFigures) -> list[Cell]:
     oldest = "-" if queue.oldest_wait is None else duration(queue.oldest_wait)
-    return [queue.name, f"{queue.waiting:,}", f"{queue.running:,}", oldest]
+    name: Cell = (f"{queue.name} (paused)", "yellow") if queue.paused else queue.name
+    return [name, f"{queue.waiting:,}", f"{queue.running:,}", oldest]
 
 
 def _schedule_row(name: str, schedule: ScheduleFigures) -> list[Cell]:
     last = "-" if schedule.last is None else local_time(schedule.last)
     due = local_time(schedule.next)
     tick: Cell = (f"{due} (overdue)", "red") if schedule.is_overdue(time.time()) else due
+    tick = ("paused", "yellow") if schedule.paused else tick
     return [name, schedule.handler, f"{schedule.cron} {schedule.timezone}", last, tick]
 
 

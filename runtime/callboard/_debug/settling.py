@@ -57,7 +57,7 @@ class Settler:
 def _rests(actor: Actor, now: float) -> bool:
     state, attempt = actor.state, actor.attempt
     if state.phase is Phase.QUEUED:
-        return state.not_before > now or bool(actor.permit.wanted)
+        return state.not_before > now or bool(actor.permit.wanted) or actor.in_line
     if attempt is None:
         return state.phase is Phase.SUSPENDED
     return attempt.outcome is None and attempt.idle and not calls_of(attempt).stalled

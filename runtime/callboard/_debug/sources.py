@@ -120,14 +120,16 @@ class Source:
         return found or Failure("unknown", "Its last event is missing.")
 
     def as_meant(self, which: Filter) -> Filter:
-        """Forgive the spaces around a typed owner or handler, and the handler's case."""
-        name, owner = which.name, which.owner
+        """Forgive the spaces around a typed owner, key or handler, and the handler's case."""
+        name, owner, key = which.name, which.owner, which.key
+        if key and key != key.strip() and not self.listed(Filter(key=key), None, 1):
+            key = key.strip() or key
         if owner and owner != owner.strip() and not self.listed(Filter(owner=owner), None, 1):
             owner = owner.strip() or owner
         if name and not self.listed(Filter(name=name), None, 1):
             alike = [each for each in self.names() if _folded(each) == _folded(name)]
             name = name.strip() if name.strip() in alike else next(iter(alike), name)
-        return attrs.evolve(which, name=name, owner=owner)
+        return attrs.evolve(which, name=name, owner=owner, key=key)
 
     def names(self) -> list[str]:
         """The handlers that have tasks here."""

@@ -15,6 +15,7 @@ from callboard_statemachine.events import Created, Record
 from callboard_statemachine.state import HANDLED, Phase, State
 from callboard_statemachine.table import Decision
 from callboard_storage.errors import LogDamaged
+from callboard_storage.store import Cursor
 
 from .._config import Limits, TaskConfig
 from .._errors import BoardClosed
@@ -24,7 +25,7 @@ from .attempt import SUSPECTS, Attempt, Leftovers, Services
 from .loops.deadlines import Timer
 from .loops.hosts import Wakeup
 from .permits import Permit, Pool, Pools
-from .router import Envelope, Outcome
+from .router import Envelope, LostRace, Outcome
 
 Body: TypeAlias = Callable[[Attempt], Awaitable[object]]
 
@@ -76,6 +77,8 @@ class Actor:
         self.pools = pools
         self.launch = launch
         self.generation = 0
+        self.join_line: Callable[[Actor], None] | None = None  # if its handler has a queue
+        self.in_line = False  # for its queue's leave to try again
         self.permit = Permit(spec.priority)
         self.attempt: Attempt | None = None
         self.wakeup = Wakeup(services.host)
@@ -186,10 +189,26 @@ class Actor:
         self._backoff = self._timer(self._backoff, state.not_before or None)
         if self._backoff is not None and not self._backoff.passed:
             return False
+        if self.join_line is not None and state.retrying and state.stop_by is None:
+            if not self.in_line:
+                self.in_line = True
+                self.join_line(self)
+            return False
+        self.in_line = False
         if not (permit.held or permit.wanted):
-            pools = self.pools + ((_group_of(state),) if state.resumes_in_groups else ())
-            self._services.permits.take_or_queue(permit, pools, self.wakeup.set)
+            self._services.permits.take_or_queue(permit, self._pools_to_start(), self.wakeup.set)
         return not permit.wanted and self._services.store.leased
+
+    def _pools_to_start(self) -> Pools:
+        return self.pools + ((_group_of(self.state),) if self.state.resumes_in_groups else ())
+
+    def try_again(self, moves: Callable[[float], Cursor]) -> Envelope | None:
+        """Its queue has room in its rate. Returns the start to send, if it gets a permit."""
+        if self._sent or not self._services.permits.try_take(self.permit, self._pools_to_start()):
+            return None
+        start, self.in_line = c.Start(self._holder), False
+        self._sent, self._reply = (start, self.state), None
+        return Envelope(self.state.id, start, "board", self._replied, self._holder, moves)
 
     def _supervise(self, attempt: Attempt) -> c.Command | None:
         state, shutdown = self.state, self._services.shutdown
@@ -236,7 +255,10 @@ class Actor:
 
     def _take_reply(self, command: c.Command, before: State) -> None:
         reply, self._sent, self._reply = self._reply, None, None
-        if isinstance(reply, Exception):
+        if isinstance(reply, LostRace):  # for its queue's cursor, so it goes back in line
+            if self.state.phase is Phase.QUEUED:
+                self._services.permits.release(self.permit)
+        elif isinstance(reply, Exception):
             raise reply
         if isinstance(reply, Decision) and self.state is before:  # to send it again would spin
             raise RuntimeError(f"{type(command).__name__} in {before.phase}: {reply.row.then}")

@@ -9,6 +9,7 @@ from callboard_statemachine import commands as c
 from callboard_statemachine.events import Created, Record
 from callboard_statemachine.state import Phase, State
 from callboard_storage.errors import LogDamaged, LogError
+from callboard_storage.store import Cursor
 
 from .._config import exceeded
 from .._errors import BoardClosed
@@ -39,6 +40,7 @@ class Actors:
         self._new: collections.deque[tuple[Actor, bool]] = collections.deque()
         self._kept: dict[str, tuple[Launch, str | None]] = {}  # with the task's owner
         self._kept_for: collections.Counter[str | None] = collections.Counter()
+        self._retrying = collections.defaultdict[str, dict[Actor, None]](dict)  # by handler
         self._spare: list[Wakeup] = []
         self._holder = services.store.holder
         self._leased = True
@@ -77,6 +79,25 @@ class Actors:
     def _room_made(self) -> None:
         for listener in self.on_room:
             listener()
+
+    def _join_line(self, actor: Actor) -> None:
+        self._retrying[actor.handler.name][actor] = None
+        self._room_made()
+
+    def try_again(
+        self, names: Collection[str], most: int, moves: Callable[[float], Cursor]
+    ) -> list[Envelope]:
+        """The starts of attempts after a failure, for these handlers' queue to send."""
+        orders: list[Envelope] = []
+        for line in (self._retrying[name] for name in names if self.can_run(name)):
+            while line and len(orders) < most:
+                if (actor := next(iter(line))).in_line:
+                    if (order := actor.try_again(moves)) is None:
+                        self._services.permits.once_freed = self._room_made
+                        break
+                    orders.append(order)
+                del line[actor]
+        return orders
 
     def can_run(self, name: str) -> bool:
         return self.runs and name in self._handlers and not self._services.shutdown.begun
@@ -156,6 +177,8 @@ class Actors:
         launch = launch or Launch(self.context)
         actor = self._actors[state.id] = Actor(self._services, handler, state, spec, pools, launch)
         actor.generation = generation
+        if handler.config.queue is not None:
+            actor.join_line = self._join_line
         actor.state = self._states.observe(state, actor.changed)
         self.owned[spec.owner] = self.owned.get(spec.owner, 0) + 1
         self.queued[spec.queue] += 1
@@ -222,6 +245,8 @@ class Actors:
         task = actor.state.id
         del self._actors[task]
         self._states.forget(task, actor.changed)
+        if actor.join_line is not None:
+            self._retrying[actor.handler.name].pop(actor, None)
         self.queued[actor.spec.queue] -= 1
         if left := self.owned.pop(owner := actor.spec.owner) - 1:
             self.owned[owner] = left

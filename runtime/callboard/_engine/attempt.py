@@ -30,6 +30,7 @@ from .._errors import (
 )
 from .._values import Returns
 from . import around, django_orm, outcomes, telemetry
+from .lingering import Lingering
 from .loops.deadlines import Deadlines, Timer
 from .loops.hosts import Host, Job
 from .permits import Permit, Permits, Pool, Pools
@@ -59,6 +60,7 @@ class Services:
     router: Router
     permits: Permits
     shutdown: Shutdown
+    lingering: Lingering
     limits: Limits
     on_error: outcomes.OnError
     around: Callable[["Attempt"], object] | None  # makes the context manager for user code
@@ -132,6 +134,7 @@ class Attempt:
     _timers: list[Timer] = attrs.Factory(list)
     _job: Job | None = None
     _let_holder_go: Callable[[], None] | None = None
+    _stop_lingering: Callable[[], None] | None = None
 
     @property
     def paced(self) -> tuple[CallId, ...]:
@@ -168,6 +171,8 @@ class Attempt:
 
     def advance(self, state: State, records: Sequence[Record]) -> None:
         self.state = state
+        if (state.stop_by or state.end) and not (self.outcome or self._stop_lingering):
+            self._stop_lingering = self.services.lingering.add(state)  # it may be abandoned
         if self.outcome is None and self.is_current:
             for record in records:
                 if isinstance(record.event, Asked) and record.event.deadline is not None:
@@ -242,6 +247,8 @@ class Attempt:
         self.flush_output()
         self.outcome = outcome
         self._job, self.context, self.flush_output = None, None, _nothing
+        if self._stop_lingering is not None:
+            self._stop_lingering()
         if self._let_holder_go is not None:
             self._let_holder_go()
             self._log_unexpected()

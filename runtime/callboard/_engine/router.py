@@ -279,7 +279,7 @@ class Router:
     async def _commit(self, group: dict[str, _Decided], now: float) -> None:
         appends, cursors, size = [], dict[str, Cursor](), 0
         for task, decided in list(group.items()):
-            if size > BATCH_BYTES:
+            if size > BATCH_BYTES or _is_rival(decided[0][0], cursors, now):
                 self._put_back(task, [envelope for envelope, _ in group.pop(task)])
                 continue
             records: list[events.Record] = []
@@ -394,6 +394,12 @@ class Router:
                 self._put_back(task, envelopes)
         if self._in_doubt or self._to_resend:
             self._retry_at = trio.current_time() + RETRY_AFTER
+
+
+def _is_rival(envelope: Envelope, cursors: dict[str, Cursor], now: float) -> bool:
+    """Admissions share a move of their cursor. Of two new tasks, only one may have it."""
+    moves = envelope.moves if isinstance(envelope.command, Create) else None
+    return moves is not None and moves(now).name in cursors
 
 
 def _outlined(before: State, decision: Decision) -> Decision:

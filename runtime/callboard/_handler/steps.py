@@ -273,6 +273,7 @@ class Step:
         attempt, host = self._attempt, self._attempt.host
         stopped, over = host.waiter(), host.waiter()
         values, errors, in_thread = list[Any](), list[BaseException](), list[bool]()
+        stop_lingering: Callable[[], None] | None = None
 
         async def job() -> None:
             try:
@@ -282,6 +283,8 @@ class Step:
             finally:
                 stopped.set()
                 over.set()
+                if stop_lingering is not None:
+                    stop_lingering()
 
         running = host.spawn(job, contextvars.copy_context())
         timer = call.at(attempt.services.deadlines.now() + timeout, over.set)
@@ -294,8 +297,11 @@ class Step:
                 if in_thread and timer.passed:
                     attempt.leave_over().step_threads[self._id] = stopped
                     call.thread = None  # the thread keeps its permit until it ends
+                    stop_lingering = attempt.services.lingering.add(attempt.state)
                 else:
                     await host.wait_shielded(stopped)
+        if stop_lingering is not None:  # before the task can end
+            await attempt.services.lingering.save()
         if values:
             return values[0]
         if errors and not (timer.passed and not isinstance(errors[0], Exception)):

@@ -24,6 +24,7 @@ class Filter:
     statuses: Collection[str] = ()
     name: str | None = None
     owner: str | None = None
+    key: str | None = None
     parent: str | None = None
     holder: str | None = None  # of live tasks, as `HOLDER` has it
     queue: str | None = None  # likewise
@@ -51,6 +52,7 @@ def _where(which: Filter, before: str | None = None) -> tuple[str, list[object]]
     conditions = {
         "name = ?": which.name,
         "owner = ?" if which.owner else "coalesce(owner, '') = ?": which.owner,
+        "key = ?": which.key,
         "parent = ?": which.parent,
         f"expires_at IS NULL AND {HOLDER} = ?": which.holder,
         "id IN (SELECT task FROM queued WHERE queue = ?)": which.queue,

@@ -9,6 +9,23 @@ from typing import Any
 from ..store import InLine
 from .reader import Reader, json_list
 
+# If so many priorities in a row have only full groups, it asks each group for its highest instead.
+MOST_PASSED = 4
+
+_OF_HANDLER = """FROM queued INDEXED BY queued_by_group
+    WHERE NOT admitted AND queue = :queue AND name = handler"""
+_HIGHEST_BY_GROUP = f"""
+WITH RECURSIVE handlers (handler) AS (SELECT value FROM json_each(:names)),
+seen (handler, known) AS (
+    SELECT handler, (SELECT min(group_name) {_OF_HANDLER}) FROM handlers
+    UNION ALL SELECT handler, (SELECT min(group_name) {_OF_HANDLER} AND group_name > known)
+    FROM seen WHERE known IS NOT NULL
+)
+SELECT max((
+    SELECT max(priority) {_OF_HANDLER} AND group_name = known
+    AND task NOT IN (SELECT value FROM json_each(:damaged))
+)) FROM seen WHERE known NOT IN (SELECT value FROM json_each(:full))"""
+
 
 class Line:
     """The tasks with one of some handlers that wait their turn in one queue."""
@@ -22,12 +39,23 @@ class Line:
         self._damaged = json_list(damaged)
 
     def next(self, after: str, without: Collection[str], limit: int) -> list[InLine]:
-        priority, full = math.inf, set(without)
-        while (priority := self._seek("max", "priority", "priority < ?", priority)) is not None:
+        full = set(without)
+        for priority in self._priorities(full):
             groups = (group for group in self._groups(priority, after) if group not in full)
             if turns := list(itertools.islice(groups, limit)):
                 return list(itertools.islice(self._in_turn(priority, turns), limit))
         return []
+
+    def _priorities(self, full: Collection[str]) -> Iterator[float]:
+        priority = math.inf
+        for _ in range(MOST_PASSED):
+            if (priority := self._seek("max", "priority", "priority < ?", priority)) is None:
+                return
+            yield priority
+        given = {"queue": self._queue, "names": self._names, "damaged": self._damaged}
+        [[highest]] = self._reader.rows(_HIGHEST_BY_GROUP, given | {"full": json_list(full)})
+        if highest is not None:
+            yield highest
 
     def _groups(self, priority: float, after: str) -> Iterator[str]:
         """Each group once, beginning behind `after` and going round."""

@@ -211,6 +211,7 @@ _FORMAT_3 = (
     " WHERE key IS NOT NULL",
     "CREATE INDEX tasks_start_keys ON tasks (key) WHERE key IS NOT NULL",
     "CREATE INDEX tasks_replacing ON tasks (replaces) WHERE replaces IS NOT NULL",
+    "CREATE INDEX queued_by_group ON queued (queue, name, group_name, priority) WHERE NOT admitted",
     # A table of its own, since SQLite reads through a long value to reach a column behind it.
     """CREATE TABLE outlines (
     task TEXT NOT NULL,

@@ -10,6 +10,8 @@ INSERT INTO tasks SELECT 't' || n, 'job', 'ann' || n % 2, 'p' || n, 'k' || n, n,
 INSERT INTO tasks SELECT 'w' || n, 'job', 'ann', NULL, NULL, n, n, 1, 'working',
     CASE WHEN n % 2 = 0 THEN '' ELSE 'busy' END, 0, 1e9 + n FROM generate_series(1, 40000) n;
 INSERT INTO queued SELECT 'w' || n, 'q', 'job', 0, 'g' || n % 3, 0 FROM generate_series(1, 40000) n;
+INSERT INTO queued SELECT 'r' || n, 'r', 'job', n * (n % 2), 'g' || n % 2, 0
+    FROM generate_series(1, 20000) n;
 INSERT INTO events (task, seq, at, by, kind, data) SELECT id, 1, 1, '', 'completed', '' FROM tasks;
 INSERT INTO events (task, seq, at, by, kind, data)
     SELECT 'long', n, 1, '', '', '' FROM generate_series(1, 20000) n;
@@ -33,6 +35,7 @@ CALLS = [
     "children_to_cancel('p9')",
     "admitted('q')",
     """in_line('q', '["job", "other"]', 'g0', '["g1"]', 4, '["t1"]')""",
+    """in_line('r', '["job"]', 'g0', '["g1"]', 4, '[]')""",
 ]
 
 

@@ -63,3 +63,14 @@ async def test_task_joins_the_line_when_its_time_has_come(store):
     assert (await line(store), await store.admitted("q")) == ("", {})
     await store.append([then(later, c.FallDue())])
     assert (await line(store), await store.admitted("q")) == ("a", {})
+
+
+async def test_line_is_found_below_any_number_of_priorities_that_only_full_groups_have(store):
+    full = [created(f"f{n}", queue="q", group="full", priority=n) for n in range(10, 30)]
+    await store.append(full)
+    assert await store.in_line("q", ["job"], "", ["full"], 9) == []
+    others = [("a", "", 1), ("b", "x", 2), ("c", "y", 2), ("damaged", "y", 3), ("d", "y", 1)]
+    await store.append([created(id, queue="q", group=g, priority=p) for id, g, p in others])
+    found = await store.in_line("q", ["job", "other"], "x", ["full"], 9, ["damaged"])
+    assert [each.task for each in found] == ["c", "b"]
+    assert await store.in_line("q", ["job"], "", ["full", "x", "y"], 9) == [InLine("a", "")]

@@ -8,7 +8,7 @@ import collections
 import contextlib
 import functools
 import math
-from collections.abc import Awaitable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AbstractContextManager
 from typing import NamedTuple
 
@@ -18,14 +18,18 @@ import trio
 from msgspec.structs import replace
 
 from callboard_statemachine import commands as c
+from callboard_statemachine.events import Created
 from callboard_statemachine.state import State
 from callboard_storage.store import Cursor, Store
 
 from ..._config import Queue
-from ..._errors import BoardClosed, failure
+from ..._errors import BoardClosed, InvalidInput, failure, quoted
+from .. import cursors
 from ..actor import Handler
 from ..actors import Actors
 from ..attempt import Attempt
+from ..cursors import moved
+from ..lingering import Lingering
 from ..loops.deadlines import Deadlines
 from ..loops.hosts import Host, Wakeup
 from ..router import RETRY_AFTER, Envelope, LostRace, Router
@@ -36,6 +40,7 @@ from . import deadlocks
 
 FEWEST_AT_ONCE, MOST_AT_ONCE = 4, 64  # tasks that are read from a line
 RATE_STEPS = 100  # starts this close together, as a share of the period, are counted together
+MOST_PRIORITIES = 32  # at which a queue remembers whose turn it is
 
 DECLARED = "queues:declared"  # a cursor: for each handler, every queue that any code has given it
 
@@ -50,6 +55,8 @@ class Shared(msgspec.Struct, frozen=True, omit_defaults=True):
     """The value of a queue's cursor."""
 
     after: str = ""  # the group that had the last turn
+    turns: dict[int, str] = {}  # the same for each priority, up to that of the last turn
+    paused: bool = False
     starts: tuple[Starts, ...] = ()  # within the rate's period
     idle: tuple[str, ...] = ()  # holders that found the queue full, and have none of its tasks
     joins: dict[str, str] = {}  # admitted tasks that wait for another of this queue
@@ -76,6 +83,7 @@ class Queues:
         deadlines: Deadlines,
         host: Host,
         timing: Timing,
+        lingering: Lingering,
         handlers: Mapping[str, Handler],
     ) -> None:
         self._store = store
@@ -84,13 +92,13 @@ class Queues:
         self._actors = actors
         self._deadlines = deadlines
         self._timing = timing
+        self._lingering = lingering
+        self._write = functools.partial(cursors.write, router, store)
         self._handlers = handlers
         self._faults = FaultLog()
         self._wakeup = Wakeup(host)
         self._joins = deadlocks.Joins()
-        self._lines: dict[
-            str, ServedQueue
-        ] = {}  # the one that has waited longest for a turn is first
+        self._lines: dict[str, ServedQueue] = {}  # the longest without a turn is first
         self._surveyed: set[str] = set()  # handlers
         self._survey_at = -math.inf
         self._to_look_at: set[str] = set()
@@ -99,6 +107,7 @@ class Queues:
         self.busy = True
         states.on_change.append(self._changed)
         actors.on_room.append(self.hint)
+        lingering.on_change = self._lingering_changed
 
     def hint(self) -> None:
         self._look_at(*self._lines)
@@ -118,6 +127,21 @@ class Queues:
         self._look_at(*filter(None, [attempt.state.spec.queue, child.spec.queue]))
         return self._joins.during(attempt.state, child)
 
+    async def set_paused(self, name: str, paused: bool) -> None:
+        """Each admission moves the same cursor, so none can follow a pause."""
+        own = {handler: each.config.queue for handler, each in self._handlers.items()}
+        if not any(name in queues for queues in (await self._declare(own)).values()):
+            raise InvalidInput(f"No handler has been given a queue named {quoted(name)}.")
+        while True:
+            cursor, shared = await self._cursor(name)
+            newer = moved(cursor, replace(shared, paused=paused))
+            if shared.paused == paused or await self._write(newer):
+                return self._look_at(name)
+
+    def _lingering_changed(self) -> None:
+        self.hint()
+        self._wakeup.set()
+
     def _changed(self, state: State) -> None:
         if state.spec.queue is not None and (state.waiting == "turn" or state.end):
             if state.spec.name not in self._surveyed and state.spec.name in self._handlers:
@@ -132,6 +156,7 @@ class Queues:
 
     async def run(self) -> None:
         while not self._closed:
+            await self._trying(self._lingering.save())
             if trio.current_time() >= self._survey_at:
                 self._survey_at, self.busy = trio.current_time() + self._timing.look_every, True
                 await self._trying(self._survey())
@@ -199,8 +224,9 @@ class Queues:
                 return declared
             await self._write(moved(cursor, declared | new))
 
-    async def _write(self, cursor: Cursor) -> bool:
-        return not await self._router.between_groups(lambda: self._store.append([], [cursor]))
+    async def _cursor(self, queue: str) -> tuple[Cursor, Shared]:
+        cursor = await self._store.cursor(f"queue:{queue}")
+        return cursor, msgspec.json.decode(cursor.value or "{}", type=Shared)
 
     # Admitting
 
@@ -209,13 +235,15 @@ class Queues:
         store, queue = self._store, line.queue
         if not any(map(self._actors.can_run, line.handlers)) or not store.leased:
             return
-        cursor = await store.cursor(f"queue:{queue.name}")  # first, so that counts are no older
-        shared = msgspec.json.decode(cursor.value or "{}", type=Shared)
-        limited = queue.concurrency is not None or queue.per_group is not None
-        admitted = collections.Counter(await store.admitted(queue.name) if limited else {})
+        cursor, shared = await self._cursor(queue.name)  # first, so that counts are no older
+        if shared.paused:
+            return
         starts, room = self._room_by_rate(line, shared.starts)
+        if await self._try_again(line, cursor, replace(shared, starts=starts), room):
+            return
+        admitted = await self._counted(queue)
         room = min(room, line.at_once, (queue.concurrency or math.inf) - admitted.total())
-        waiting = await self._next_in(line, free, shared.after, admitted, max(int(room), 1))
+        waiting = await self._next_in(line, free, shared, admitted, max(int(room), 1))
         if room <= 0 or not waiting:
             fills_a_group = max(admitted.values(), default=0) >= (queue.per_group or math.inf)
             is_wanted = bool(waiting or (free and fills_a_group))
@@ -226,18 +254,43 @@ class Queues:
             idle = tuple(holder for holder in others if holder != store.holder)
             await self._admit(line, cursor, replace(shared, starts=starts, idle=idle), waiting)
 
+    async def _try_again(
+        self, line: ServedQueue, cursor: Cursor, shared: Shared, room: float
+    ) -> bool:
+        """Attempts after a failure go first. Their tasks have room already, but for the rate."""
+        moves = functools.partial(_mover(line.queue, cursor, shared), None)
+        if orders := self._actors.try_again(line.handlers, int(min(room, MOST_AT_ONCE)), moves):
+            await self._router.send_all(orders)
+            self._to_look_at.add(line.queue.name)
+        return bool(orders)
+
+    async def _counted(self, queue: Queue) -> collections.Counter[str]:
+        """How much room each group takes."""
+        if queue.concurrency is None and queue.per_group is None:
+            return collections.Counter()
+        counts = collections.Counter(await self._store.admitted(queue.name))
+        if counts.total() < (queue.concurrency or math.inf):
+            lingering = await self._lingering.of_ended_tasks()
+            counts.update(each.group for each in lingering if each.queue == queue.name)
+        return counts
+
     async def _next_in(
         self,
         line: ServedQueue,
         free: list[str],
-        after: str,
+        shared: Shared,
         admitted: collections.Counter[str],
         room: int,
     ) -> list[str]:
         """The tasks whose turn it is, among those that this board could start."""
         per_group, chosen = line.queue.per_group or math.inf, []
         full = [group for group, count in admitted.items() if count >= per_group]
-        found = await self._store.in_line(line.queue.name, free, after, full, room, self._damaged)
+        in_line = functools.partial(self._store.in_line, line.queue.name, free)
+        found = await in_line(shared.after, full, room, self._damaged)
+        if found and len(set(shared.turns.values())) > 1:  # other priorities have come in between
+            for first in await self._states.read_sound([found[0].task], self._faults):
+                if (after := shared.turns.get(first.spec.priority, shared.after)) != shared.after:
+                    found = await in_line(after, full, room, self._damaged)
         for task, group in found:
             if admitted[group] < per_group:
                 admitted[group] += 1
@@ -248,13 +301,7 @@ class Queues:
         self, line: ServedQueue, cursor: Cursor, shared: Shared, tasks: list[str]
     ) -> None:
         actors, name, admit = self._actors, line.queue.name, c.Admit(self._store.holder)
-
-        def move(group: str, now: float) -> Cursor:
-            """Called for each task that gets into the commit, which keeps the last move."""
-            nonlocal shared
-            shared = replace(shared, after=group, starts=_one_more(line.queue, shared.starts, now))
-            return moved(cursor, shared)
-
+        move = _mover(line.queue, cursor, shared)
         orders, states = [], await self._states.read_sound(tasks, self._faults)
         self._damaged.update(set(tasks) - {state.id for state in states})
         # A task that came with a request is left to the process that has it, and so is its room.
@@ -265,7 +312,7 @@ class Queues:
             waits &= state.spec.kept_by not in others
             if waits and actors.has_room_for(state.spec.name):
                 _, committed = actors.reserve(state, state.spec, None)
-                moves = functools.partial(move, state.spec.group)
+                moves = functools.partial(move, state.spec)
                 orders.append(Envelope(state.id, admit, "board", committed, None, moves))
         line.at_once = min(max(2 * len(orders), FEWEST_AT_ONCE), MOST_AT_ONCE)
         for outcome in await self._router.send_all(orders):
@@ -349,8 +396,20 @@ class Queues:
         return joins
 
 
-def moved(cursor: Cursor, value: object) -> Cursor:
-    return Cursor(cursor.name, cursor.version + 1, msgspec.json.encode(value).decode())
+def _mover(
+    queue: Queue, cursor: Cursor, shared: Shared
+) -> Callable[[Created | None, float], Cursor]:
+    def move(admitted: Created | None, now: float) -> Cursor:
+        """Called for each start that gets into the commit, which keeps the last move."""
+        nonlocal shared
+        shared = replace(shared, starts=_one_more(queue, shared.starts, now))
+        if admitted is not None:
+            lower = sorted(each for each in shared.turns.items() if each[0] < admitted.priority)
+            turns = dict([*lower[: MOST_PRIORITIES - 1], (admitted.priority, admitted.group)])
+            shared = replace(shared, after=admitted.group, turns=turns)
+        return moved(cursor, shared)
+
+    return move
 
 
 def _one_more(queue: Queue, starts: tuple[Starts, ...], now: float) -> tuple[Starts, ...]:

@@ -4,40 +4,32 @@ A tick's task is created in the commit that moves the schedule's cursor past tha
 """
 
 import contextlib
+import functools
 import math
-import zoneinfo
 from collections.abc import Awaitable, Callable, Mapping
-from datetime import UTC, datetime, tzinfo
-from typing import Any
+from typing import Any, NamedTuple, Protocol
 
 import attrs
 import msgspec
-from cronsim import CronSim, CronSimError
+from msgspec.structs import replace
 
+from callboard_statemachine.events import Created
 from callboard_statemachine.state import State
 from callboard_storage.errors import LogDamaged
-from callboard_storage.store import Cursor, Store
+from callboard_storage.store import Cursor, Key, Store
 
 from ..._errors import BoardClosed, InvalidInput, quoted
+from .. import cursors
+from ..lingering import Lingering
 from ..loops.deadlines import Deadlines
 from ..loops.hosts import Host
 from ..router import LostRace, Router
 from ..telemetry import FaultLog, logger
-from .queues import moved
+from .cron import Cron
 
-RETRY_AFTER = 1.0
-LONGEST_CRON = 800  # room to list every value of every field
-ANY_TIME = 1e9  # an expression with no tick after this has none at all
-
-_NICKNAMES = {
-    "@hourly": "0 * * * *",
-    "@daily": "0 0 * * *",
-    "@midnight": "0 0 * * *",
-    "@weekly": "0 0 * * 0",
-    "@monthly": "0 0 1 * *",
-    "@yearly": "0 0 1 1 *",
-    "@annually": "0 0 1 1 *",
-}
+LOOK_EVERY = 1.0  # for a clock that has been set back, and after a failure
+SLIP = 60.0  # no tick is repeated when the clock goes back by less than this
+FIXED_SLIP = 3 * 3600.0  # the same for fixed times of day, as in Debian's cron
 
 
 @attrs.frozen
@@ -45,65 +37,10 @@ class Schedule:
     name: str
     handler: str
     arguments: Mapping[str, Any]
-    cron: str
-    zone: zoneinfo.ZoneInfo
-
-    @classmethod
-    def of(
-        cls, name: str, handler: str, arguments: Mapping[str, Any], cron: str, timezone: str
-    ) -> "Schedule":
-        """Raises `InvalidInput` for an expression or a zone that is wrong."""
-        if not isinstance(cron, str) or len(cron) > LONGEST_CRON:
-            raise InvalidInput(
-                f"A cron expression is text of up to {LONGEST_CRON} characters, such as"
-                f" '0 2 * * *', not {quoted(cron)}."
-            )
-        cron = _NICKNAMES.get(cron.strip().lower(), " ".join(cron.split()))
-        schedule = cls(name, handler, dict(arguments), cron, _zone(timezone))
-        try:
-            if len(cron.split()) not in (5, 6):
-                raise CronSimError("It needs five fields, or six with the seconds first")
-            if schedule.tick_after(ANY_TIME) == math.inf:
-                raise CronSimError("No date fits it")
-        except (CronSimError, ValueError) as error:
-            raise InvalidInput(f"{quoted(cron)} is no usable cron expression: {error}.") from None
-        return schedule
-
-    def tick_after(self, moment: float) -> float:
-        """The seconds are found apart, since cronsim follows a clock change only in five fields."""
-        *_, seconds, minute, hour, day, month, weekday = "0", *self.cron.split()
-        since = datetime.fromtimestamp(moment - 60, self.zone)
-        for start in CronSim(f"{minute} {hour} {day} {month} {weekday}", since):
-            after = datetime.fromtimestamp(max(moment, start.timestamp() - 1), UTC)
-            tick = next(CronSim(f"{seconds} * * * * *", after)).timestamp()
-            if tick < start.timestamp() + 60:
-                return tick
-        return math.inf
-
-    def latest_tick(self, first: float, now: float) -> float:
-        """The last of the ticks from `first` up to `now`, without counting through them all."""
-        span = 1.0
-        while now - span > first and self.tick_after(now - span) > now:
-            span *= 2
-        tick = max(first, self.tick_after(now - span)) if now - span > first else first
-        while (later := self.tick_after(tick)) <= now:
-            tick = later
-        return tick
+    cron: Cron
 
 
-def _zone(name: str) -> zoneinfo.ZoneInfo:
-    text = str(name) if isinstance(name, str | tzinfo) else ""
-    wanted = text.strip()[:100].replace(" ", "_")  # it becomes a file's name
-    try:
-        return zoneinfo.ZoneInfo(wanted)
-    except (zoneinfo.ZoneInfoNotFoundError, ValueError, OSError):
-        known = {each.lower(): each for each in zoneinfo.available_timezones()}
-    if wanted.lower() not in known:
-        raise InvalidInput(f"There is no time zone {quoted(name)}. Give one such as 'Europe/Oslo'.")
-    return zoneinfo.ZoneInfo(known[wanted.lower()])
-
-
-class Ticks(msgspec.Struct):
+class Ticks(msgspec.Struct, frozen=True):
     """The value of a schedule's cursor."""
 
     handler: str
@@ -113,10 +50,20 @@ class Ticks(msgspec.Struct):
     next: float
     last: float | None = None
     task: str | None = None
+    paused: bool = False
+    spec: Created | None = None  # of its tasks, for a trigger from a process that lacks the code
 
 
-# Starts a tick's task, given how to move the cursor once the task's id is known.
-StartTick = Callable[[Schedule, Callable[[str], Cursor]], Awaitable[object]]
+class TickStarter(Protocol):
+    def spec_of(self, schedule: Schedule) -> Created: ...
+
+    async def start(self, what: Schedule | Created, moves: Callable[[str], Cursor]) -> State:
+        """`moves` is given the task's id. Raises `LostRace` if the cursor has moved."""
+
+
+class _Look(NamedTuple):
+    at: float
+    next_tick: float
 
 
 class Schedules:
@@ -129,17 +76,21 @@ class Schedules:
         router: Router,
         deadlines: Deadlines,
         host: Host,
+        lingering: Lingering,
+        starter: TickStarter,
         declared: Mapping[str, Schedule],
-        start: StartTick,
+        runs: bool,
     ) -> None:
         self._store = store
         self._read = read  # it takes over from a dead holder first
-        self._router = router
+        self._write = functools.partial(cursors.write, router, store)
         self._deadlines = deadlines
         self._host = host
+        self._lingering = lingering
+        self._starter = starter
         self._declared = declared
-        self._start = start
-        self._next: dict[str, float] = {}
+        self._runs = runs
+        self._looks: dict[str, _Look] = {}
         self._faults = FaultLog()
         self._woken = host.waiter()
         self._closed = False
@@ -153,55 +104,134 @@ class Schedules:
         self._closed = True
         self._woken.set()
 
+    # Ticking
+
     async def run(self) -> None:
+        deadlines = self._deadlines
         while not self._closed:
             self._woken, self.busy = self._host.waiter(), True
-            wake_at = math.inf
-            for schedule in list(self._declared.values()):
+            wake_at, schedules = math.inf, list(self._declared.values()) if self._runs else []
+            for schedule in schedules:
                 try:
-                    while self._next.get(schedule.name, 0) <= self._deadlines.now():
+                    while not (look := self._looks.get(schedule.name)) or not (
+                        look.at <= deadlines.now() < look.next_tick
+                    ):
                         await self._look(schedule)
-                    wake_at = min(wake_at, self._next[schedule.name])
+                    wake_at = min(wake_at, look.next_tick)
                 except Exception as error:
-                    wake_at = min(wake_at, self._deadlines.now() + RETRY_AFTER)
+                    wake_at = min(wake_at, deadlines.now() + LOOK_EVERY)
                     if not (self._closed or isinstance(error, BoardClosed)):
                         self._faults.log(error)
             self.busy = self._woken.is_set()
-            timer = self._deadlines.at(wake_at, self.look_soon)
+            tick = deadlines.at(wake_at, self.look_soon)
+            poll = deadlines.after(LOOK_EVERY, self.look_soon) if schedules else None
             await self._woken.wait()
-            self._deadlines.cancel(timer)
+            deadlines.cancel(tick)
+            deadlines.cancel(poll)
 
-    async def _look(self, schedule: Schedule) -> None:
+    async def _look(self, schedule: Schedule) -> object:
         """Make at most one write. Whether or not another process came first, look again."""
-        cursor, now = await self._store.cursor(f"schedule:{schedule.name}"), self._deadlines.now()
-        ours = schedule.handler, schedule.cron, schedule.zone.key
-        ticks = msgspec.json.decode(cursor.value or "null", type=Ticks | None)
+        name, cron = schedule.name, schedule.cron
+        cursor, ticks = await self._cursor(name)
+        now = self._deadlines.now()
 
-        def up_to(since: float, last: float | None, task: str | None) -> Cursor:
-            return moved(cursor, Ticks(*ours, since, schedule.tick_after(since), last, task))
+        def up_to(since: float, **changes: Any) -> Cursor:
+            return cursors.moved(cursor, replace(self._ours(schedule, ticks, since), **changes))
 
-        if ticks is None:
-            return await self._write(up_to(now, None, None))
-        if schedule.name not in self._next and (ticks.handler, ticks.cron, ticks.timezone) != ours:
-            # A changed schedule begins at its next tick, as a new one does.
-            return await self._write(up_to(max(now, ticks.since), ticks.last, ticks.task))
-        self._next[schedule.name] = tick = schedule.tick_after(ticks.since)
+        if ticks is None or _was_fast(ticks, cron, now):
+            return await self._write(up_to(now))
+        if name not in self._looks:
+            ours = self._ours(schedule, ticks, ticks.since)
+            if replace(ticks, next=ours.next, spec=ours.spec) != ours:
+                # A changed schedule begins at its next tick, as a new one does.
+                return await self._write(up_to(max(now, ticks.since)))
+            if ticks.spec != ours.spec:
+                self._looks[name] = _Look(now, now)  # once, since a default may differ each time
+                return await self._write(up_to(ticks.since))
+        tick = cron.tick_after(max(now, ticks.since) if ticks.paused else ticks.since)
+        self._looks[name] = _Look(now, tick)
         if tick > now:
             return None
-        tick = schedule.latest_tick(tick, now)
-        if ticks.task is not None and await self._is_live(ticks.task):
-            logger.info("The schedule %r skips a tick, as its last task is live.", schedule.name)
-            return await self._write(up_to(tick, ticks.last, ticks.task))
+        tick = cron.latest_tick(tick, now)
+        if await self._live_task(ticks) or await self._lingers(ticks):
+            logger.info("The schedule %r skips a tick, as its last task is still at work.", name)
+            return await self._write(up_to(tick))
         with contextlib.suppress(LostRace):
-            await self._start(schedule, lambda task: up_to(tick, tick, task))
+            await self._starter.start(schedule, lambda task: up_to(tick, last=tick, task=task))
         return None
 
-    async def _is_live(self, task: str) -> bool:
-        try:
-            return (await self._read(task)).live
-        except LogDamaged as error:  # it will never end
-            self._faults.log(error)
-            return False
+    def _ours(self, schedule: Schedule, ticks: Ticks | None, since: float) -> Ticks:
+        """The cursor's value as this process declares the schedule."""
+        cron = schedule.cron
+        new = Ticks(schedule.handler, cron.text, cron.zone.key, since, cron.tick_after(since))
+        if ticks is not None:
+            new = replace(new, last=ticks.last, task=ticks.task, paused=ticks.paused)
+        return replace(new, spec=self._starter.spec_of(schedule))
 
-    async def _write(self, cursor: Cursor) -> None:
-        await self._router.between_groups(lambda: self._store.append([], [cursor]))
+    async def _cursor(self, name: str) -> tuple[Cursor, Ticks | None]:
+        cursor = await self._store.cursor(f"schedule:{name}")
+        return cursor, msgspec.json.decode(cursor.value or "null", type=Ticks | None)
+
+    async def _live_task(self, ticks: Ticks) -> State | None:
+        """Its last task, or a retry of that."""
+        task = ticks.task
+        while task is not None:
+            try:
+                if (state := await self._read(task)).live:
+                    return state
+            except LogDamaged as error:  # it will never end
+                self._faults.log(error)
+            task = await self._store.find(Key(None, ticks.handler, None, None, replaces=task))
+        return None
+
+    async def _lingers(self, ticks: Ticks) -> bool:
+        return any(each.task == ticks.task for each in await self._lingering.of_ended_tasks())
+
+    # Steering
+
+    async def set_paused(self, name: str, paused: bool) -> None:
+        while True:
+            cursor, ticks = await self._known(name)
+            if ticks.paused == paused:
+                return
+            since = max(self._deadlines.now(), ticks.since)  # so that no missed tick runs
+            next_tick = Cron.of(ticks.cron, ticks.timezone).tick_after(since)
+            ticks = replace(ticks, paused=paused, since=since, next=next_tick)
+            if await self._write(cursors.moved(cursor, ticks)):
+                return
+
+    async def trigger(self, name: str) -> State:
+        while True:
+            cursor, ticks = await self._known(name)
+            if (live := await self._live_task(ticks)) is not None:
+                return live
+            if (what := self._declared.get(name) or ticks.spec) is None:
+                raise InvalidInput(
+                    f"Only an older release has declared the schedule {quoted(name)}. Open a board"
+                    " that declares it first."
+                )
+            with contextlib.suppress(LostRace):
+                return await self._starter.start(what, functools.partial(_with_task, cursor, ticks))
+
+    async def _known(self, name: str) -> tuple[Cursor, Ticks]:
+        cursor, ticks = await self._cursor(name)
+        if ticks is None and name not in self._declared:
+            raise InvalidInput(
+                f"There is no schedule {quoted(name)}. `callboard stats` lists those of a log."
+            )
+        return cursor, ticks or self._ours(self._declared[name], None, self._deadlines.now())
+
+
+def _with_task(cursor: Cursor, ticks: Ticks, task: str) -> Cursor:
+    return cursors.moved(cursor, replace(ticks, task=task))
+
+
+def _was_fast(ticks: Ticks, cron: Cron, now: float) -> bool:
+    """Whether the clock has gone back so far that to wait for it would stop the schedule."""
+    if ticks.since - now <= SLIP:
+        return False
+    if ticks.last is None or ticks.last <= now:  # there is no tick to repeat
+        return True
+    if cron.has_fixed_times and ticks.since - now <= FIXED_SLIP:
+        return False
+    return cron.tick_after(cron.tick_after(now)) <= ticks.since  # or only one tick ran early

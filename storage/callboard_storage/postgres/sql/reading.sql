@@ -63,13 +63,31 @@ DECLARE
     turn text COLLATE "C";
     lowest text COLLATE "C";
 BEGIN
-    LOOP
-        SELECT max(priority) INTO level FROM unnest(known) handler, LATERAL (
-            SELECT priority FROM queued
-            WHERE admitted = 0 AND short(queue) = line AND short(name) = handler AND priority <= level
-            AND task <> ALL (left_out)
-            ORDER BY priority DESC LIMIT 1
-        ) highest;
+    FOR try IN 1..5 LOOP
+        IF try < 5 THEN
+            SELECT max(priority) INTO level FROM unnest(known) handler, LATERAL (
+                SELECT priority FROM queued
+                WHERE admitted = 0 AND short(queue) = line AND short(name) = handler
+                AND priority <= level AND task <> ALL (left_out)
+                ORDER BY priority DESC LIMIT 1
+            ) highest;
+        ELSE  -- Full groups may have any number of priorities, so ask each other for its highest.
+            WITH RECURSIVE seen (handler, one) AS (
+                SELECT handler, NULL::text COLLATE "C" FROM unnest(known) handler
+                UNION ALL SELECT handler, next FROM seen, LATERAL (
+                    SELECT short(group_name) AS next FROM queued
+                    WHERE NOT admitted::boolean AND short(queue) = line AND short(name) = handler
+                    AND short(group_name) >= coalesce(one || chr(1), '')
+                    ORDER BY short(group_name) LIMIT 1
+                ) later
+            )
+            SELECT max(priority) INTO level FROM seen, LATERAL (
+                SELECT priority FROM queued
+                WHERE NOT admitted::boolean AND short(queue) = line AND short(name) = handler
+                AND short(group_name) = one AND task <> ALL (left_out)
+                ORDER BY priority DESC LIMIT 1
+            ) highest WHERE one IS NOT NULL AND one <> ALL (passed);
+        END IF;
         EXIT WHEN level IS NULL;
         FOR lap IN 1..2 LOOP  -- the groups behind the last one served, and then round to it
             lowest := CASE lap WHEN 1 THEN last_served || chr(1) ELSE '' END;

@@ -81,6 +81,9 @@ CREATE TABLE queued (
 ) WITH (autovacuum_vacuum_scale_factor = 0.02);
 CREATE INDEX queued_in_line ON queued (short(queue), short(name), priority, short(group_name), task)
     WHERE admitted = 0;
+-- The same rows. The condition is spelled otherwise, or the planner would take one index for the other.
+CREATE INDEX queued_by_group ON queued (short(queue), short(name), short(group_name), priority)
+    WHERE NOT admitted::boolean;
 CREATE INDEX queued_admitted ON queued (short(queue)) WHERE admitted = 1;
 
 CREATE TABLE cursors (

@@ -1,0 +1,17 @@
+"""`callboard resume`"""
+
+from pathlib import Path
+
+import click
+
+from .acting import steer
+from .parameters import log_argument, queue_option, schedule_option
+
+
+@click.command()
+@log_argument
+@queue_option
+@schedule_option
+def resume(log: Path, queue: str | None, schedule: str | None) -> None:
+    """End the pause of a queue or a schedule."""
+    steer(log, queue, schedule, paused=False)
