@@ -5,7 +5,7 @@ from callboard_storage.errors import CallboardError, LogError
 
 from ._api.board import Board
 from ._config import Limits, Preparation, Queue, TaskConfig
-from ._engine.outcomes import InputRequired, Result
+from ._engine.outcomes import Continue, InputRequired, Result
 from ._errors import (
     BoardClosed,
     Declined,
@@ -28,6 +28,7 @@ __all__ = [
     "BoardClosed",
     "CallboardError",
     "Chunk",
+    "Continue",
     "Declined",
     "Event",
     "InputRequired",

@@ -3,15 +3,18 @@
 Each function raises `InvalidInput` for a value that is wrong, or that could be misread.
 """
 
+import inspect
 import math
+from collections.abc import Callable
 from datetime import date, datetime, timedelta
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from callboard_statemachine.state import CENTURY
 
 from ._errors import InvalidInput, quoted
 
 Duration: TypeAlias = float | timedelta
+Backoff: TypeAlias = Duration | Callable[[int, Any], Duration | None]
 
 DAY = 86_400.0
 YEAR = 365 * DAY
@@ -36,6 +39,44 @@ def seconds(duration: Duration) -> float:
 
 def optional_seconds(duration: Duration | None) -> float | None:
     return None if duration is None else seconds(duration)
+
+
+def wake_time(given: datetime | Duration, now: float) -> float:
+    """When a sleep ends. One until a time that has passed, or for less than nothing, is over."""
+    if isinstance(given, date):
+        if not isinstance(given, datetime) or given.utcoffset() is None:
+            raise InvalidInput(
+                f"A sleep needs a datetime with a time zone, such as tzinfo=UTC, not {given}."
+            )
+        if given.timestamp() - now > CENTURY:
+            raise InvalidInput(f"A sleep cannot end more than 100 years from now: {given}.")
+        return max(given.timestamp(), 0.0)
+    return now + _or_no_time(given)
+
+
+def _or_no_time(duration: Duration) -> float:
+    length = duration.total_seconds() if isinstance(duration, timedelta) else duration
+    return 0.0 if isinstance(length, int | float) and length < 0 else seconds(duration)
+
+
+def checked_backoff(given: Backoff | None) -> Backoff | None:
+    if inspect.iscoroutinefunction(given):
+        raise InvalidInput("backoff is a duration or a plain function, not an async one.")
+    return given if callable(given) else optional_seconds(given)
+
+
+def pause_after(backoff: Backoff | None, tries: int, error: BaseException) -> float | None:
+    """None for the default. What a function raises is only named, since its text may be private."""
+    try:
+        pause = backoff(tries, error) if callable(backoff) else backoff
+    except Exception as fault:
+        raise InvalidInput(
+            f"The backoff function raised {type(fault).__name__}, after {type(error).__name__}."
+        ) from fault
+    try:
+        return None if pause is None else _or_no_time(pause)
+    except InvalidInput as wrong:
+        raise InvalidInput(f"The backoff function returned no duration. {wrong}") from error
 
 
 def is_timestamp(given: object) -> bool:

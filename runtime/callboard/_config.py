@@ -10,8 +10,8 @@ import attrs
 from attrs import validators
 
 from ._checks import DAY as DAY
+from ._checks import Backoff, checked_backoff, flag, whole
 from ._checks import Duration as Duration
-from ._checks import flag, whole
 from ._checks import optional_seconds as optional_seconds
 from ._checks import seconds as seconds
 from ._errors import InvalidInput, LimitExceeded, quoted
@@ -135,6 +135,8 @@ class TaskConfig:
         start_key: Makes the start key from the checked arguments, for calls that bring none. It
             never joins a task that failed or was cancelled.
         inline_within: Under MCP 2026-07-28, a task that ends this soon is answered by its call.
+        backoff: The wait before each retry: a duration, or a function of the number of tries so
+            far and the exception. By default it doubles from about 1 s to about 5 minutes.
     """
 
     mode: Literal["optional", "required", "forbidden"] = attrs.field(
@@ -156,6 +158,7 @@ class TaskConfig:
         default=None, validator=_function
     )
     inline_within: float | None = attrs.field(default=None, converter=optional_seconds)
+    backoff: Backoff | None = attrs.field(default=None, converter=checked_backoff)
 
     if not TYPE_CHECKING:  # type checkers would take any name for a field
 

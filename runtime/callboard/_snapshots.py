@@ -69,6 +69,8 @@ class Task(Generic[R]):
         updated_at: When it last changed.
         retry_of: The id of the task that it is a retry of.
         waiting_for: What it waits for, in words.
+        published: What its handler last gave `publish`.
+        key: Its start key.
     """
 
     id: str
@@ -87,6 +89,8 @@ class Task(Generic[R]):
     updated_at: datetime
     retry_of: str | None = None
     waiting_for: str | None = None
+    published: Any = None
+    key: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -96,7 +100,7 @@ class Chunk:
     Attributes:
         position: Its number, from 1, after which a reader can resume.
         value: What was emitted, as plain JSON.
-        step: The step that emitted it, if any.
+        step: The step that emitted it, if any. After a `Continue` it ends in `@` and the round.
         attempt: The run that emitted it. It replaces the same step's chunks with a lower one.
     """
 
@@ -181,6 +185,8 @@ def task_of(state: State) -> Task:
         updated_at=moment(state.updated_at),
         retry_of=next(reversed(spec.lineage)) if spec.lineage else None,
         waiting_for=state.waiting_for,
+        published=from_json(state.published),
+        key=None if spec.unkeyed else spec.key,
     )
 
 
@@ -202,7 +208,9 @@ class Secrets:
 
     def learn(self, event: events.Event) -> None:
         match event:
-            case events.Waiting() | events.Received():
+            case events.Continued(spec):
+                self.learn(spec)
+            case events.Waiting() | events.Received() | events.Created():
                 for name, keys in (event.secrets or {}).items():
                     self._messages.setdefault(name, set()).update(keys)
             case events.Asked(requests):
@@ -220,8 +228,11 @@ class Secrets:
         """An event as people may see it, without its secrets and what rebuilds its values."""
         event: Any = record.event
         match event:
-            case events.Created() if event.types != NULL:
-                event = replace(event, arguments=masked(event.arguments, event.types), types=NULL)
+            case events.Created():
+                event = _masked_spec(event)
+            case events.Continued():
+                unread = tuple(map(self.masked, event.unread))
+                event = replace(event, spec=_masked_spec(event.spec), unread=unread)
             case events.StepRecorded() | events.Completed() if event.types != NULL:
                 event = replace(event, result=masked(event.result, event.types), types=NULL)
             case events.StepFailed():
@@ -242,6 +253,13 @@ class Secrets:
     def _answer(self, key: str, response: events.Json) -> events.Json:
         fields = secret_fields(self._questions.get(key, NULL))
         return masked(response, with_secret_keys(response, NULL, fields))
+
+
+def _masked_spec(spec: events.Created) -> events.Created:
+    """A message's digest could give a short secret away."""
+    keys = spec.read_keys and dict.fromkeys(spec.read_keys, b"")
+    shown = masked(spec.arguments, spec.types)
+    return replace(spec, arguments=shown, types=NULL, started_with=None, read_keys=keys)
 
 
 def without_secrets(records: list[events.Record]) -> list[events.Record]:

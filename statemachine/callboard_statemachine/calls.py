@@ -2,7 +2,9 @@
 
 from typing import Literal, NamedTuple, TypeAlias
 
-Kind: TypeAlias = Literal["step", "sleep", "question", "message", "child", "task"]
+Kind: TypeAlias = Literal[
+    "step", "sleep", "question", "message", "child", "task", "publish", "patch"
+]
 Path: TypeAlias = tuple[str, ...]
 
 

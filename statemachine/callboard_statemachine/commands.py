@@ -147,6 +147,14 @@ class Complete(OfAttempt, frozen=True):
     types: Json = NULL
 
 
+class Continue(OfAttempt, frozen=True):
+    """The handler returned the arguments of its next round, and never saw these calls end."""
+
+    arguments: Json
+    types: Json = NULL
+    unseen: tuple[CallId, ...] = ()
+
+
 class Fail(OfAttempt, frozen=True):
     """The handler raised. An `unexpected` exception may be retried."""
 
@@ -155,6 +163,7 @@ class Fail(OfAttempt, frozen=True):
     unexpected: bool = False
     reply: Json = NULL
     cleanup: str | None = None
+    backoff: float | None = None  # before that retry, in place of the default
 
 
 class Stop(OfAttempt, frozen=True):
@@ -192,6 +201,7 @@ Command: TypeAlias = (
     | CatchUp
     | Suspend
     | Complete
+    | Continue
     | Fail
     | Stop
     | Interrupt

@@ -1,13 +1,19 @@
 """How a row of the table makes each of its events. The return type names the event in the docs."""
 
+import hashlib
+
+from msgspec.structs import replace
+
 from . import commands as c
 from . import events as e
 from .guards import answerable, grace_ends, grace_of, has_message
-from .state import State
+from .outlines import LARGE
+from .state import State, in_round
 
 INTERNAL_ERROR = -32603  # JSON-RPC's code, which MCP clients expect
 FIRST_BACKOFF = 1.0
 LONGEST_BACKOFF = 300.0
+JITTER = 0.2
 IDLE_ROUND_PAUSE = 0.25
 
 
@@ -16,9 +22,14 @@ def stated_error(reason: str, message: str) -> e.Error:
     return e.Error(INTERNAL_ERROR, message, e.Json(e.encode({"reason": reason})))
 
 
-def backoff(failures: int) -> float:
-    """How long to wait before the next try, after this many earlier failures."""
-    return min(FIRST_BACKOFF * 2.0 ** min(failures, 30), LONGEST_BACKOFF)
+def backoff(failures: int, of: str) -> float:
+    """How long to wait before the next try, after this many earlier failures.
+
+    What failed together must not come back together, so a hash of what is tried takes a little off.
+    """
+    hashed = hashlib.blake2b(e.encode([failures, of]), digest_size=2).digest()
+    share = 1 - JITTER * int.from_bytes(hashed) / 2**16
+    return min(FIRST_BACKOFF * 2.0 ** min(failures, 30), LONGEST_BACKOFF) * share
 
 
 def created(state: State, command: c.Create, now: float) -> e.Created:
@@ -108,7 +119,8 @@ def suspended(state: State, command: c.Suspend, now: float) -> e.Suspended:
 
 
 def attempt_failed(state: State, command: c.Fail, now: float) -> e.AttemptFailed:
-    return e.AttemptFailed(command.traceback, now + backoff(state.failures), state.forgettable)
+    pause = backoff(state.failures, state.id) if command.backoff is None else command.backoff
+    return e.AttemptFailed(command.traceback, now + pause, state.forgettable)
 
 
 def interrupted(state: State, command: c.Interrupt, now: float) -> e.Interrupted:
@@ -130,6 +142,42 @@ def abandoned(state: State, command: c.Command, now: float) -> e.Abandoned:
 
 def completed(state: State, command: c.Complete, now: float) -> e.Completed:
     return e.Completed(command.result, command.meta, command.types)
+
+
+def continued(state: State, command: c.Continue, now: float) -> e.Continued:
+    inbox, round = state.inbox, state.spec.round + 1
+    for entry in map(state.entry, reversed(command.unseen)):
+        if entry.message is not None and not entry.passed_over:
+            inbox = inbox.with_oldest(entry.message)
+    unread, read_keys = inbox.for_next_round()
+    spec = replace(
+        state.spec,
+        arguments=command.arguments,
+        types=command.types,
+        holder=state.holder,
+        first=in_round(state.id, round),
+        began_at=None,
+        format=3,
+        round=round,
+        started_with=_started_with(state.spec),
+        published=state.published,
+        read_keys=read_keys or None,
+        secrets=inbox.secrets,
+    )
+    stop: e.CancelRequested | e.TimedOut | None = None
+    if (deadline := state.stop_by) is not None:
+        stop = (
+            e.CancelRequested(deadline, state.grace) if state.cancelling else e.TimedOut(deadline)
+        )
+    return e.Continued(
+        spec, state.created_at, state.attempt, state.parent, state.output.count, unread, stop
+    )
+
+
+def _started_with(spec: e.Created) -> tuple[e.Json, e.Json] | None:
+    if spec.round or spec.key is None or len(spec.arguments) > LARGE:
+        return spec.started_with
+    return spec.arguments, spec.types
 
 
 def cancelled(state: State, command: c.Command, now: float) -> e.Cancelled:

@@ -30,7 +30,7 @@ class Question(NamedTuple):
 
 class Entry(Struct, frozen=True, gc=False):
     since: int = 0  # the number of its first event
-    began: e.Asked | e.SleepBegun | e.Waiting | e.ChildStarted | None = None
+    began: e.Asked | e.SleepBegun | e.Waiting | e.ChildStarted | e.Patched | None = None
     outcome: Ending | None = None
     cut: Ending | None = None  # the handler saw this instead: it gave up, or its task unwound
     kept_by: CallId | None = None  # the call that followed its failure

@@ -73,6 +73,15 @@ class Created(Fact, frozen=True):
     first: str | None = None  # the one of those whose effects it carries on
     idle: float | None = None  # its author set no timeout: how long it may work and record nothing
     format: int = 2  # before 3, no `Kept` said which failures a handler had acted on
+    unkeyed: bool = False  # its starter gave no key, and finds it again by one that was made for it
+    began_at: float | None = None  # for a retry: when the first of its line started
+    parents_round: int = 0
+    # What a round after the first begins with, and so does a retry of it.
+    round: int = 0
+    started_with: tuple[Json, Json] | None = None  # the first `arguments` and `types`, if not large
+    published: Json = NULL
+    read_keys: dict[str, bytes] | None = None  # of messages, each with its value's digest
+    secrets: dict[str, tuple[str, ...]] | None = None  # as in `Received`
 
 
 class Claimed(Fact, frozen=True):
@@ -326,11 +335,31 @@ class Emitted(Fact, frozen=True):
     attempt: int
     step: str | None = None
     inside: Path = ()
+    round: int = 0
 
     @property
     def path(self) -> Path:
         """That of the step that emitted it, if any."""
         return () if self.step is None else (*self.inside, self.step)
+
+
+class Published(Fact, frozen=True):
+    """The handler showed its owner a value, having seen the events up to `after`."""
+
+    call: CallId
+    value: Json
+    after: int = 0
+
+
+class Patched(Fact, frozen=True):
+    """Whether the task takes a change of its code."""
+
+    name: str
+    applies: bool
+
+    @property
+    def call(self) -> CallId:
+        return CallId("patch", (self.name,))
 
 
 class FellDue(Fact, frozen=True):
@@ -365,11 +394,13 @@ Progress: TypeAlias = (
     | Kept
     | ChildStarted
     | PassedOver
+    | Published
+    | Patched
 )
 
 
 class Earlier(msgspec.Struct, frozen=True, gc=False):
-    """An event of an earlier task."""
+    """An event of an earlier task, or of an earlier round."""
 
     at: float
     by: str
@@ -380,6 +411,18 @@ class Inherited(Fact, frozen=True):
     """A retry begins with what the task before it had got done."""
 
     events: tuple[Earlier, ...]
+
+
+class Continued(Fact, frozen=True):
+    """The task begins a new round. This is all that it keeps, so a fold may begin here."""
+
+    spec: Created  # with the round's arguments, and the task's present holder
+    created_at: float
+    attempt: int
+    parent: str | None = None
+    emitted: int = 0
+    unread: tuple[Earlier, ...] = ()  # a large one is a stub, which keeps its event in the log
+    stop: CancelRequested | TimedOut | None = None  # that came too late to unwind the last round
 
 
 Event: TypeAlias = (
@@ -419,6 +462,9 @@ Event: TypeAlias = (
     | Admitted
     | Adopted
     | Inherited
+    | Published
+    | Patched
+    | Continued
 )
 
 
@@ -436,6 +482,8 @@ OfHandler: TypeAlias = (
     | Kept
     | PassedOver
     | Emitted
+    | Published
+    | Patched
 )
 """What a handler reports, and the table only checks for being new."""
 

@@ -8,7 +8,9 @@ from msgspec.structs import replace
 from . import events as e
 from . import journal
 from .events import Record
-from .state import HANDLED, Phase, State
+from .inbox import Inbox
+from .output import Output
+from .state import HANDLED, Phase, Round, State
 
 _FINAL = {e.Completed: Phase.COMPLETED, e.Failed: Phase.FAILED, e.Cancelled: Phase.CANCELLED}
 # A task's limit counts only the events that its code asks for. Some others have an allowance, and
@@ -26,8 +28,13 @@ def fold(task: str, records: Iterable[Record]) -> State:
 
 
 def evolve(state: State, record: Record) -> State:
-    """The state after one more event. Raises ValueError if it is not the task's next event."""
+    """The state after one more event. Raises ValueError if it is not the task's next event.
+
+    A `Continued` needs none of the events before it.
+    """
     event, kind = record.event, type(record.event)
+    if isinstance(event, e.Continued) and record.seq > state.seq and state.end is None:
+        return _new_round(record, event)
     if record.seq != state.seq + 1:
         raise ValueError(f"event {state.seq + 1} is missing")
     if (state.seq == 0) != (kind is e.Created) or state.end is not None:
@@ -44,31 +51,55 @@ def _time_or_turn(spec: e.Created) -> Literal["time", "turn"] | None:
     return "time" if spec.at else "turn" if spec.queue else None
 
 
+def _new_round(record: Record, event: e.Continued) -> State:
+    state = replace(
+        _created(State(record.task), event.spec, event.created_at),
+        seq=record.seq,
+        unasked=record.seq,
+        updated_at=record.at,
+        parent=event.parent,
+        waiting=None,
+        round=Round(record.seq, record.at, event.attempt, event.emitted, event.stop is not None),
+        attempt=event.attempt,
+        output=Output(event.emitted),
+    )
+    for each in event.unread:
+        state = journal.apply(state, Record(state.id, record.seq, each.at, each.by, each.event))
+    return state if event.stop is None else _after(state, replace(record, event=event.stop))
+
+
+def _created(blank: State, spec: e.Created, at: float) -> State:
+    return replace(
+        blank,
+        phase=Phase.QUEUED,
+        spec=spec,
+        created_at=at,
+        began_at=spec.began_at,
+        holder=spec.holder,
+        parent=spec.parent,
+        waiting="earlier" if spec.behind else _time_or_turn(spec),
+        published=spec.published,
+        inbox=Inbox.of(spec) if spec.round else blank.inbox,
+    )
+
+
 def _after(state: State, record: Record) -> State:
     match event := record.event:
         case e.StepRecorded():  # the commonest, so it comes first
             return journal.apply(state, record)
         case e.Created():
-            return replace(
-                state,
-                phase=Phase.QUEUED,
-                spec=event,
-                created_at=record.at,
-                holder=event.holder,
-                parent=event.parent,
-                waiting="earlier" if event.behind else _time_or_turn(event),
-            )
+            return _created(state, event, record.at)
         case e.Started(attempt):
             phase = Phase.ASKING if state.open else Phase.RUNNING
             phase = phase if state.stop_by is None else Phase.STOPPING
-            fresh_from = state.fresh_from or record.seq
             return replace(
                 state,
                 phase=phase,
                 attempt=attempt,
                 retrying=False,
                 caught_up=False,
-                fresh_from=fresh_from,
+                fresh_from=state.fresh_from or record.seq,
+                began_at=state.began_at or record.at,
             )
         case e.Completed() | e.Failed() | e.Cancelled():
             return replace(journal.stop_asking(state), phase=_FINAL[type(event)], end=event)

@@ -59,12 +59,18 @@ def is_new(state: State, event: e.OfHandler) -> bool:
             return state.entry(call).message is not None and not state.calls[call].passed_over
         case e.Emitted(first):
             return first == state.output.count + 1
+        case e.Published(call, _, after):
+            return call not in state.calls or state.calls[call].since <= after
+        case e.Patched():
+            return event.call not in state.calls
     return True
 
 
 def apply(state: State, record: Record) -> State:
     """The state after one such event. Raises ValueError if it cannot follow."""
-    match event := record.event:
+    if isinstance(event := record.event, e.Waiting | e.Received) and event.secrets:
+        state = replace(state, inbox=state.inbox.with_secrets(event.secrets))
+    match event:
         case e.StepRecorded():
             state = _keep_unsaid(state, event.call, event.began_at)
             if state.output.steps:
@@ -122,6 +128,10 @@ def apply(state: State, record: Record) -> State:
             return _keep(state, calls, by)
         case e.Emitted():
             return replace(state, output=state.output.with_more(event, state.attempt))
+        case e.Published(call, value):
+            return replace(state, calls=state.calls.set(call, Entry(record.seq)), published=value)
+        case e.Patched():
+            return _update(state, record, event.call, began=event)
     raise ValueError(f"event {record.seq} ({event.kind()}) cannot follow {state.phase}")
 
 
@@ -187,7 +197,7 @@ def _step_failed(state: State, record: Record, event: e.StepFailed) -> State:
     }
     if event.retry_at is not None:
         state = replace(state, output=state.output.with_replaced(call))
-        return _wait(_update(state, record, call, **tried), record, call, None)
+        return _wait(_update(state, record, call, **tried), record, call, event.retry_at)
     output = state.output.with_replaced(call, unless_from=state.attempt).with_failure(call)
     state = _end(replace(state, output=output), record, call, failed=True, **tried)
     return _progressed(state, record)

@@ -26,7 +26,7 @@ class Output(Struct, frozen=True, gc=False):
         return self.steps[step].run if step in self.steps else 0
 
     def is_replaced(self, event: Emitted) -> bool:
-        """Whether its step has run again, or is to."""
+        """For an event of this round: whether its step has run again, or is to."""
         newest = self.steps.get(event.path)
         return newest is not None and (newest.replaced or event.attempt < newest.run)
 

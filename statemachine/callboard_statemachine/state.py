@@ -50,6 +50,16 @@ _FINAL_STATUS = {phase: Status(phase.value) for phase in ENDED}
 _NOT_CREATED = e.Created(name="", arguments=NULL, timeout=None, ttl=0, grace=0)
 
 
+class Round(Struct, frozen=True, gc=False):
+    """How the task stood when its present round began."""
+
+    seq: int = 1
+    at: float = 0.0
+    attempt: int = 0
+    emitted: int = 0
+    stopping: bool = False
+
+
 class State(Struct, frozen=True, gc=False):
     """Everything that is known about a task: the fold of its events."""
 
@@ -65,6 +75,8 @@ class State(Struct, frozen=True, gc=False):
     parent: str | None = None
     waiting: Literal["earlier", "time", "turn"] | None = None  # then it lives in the log alone
 
+    round: Round = Round()
+    began_at: float | None = None  # when its handler was first called in this round
     attempt: int = 0
     failures: int = 0
     retrying: bool = False  # its last attempt failed, and the next has not begun
@@ -87,6 +99,7 @@ class State(Struct, frozen=True, gc=False):
 
     inbox: Inbox = Inbox()
     output: Output = Output()
+    published: Json = NULL
 
     cancel_requested: bool = False
     stop_by: float | None = None
@@ -189,7 +202,8 @@ class State(Struct, frozen=True, gc=False):
         if spec.timeout is None:
             lapses = self.phase is Phase.SUSPENDED and self.question_timeout
             return self.updated_at + lapses if lapses else None
-        deadline = (spec.at or self.created_at) + spec.timeout
+        renewed = spec.idle is not None and self.round.at  # the default is for each round
+        deadline = (renewed or spec.at or self.created_at) + spec.timeout
         if spec.idle is not None and self.waits_until >= deadline:  # its code asked for longer
             return self.waits_until + spec.idle
         return deadline
@@ -206,6 +220,14 @@ class State(Struct, frozen=True, gc=False):
 
     def entry(self, call: CallId) -> Entry:
         return self.calls.get(call, BLANK)
+
+    def in_round(self, name: str) -> str:
+        """A question's key or a step's name as outsiders see it, which no other round has."""
+        return in_round(name, self.spec.round)
+
+    def as_given(self, key: str) -> str:
+        """The reverse."""
+        return "".join(key.rsplit(f"@{self.spec.round}", 1)) if self.spec.round else key
 
     @property
     def questions(self) -> Mapping[str, Question]:
@@ -263,6 +285,10 @@ class _Questions(Mapping[str, Question]):
 
     def __len__(self) -> int:
         return len(self._state.keys)
+
+
+def in_round(name: str, round: int) -> str:
+    return f"{name}@{round}" if round else name
 
 
 def _clock(moment: float) -> str:

@@ -121,6 +121,7 @@ TABLE = (
 
     # The handler's end
     Row(ACTIVE,    c.Complete,   None,                  [do.completed], COMPLETED),
+    Row(ACTIVE,    c.Continue,   None,                  [do.continued], QUEUED),
     Row(ACTIVE,    c.Fail,       when.retries_left,     [do.attempt_failed], QUEUED),
     Row(ACTIVE,    c.Fail,       None,                  [do.failed], FAILED),
     Row(ACTIVE,    c.Stop,       None,                  [do.cancelled], CANCELLED),
@@ -151,6 +152,7 @@ TABLE = (
     Row(STOPPING,  c.Unwind,     None,                  [do.unwound]),
     Row(STOPPING,  c.Interrupt,  when.unwinds_again,    [do.interrupted], QUEUED),
     Row(STOPPING,  c.Fail,       when.unwinds_again,    [do.attempt_failed], QUEUED),
+    Row(STOPPING,  c.Continue,   when.yet_to_unwind,    [do.continued], QUEUED),
     Row(STOPPING,  c.Interrupt,  when.unwinds,          [do.interrupted, do.failed_crashing], FAILED),
     Row({QUEUED, STOPPING}, c.Abandon,    when.timed_out,        [do.abandoned, do.failed_timeout], FAILED),
     Row({QUEUED, STOPPING}, c.Abandon,    None,                  [do.abandoned, do.cancelled], CANCELLED),
@@ -160,6 +162,7 @@ TABLE = (
     Row(STOPPING,  c.Complete,   None,                  [do.completed], COMPLETED),
     Row(STOPPING,  c.Fail,       None,                  [do.failed], FAILED),
     Row(STOPPING,  c.Stop,       None,                  [do.cancelled], CANCELLED),
+    Row(STOPPING,  c.Continue,   None,                  [do.cancelled], CANCELLED),
     Row(STOPPING,  c.Suspend,    None,                  [do.cancelled], CANCELLED),
 )
 # fmt: on

@@ -4,9 +4,10 @@
 def needed(expiry: str, moment: str) -> str:
     """The condition that another task still needs `child`, a finished row of `tasks`.
 
-    A live parent needs its children. A retry needs the completed children that have a key, of all
-    the tasks before it, and finds them through those tasks. So they stay while one is live, or can
-    be made: while a task of that line that did not complete has an `expiry` after `moment`.
+    A live parent needs its children, until their time has run from a `Continue` after their end.
+    A retry needs the completed children that have a key, of all the tasks before it, and finds them
+    through those tasks. So they stay while one is live, or can be made: while a task of that line
+    that did not complete has an `expiry` after `moment`.
 
     A task that only takes a start key over is no retry, and has no lineage.
     """
@@ -15,10 +16,22 @@ def needed(expiry: str, moment: str) -> str:
     retry = """(SELECT id FROM tasks WHERE replaces = line.task AND (
         SELECT data LIKE '%"lineage":%' FROM events WHERE task = tasks.id AND seq = 1
     ) LIMIT 1)"""
+    released = f"""(
+        EXISTS (
+            SELECT 1 FROM rounds WHERE task = child.parent AND at > child.updated_at
+            AND at <= {moment} - (child.{expiry} - child.updated_at)
+        )
+        OR (
+            SELECT seq > 1 AND at > child.updated_at FROM events WHERE task = child.parent
+            ORDER BY seq LIMIT 1
+        ) IS TRUE
+    )"""
     return f"""(
-        (SELECT expires_at IS NULL FROM tasks WHERE id = child.parent) IS TRUE
-        OR (child.status <> 'completed' OR child.parent IS NOT NULL AND child.key IS NOT NULL)
-        AND EXISTS (
+        (SELECT expires_at IS NULL FROM tasks WHERE id = child.parent) IS TRUE AND NOT {released}
+        OR (
+            child.status <> 'completed'
+            OR child.parent IS NOT NULL AND child.key IS NOT NULL AND NOT {released}
+        ) AND EXISTS (
             WITH RECURSIVE line (task) AS (
                 SELECT CASE child.status WHEN 'completed' THEN child.parent ELSE child.id END
                 UNION SELECT {retry} FROM line WHERE task IS NOT NULL

@@ -4,12 +4,12 @@ import struct
 import zlib
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, cast, get_args
 
 import msgspec
 
-from callboard_statemachine.events import Event, Record, decode, encode
-from callboard_statemachine.outlines import outline
+from callboard_statemachine.events import Continued, Event, Record, Sent, decode, encode
+from callboard_statemachine.outlines import outline, stub_of
 from callboard_statemachine.state import State
 
 from .errors import damaged
@@ -48,6 +48,20 @@ def outline_rows(records: Iterable[Record]) -> list[tuple[str, int, bytes, int]]
     """Their rows in `outlines`. Only an event with a large value has one."""
     rows = (row_of(short) for record in records if (short := outline(record)) is not record)
     return [(task, seq, data, checksum) for task, seq, *_, data, checksum in rows]
+
+
+def round_rows(records: Iterable[Record]) -> list[tuple[str, int, float, float | None]]:
+    """Their rows in `rounds`, which has one for each `Continued` that may have events before it.
+
+    Those go when it expires. It never does if it has a stub, whose value is in one of them.
+    """
+    rows = []
+    for record in records:
+        if type(event := record.event) is Continued:
+            needs_them = any(stub_of(cast(Sent, each.event).value) for each in event.unread)
+            expires_at = None if needs_them else record.at + event.spec.ttl
+            rows.append((record.task, record.seq, record.at, expires_at))
+    return rows
 
 
 def record_of(

@@ -81,6 +81,12 @@ class Append(NamedTuple):
     records: Sequence[Record]
     state: State
     under: str | None = None  # the name of a cursor, without whose move this is left out
+    is_copy: bool = False  # of a whole task, which may begin with a `Continued`
+
+    @property
+    def after(self) -> int:
+        """The number of the task's newest event in the store, which has none of a new one."""
+        return 0 if self.is_copy else self.records[0].seq - 1
 
 
 class Selection(NamedTuple):
@@ -166,6 +172,7 @@ class Store(Protocol):
     async def prune(self, now: float, events: int) -> int:
         """Remove some tasks that have expired and that no other needs, and return how many.
 
+        Rounds that a `Continue` has superseded go likewise, and count too.
         They have about `events` events together. With nothing to remove, it writes nothing.
         """
 
@@ -179,11 +186,16 @@ class Store(Protocol):
     # Reading
 
     async def load(
-        self, after: Mapping[str, int], limit: int | None = None, outlined: bool = False
+        self,
+        after: Mapping[str, int],
+        limit: int | None = None,
+        outlined: bool = False,
+        newest: bool = False,
     ) -> dict[str, Loaded]:
         """For each task, up to `limit` events after that `seq`. None: there is no such task.
 
-        With `outlined`, it does not read the large values that it can leave out.
+        With `outlined`, it does not read the large values that it can leave out. With `newest`,
+        it passes over the events before the last `Continued`.
         """
 
     async def find(self, key: Key) -> str | None:

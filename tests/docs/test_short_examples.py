@@ -55,6 +55,53 @@ async def charges_after_the_notice(text):
     assert example.calls == ["quote", "charge"]
 
 
+@uses("def subscription(")
+async def charges_once_in_each_round(text):
+    example = run(text)
+    async with Sandbox(example.board) as sandbox:
+        task = await example.board.start("subscription", {"customer": "acme"})
+        await sandbox.advance(timedelta(days=45))
+        await sandbox.restart(crash=True)
+        await sandbox.advance(timedelta(days=20))
+        assert (await example.board.get(task.id)).published == {"months": 2}
+    assert example.calls == ["charge"] * 3
+
+
+@uses("def retry_after(")
+async def waits_as_long_as_the_vendor_says(text):
+    board, busy = Board("tasks.db"), ConnectionError()
+    busy.retry_after = 3600
+
+    @board.task(config=TaskConfig(retries=1, backoff=run(text).retry_after))
+    async def call(task: TaskContext) -> None:
+        if task.attempt == 1:
+            raise busy
+
+    async with Sandbox(board) as sandbox:
+        task = await board.start(call)
+        for status in "working", "completed":
+            await sandbox.advance(3000)
+            assert (await board.get(task.id)).status == status
+
+
+@uses("def lease(")
+async def sends_no_statement_for_the_past(text):
+    sent = []
+    board = run(text, print=sent.append).board
+
+    async def not_yet_written(task, name):
+        return False
+
+    async with Sandbox(board) as sandbox:
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(TaskContext, "patched", not_yet_written)
+            await board.start("lease", {"tenant": "ann"})
+            await sandbox.advance(timedelta(days=100))
+        await sandbox.restart()
+        await sandbox.advance(timedelta(days=30))
+    assert sent == ["ann"]
+
+
 @uses("def around(")
 async def sets_the_tenant_for_a_delayed_task(text):
     tenant = contextvars.ContextVar("tenant")

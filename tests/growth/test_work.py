@@ -80,8 +80,8 @@ async def test_get_from_another_board_reads_a_history_once_and_then_only_what_is
         id = await until_asked(board, "many_steps", size=300)
         store, read = store_of(other), []
 
-        async def load(after, limit, outlined, load=store.load):
-            loaded = await load(after, limit, outlined)
+        async def load(after, limit, load=store.load, **how):
+            loaded = await load(after, limit, **how)
             read.extend(record.seq for record in loaded.get(id, ()))
             return loaded
 

@@ -35,8 +35,8 @@ def broken_rule(simulate):
 def test_store_that_reads_from_an_old_snapshot_is_caught(broken_rule, monkeypatch):
     load = SQLiteStore.load
 
-    async def load_all_but_the_end(store, *asked):
-        loaded = await load(store, *asked)
+    async def load_all_but_the_end(store, *asked, **how):
+        loaded = await load(store, *asked, **how)
         return {task: [r for r in found if r.seq < 3] for task, found in loaded.items()}
 
     calls = start("finish", through=0), Call(1, "get", through=1)

@@ -18,7 +18,7 @@ from callboard_statemachine.calls import CallId
 from callboard_statemachine.state import State
 from callboard_statemachine.table import decide
 
-THEMES = ("calls", "messages", "output", "unwinding", "waiting")
+THEMES = ("calls", "messages", "output", "unwinding", "waiting", "rounds")
 KEYS = ("a", "b", "c")
 AGES = 1000.0  # longer than any deadline below
 RESULT = e.Json(b"42")
@@ -51,6 +51,7 @@ _CREATE_FOR = {
         c.Create(replace(_SPEC, holder="one", unwind=True, retries=1)),
         c.Create(replace(_SPEC, holder="one", unwind=True), inherits=_BEFORE),
     ],
+    "rounds": [c.Create(replace(_SPEC, holder="one", unwind=True), True)],
     "waiting": [
         c.Create(replace(_SPEC, at=at, queue=queue, spared=True))
         for at, queue in [(5.0, None), (5.0, "line"), (None, "line")]
@@ -89,6 +90,9 @@ def _of_theme(theme, state, now):
             yield record(e.ChildStarted(START, "job", "child"))
             yield record(e.Waiting(CHILD, "its child asks"))
             yield record(e.Joined(CHILD))
+        case "rounds":
+            yield c.Continue(attempt, RESULT)
+            yield c.Unwind(attempt, (STEP,))
         case "unwinding":
             yield c.Unwind(attempt, (STEP,))
             yield c.Interrupt(attempt, "crash", suspects=2) if state.crashes < 4 else c.Wake()
@@ -192,6 +196,7 @@ def _essence(state, now):
         state.inbox.unread,
         len(state.inbox.keys),
         state.output.count,
+        state.round.stopping,
     )
 
 

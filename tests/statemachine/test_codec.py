@@ -59,11 +59,14 @@ def instances_of(kind):
             return st.dictionaries(texts, instances_of(item), max_size=2)
         case inspect.VarTupleType(item_type=item):
             return st.lists(instances_of(item), max_size=2).map(tuple)
+        case inspect.TupleType(item_types=items):
+            return st.tuples(*map(instances_of, items))
         case inspect.LiteralType(values=choices):
             return st.sampled_from(choices)
     return {
         inspect.RawType: encoded_values,
         inspect.StrType: texts,
+        inspect.BytesType: st.binary(),
         inspect.FloatType: numbers,
         inspect.IntType: st.integers(),
         inspect.BoolType: st.booleans(),

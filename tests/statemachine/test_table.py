@@ -1,9 +1,11 @@
 """The rules, held against every move that the table can make. They are restated here on purpose."""
 
 import itertools
+import operator
 from typing import get_args
 
 import pytest
+from msgspec.structs import replace
 
 from callboard_statemachine import commands as c
 from callboard_statemachine import events as e
@@ -14,7 +16,7 @@ from callboard_statemachine.table import TABLE, decide
 from .exploration import NOTE, STEP, THEMES, Exploration
 
 HANDLER_RUNS = {Phase.RUNNING, Phase.ASKING, Phase.STOPPING}
-HANDLER_STOPPED = (c.Complete, c.Fail, c.Stop, c.Suspend, c.Interrupt)
+HANDLER_STOPPED = (c.Complete, c.Continue, c.Fail, c.Stop, c.Suspend, c.Interrupt)
 
 
 def is_current(state, command):
@@ -108,11 +110,26 @@ def no_message_or_output_is_lost_or_doubled(state, command, now, decision):
         assert entry.message.at <= entry.outcome.event.deadline
 
 
+def new_round_keeps_what_it_should(state, decision):
+    after = decision.state
+    assert after == replace(fold(state.id, decision.records), inbox=after.inbox)
+    assert not any([after.calls, after.open, after.failures, after.seq - after.unasked])
+    kept = operator.attrgetter(
+        *("attempt", "holder", "parent", "admitted", "created_at", "published"),
+        *("stop_by", "cancel_requested", "inbox.unread", "output.count"),
+    )
+    assert kept(after) == kept(state)
+    assert after.inbox.keys.keys() == state.inbox.keys.keys()
+    assert after.spec.first != state.spec.first
+
+
 def check_rules(state, command, now, decision):
     ends_once_when_its_handler_has_stopped(state, command, now, decision)
     if decision.records:
         for record, kinds in zip(decision.records, decision.row.events, strict=True):
             assert isinstance(record.event, kinds)
+        if decision.state.round != state.round:
+            return new_round_keeps_what_it_should(state, decision)
         runs_again_only_if_asked(state, command, now, decision)
         no_message_or_output_is_lost_or_doubled(state, command, now, decision)
     else:
@@ -120,6 +137,7 @@ def check_rules(state, command, now, decision):
         assert decision.row.then.reason
     if decision.records or isinstance(command, c.Answer):
         answer_reaches_only_its_question(state, command, now, decision)
+    return None
 
 
 def check_map(*explorations, beginnings=()):

@@ -25,7 +25,7 @@ def test_surface_is_the_one_pinned_for_this_version():
 
 @pytest.mark.parametrize("pinned", sorted(HERE.glob("*.txt")), ids=lambda path: path.stem)
 def test_nothing_that_a_release_had_is_gone(pinned):
-    """A class may gain a base, and a call may gain optional arguments at its end."""
+    """A class may gain a base, and a call optional arguments at its end. Keywords have no order."""
     today = "\n".join(listing.lines())
     for line in pinned.read_text(encoding="utf-8").splitlines():
         line = line.replace("timeout=604800.0", "timeout=Ellipsis")  # see the changelog of 2.0
@@ -33,6 +33,10 @@ def test_nothing_that_a_release_had_is_gone(pinned):
         line = line.replace("cancel TASK", "cancel [TASK]")
         gained = r"((, )?\w+)*" if line.startswith("class ") else r"((, )?(\*|\w+=[^,\n]+))*"
         kept = rf"{re.escape(line[:-1])}{gained}\)" if line.endswith(")") else re.escape(line)
+        name, only_keywords, keywords = line[:-1].partition("(*, ")
+        if only_keywords:
+            each = (rf"(?=.* {re.escape(keyword)}[,)])" for keyword in keywords.split(", "))
+            kept = rf"{re.escape(name)}\(\*{''.join(each)}.*\)"
         assert re.search(f"^{kept}$", today, re.MULTILINE), f"{line} is gone or has changed"
 
 

@@ -27,7 +27,7 @@ from .._config import Limits, Queue, TaskConfig
 from .._engine.actor import Handler
 from .._engine.dispatch.cron import Cron
 from .._engine.dispatch.schedules import Schedule
-from .._engine.outcomes import InputRequired, Result
+from .._engine.outcomes import Continue, InputRequired, Result
 from .._errors import InvalidInput, UnknownTask, quoted
 from .._handler.context import Around
 from .._snapshots import (
@@ -53,6 +53,7 @@ from .transactions import unwrapped
 
 F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T")
+_Again = InputRequired | Continue  # what a handler returns to be called again
 
 LONGEST_PAGE = 1000
 
@@ -190,7 +191,7 @@ class Board:
     @overload
     async def start(
         self,
-        name: Callable[..., Awaitable[Result[T] | InputRequired]],
+        name: Callable[..., Awaitable[Result[T] | _Again]],
         arguments: Mapping[str, Any] | None = ...,
         **options: Unpack[StartOptions],
     ) -> Task[T]: ...
@@ -198,7 +199,7 @@ class Board:
     @overload
     async def start(
         self,
-        name: Callable[..., Awaitable[T | InputRequired]],
+        name: Callable[..., Awaitable[T | _Again]],
         arguments: Mapping[str, Any] | None = ...,
         **options: Unpack[StartOptions],
     ) -> Task[T]: ...
@@ -206,7 +207,7 @@ class Board:
     @overload
     async def start(
         self,
-        name: Callable[..., Result[T] | InputRequired],
+        name: Callable[..., Result[T] | _Again],
         arguments: Mapping[str, Any] | None = ...,
         **options: Unpack[StartOptions],
     ) -> Task[T]: ...
@@ -214,7 +215,7 @@ class Board:
     @overload
     async def start(
         self,
-        name: Callable[..., T | InputRequired],
+        name: Callable[..., T | _Again],
         arguments: Mapping[str, Any] | None = ...,
         **options: Unpack[StartOptions],
     ) -> Task[T]: ...
@@ -504,7 +505,7 @@ class BlockingBoard(Blocking):
     @overload
     def start(
         self,
-        name: Callable[..., Awaitable[Result[T] | InputRequired]],
+        name: Callable[..., Awaitable[Result[T] | _Again]],
         arguments: Mapping[str, Any] | None = ...,
         **options: Unpack[StartOptions],
     ) -> Task[T]: ...
@@ -512,7 +513,7 @@ class BlockingBoard(Blocking):
     @overload
     def start(
         self,
-        name: Callable[..., Awaitable[T | InputRequired]],
+        name: Callable[..., Awaitable[T | _Again]],
         arguments: Mapping[str, Any] | None = ...,
         **options: Unpack[StartOptions],
     ) -> Task[T]: ...
@@ -520,7 +521,7 @@ class BlockingBoard(Blocking):
     @overload
     def start(
         self,
-        name: Callable[..., Result[T] | InputRequired],
+        name: Callable[..., Result[T] | _Again],
         arguments: Mapping[str, Any] | None = ...,
         **options: Unpack[StartOptions],
     ) -> Task[T]: ...
@@ -528,7 +529,7 @@ class BlockingBoard(Blocking):
     @overload
     def start(
         self,
-        name: Callable[..., T | InputRequired],
+        name: Callable[..., T | _Again],
         arguments: Mapping[str, Any] | None = ...,
         **options: Unpack[StartOptions],
     ) -> Task[T]: ...

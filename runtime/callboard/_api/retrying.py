@@ -47,6 +47,7 @@ def successor(
         behind=old.behind if state.waiting == "earlier" else (),
         spared=False,
         format=3,
+        began_at=state.began_at,
         replaces=state.id,
         lineage={**(old.lineage or {}), state.id: cut_at},
         first=(old.first or state.id) if from_step is None else None,
@@ -64,8 +65,9 @@ def _flattened(records: Sequence[e.Record]) -> Iterator[tuple[int, e.Earlier]]:
     for record in records:
         if isinstance(record.event, e.Sent):
             yield record.seq, e.Earlier(record.at, record.by, secrets.marked(record.event))
-        elif isinstance(record.event, e.Inherited):
-            for number, each in enumerate(record.event.events, -len(record.event.events)):
+        elif isinstance(event := record.event, e.Inherited | e.Continued):
+            earlier = event.events if isinstance(event, e.Inherited) else event.unread
+            for number, each in enumerate(earlier, -len(earlier)):
                 if isinstance(each.event, e.Sent):
                     each = replace(each, event=secrets.marked(each.event))
                 yield number, each
@@ -150,6 +152,8 @@ def _inherited(
     for number, each in zip(numbers, history, strict=False):
         match event := each.event:
             case e.StepBegun(once=True) | e.StepRecorded() | e.SleepBegun() | e.Woke() | e.Sent():
+                yield number, each
+            case e.Published() | e.Patched():
                 yield number, each
             case e.ChildStarted(task=child, detached=detached):
                 if child in acted_on or (detached and child not in anew):

@@ -204,7 +204,8 @@ class Starter:
             if child.live and not child.cancelling and child.created_at < until:
                 adopt = Envelope(child.id, c.Adopt(parent.id), "parent", None, parent.holder)
                 child = (await self._router.send(adopt)).state
-            return child if child.created_at < until and not _came_to_nothing(child) else None
+            usable = not (_came_to_nothing(child) or _is_of_past_round(child, parent))
+            return child if child.created_at < until and usable else None
         return None
 
     async def check_room(self, owner: str | None, *, waits: bool, is_child: bool = False) -> None:
@@ -277,7 +278,7 @@ class _NewTask:
         assert caller is not None
         spec = caller.state.spec
         whose = f" of {spec.first or caller.state.id}" if self._parent is None else ""
-        call, self._forgotten = f"start {unkeyed_as}{whose}", forgotten
+        call, self._forgotten = caller.state.in_round(f"start {unkeyed_as}{whose}"), forgotten
         if not self.keyed:
             self._key = self._key._replace(key=call)
         elif self._request.if_exists != "join":
@@ -292,13 +293,12 @@ class _NewTask:
         return await self.find_by_key()
 
     def has_arguments_of(self, task: State) -> bool:
-        request, recorded = self._request, task.spec
-        if request.if_exists != "join":  # the others do not compare
-            return True
+        request, spec = self._request, task.spec
+        if (first := spec.started_with if spec.round else (spec.arguments, spec.types)) is None:
+            return True  # they were too large to take through every round
         if (parameters := request.handler.parameters) is None:
-            return canonical(recorded.arguments) == canonical(request.arguments)
-        new = Stored(request.arguments, request.types)
-        return parameters.same(Stored(recorded.arguments, recorded.types), new)
+            return canonical(first[0]) == canonical(request.arguments)
+        return parameters.same(Stored(*first), Stored(request.arguments, request.types))
 
     # For any start
 
@@ -314,7 +314,7 @@ class _NewTask:
             return None
         if self._request.if_exists != "join":
             return await self._begun_by_this_call(state) or await self._join_or_follow(state)
-        if _came_to_nothing(state) and self._is_free_of(state):
+        if self._is_past(state) or (_came_to_nothing(state) and self._is_free_of(state)):
             self._replaces = state.id
             return None
         if not self.has_arguments_of(state):
@@ -351,6 +351,12 @@ class _NewTask:
                 break
             state = earlier
         return None
+
+    def _is_past(self, child: State) -> bool:
+        parent = self._parent
+        if parent is None or child.id in calls_of(parent).started:
+            return False
+        return _is_of_past_round(child, parent.state)
 
     def _is_free_of(self, failed: State) -> bool:
         """A key that the caller gave stays with its task. One that we made is free for a retry."""
@@ -418,6 +424,8 @@ class _NewTask:
             behind=self._behind,
             call=self._call,
             format=3,
+            unkeyed=key.key is not None and not self.keyed,
+            parents_round=self._parent.state.spec.round if self._parent else 0,
         )
 
 
@@ -432,6 +440,11 @@ def _passed(limits: Limits, waits: bool, load: tuple[int, int, int]) -> tuple[st
     if owned >= limits.live_tasks_per_owner:
         return "live_tasks_per_owner", "This owner has too many unfinished tasks"
     return None
+
+
+def _is_of_past_round(child: State, parent: State) -> bool:
+    """Only while it lives can a later round find it by its key."""
+    return child.spec.parents_round != parent.spec.round and not child.live
 
 
 def _came_to_nothing(state: State) -> bool:

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from callboard_statemachine import commands as c
 from callboard_statemachine import events as e
-from callboard_statemachine.state import State
+from callboard_statemachine.state import State, in_round
 from callboard_statemachine.table import Decision, Refuse
 from callboard_storage.errors import LogDamaged, LogError
 from callboard_storage.large_values import LargeValues
@@ -234,9 +234,12 @@ class Tasks:
                 raise UnknownTask  # it was pruned
             seq = records[-1].seq
             for event in (record.event for record in records if record.seq <= state.seq):
+                if isinstance(event, e.Continued):  # the output before it may have been pruned
+                    after = max(after, event.emitted)
                 if isinstance(event, e.Emitted):
-                    step = "/".join(event.path) or None
-                    values = () if state.output.is_replaced(event) else event.values
+                    step = in_round("/".join(event.path), event.round) if event.path else None
+                    replaced = event.round == state.spec.round and state.output.is_replaced(event)
+                    values = () if replaced else event.values
                     for position, value in enumerate(values, event.first):
                         if position > after:
                             whole = await self._query(large.whole, value)
@@ -351,6 +354,18 @@ class Tasks:
         actor = self._actors.get(state.id)
         return actor is not None and actor.attempt is not None
 
+    async def _of_round(self, state: State) -> list[e.Record]:
+        """The events of its newest round, with the large messages that this began with."""
+        records = await self.records(state.id, state.round.seq - 1)
+        if records and isinstance(first := records[0].event, e.Continued):
+            large, unread = LargeValues(self._store, state.id), []
+            for each in first.unread:
+                assert isinstance(each.event, e.Sent)
+                value = await self._query(large.whole, each.event.value)
+                unread.append(replace(each, event=replace(each.event, value=value)))
+            records[0] = replace(records[0], event=replace(first, unread=tuple(unread)))
+        return records
+
     async def retry(self, task: str, from_step: str | None, owner: Owner, by: str | None) -> State:
         """Start a task that carries on from one that failed or was cancelled, or find that task."""
         old = await self.read(task, owner)
@@ -364,7 +379,7 @@ class Tasks:
                     break
             handler = self.handlers.get(spec.name)
             config = None if handler is None else handler.config
-            records = await self.records(task)
+            records = await self._of_round(old)
             make = functools.partial(successor, old, records, from_step, config)
             is_long = len(records) > HISTORY_PER_PAGE  # and would hold up the loop
             new, inherits = await self.host.in_thread(make) if is_long else make()

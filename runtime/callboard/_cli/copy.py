@@ -74,7 +74,7 @@ async def _write(source: Source, location: str) -> None:
     try:
         batch, size = list[Append](), 0
         for stored in stored_tasks(source.reader):
-            batch.append(Append(stored.records, fold(stored.task, stored.records)))
+            batch.append(Append(stored.records, fold(stored.task, stored.records), is_copy=True))
             size += sum(len(encode(record.event)) for record in stored.records)
             if size > BATCH_BYTES:
                 await store.append(batch)

@@ -75,7 +75,10 @@ def planted(
     def open_log(path: str) -> Log:
         log = Log(path)
         log.secret = secret or log.secret
-        appends = [Append(each, fold(each[0].task, each)) for each in histories(log.holder.id)]
+        appends = [
+            Append(each, fold(each[0].task, each), is_copy=True)
+            for each in histories(log.holder.id)
+        ]
         log.stage(appends, [each._replace(version=1) for each in cursors if each.version])
         log.commit()
         return log

@@ -182,6 +182,12 @@ def describe(record: Record) -> str:
             last = f" to {first + len(values) - 1}" if len(values) > 1 else ""
             source = f" from {'/'.join(event.path)}" if event.path else ""
             return f"output {first}{last}{source}: {clip(', '.join(map(preview, values[:40])))}"
+        case e.Published(_, value):
+            return preview(value)
+        case e.Patched(name, applies):
+            return f"{name}: {'the new code' if applies else 'the old code'}"
+        case e.Continued(spec):
+            return f"round {spec.round} {preview(spec.arguments)}"
         case e.FellDue():
             return "its wait to start is over"
         case e.Admitted(holder):

@@ -183,6 +183,8 @@ def _commands_behind(state: State, record: Record) -> Iterator[c.Command]:
             yield c.Abandon()
         case e.Completed(result):
             yield c.Complete(attempt, result)
+        case e.Continued(spec):
+            yield c.Continue(attempt, spec.arguments)
         case e.Failed(error):
             yield c.Fail(attempt, error)
         case e.Cancelled():

@@ -293,7 +293,7 @@ class Actor:
 
     def _start_attempt(self) -> Attempt:
         launch, handler = self.launch, self.handler
-        if self.state.attempt > 1:
+        if self.state.attempt > self.state.round.attempt + 1:
             telemetry.log(logging.INFO, self.state, "begins attempt %d.", self.state.attempt)
         services, state = self._services, self.state
         attempt = self.attempt = Attempt(
@@ -310,7 +310,7 @@ class Actor:
             pools=self.pools,
             wake_actor=self._attempt_changed,
         )
-        attempt.start(launch.body or handler.body, handler.returns, launch.context.copy())
+        attempt.start(launch.body or handler.body, handler, launch.context.copy())
         return attempt
 
     def _end_attempt(self) -> None:
@@ -318,6 +318,8 @@ class Actor:
         if attempt is not None:
             self.permit, self._leftovers = Permit(self.permit.priority), attempt.leftovers
             self._grace, self._worked = self._grace and self._timer(self._grace, None), 0.0
+            if self.state.round.attempt >= attempt.number:
+                self._leftovers = None
             attempt.end("shutdown" if self.state.live and not self.holds else "stop")
 
 

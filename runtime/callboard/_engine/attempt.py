@@ -5,7 +5,7 @@ import functools
 import logging
 import math
 import sys
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from typing import Any, Literal, NoReturn, Protocol, TypeAlias, TypeVar
 
 import attrs
@@ -18,7 +18,7 @@ from callboard_statemachine.state import HANDLED, State
 from callboard_statemachine.table import Decision
 from callboard_storage.store import Store, Waiter
 
-from .._config import Limits
+from .._config import Limits, TaskConfig
 from .._errors import (
     BoardClosed,
     Crash,
@@ -28,7 +28,6 @@ from .._errors import (
     as_failure,
     sole_cause,
 )
-from .._values import Returns
 from . import around, django_orm, outcomes, telemetry
 from .lingering import Lingering
 from .loops.deadlines import Deadlines, Timer
@@ -68,6 +67,9 @@ class Services:
 
 class HandlerCalls(Protocol):
     """The handler's calls, as far as its attempt needs to know them."""
+
+    @property
+    def under_way(self) -> Iterable[CallId]: ...
 
     def changed(self, records: Sequence[Record]) -> None:
         """The task has these new events, or the handler has been told to stop."""
@@ -161,16 +163,17 @@ class Attempt:
     def start(
         self,
         body: Callable[["Attempt"], Awaitable[object]],
-        returns: Returns | None,
+        handler: outcomes.Kind,
         context: contextvars.Context,
     ) -> None:
         self._seize_permit()
         for key, deadline in self.state.open.items() if self.state.open else ():
             self._time_out([key], deadline)
-        self._job = self.host.spawn(functools.partial(self._run, body, returns), context)
+        self._job = self.host.spawn(functools.partial(self._run, body, handler), context)
 
     def advance(self, state: State, records: Sequence[Record]) -> None:
-        self.state = state
+        if state.round.attempt < self.number:  # what it left running must not see the next round
+            self.state = state
         if (state.stop_by or state.end) and not (self.outcome or self._stop_lingering):
             self._stop_lingering = self.services.lingering.add(state)  # it may be abandoned
         if self.outcome is None and self.is_current:
@@ -226,7 +229,7 @@ class Attempt:
                 waiter.set()
 
     async def _run(
-        self, body: Callable[["Attempt"], Awaitable[object]], returns: Returns | None
+        self, body: Callable[["Attempt"], Awaitable[object]], handler: outcomes.Kind
     ) -> None:
         current.set(self)
         django_orm.leave_request()
@@ -237,13 +240,15 @@ class Attempt:
                 value = await body(self)
                 if self.fault is not None:
                     raise self.fault
-                outcome = outcomes.returned(value, self.state, self.limits, returns)
+                outcome = outcomes.returned(value, self.state, self.limits, handler)
                 if self.calls is not None and isinstance(outcome, c.Suspend):
                     self.calls.conclude(None)
+                if self.calls is not None and isinstance(outcome, c.Continue):
+                    outcome = replace(outcome, unseen=tuple(self.calls.under_way))
                 if outcome.attempt != self.number:
                     outcome = replace(outcome, attempt=self.number)
         except BaseException as error:  # SystemExit too: it would stop an asyncio loop
-            outcome = self._outcome_of(error)
+            outcome = self._outcome_of(error, handler.config)
         self.flush_output()
         self.outcome = outcome
         self._job, self.context, self.flush_output = None, None, _nothing
@@ -257,7 +262,7 @@ class Attempt:
         self.services.permits.release(self._permit, keep=self._suspects_place if suspect else ())
         self._wake_actor(self)
 
-    def _outcome_of(self, error: BaseException) -> c.Command:
+    def _outcome_of(self, error: BaseException, config: TaskConfig) -> c.Command:
         host, services = self.host, self.services
         # A coroutine that is closed, since its loop is gone, meets GeneratorExit in its own frame.
         from_handler = error.__traceback__ is not None and error.__traceback__.tb_next is not None
@@ -283,7 +288,11 @@ class Attempt:
             return c.Interrupt(self.number, "shutdown")
         cleanup = None if self.calls is None else self.calls.conclude(cause)
         outcome = outcomes.raised(error, self.state, self.number, self.limits, self._on_error)
-        return outcome if cleanup is None else outcomes.with_cleanup(outcome, cleanup, self.state)
+        if cleanup is not None:
+            return outcomes.with_cleanup(outcome, cleanup, self.state)
+        if isinstance(outcome, c.Fail):
+            return outcomes.with_backoff(outcome, sole, self.state, config)
+        return outcome
 
     def _on_error(self, error: BaseException, state: State | None) -> TaskFailed | None:
         self.unexpected = error

@@ -3,7 +3,7 @@
 import logging
 import traceback
 from collections.abc import Callable, Mapping
-from typing import Any, Generic, TypeAlias, TypeVar
+from typing import Any, Generic, Protocol, TypeAlias, TypeVar
 
 import attrs
 from msgspec.structs import replace
@@ -13,7 +13,8 @@ from callboard_statemachine.effects import INTERNAL_ERROR
 from callboard_statemachine.events import NULL, Error
 from callboard_statemachine.state import State
 
-from .._config import Limits, exceeded
+from .._checks import pause_after
+from .._config import Limits, TaskConfig, exceeded
 from .._errors import (
     Crash,
     InvalidInput,
@@ -27,6 +28,7 @@ from .._errors import (
 )
 from .._values import (
     Returns,
+    Stored,
     check_requests,
     meta_to_json,
     storable,
@@ -65,6 +67,16 @@ class InputRequired:
 
 
 @attrs.frozen
+class Continue:
+    """Return it from a handler to begin again from the top, with these arguments and no journal.
+
+    The task keeps its id, key and owner, its unread messages, what it published and its children.
+    """
+
+    arguments: Mapping[str, Any] = attrs.Factory(dict)
+
+
+@attrs.frozen
 class Round:
     """Like `InputRequired`, for a protocol layer: it may ask nothing, and keeps a memo."""
 
@@ -73,18 +85,38 @@ class Round:
     message: str | None = None
 
 
+class Kind(Protocol):
+    """A handler, as far as the end of its attempt depends on it."""
+
+    @property
+    def config(self) -> TaskConfig: ...
+
+    @property
+    def returns(self) -> Returns | None: ...
+
+    @property
+    def check(self) -> Callable[[Mapping[str, Any], Limits], tuple[Stored, object]]: ...
+
+
 def returned(
-    value: object, state: State, limits: Limits, returns: Returns | None
-) -> c.Complete | c.Suspend:
+    value: object, state: State, limits: Limits, handler: Kind
+) -> c.Complete | c.Continue | c.Suspend:
     """The command for a return value. Raises `TaskFailed` if the value cannot be recorded."""
     try:
         match value:
+            case Continue(arguments):
+                try:
+                    stored, _ = handler.check(arguments, limits)
+                except InvalidInput as error:
+                    raise InvalidInput(f"The task cannot continue. {error}") from None
+                return c.Continue(state.attempt, *stored)
             case InputRequired() if not value.requests:
                 raise InvalidInput("InputRequired needs at least one question.")
             case InputRequired() | Round():
                 if state.seq - state.unasked >= limits.events_per_task:
                     raise too_many_events(limits)
-                requests = check_requests(value.requests, state.spec.accepts, limits)
+                checked = check_requests(value.requests, state.spec.accepts, limits)
+                requests = {state.in_round(key): checked[key] for key in checked}
                 spent = [key for key in requests if key in state.questions]
                 if spent and state.stop_by is None:  # or the cancel closed it with no answer
                     raise InvalidInput(f"The key {spent[0]!r} has been asked already.")
@@ -95,7 +127,7 @@ def returned(
                 value, meta = value.value, meta_to_json(value.meta, "The result's metadata", limits)
             case _:
                 meta = NULL
-        if returns is None:
+        if (returns := handler.returns) is None:
             return c.Complete(state.attempt, to_json(value, "The result", limits), meta)
         result, types = returns.dump(value, limits)
         return c.Complete(state.attempt, result, meta, types)
@@ -135,6 +167,16 @@ def raised(
     except BaseException as fault:  # such as from a subclass of TaskFailed that has no message
         telemetry.log(logging.ERROR, state, "raised an error that cannot be read.", error=fault)
         return c.Fail(attempt, GENERIC, trace)
+
+
+def with_backoff(outcome: c.Fail, error: BaseException, state: State, config: TaskConfig) -> c.Fail:
+    if not (outcome.unexpected and state.failures < state.spec.retries):
+        return outcome
+    try:
+        return replace(outcome, backoff=pause_after(config.backoff, state.failures + 1, error))
+    except InvalidInput as wrong:
+        trace = f"{outcome.traceback}\n{_traceback(wrong)}"[-LONGEST_TRACEBACK:]
+        return c.Fail(outcome.attempt, _error(as_failure(wrong), Limits()), trace)
 
 
 def with_cleanup(outcome: c.Fail | c.Stop, cleanup: str, state: State) -> c.Fail | c.Stop:

@@ -71,10 +71,10 @@ class States:
         while behind:
             asked = dict(itertools.islice(behind.items(), TASKS_AT_ONCE))
             known = {task: state.seq for task, state in asked.items()}
-            loaded = await self._store.load(known, EVENTS_AT_ONCE, True)  # outlines
+            loaded = await self._store.load(known, EVENTS_AT_ONCE, outlined=True, newest=True)
             # The events have the last word, should only an outline be damaged.
             if unreadable := {t: known[t] for t in known if isinstance(loaded[t], LogDamaged)}:
-                loaded |= await self._store.load(unreadable, EVENTS_AT_ONCE)
+                loaded |= await self._store.load(unreadable, EVENTS_AT_ONCE, newest=True)
             for task, state in asked.items():
                 del behind[task]
                 match records := loaded[task]:

@@ -6,11 +6,12 @@ import queue
 import sys
 import threading
 from collections.abc import Awaitable, Callable, Mapping
+from datetime import datetime
 from typing import Any, Protocol, TypeVar, TypeVarTuple, cast, overload
 
 import outcome
 
-from .._config import Duration
+from .._checks import Backoff, Duration
 from .._engine.attempt import Attempt
 from .._engine.loops.hosts import Host, Job
 from .._errors import InvalidInput, ShuttingDown
@@ -28,10 +29,15 @@ Mailbox = queue.SimpleQueue[Any]
 class _Context(Protocol):
     """`TaskContext`, which is built on this module."""
 
+    @property
+    def idempotency_key(self) -> str: ...
+    def now(self) -> datetime: ...
     async def working(self, message: str) -> None: ...
     async def emit(self, value: object) -> None: ...
     async def cancelled(self) -> None: ...
-    async def sleep(self, name: str, duration: Duration) -> None: ...
+    async def publish(self, value: object) -> None: ...
+    async def patched(self, name: str) -> bool: ...
+    async def sleep(self, name: str, duration: Duration | datetime) -> None: ...
     async def ask(self, message: str, type: Any) -> Any: ...
     async def receive(self, name: str, type: Any) -> Message[Any]: ...
     async def require_input(self, requests: Mapping[str, Any]) -> dict[str, Any]: ...
@@ -53,6 +59,23 @@ class BlockingContext:
     def emit(self, value: object) -> None:
         """Append a value to the task's output."""
         self._call(self._context.emit, value)
+
+    def publish(self, value: object) -> None:
+        """Commit the value of `Task.published`."""
+        self._call(self._context.publish, value)
+
+    def patched(self, name: str) -> bool:
+        """Whether this task takes the change of code that has this name."""
+        return self._call(self._context.patched, name)
+
+    def now(self) -> datetime:
+        """The same as `task.now()`, which never waits."""
+        return self._context.now()
+
+    @property
+    def idempotency_key(self) -> str:
+        """The same as `task.idempotency_key`."""
+        return self._context.idempotency_key
 
     def require_input(
         self,
@@ -116,6 +139,7 @@ class BlockingContext:
         retries: int = ...,
         retry_on: RetryOn = ...,
         timeout: Duration | None = ...,
+        backoff: Backoff | None = ...,
     ) -> T: ...
 
     @overload
@@ -128,6 +152,7 @@ class BlockingContext:
         retries: int = ...,
         retry_on: RetryOn = ...,
         timeout: Duration | None = ...,
+        backoff: Backoff | None = ...,
     ) -> T: ...
 
     def step(
@@ -139,6 +164,7 @@ class BlockingContext:
         retries: int = 0,
         retry_on: RetryOn = Exception,
         timeout: Duration | None = None,
+        backoff: Backoff | None = None,
     ) -> Any:
         """Run a step. A sync `fn` runs in this thread, unless it has a `timeout`."""
         host, mailbox = self._attempt.host, Mailbox()
@@ -155,10 +181,10 @@ class BlockingContext:
             await host.wait_shielded(done)
             return outcomes.pop().unwrap()
 
-        options = once, retries, retry_on, timeout
+        options = once, retries, retry_on, timeout, backoff
         return self._serve(mailbox, lambda: self._context._step(name, fn, args, options, run_here))
 
-    def sleep(self, name: str, duration: Duration) -> None:
+    def sleep(self, name: str, duration: Duration | datetime) -> None:
         """Sleep until a recorded deadline."""
         self._call(self._context.sleep, name, duration)
 

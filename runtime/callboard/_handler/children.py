@@ -158,6 +158,7 @@ async def join(scope: Scope, states: States, state: State) -> State:
         finally:
             if follows:
                 states.forget(task, changed)
+        scope.saw(state.updated_at)
         if not isinstance(state.end, e.Completed):
             call.failed(None)
     return state

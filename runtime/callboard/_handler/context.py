@@ -2,15 +2,17 @@
 
 import copy
 import functools
+import uuid
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
+from datetime import datetime
 from typing import Any, TypeAlias, TypeVar, TypeVarTuple, cast, overload
 
 from callboard_statemachine import commands as c
-from callboard_statemachine.events import Json, StatusSet
+from callboard_statemachine.events import Json, StatusSet, encode
 from callboard_storage.errors import CallboardError
 
-from .._checks import Duration, check_text, check_type, optional_seconds, seconds
+from .._checks import Backoff, Duration, check_text, check_type, optional_seconds, wake_time
 from .._engine.attempt import Attempt, current
 from .._errors import (
     InvalidInput,
@@ -20,6 +22,7 @@ from .._errors import (
     TaskFailed,
     as_failure,
 )
+from .._snapshots import moment
 from .._values import (
     Rejected,
     check_requests,
@@ -27,13 +30,14 @@ from .._values import (
     from_json,
     refusal_in,
     spellings,
+    to_json,
     to_message,
     to_name,
 )
-from . import messages, sleeps
+from . import markers, messages, sleeps
 from .awaiting import must_be_awaited
 from .blocking import BlockingContext
-from .journal.calls import Calls, Scope, calls_of
+from .journal.calls import Calls, Scope, calls_of, first_start
 from .messages import Message
 from .output import Emitter
 from .questions import DefaultKeys, PendingInput, Position
@@ -83,8 +87,24 @@ class TaskContext:
 
     @property
     def first_id(self) -> str:
-        """For idempotency keys: the id of the first task in a chain of `board.retry`."""
+        """The id of the first task in a chain of `board.retry`. Each round has its own."""
         return self._attempt.state.spec.first or self.id
+
+    @property
+    def idempotency_key(self) -> str:
+        """In a step: a UUID that is the same in its every try, and no other step's or round's."""
+        if self._attempt.calls is None or not (path := self._scope.path):
+            raise InvalidInput("task.idempotency_key is a step's, so read it inside its function.")
+        return str(uuid.uuid5(uuid.NAMESPACE_URL, encode([self.first_id, *path]).decode()))
+
+    def now(self) -> datetime:
+        """The time of the newest outcome that the handler has seen, the same in every run.
+
+        At first it is when the task started. A sleep counts at its deadline. What happens inside a
+        step counts only there, and a timeout of the handler's own does not move it.
+        """
+        attempt = self._attempt
+        return moment(first_start(attempt) if attempt.calls is None else self._scope.now)
 
     @property
     def owner(self) -> str | None:
@@ -93,8 +113,8 @@ class TaskContext:
 
     @property
     def attempt(self) -> int:
-        """How many times the handler has been called, this time included."""
-        return self._attempt.number
+        """How many times the handler has been called in this round, this time included."""
+        return self._attempt.number - self._attempt.state.round.attempt
 
     @property
     def state(self) -> Any:
@@ -104,7 +124,8 @@ class TaskContext:
     @property
     def answers(self) -> dict[str, Any]:
         """Every answer that the task has had so far, by key."""
-        questions = self._attempt.state.questions.items()
+        state = self._attempt.state
+        questions = ((state.as_given(key), each) for key, each in state.questions.items())
         responses = {key: from_json(q.response) for key, q in questions if q.closed == "answered"}
         return {key: each for key, each in responses.items() if refusal_in(each) is None}
 
@@ -148,6 +169,24 @@ class TaskContext:
         """
         self._output = self._output or Emitter(self._calls)
         await self._output.emit(value)
+
+    @must_be_awaited
+    @_yields_before_refusing
+    async def publish(self, value: object) -> None:
+        """Commit the value of `Task.published`, as plain JSON. A replay never takes it back."""
+        (scope := self._scope).claim("value")
+        await markers.publish(scope, to_json(value, "The published value", self._attempt.limits))
+
+    @must_be_awaited
+    @_yields_before_refusing
+    async def patched(self, name: str) -> bool:
+        """Whether this task takes the change of code that has this name.
+
+        False if its record goes on past this point, since older code wrote that. The answer is
+        recorded, and holds wherever the name is asked until the task ends or continues.
+        """
+        (scope := self._scope).claim("patch")
+        return await markers.patched(scope, to_name(name, "A patch's name", self._attempt.limits))
 
     @must_be_awaited
     @_yields_before_refusing
@@ -254,6 +293,7 @@ class TaskContext:
         retries: int = ...,
         retry_on: RetryOn = ...,
         timeout: Duration | None = ...,
+        backoff: Backoff | None = ...,
     ) -> T: ...
 
     @overload
@@ -266,6 +306,7 @@ class TaskContext:
         retries: int = ...,
         retry_on: RetryOn = ...,
         timeout: Duration | None = ...,
+        backoff: Backoff | None = ...,
     ) -> T: ...
 
     @must_be_awaited
@@ -278,25 +319,25 @@ class TaskContext:
         retries: int = 0,
         retry_on: RetryOn = Exception,
         timeout: Duration | None = None,
+        backoff: Backoff | None = None,
     ) -> Any:
         """Run `fn(*args)` and record its result or its exception, which a later attempt gets.
 
         `fn` may make calls of its own, which are recorded under its name. A sync `fn` runs in a
         thread. A step that did not finish runs again in the next attempt, or
-        with `once` raises `StepInterrupted`. It is tried `retries` more times, with a backoff,
-        after an exception that `retry_on` matches: classes or a predicate. `timeout` is for each
-        try, and raises `TimeoutError`.
+        with `once` raises `StepInterrupted`. It is tried `retries` more times after an
+        exception that `retry_on` matches: classes or a predicate. `backoff` is the wait between
+        two, as in `TaskConfig`. `timeout` is for each try, and raises `TimeoutError`.
         """
-        return await self._step(name, fn, args, (once, retries, retry_on, timeout))
+        return await self._step(name, fn, args, (once, retries, retry_on, timeout, backoff))
 
     @must_be_awaited
     @_yields_before_refusing
-    async def sleep(self, name: str, duration: Duration) -> None:
-        """Sleep until a recorded deadline, so that a later attempt waits only for what is left."""
-        duration = seconds(duration)
-        await sleeps.sleep(
-            self._scope, to_name(name, "A sleep's name", self._attempt.limits), duration
-        )
+    async def sleep(self, name: str, duration: Duration | datetime) -> None:
+        """Sleep for a duration or until an aware time. A later attempt waits for what is left."""
+        attempt = self._attempt
+        until = wake_time(duration, attempt.services.deadlines.now())
+        await sleeps.sleep(self._scope, to_name(name, "A sleep's name", attempt.limits), until)
 
     # For the rest of Callboard
 
@@ -306,7 +347,7 @@ class TaskContext:
         name: str,
         fn: Callable[..., Any],
         args: tuple[Any, ...],
-        options: tuple[bool, int, RetryOn, Duration | None],
+        options: tuple[bool, int, RetryOn, Duration | None, Backoff | None],
         runner: Runner | None = None,
     ) -> Any:
         name = to_name(name, "A step's name", self._attempt.limits)

@@ -64,7 +64,10 @@ class Emitter:
             return
         attempt, size = self._attempt, self._bytes
         first, (run, path) = self._count - len(self._values) + 1, self._source
-        emitted = Emitted(first, tuple(self._values), run, path[-1] if path else None, path[:-1])
+        round = attempt.state.spec.round
+        emitted = Emitted(
+            first, tuple(self._values), run, path[-1] if path else None, path[:-1], round
+        )
         self._values, self._bytes = [], 0
         self._events += 1
         self._unsaved += size

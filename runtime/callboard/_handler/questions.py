@@ -28,7 +28,7 @@ class DefaultKeys:
     """
 
     def __init__(self, scope: Scope) -> None:
-        self._scope = scope
+        self._scope, state = scope, scope.calls.attempt.state
         self._prefix = "".join(f"{name}/" for name in scope.path) + "q"
         self._count = 0
         self._latest: dict[tuple[bytes, str], tuple[str, bool, Callable[[], bool]]] = {}
@@ -36,9 +36,9 @@ class DefaultKeys:
         self._twins: set[str] = set()
         default_key = re.compile(rf"{re.escape(self._prefix)}\d+")
         for call in scope.recorded:
-            asked, key = scope.calls.attempt.state.entry(call).began, call.name
+            asked, key = state.entry(call).began, state.as_given(call.name)
             if isinstance(asked, Asked) and default_key.fullmatch(key):
-                request = canonical(asked.requests[key])
+                request = canonical(asked.requests[call.name])
                 for likeness in (request, asked.after), request, None:
                     self._recorded.setdefault(likeness, collections.deque()).append(key)
                 self._twins.update([key] * asked.twin)
@@ -55,7 +55,8 @@ class DefaultKeys:
         twin = twin_on_record = False
         if (sibling := self._latest.get((asks, after))) is not None:
             its_key, twin_on_record, same_turn = sibling
-            twin = CallId("question", (*scope.path, its_key)) in calls.under_way and not same_turn()
+            its_call = CallId("question", (*scope.path, calls.attempt.state.in_round(its_key)))
+            twin = its_call in calls.under_way and not same_turn()
         alike = self._unused((asks, after))
         if not alike and not scope.under_way:  # alone, so new code may have moved it
             alike = self._unused(asks) or self._unused(None)
@@ -84,7 +85,8 @@ class DefaultKeys:
         while True:
             self._count += 1
             key, calls = f"{self._prefix}{self._count}", self._scope.calls
-            if key not in calls.attempt.state.keys and key not in calls.keys:
+            logged = calls.attempt.state.in_round(key)
+            if logged not in calls.attempt.state.keys and logged not in calls.keys:
                 return key
 
 
@@ -157,7 +159,7 @@ class PendingInput:
         self._keys: dict[str, str] = {}
         for key, request in self._requests.items():
             first = next(iter(self._keys.values()), None)
-            for logged in spellings(key):
+            for logged in map(state.in_round, spellings(key)):
                 recorded = state.questions.get(logged)
                 replayed = given_up and state.entry(self._id(first or logged)).cut is not None
                 if recorded is None or recorded.closed != "given_up" or replayed:
@@ -177,7 +179,7 @@ class PendingInput:
                     " on record. Its code has changed, or it is not deterministic."
                 )
                 raise attempt.fail(failure("changed", changed))
-            self._scope.used.add(("key", logged))
+            self._scope.used.add(("key", state.as_given(logged)))
             self._scope.come_to(self._id(logged))
             self._keys[key] = logged
 

@@ -7,12 +7,11 @@ from callboard_statemachine import events as e
 from .journal.calls import Call, Scope
 
 
-async def sleep(scope: Scope, name: str, duration: float) -> None:
+async def sleep(scope: Scope, name: str, until: float) -> None:
     attempt = scope.calls.attempt
     with Call(scope, [scope.named("sleep", name)]) as call:
         await call.replay()
         if call.open and call.entry.began is None:
-            until = attempt.services.deadlines.now() + duration
             await attempt.commit(e.SleepBegun(name, until, scope.path))
         is_over = False
         if call.open:
@@ -22,3 +21,4 @@ async def sleep(scope: Scope, name: str, duration: float) -> None:
                 attempt.services.deadlines.cancel(timer)
                 wake()
         await call.wait(parks=not is_over)
+        scope.saw(call.entry.wakes_at or until)

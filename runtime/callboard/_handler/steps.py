@@ -3,6 +3,7 @@
 import contextvars
 import functools
 import inspect
+import logging
 from collections.abc import Awaitable, Callable
 from typing import Any, TypeAlias
 
@@ -12,7 +13,7 @@ from callboard_statemachine import events as e
 from callboard_statemachine.calls import CallId
 from callboard_statemachine.effects import backoff
 
-from .._checks import Duration, flag, optional_seconds, whole
+from .._checks import Backoff, Duration, checked_backoff, flag, optional_seconds, pause_after, whole
 from .._engine import django_orm, telemetry
 from .._engine.permits import Permit, Pool
 from .._errors import (
@@ -42,9 +43,17 @@ class Policy:
     retries: int
     retry_on: RetryOn
     timeout: float | None
+    backoff: Backoff | None
 
     @classmethod
-    def of(cls, once: bool, retries: int, retry_on: RetryOn, timeout: Duration | None) -> "Policy":
+    def of(
+        cls,
+        once: bool,
+        retries: int,
+        retry_on: RetryOn,
+        timeout: Duration | None,
+        backoff: Backoff | None,
+    ) -> "Policy":
         once, retries = flag(once, "once"), whole(retries, "retries", 0)
         if once and retries:
             raise InvalidInput("A step with once=True never runs twice, so it takes no retries.")
@@ -55,7 +64,7 @@ class Policy:
             raise InvalidInput(
                 f"retry_on is exception classes or a predicate, not {quoted(retry_on)}."
             )
-        return cls(once, retries, retry_on, optional_seconds(timeout))
+        return cls(once, retries, retry_on, optional_seconds(timeout), checked_backoff(backoff))
 
     def retries_after(self, error: Exception, earlier: int) -> bool:
         if earlier >= self.retries or isinstance(sole_cause(error), TaskFailed | TaskCancelled):
@@ -184,7 +193,18 @@ class Step:
             await self._record_failure(call, interrupted, attempt.services.deadlines.now())
         if call.open:
             await scope.replay.check_path(call.id)
+            if scope.replay.behind and not (scope.calls.warned or scope.replay.stalled):
+                self._warn_if_new()
         return call.open and await scope.calls.may_run(call)
+
+    def _warn_if_new(self) -> None:
+        if self._id not in self._attempt.state.calls:
+            self._scope.calls.warned = True
+            text = (
+                "runs the step %r, which is not on record, where its record goes on. If the step is"
+                " new, and not for the past, put it under `if await task.patched(name)`."
+            )
+            telemetry.log(logging.WARNING, self._attempt.state, text, self._id.full_name)
 
     async def _record(self, value: object, began_at: float) -> None:
         attempt = self._attempt
@@ -207,9 +227,11 @@ class Step:
         self._cleanup = self._scope.calls.choices.conclude(error, inner, call.place.handling)
         try:
             if self._cleanup is None and self._policy.retries_after(error, earlier):
-                retry_at = attempt.services.deadlines.now() + backoff(earlier)
-        except Exception as of_the_predicate:  # the handler meets that one, so it is the outcome
-            error = of_the_predicate
+                if (pause := pause_after(self._policy.backoff, earlier + 1, error)) is None:
+                    pause = backoff(earlier, f"{attempt.state.id} {self._id}")
+                retry_at = attempt.services.deadlines.now() + pause
+        except Exception as of_the_policy:  # the handler meets that one, so it is the outcome
+            error = of_the_policy
         if retry_at is None:
             self._raised = error
         for each in inner:

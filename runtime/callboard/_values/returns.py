@@ -124,17 +124,19 @@ class _HandlerReturns(Returns):
 def _value_of(annotation: Any) -> Any:
     """`Result[T] | InputRequired` is how a handler says that its value is a `T`."""
 
-    def is_ours(cls: Any, name: str) -> bool:  # by name, since those classes import this package
+    def is_ours(cls: Any, *names: str) -> bool:  # by name, since those classes import this package
         return (
-            inspect.isclass(cls) and cls.__module__.startswith("callboard") and cls.__name__ == name
+            inspect.isclass(cls)
+            and cls.__module__.startswith("callboard")
+            and cls.__name__ in names
         )
 
-    offered = members(annotation)
-    if not any(is_ours(each.cls, name) for each in offered for name in ("Result", "InputRequired")):
+    offered, again = members(annotation), ("InputRequired", "Continue")
+    if not any(is_ours(each.cls, "Result", *again) for each in offered):
         return annotation
     values = [
         (args or [Any])[0] if is_ours(cls, "Result") else cls[args] if args else cls
         for cls, args, _ in offered
-        if not is_ours(cls, "InputRequired")
+        if not is_ours(cls, *again)
     ]
     return typing.Union[tuple(values)] if values else Any  # noqa: UP007

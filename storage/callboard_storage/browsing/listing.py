@@ -131,6 +131,6 @@ def prunable(reader: Browser, now: float, older_than: float | None) -> Iterator[
         f" AND NOT {needed(column, '?')} ORDER BY id LIMIT ?"
     )
     after = ""
-    while batch := [task for (task,) in reader.rows(sql, [after, moment, moment, BATCH])]:
+    while batch := [task for (task,) in reader.rows(sql, [after, *[moment] * 4, BATCH])]:
         yield batch
         after = batch[-1]

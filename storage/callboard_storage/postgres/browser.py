@@ -156,7 +156,7 @@ class PostgresBrowser:
         with self._connected() as connection:
             missing = schema.missing_parts(self._address, connection)
         if self._is_old:
-            missing.pop("outlines", None)
+            missing = {k: missing[k] for k in missing if not k.startswith(("outlines", "rounds"))}
         return missing
 
     def structural_faults(self) -> list[str]:

@@ -25,7 +25,7 @@ class _Row(NamedTuple):
 @attrs.define
 class _Batch:
     done: Waiter
-    asked: list[tuple[str, int, int | None, bool]] = attrs.Factory(list)
+    asked: list[tuple[str, int, int | None, bool, bool]] = attrs.Factory(list)
     events: dict[int, list[_Event]] = attrs.Factory(dict)  # by their place in `asked`
     error: Exception | None = None
 
@@ -47,10 +47,10 @@ class Loader:
         self._filling: _Batch | None = None
 
     async def load(
-        self, after: Mapping[str, int], limit: int | None, outlined: bool
+        self, after: Mapping[str, int], limit: int | None, outlined: bool, newest: bool
     ) -> dict[str, Loaded]:
         self._connection.check_open()  # since the loop that would run `_fetch` may be gone
-        asked = [(task, seq, limit, outlined) for task, seq in after.items()]
+        asked = [(task, seq, limit, outlined, newest) for task, seq in after.items()]
         calls.stored(asked)  # text that cannot be sent fails its own caller, and not the batch
         if (batch := self._filling) is None or len(batch.asked) >= TASKS_AT_ONCE:
             batch = self._filling = _Batch(self._waits.waiter())

@@ -30,7 +30,8 @@ _PART = re.compile(r"^CREATE (?:UNIQUE )?(?:TABLE|INDEX|TRIGGER) (\w+).*?;$", re
 AS_CURRENT = f"""WITH tasks AS NOT MATERIALIZED (
     SELECT id, name, owner, parent, start_key AS key, created_at, updated_at, seq, status, holder,
         cancelling, due_at, expires_at, {_KEY_PARENT} AS key_parent, replaces FROM tasks
-), outlines (task, seq, data, checksum) AS (SELECT '', 0, '', 0 WHERE false)"""
+), outlines (task, seq, data, checksum) AS (SELECT '', 0, '', 0 WHERE false),
+rounds (task, seq, at) AS (SELECT '', 0, 0::float8 WHERE false)"""
 
 
 class Header(NamedTuple):

@@ -10,7 +10,7 @@ from callboard_statemachine.state import State
 
 from ..errors import LogError
 from ..queries import Queries, Query
-from ..rows import index_row, key_of, queued_row
+from ..rows import index_row, key_of, queued_row, round_rows
 from ..store import Append, Cursor, InLine, Key, Loaded, Transaction, Waits
 from . import schema
 from .address import Address
@@ -105,7 +105,7 @@ class PostgresStore(Queries):
         if any(_concerns_others(each.state, holder) for each in appends):
             self._hint_others()
         if losers := reply[0]:
-            new = (state for records, state, _ in appends if records[0].seq == 1)
+            new = (each.state for each in appends if not each.after)
             self._transactions.note_lost(key_of(state) for state in new if state.id in losers)
         return losers
 
@@ -155,9 +155,13 @@ class PostgresStore(Queries):
     # Reading
 
     async def load(
-        self, after: Mapping[str, int], limit: int | None = None, outlined: bool = False
+        self,
+        after: Mapping[str, int],
+        limit: int | None = None,
+        outlined: bool = False,
+        newest: bool = False,
     ) -> dict[str, Loaded]:
-        return await self._loader.load(after, limit, outlined)
+        return await self._loader.load(after, limit, outlined, newest)
 
     async def find(self, key: Key) -> str | None:
         await self._transactions.wait_for(key)
@@ -234,8 +238,9 @@ async def _check_loop(address: Address, waits: Waits) -> None:
 def _arguments(appends: Sequence[Append], cursors: Sequence[Cursor]) -> tuple[object, ...]:
     """What the function `append` takes after the holder and its epoch."""
     new, changed, queued = [], dict[str, object](), dict[str, object]()
-    for records, state, _ in appends:
-        if after := records[0].seq - 1:
+    for append in appends:
+        state = append.state
+        if after := append.after:
             row = index_row(state)
             changed[state.id] = after, row[3], *row[6:13]
         else:
@@ -244,8 +249,9 @@ def _arguments(appends: Sequence[Append], cursors: Sequence[Cursor]) -> tuple[ob
             queued[state.id] = queued_row(state)
     new.sort(key=lambda state: (repr(key), "") if (key := key_of(state)) else ("", state.id))
     under = {each.state.id: each.under for each in appends if each.under is not None}
-    events, outlines = event_rows([record for each in appends for record in each.records])
-    parts = sorted(cursors), under, [*map(index_row, new)], changed, queued, events, outlines
+    records = [record for each in appends for record in each.records]
+    rows = *event_rows(records), round_rows(records)
+    parts = sorted(cursors), under, [*map(index_row, new)], changed, queued, *rows
     return *[each or None for each in parts], len(appends)
 
 

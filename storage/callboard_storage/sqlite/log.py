@@ -185,7 +185,7 @@ class Log:
             "SELECT id, seq FROM tasks AS child WHERE expires_at <= ?"
             f" AND NOT {needed('expires_at', '?')} ORDER BY expires_at LIMIT ?"
         )
-        return dict(self.reader.rows(sql, (now, now, events // 3 + 1)))
+        return dict(self.reader.rows(sql, (*[now] * 4, events // 3 + 1)))
 
     def batch_of(self, expired: dict[str, int], events: int) -> list[str]:
         """The first of them, with about `events` events. It reads them, which may be slow."""

@@ -20,6 +20,8 @@ from .spare_locks import SpareLocks
 # Text is fetched as bytes, or one row of bad UTF-8 would fail the whole query.
 COLUMNS = "seq, at, CAST(by AS BLOB), CAST(data AS BLOB)"
 
+_LAST_ROUND = "SELECT max(seq) FROM rounds WHERE task = ?1"
+
 # From the SQL of `queries` to SQLite's, as its own indexes are written.
 _DIALECT = {
     r"nullable\((\w+)\) = nullable\((:\w+)\)": r"\1 IS \2",
@@ -89,18 +91,29 @@ class Reader:
         return (lambda: False) if self._spare is None else self._spare.watch_read()
 
     def records(
-        self, task: str, after: int = 0, limit: int | None = None, outlined: bool = False
+        self,
+        task: str,
+        after: int = 0,
+        limit: int | None = None,
+        outlined: bool = False,
+        newest: bool = False,
     ) -> list[Record]:
-        """A task's events after number `after`. An unknown task has none."""
+        """A task's events, as in `Store.load`. An unknown task has none."""
+        start = f"max(?2, coalesce(({_LAST_ROUND}) - 1, 0))" if newest else "?2"
         sql = (
             f"SELECT {COLUMNS}, checksum FROM {OUTLINED if outlined else 'events'}"
-            " WHERE task = ? AND seq > ? ORDER BY seq LIMIT ?"
+            f" WHERE task = ?1 AND seq > {start} ORDER BY seq LIMIT ?3"
         )
         rows = self.rows(sql, (task, after, -1 if limit is None else limit), task)
         return [sound_record(self.path, task, *row) for row in rows]
 
     def since(
-        self, task: str, seq: int, limit: int | None = None, outlined: bool = False
+        self,
+        task: str,
+        seq: int,
+        limit: int | None = None,
+        outlined: bool = False,
+        newest: bool = False,
     ) -> list[Record] | None:
         """Like `records`, but None if there is no such task."""
         if seq or limit == 0:
@@ -109,12 +122,12 @@ class Reader:
                 return None
             if head == seq or limit == 0:
                 return []
-            return self.records(task, seq, limit, outlined)
-        return self.records(task, seq, limit, outlined) or None
+            return self.records(task, seq, limit, outlined, newest)
+        return self.records(task, seq, limit, outlined, newest) or None
 
     def catch_up(self, state: State) -> State:
         """The task's newest state, given an older one."""
         try:
-            return functools.reduce(evolve, self.records(state.id, state.seq), state)
+            return functools.reduce(evolve, self.records(state.id, state.seq, newest=True), state)
         except ValueError as error:
             raise damaged(self.path, error, state.id) from error

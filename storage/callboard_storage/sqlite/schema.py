@@ -220,6 +220,20 @@ _FORMAT_3 = (
     checksum INTEGER NOT NULL,
     PRIMARY KEY (task, seq)
 ) WITHOUT ROWID""",
+    """CREATE TABLE rounds (
+    task TEXT NOT NULL,
+    seq INTEGER NOT NULL,
+    at REAL NOT NULL,
+    expires_at REAL,
+    PRIMARY KEY (task, seq)
+) WITHOUT ROWID""",
+    "CREATE INDEX rounds_in_time ON rounds (task, at)",
+    "CREATE INDEX rounds_expiring ON rounds (expires_at)",
+    "DROP TRIGGER events_go_only_with_their_task",
+    """CREATE TRIGGER events_go_only_with_their_task BEFORE DELETE ON events
+WHEN EXISTS (SELECT 1 FROM tasks WHERE id = old.task)
+AND NOT EXISTS (SELECT 1 FROM rounds WHERE task = old.task AND seq > old.seq)
+BEGIN SELECT RAISE(ABORT, 'events are deleted only with their whole task or round'); END""",
 )
 
 FORMATS = {1: _FORMAT_1, 2: _FORMAT_2, 3: _FORMAT_3}  # what each changes in the one before

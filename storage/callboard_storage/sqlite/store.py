@@ -11,7 +11,7 @@ from callboard_statemachine.outlines import large_values
 from ..errors import LogDamaged, LogError, WrongConnection
 from ..queries import COUNT_LIVE, Queries, Query
 from ..store import Append, Cursor, InLine, Load, Loaded, Transaction, Waiter, Waits
-from . import locks, queues
+from . import locks, queues, writing
 from .committing import Committer
 from .hints import Hints
 from .log import Busy, Log
@@ -21,6 +21,7 @@ T = TypeVar("T")
 SHORTEST_POLL, LONGEST_POLL = 0.001, 0.05  # for the write lock, while another process has it
 SHORT_COUNT = 2000  # live tasks; more are counted on a thread
 
+_SUPERSEDED = "SELECT task, seq FROM rounds WHERE expires_at <= ? ORDER BY expires_at LIMIT ?"
 _HAS_LARGE_VALUE = "SELECT 1 FROM outlines WHERE task = ? AND seq > ? LIMIT 1"
 
 
@@ -112,6 +113,14 @@ class SQLiteStore(Queries):
         await self._write(self.log.stage_barrier)
 
     async def prune(self, now: float, events: int) -> int:
+        rounds = self.log.reader.rows(_SUPERSEDED, [now, events // 6 + 1])
+        if rounds:
+            await self._write(
+                lambda: self.log.stage_with(lambda db: writing.trim(db, rounds)), on_thread=True
+            )
+        return len(rounds) + await self._remove_expired(now, events)
+
+    async def _remove_expired(self, now: float, events: int) -> int:
         if not (expired := self.log.expired(now, events)):
             return 0
         # One task can have any size, so even the statements go to the thread.
@@ -152,15 +161,21 @@ class SQLiteStore(Queries):
     # Reading
 
     async def load(
-        self, after: Mapping[str, int], limit: int | None = None, outlined: bool = False
+        self,
+        after: Mapping[str, int],
+        limit: int | None = None,
+        outlined: bool = False,
+        newest: bool = False,
     ) -> dict[str, Loaded]:
         loaded: dict[str, Loaded] = {}
         for task, seq in after.items():
             try:
                 if outlined or not self.log.reader.rows(_HAS_LARGE_VALUE, [task, seq], task):
-                    loaded[task] = self.log.reader.since(task, seq, limit, outlined)
+                    loaded[task] = self.log.reader.since(task, seq, limit, outlined, newest)
                 else:
-                    read = functools.partial(self.log.scanner.since, task, seq, limit)
+                    read = functools.partial(
+                        self.log.scanner.since, task, seq, limit, newest=newest
+                    )
                     loaded[task] = await self._scan(read)
             except LogDamaged as error:
                 loaded[task] = error

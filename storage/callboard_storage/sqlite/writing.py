@@ -9,7 +9,7 @@ from callboard_statemachine.events import Record
 from callboard_statemachine.state import State
 
 from ..queries import REPLACING
-from ..rows import INDEX_COLUMNS, index_row, key_of, outline_rows, queued_row, row_of
+from ..rows import INDEX_COLUMNS, index_row, key_of, outline_rows, queued_row, round_rows, row_of
 from ..store import Append, Cursor, Key
 from .reader import json_list, sql_of
 
@@ -21,6 +21,7 @@ _IN_LIST = "IN (SELECT value FROM json_each(?))"
 _HEADS = "SELECT {}", "(SELECT max(seq) FROM events WHERE task = ?)"
 _EVENTS = f"{_INSERT_EVENTS} VALUES {{}}", f"({_EVENT})"
 _OUTLINES = "INSERT INTO outlines VALUES {}", "(?, ?, CAST(? AS TEXT), ?)"
+_ROUNDS = "INSERT INTO rounds VALUES {}", "(?, ?, ?, ?)"
 _TASKS = (
     "INSERT INTO tasks VALUES {} ON CONFLICT (id) DO UPDATE SET"
     " updated_at = excluded.updated_at, seq = excluded.seq, status = excluded.status,"
@@ -47,7 +48,7 @@ def append(
     states: list[State] = []
     events: list[Record] = []
     for each, head in zip(appends, heads, strict=True):
-        state, expected = each.state, each.records[0].seq - 1
+        state, expected = each.state, each.after
         if (
             (each.under is not None and each.under not in moved)
             or head != expected
@@ -58,6 +59,7 @@ def append(
             states.append(state)
             events += each.records
     _index(db, states)
+    _insert(db, _ROUNDS, round_rows(events))
     last = _insert_events(db, events)
     return losers, range(last + 1 - len(events), last + 1)
 
@@ -71,9 +73,18 @@ def remove(db: sqlite3.Connection, tasks: Collection[str]) -> int:
         [json_list(tasks)],
     ).fetchone()
     removed = db.execute(f"DELETE FROM tasks WHERE id {_IN_LIST}", [ended]).rowcount
-    for table in "events", "outlines":
+    for table in "events", "outlines", "rounds":
         db.execute(f"DELETE FROM {table} WHERE task {_IN_LIST}", [ended])
     return removed
+
+
+def trim(db: sqlite3.Connection, rounds: Collection[tuple[str, int]]) -> None:
+    """Remove what came before each of these events. They have the last word, not the index."""
+    for task, seq in dict(sorted(rounds)).items():
+        kind = db.execute("SELECT kind FROM events WHERE task = ? AND seq = ?", [task, seq])
+        for table in ("events", "outlines") if kind.fetchall() == [("continued",)] else ():
+            db.execute(f"DELETE FROM {table} WHERE task = ? AND seq < ?", [task, seq])
+        db.execute("DELETE FROM rounds WHERE task = ? AND seq <= ?", [task, seq])
 
 
 def reindex(db: sqlite3.Connection, state: State) -> None:

@@ -2,6 +2,7 @@
 
 import contextvars
 from collections.abc import Callable
+from datetime import datetime
 from typing import Any
 
 import attrs
@@ -9,7 +10,8 @@ import attrs
 from callboard_statemachine.calls import CallId
 from callboard_statemachine.state import CENTURY
 
-from ..._config import Duration, seconds
+from ..._checks import wake_time
+from ..._config import Duration
 from ..._engine.attempt import Attempt
 from ..._handler.context import TaskContext
 from ..._handler.journal.calls import Call, Calls
@@ -114,6 +116,7 @@ class TrailedContext(TaskContext):
             return all(mark.began_at > call.stop.at for mark in self._trail.missed())
         return super().is_cancelled
 
-    async def sleep(self, name: str, duration: Duration) -> None:
+    async def sleep(self, name: str, duration: Duration | datetime) -> None:
         # A recorded sleep has its deadline already, and a new one is not worth waiting for.
-        await super().sleep(name, duration if self._trail.call.live else min(seconds(duration), 0))
+        wake_time(duration, self.now().timestamp())  # which refuses what is no time
+        await super().sleep(name, duration if self._trail.call.live else 0)

@@ -66,6 +66,7 @@ class Call:
         self.held = 0  # how many calls are under way inside that step
         self.thread: Permit | None = None  # for that step's thread
         self.on_give_up: Callable[[], None] | None = None  # before it queues for a permit
+        self.made_at = scope.now
         self._began = attempt.host.monotonic()
         self._turn = attempt.host.waiter()
         self._gave_up: e.GaveUp | None = None  # in an earlier attempt
@@ -244,6 +245,9 @@ class Call:
         if not self.ended:
             self.scope.check_open()
             await self.attempt.raise_stop()
+        # The others are handed over before their commits, and so have times of their own.
+        if self.ending and (self._unwound or self.id.kind in ("step", "question", "message")):
+            self.scope.saw(self.ending.at)
         if self._unwound:
             self.scope.calls.met_cancel(self)
             raise TaskCancelled
@@ -321,10 +325,12 @@ class Scope:
         self.calls = calls
         self.step = step
         self.path: Path = () if step is None else step.id.path
+        self.now: float = first_start(calls.attempt) if step is None else step.made_at
         self.closed = False  # its step has returned, raised or timed out
         self.used: set[tuple[str, str]] = set()
         self.under_way: dict[Call, None] = {}
         self.failures: list[choices.FailedCall] = []  # also of the scopes inside it
+        self.published = -sys.maxsize  # after this event it repeats nothing that it published
         self.output_run: int | None = None  # these two are set by whoever first needs them
         self.default_keys: Any = None
         self._counts: dict[tuple[Kind, str], int] = {}
@@ -341,6 +347,9 @@ class Scope:
     def recorded(self) -> Sequence[CallId]:
         """Those of its calls that may be in the journal."""
         return list(self.calls.by_scope.get(self.path, ()))
+
+    def saw(self, moment: float) -> None:
+        self.now = max(self.now, moment)
 
     def and_outer(self) -> Iterator["Scope"]:
         scope: Scope | None = self
@@ -471,6 +480,7 @@ class Calls:
         self.listening: dict[str, dict[Call, Callable[[], None]]] = {}  # for messages, by name
         self.keys: dict[str, Path] = {}  # of questions, and the scope that has each
         self.started: dict[str, CallId] = {}  # children, and the call that started each
+        self.warned = False  # of a new step
         self.overdue: set[object] = set()  # branches whose cancellation has been put off
         self.by_scope = collections.defaultdict[Path, dict[CallId, None]](dict)
         for call in attempt.state.calls:
@@ -605,6 +615,10 @@ def _follow(call: Call, entry: Entry, record: e.Record) -> None:
 
 def _owner_of(context: contextvars.Context) -> object:
     return id(context.get(inside) or context.get(current))
+
+
+def first_start(attempt: Attempt) -> float:
+    return attempt.state.began_at or attempt.state.updated_at
 
 
 def calls_of(attempt: Attempt) -> Calls:

@@ -96,7 +96,7 @@ class Replay:
         self._expected = [each for each in endings if each.order[0] >= fresh]  # the next is last
         self._optional = [each for each in endings if each.order[0] < fresh]
         self._repeats = state.said is not None or any(x.since >= fresh for x in entries.values())
-        self._catching_up = attempt.number > 1 or bool(entries)
+        self._catching_up = attempt.number > state.round.attempt + 1 or bool(entries)
         self.seen = endings[-1].order[0] - 1 if endings else 0  # the newest event handed over
 
     # What the handler does
@@ -174,6 +174,14 @@ class Replay:
         if self._ready and self._ready[0][0][0] <= self.last_recorded:
             return True
         return self._repeats and bool(self._unasked)
+
+    @property
+    def goes_on(self) -> bool:
+        """Whether the record has more than the handler has come to, in any branch."""
+        if self._ready and self._ready[0][0][0] <= self.last_recorded:
+            return True
+        endings = (entry.ending for entry in reversed(self._unasked.values()))
+        return any(each is None or each.order[0] > self.seen for each in endings)
 
     # Handing over
 
@@ -309,5 +317,5 @@ def _stands(call: CallId, entry: Entry, fresh: int) -> bool:
     """Whether a handler that does as before comes to this call."""
     if call.kind == "question" and entry.since < fresh:  # it may have been returned, not asked
         return False
-    waits = entry.began is not None and not (entry.withdrawn or call.kind == "child")
+    waits = entry.began is not None and not (entry.withdrawn or call.kind in ("child", "patch"))
     return bool(entry.ending or entry.under_way or entry.tries or entry.holds or waits)

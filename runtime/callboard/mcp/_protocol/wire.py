@@ -14,6 +14,7 @@ EXTENSION = "io.modelcontextprotocol/tasks"
 RELATED_TASK = "io.modelcontextprotocol/related-task"
 JOINABLE = "callboard/joinable"  # in a new task's `_meta`: the same call would find it again
 KEY = "callboard/key"  # in a call's `_meta`: its start key
+PUBLISHED = "callboard/published"  # in a task's `_meta`: what its tool last published
 OUTPUT = "callboard/output"  # in a task's `_meta`, once it has output: the URI of that
 DELIVERY = "callboard/delivery"  # in the `_meta` of a call that only delivers: the task's id
 REVISION_2025 = "2025-11-25"
@@ -137,7 +138,8 @@ def output_uri(task: str) -> str:
 
 
 def _meta(state: State) -> JsonObject:
-    own = {OUTPUT: output_uri(state.id)} if state.output.count else {}
+    own: JsonObject = {OUTPUT: output_uri(state.id)} if state.output.count else {}
+    own |= {} if state.published == NULL else {PUBLISHED: from_json(state.published)}
     return own | (from_json(state.spec.meta) or {})
 
 

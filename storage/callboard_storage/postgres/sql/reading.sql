@@ -5,8 +5,8 @@ BEGIN
     RETURN ARRAY(SELECT jsonb_array_elements_text(list));
 END $$;
 
--- It is asked for [task, after, limit, outlined]. For each task that exists it returns its place in `asked`
--- and its newest number, with each event after the number given, or with none.
+-- It is asked for [task, after, limit, outlined, newest]. For each task that exists it returns its
+-- place in `asked` and its newest number, with each event that is asked for, or with none.
 CREATE FUNCTION load(asked jsonb) RETURNS SETOF json :planned STABLE AS $$
 BEGIN
     RETURN QUERY SELECT json_build_array(place - 1, head.seq, later.event)
@@ -17,7 +17,10 @@ BEGIN
             SELECT json_build_array(seq, at, by, data, checksum) FROM outlines
             WHERE (one -> 3)::boolean AND task = events.task AND seq = events.seq
         ), json_build_array(seq, at, by, data, checksum)) AS event FROM events
-        WHERE task = one ->> 0 AND seq > (one -> 1)::bigint AND head.seq > (one -> 1)::bigint
+        WHERE task = one ->> 0 AND head.seq > (one -> 1)::bigint AND seq > greatest(
+            (one -> 1)::bigint,
+            (SELECT max(seq) - 1 FROM rounds WHERE (one -> 4)::boolean AND task = one ->> 0)
+        )
         ORDER BY seq LIMIT (one ->> 2)::bigint
     ) later ON true;
 END $$;

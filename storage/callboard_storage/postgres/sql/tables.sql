@@ -1,4 +1,5 @@
--- `events`, `outlines`, `tasks`, `queued` and `cursors` are as in a SQLite log. The rest serves live boards.
+-- `events`, `outlines`, `rounds`, `tasks`, `queued` and `cursors` are as in a SQLite log.
+-- The rest serves live boards.
 
 CREATE TABLE callboard (
     format integer PRIMARY KEY,
@@ -38,6 +39,16 @@ CREATE TABLE outlines (
     checksum bigint NOT NULL,
     PRIMARY KEY (task, seq)
 );
+
+CREATE TABLE rounds (
+    task text COLLATE "C" NOT NULL,
+    seq integer NOT NULL,
+    at float8 NOT NULL,
+    expires_at float8,
+    PRIMARY KEY (task, seq)
+) WITH (autovacuum_vacuum_scale_factor = 0.02);
+CREATE INDEX rounds_in_time ON rounds (task, at);
+CREATE INDEX rounds_expiring ON rounds (expires_at);
 
 CREATE TABLE tasks (
     id text COLLATE "C" PRIMARY KEY,
@@ -125,8 +136,11 @@ EXECUTE FUNCTION refuse('events are append-only');
 
 CREATE OR REPLACE FUNCTION refuse_part_of_a_task() RETURNS trigger :planned AS $$
 BEGIN
-    IF EXISTS (SELECT FROM gone, LATERAL (SELECT FROM tasks WHERE id = gone.task LIMIT 1) kept) THEN
-        RAISE 'events are deleted only with their whole task';
+    IF EXISTS (
+        SELECT FROM gone, LATERAL (SELECT FROM tasks WHERE id = gone.task LIMIT 1) kept
+        WHERE (SELECT seq FROM rounds WHERE task = gone.task AND seq > gone.seq LIMIT 1) IS NULL
+    ) THEN
+        RAISE 'events are deleted only with their whole task or round';
     END IF;
     RETURN NULL;
 END $$;

@@ -35,6 +35,7 @@ CREATE FUNCTION append(
     in_queues jsonb,  -- by task: its row of `queued`, or null
     records jsonb,  -- rows of `events`
     outlined jsonb,  -- rows of `outlines`
+    continued jsonb,  -- rows of `rounds`
     task_count integer
 ) RETURNS SETOF json :planned AS $$
 DECLARE
@@ -112,6 +113,10 @@ BEGIN
         INSERT INTO outlines SELECT o ->> 0, (o -> 1)::integer, o ->> 2, (o -> 3)::bigint
         FROM jsonb_array_elements(outlined) o WHERE o ->> 0 <> ALL (lost);
     END IF;
+    IF continued IS NOT NULL THEN
+        INSERT INTO rounds SELECT r ->> 0, (r -> 1)::integer, (r ->> 2)::float8, (r ->> 3)::float8
+        FROM jsonb_array_elements(continued) r WHERE r ->> 0 <> ALL (lost);
+    END IF;
     WITH added AS (
         INSERT INTO events (task, seq, at, by, kind, data, checksum)
         SELECT e ->> 0, (e -> 1)::integer, (e -> 2)::float8, e ->> 3, e ->> 4, e ->> 5,
@@ -139,9 +144,35 @@ BEGIN
         DELETE FROM tasks WHERE id = ANY (ended);
         DELETE FROM events WHERE task = ANY (ended);
         DELETE FROM outlines WHERE task = ANY (ended);
+        DELETE FROM rounds WHERE task = ANY (ended);
         INSERT INTO commits (holder, tasks) VALUES (me, ended);
     END IF;
     RETURN cardinality(ended);
+END $$;
+
+-- Removes what came before each `continued` that has expired. Returns how many of those it found.
+CREATE FUNCTION trim_rounds(moment float8, most integer) RETURNS integer :planned AS $$
+DECLARE
+    due record;
+    trimmed integer := 0;
+BEGIN
+    FOR due IN
+        SELECT task, max(seq) AS seq, count(*) AS rounds FROM (
+            SELECT task, seq FROM rounds WHERE expires_at <= moment ORDER BY expires_at LIMIT most
+        ) oldest GROUP BY task
+    LOOP
+        -- So that no other process trims or removes the task meanwhile. Its writers do not wait.
+        CONTINUE WHEN NOT pg_try_advisory_xact_lock(hashtext(current_schema), hashtext(due.task));
+        PERFORM FROM tasks WHERE id = due.task FOR KEY SHARE SKIP LOCKED;
+        CONTINUE WHEN NOT FOUND;
+        IF (SELECT kind FROM events WHERE task = due.task AND seq = due.seq) = 'continued' THEN
+            DELETE FROM events WHERE task = due.task AND seq < due.seq;
+            DELETE FROM outlines WHERE task = due.task AND seq < due.seq;
+        END IF;
+        DELETE FROM rounds WHERE task = due.task AND seq <= due.seq;
+        trimmed := trimmed + due.rounds;
+    END LOOP;
+    RETURN trimmed;
 END $$;
 
 -- Anyone may remove what has expired, at any time, so this needs no lease. A batch is bounded in
@@ -151,6 +182,7 @@ DECLARE
     expired record;
     batch text[] := '{}';
     bytes bigint := 0;
+    trimmed integer := trim_rounds(moment, room / 6 + 1);
 BEGIN
     FOR expired IN
         SELECT id, seq FROM tasks child WHERE expires_at <= moment AND NOT :needed
@@ -161,7 +193,7 @@ BEGIN
         bytes := bytes + (SELECT sum(octet_length(data)) FROM events WHERE task = expired.id);
         EXIT WHEN room <= 0 OR bytes >= 2 ^ 20;
     END LOOP;
-    RETURN to_json(remove(me, batch));
+    RETURN to_json(trimmed + remove(me, batch));
 END $$;
 
 -- For the commands
