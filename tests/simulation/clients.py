@@ -25,6 +25,7 @@ from .rules import (
 )
 
 REACTIONS = {"answer": 4, "get": 2, "watch": 1, "cancel": 1, "send": 2, "stream": 0.5}
+RIVALS = {"send": 4, "answer": 2, "cancel": 1}
 UNDONE = ("failed", "cancelled")
 
 
@@ -68,6 +69,10 @@ class Clients:
             self.make(Call(0, "retry"), story)
         if self._simulation.stormy and self._rng.random() < plan.eagerness:
             self.make(Call(0, *pick(self._rng, REACTIONS)), story)
+
+    def race_with_continue(self, story):
+        if self._simulation.stormy and self._rng.random() < self._simulation.plan.closeness:
+            self.make(Call(0, *pick(self._rng, RIVALS)), story)
 
     def reconnect(self):
         cut_off, self._cut_off = self._cut_off, []
@@ -132,15 +137,15 @@ class Clients:
         self._referee.check(story.states[seq].end, ENDS_ONCE, f"a watch of {story.id} ended early")
 
     async def answer(self, board, story, keys=None):
-        """By default, answer some of all the questions ever asked, open or not."""
-        questions, was_open = story.state.questions, story.state.open
+        """By default, answer some of all the questions ever asked, in any round."""
+        questions, was_open = story.asked, story.state.open
         if keys is None:
             keys = [key for key in questions if self._rng.random() < 0.8]
         responses = {
             key: {
                 "action": "accept",
                 "content": {
-                    "to": json.loads(bytes(questions[key].request))["params"]["message"],
+                    "to": json.loads(bytes(questions[key]))["params"]["message"],
                     "number": next(self._numbers),
                 },
             }
@@ -152,7 +157,7 @@ class Clients:
             detail = f"{story.id}: {key} is {'' if logged else 'not '}on disk; accepted: {accepted}"
             self._referee.check(logged == (key in accepted), COMMIT_FIRST, detail)
             skipped = key in was_open and key in story.state.open
-            if skipped and questions[key].deadline is None:
+            if skipped and was_open[key] is None:
                 self._referee.check(False, RIGHT_ANSWER, f"{story.id} ignored the answer to {key}")
 
     async def cancel(self, board, story, grace=...):
@@ -173,7 +178,7 @@ class Clients:
         except InvalidInput:
             self._referee.check(story.state.end, DELIVERED_ONCE, f"{story.id} refused a message")
             acknowledged = False
-        logged = any(int(bytes(m.value)) == value or (key and m.key == key) for m in story.messages)
+        logged = any(int(bytes(m.value)) == value or (key and m.key == key) for m in story.sent)
         detail = (
             f"{story.id}: {value} is {'' if logged else 'not '}on disk, and its sender was misled"
         )

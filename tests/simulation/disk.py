@@ -75,8 +75,8 @@ class Disk:
                 if process.open and process.alive and process is not current_process.get():
                     send_hint(process)
         if removed:
-            left = {task for (task,) in self.witness.execute("SELECT DISTINCT task FROM events")}
-            self._simulation.referee.pruned_all_but(left)
+            left = self.witness.execute("SELECT task, min(seq) FROM events GROUP BY task")
+            self._simulation.referee.pruned_all_but(dict(left))
 
 
 class _Connection(sqlite3.Connection):

@@ -3,12 +3,14 @@
 import contextlib
 import contextvars
 import functools
+import json
 import random
 
 import trio
 
 from callboard import (
     CallboardError,
+    Continue,
     InputRequired,
     InvalidInput,
     TaskCancelled,
@@ -19,26 +21,36 @@ from callboard_statemachine import events as e
 
 from .host import current_process
 from .referee import Run
-from .rules import COMMIT_FIRST, DELIVERED_ONCE, FAITHFUL, RIGHT_ANSWER, RUNS_ONCE, STREAMED_ONCE
+from .rules import (
+    COMMIT_FIRST,
+    DELIVERED_ONCE,
+    FAITHFUL,
+    ONWARD,
+    OWN_ROUND,
+    RIGHT_ANSWER,
+    RUNS_ONCE,
+    STREAMED_ONCE,
+)
 
 
 class Planned(Exception):
     """An exception that the runtime does not expect, and the simulation does."""
 
 
-async def play(moves: list[str], task: TaskContext):
+async def play(moves: list[str], task: TaskContext, round: int = 0):
     process = current_process.get()
     referee = process.simulation.referee
     story = referee.stories.get(task.id)
-    started = story is not None and story.state.attempt >= task.attempt
+    attempt = story and story.attempts_before.get(round, 0) + task.attempt
+    started = story is not None and story.state.attempt >= attempt and story.round >= round
     if not process.alive or not referee.check(started, COMMIT_FIRST, f"{task.id} ran unrecorded"):
         return None
-    twice = any(run.active or run.attempt == task.attempt for run in story.runs)
-    referee.check(not twice, RUNS_ONCE, f"attempt {task.attempt} of {task.id} is not alone")
-    run = Run(process, task.attempt)
+    twice = any(run.active or run.attempt == attempt for run in story.runs)
+    referee.check(not twice, RUNS_ONCE, f"attempt {attempt} of {task.id} is not alone")
+    run = Run(process, attempt)
     story.runs.append(run)
     try:
-        return await Script(task, story, run).play(moves)
+        return await Script(task, story, run, round).play(moves)
     except* InvalidInput as errors:
         process.report(errors)
         raise
@@ -49,17 +61,29 @@ async def play(moves: list[str], task: TaskContext):
         raise
     finally:
         run.running = False
-        referee.note(task.id, f"attempt {task.attempt} has unwound in {process}")
+        referee.note(task.id, f"attempt {attempt} has unwound in {process}")
 
 
 class Script:
-    def __init__(self, task, story, run):
-        self.task, self.story, self.run = task, story, run
+    def __init__(self, task, story, run, round):
+        self.task, self.story, self.run, self.round = task, story, run, round
+        self.origin = story.origin
         self.process, self.host = run.process, run.process.host
         self.referee, self.rng = self.process.simulation.referee, self.process.simulation.rng
 
     async def play(self, moves):
+        self._is_own_key(self.task.first_id, None)
+        self.run.now = next(
+            (
+                run.now
+                for run in reversed(self.story.runs)
+                if run.continues and run.attempt <= self.story.attempts_before.get(self.round, 0)
+            ),
+            None,
+        )
         for number, move in enumerate(moves):
+            self.place, self.rest = [self.round, number], moves[number + 1 :]
+            self._read_time()
             self.referee.note(self.task.id, f"attempt {self.run.attempt} in {self.process}: {move}")
             try:
                 value = await getattr(self, move)(name := f"{move}{number}")
@@ -76,6 +100,10 @@ class Script:
     def _entry(self, kind, name):
         """Names are unique within a task. One with a slash is of a call inside a step."""
         return self.story.entry(kind, *name.split("/")[:-1], name)
+
+    def _is_own_key(self, key, step):
+        if self.process.alive:
+            self.referee.rounds.check_key(key, (self.origin, step))
 
     def _choice(self, name, options):
         """The same in every attempt, as a constant in a real handler is."""
@@ -106,7 +134,7 @@ class Script:
         await self.task.step(f"after {name}", effect)
 
     async def _unwind(self, name):
-        if self.story.events(e.Unwound):
+        if self.story.of_round(e.Unwound):
             self._saw("the cancel", name)
             await self.step("refund")
 
@@ -137,10 +165,37 @@ class Script:
         if self.task.attempt == 1:
             raise Planned("secret")
 
+    # Time, published values and patches
+
+    def _read_time(self):
+        before, self.run.now = self.run.now, self.task.now()
+        self.check(not before or before <= self.run.now, ONWARD, f"{self.run.now} follows {before}")
+        return self.run.now
+
+    async def tell_time(self, name):
+        await self._act_on(name, self._read_time())
+
+    async def publish(self, name):
+        await self.task.publish(self.place)
+        shown = json.loads(bytes(self.story.state.published)) or []
+        self.check(shown >= self.place, COMMIT_FIRST, f"{shown} is on disk, not {self.place}")
+
+    async def patch(self, name):
+        """The first attempt of a round may have the older code, which does not ask."""
+        changes = self._choice(name, [False, True])
+        if not (changes and self.task.attempt == 1):
+            answered, passed = self._entry("patch", name).began, self._entry("step", name).result
+            applies = await self.task.patched(name)
+            if answered or passed or not changes:
+                due = answered.applies if answered else not passed
+                self.check(applies == due, FAITHFUL, f"{name} gave {applies}")
+        await self.step(name)
+
     # Steps
 
     def _effect(self, name, once=False):
         entry = self._entry("step", name)
+        self._is_own_key(self.task.idempotency_key, name)
         self.story.steps_run[name] += self.process.alive
         self.check(not entry.outcome, RUNS_ONCE, f"{name} has its outcome, and ran again")
         if (retry_at := entry.retry_at) and self.process.alive:
@@ -240,10 +295,13 @@ class Script:
             self._saw(name, "timeout")
 
     async def receive_corrected(self, name):
-        for value in "no number", 7:
-            await self.process.board.send(self.task.id, name, value, key=name)
+        for value in "no number", self.round:
+            try:
+                await self.process.board.send(self.task.id, name, value, key=f"{name} {self.round}")
+            except InvalidInput:  # an abandoned handler runs on after its task's end
+                self.check(self.story.state.end, DELIVERED_ONCE, f"{name} was refused")
         value = (await self.task.receive(name, int)).value
-        self.check(value == 7, DELIVERED_ONCE, f"{name} gave {value}")
+        self.check(value == self.round, DELIVERED_ONCE, f"{name} gave {value}")
 
     # Output
 
@@ -263,8 +321,9 @@ class Script:
             return value
 
         value = await self.task.step(name, speak, retries=1)
-        if any(each.name == name for each in self.story.events(e.StepRecorded)):  # not inherited
-            chunks = [each for each in self.story.chunks if each.step == name]
+        if any(each.name == name for each in self.story.of_round(e.StepRecorded)):  # not inherited
+            step = f"{name}@{self.round}" if self.round else name
+            chunks = [each for each in self.story.chunks if each.step == step]
             last = [each.value for each in chunks if each.attempt == chunks[-1].attempt]
             self.check(last == ["first", "second", value], STREAMED_ONCE, f"{name} left {chunks}")
 
@@ -335,7 +394,7 @@ class Script:
             key: {
                 "method": "elicitation/create",
                 "params": {
-                    "message": f"{self.task.first_id} {key}{about}",
+                    "message": f"{self.origin} {key}{about}",
                     "requestedSchema": schema,
                 },
             }
@@ -381,7 +440,8 @@ class Script:
         questions = self._questions(name)
         pending = await self.task.park_input(questions)
         closed = self.story.state.stop_by is not None  # as it would be, had it been asked first
-        self.check(name in self.story.asked or closed, COMMIT_FIRST, f"{name} is not on disk")
+        key = self.story.state.in_round(name)
+        self.check(key in self.story.asked or closed, COMMIT_FIRST, f"{name} is not on disk")
         await self.work(name)
         self._answered(questions, await pending.wait())
 
@@ -404,6 +464,8 @@ class Script:
         retries = [each.id for each in stories if self.task.id in (each.state.spec.lineage or ())]
         parents = [self.task.id, *(self.story.state.spec.lineage or ()), *retries]
         self.check(child.parent in parents, COMMIT_FIRST, f"{child} is not its child")
+        is_past = self.story.live_before.get(child.id) is False
+        self.check(not is_past, OWN_ROUND, f"{name} gave {child.id}, which had ended by this round")
         first = self.referee.stories[child.id].state.spec.first  # the child may have been retried
         self._saw(f"the child of {name}", first or child.id)
         return child
@@ -417,8 +479,10 @@ class Script:
     async def await_unkeyed_child(self, name):
         board, moves = self.process.board, ["work", "finish"]
         child = await board.start("a", {"moves": moves}, meta={"of": name})
+        earlier = self.story.live_before
+        self.check(child.id not in earlier, OWN_ROUND, f"{name} gave the earlier {child.id}")
         await board.wait(child.id)
-        specs = [each.state.spec for each in self.referee.stories.values()]
+        specs = [s.state.spec for s in self.referee.stories.values() if s.id not in earlier]
         own = [each for each in specs if each.parent == self.task.id and not each.replaces]
         twins = [each for each in own if f'"{name}"'.encode() in bytes(each.meta)]
         self.check(len(twins) <= 1, RUNS_ONCE, f"{name} was started {len(twins)} times")
@@ -431,6 +495,13 @@ class Script:
     async def finish(self, name):
         self.run.result = f"{self.task.id} by attempt {self.run.attempt}"
         return self.run.result
+
+    async def again(self, name):
+        self.process.simulation.clients.race_with_continue(self.story)
+        if self.rng.random() < 0.5:
+            await self.work(name)
+        self.run.continues = True
+        return Continue({"moves": self.rest, "round": self.round + 1})
 
     async def hang(self, name):
         self.run.hanging = True
@@ -450,7 +521,7 @@ class Script:
     async def fail_until_retried(self, name):
         """Its child lives on, for the retry to adopt."""
         await self.leave_child(name)
-        return await (self.fail if self.task.first_id == self.task.id else self.finish)(name)
+        return await (self.fail if not self.story.state.spec.lineage else self.finish)(name)
 
     async def exit(self, name):
         raise SystemExit("secret")

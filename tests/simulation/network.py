@@ -55,10 +55,10 @@ class RemoteStore:
         if name not in CALLS:
             return near
 
-        async def call(*arguments):
+        async def call(*arguments, **options):
             await travel(self._process)
             try:
-                return await near(*arguments)
+                return await near(*arguments, **options)
             finally:
                 await travel(self._process)
 

@@ -50,6 +50,7 @@ class Plan:
     shutdown_grace: float = 0.2
     storm: float = STORM
     eagerness: float = 0.0  # the chance that a commit draws a call about the same task
+    closeness: float = 0.0  # the chance that the end of a round does
     retries: int = 0  # how often in a row a task that fails or is cancelled is retried at once
     delays: tuple[float, ...] = (0.0,)  # what the disk takes, before and after a commit lands
     latencies: tuple[float, ...] = ()  # if any, the store is remote, and each way takes one
@@ -105,6 +106,9 @@ MOVES = {
 }
 ENDINGS = {"finish": 8, "hang": 3, "finish_anyway": 2, "fail": 1, "exit": 0.3, "cancel": 0.5}
 ENDINGS |= {"fail_until_retried": 2}
+# Those that a task with rounds has more of.
+OF_ROUNDS = {"publish": 3, "tell_time": 3, "patch": 2, "receive": 2, "ask_briefly": 1}
+OF_ROUNDS |= {"await_child": 1, "receive_briefly": 1}
 STOPS = ["crash", "crash in commit", "shutdown"] * 2 + ["crash in shutdown"]
 CALLS = {"get": 3, "watch": 2, "wait": 2, "answer": 3, "cancel": 3, "trespass": 1, "list": 0.5}
 CALLS |= {"send": 4, "stream": 3, "retry": 2}
@@ -115,6 +119,9 @@ def pick(rng, weights, count=1):
 
 
 def random_plan(seed):
+    """A negative seed is the storm of its positive twin, with tasks that go through rounds."""
+    if seed < 0:
+        return _with_rounds(random_plan(-seed), random.Random(f"{seed} has rounds"))
     rng = random.Random(seed)
     grid = rng.choice([0.01, 0.1, 0.5])  # a coarse grid makes things happen in the same instant
 
@@ -173,6 +180,26 @@ def random_plan(seed):
         batch=rng.choice([1, 2, 128]),
         listen_every=rng.choice([0.25, 0.5, 1.0]),
     )
+
+
+def _with_rounds(plan, rng):
+    """Each round repeats the moves of the last, so that its calls have the same names."""
+    calls = []
+    for call in plan.calls:
+        if call.what == "start":
+            own = random.Random(f"{plan.seed} {call.arguments}")  # two starts may share a key
+            *moves, ending = call.arguments["moves"]
+            moves = moves[:2] + pick(own, OF_ROUNDS, own.randint(0, 3))
+            own.shuffle(moves)
+            moves = [*moves, "again"] * own.randint(1, 3) + [*moves, ending]
+            call = attrs.evolve(call, arguments=call.arguments | {"moves": moves})
+        calls.append(call)
+    configs = {
+        name: attrs.evolve(config, ttl=rng.choice([0, 0, 0.5, 86_400]))
+        for name, config in plan.configs.items()
+    }
+    closeness = rng.choice([0, 0.5, 1])
+    return attrs.evolve(plan, seed=-plan.seed, calls=calls, configs=configs, closeness=closeness)
 
 
 def _random_queue(rng):

@@ -20,11 +20,12 @@ from callboard._snapshots import task_of
 from callboard_statemachine import events as e
 from callboard_statemachine.calls import CallId
 from callboard_statemachine.fold import evolve
-from callboard_statemachine.state import State
+from callboard_statemachine.state import State, in_round
 from callboard_statemachine.table import TABLE
 from callboard_storage.rows import index_row, queued_row
 
 from .dispatch import Dispatch
+from .rounds import Rounds
 from .rules import (
     COMMIT_FIRST,
     CONTAINED,
@@ -72,11 +73,13 @@ class Run:
     """One call of a handler, as the handler itself tells it."""
 
     process: object
-    attempt: int
+    attempt: int  # of the task, through all its rounds
     running: bool = True
     hanging: bool = False
     listening: bool = False  # for a message, however long it takes
     result: object = None
+    continues: bool = False
+    now: object = None  # the last that it read
     said: str | None = None  # a message that must come to show
     given_up: set = attrs.Factory(set)
     received: list = attrs.Factory(list)
@@ -95,17 +98,32 @@ class Story:
         self.records = []
         self.states = [State(task)]
         self.runs = []
-        self.steps_run = collections.Counter()
-        self.asked = set()
+        self.asked = {}  # the request of each key
         self.answers = {}
-        self.messages = []  # every `Sent`, inherited ones too
+        self.read = []  # the messages that earlier rounds have read
         self.chunks = []
+        self.optional = set()  # positions in earlier rounds' output that a reader may not get
+        self.attempts_before = {}  # by round
+        self.kept_from = 1  # the events before it have been pruned
+        self.pruned = False
+        self.orphan = False  # a retry of a child whose parent had been pruned
+        self.begin_round(0, [], {})
+
+    def begin_round(self, number, unread, others):
+        self.round = number
+        self.origin = self.id, number  # whose effects it has; a retry has those of the first
+        self.round_from, self.chunks_before = len(self.records), len(self.chunks)
+        self.live_before = {task: story.state.live for task, story in others.items()}
+        self.steps_run = collections.Counter()
+        self.messages = unread  # and every later `Sent`, inherited ones too
         self.on_path = []  # what was emitted outside steps, less what followed a forgotten failure
         self.failures = {}  # by call: how long that list was when it failed or was given up
         self.seen = {}  # by move: an outcome that the handler has acted on
         self.forgot = False
-        self.pruned = False
-        self.orphan = False  # a retry of a child whose parent had been pruned
+
+    @property
+    def sent(self):
+        return self.read + self.messages
 
     @property
     def state(self):
@@ -116,13 +134,19 @@ class Story:
 
     def may_be_replaced(self, chunk):
         """Only what the last run of a step that succeeded has emitted must be read."""
+        if chunk.position <= self.chunks_before:
+            return chunk.position in self.optional
         if chunk.step is None:
             return False
         newest = max(each.attempt for each in self.chunks if each.step == chunk.step)
-        return chunk.attempt < newest or self.entry("step", chunk.step).result is None
+        return chunk.attempt < newest or self.entry("step", chunk.step.split("@")[0]).result is None
 
     def events(self, kind):
         return [record.event for record in self.records if isinstance(record.event, kind)]
+
+    def of_round(self, kind):
+        events = (record.event for record in self.records[self.round_from :])
+        return [event for event in events if isinstance(event, kind)]
 
 
 class Referee:
@@ -133,6 +157,7 @@ class Referee:
         self.diary = []
         self.views = 0
         self.dispatch = Dispatch(simulation, self)
+        self.rounds = Rounds(self)
 
     def note(self, *what):
         self.diary.append((trio.current_time(), *what))
@@ -165,6 +190,7 @@ class Referee:
                 self._check_event(story, record)
                 self._check_call(story, record)
                 self.dispatch.check_event(story, record)
+                self.rounds.check_event(story, record)
                 try:
                     story.states.append(evolve(story.state, record))
                 except ValueError as error:
@@ -202,13 +228,13 @@ class Referee:
                 check(not self._lives(state.holder), RUNS_ONCE, f"{task}'s holder has not crashed")
             case e.Started():
                 check(not active, RUNS_ONCE, f"{task} started while its handler still ran")
-                repeats = state.attempt - len(story.events(e.Suspended))
+                repeats = state.attempt - len(story.events(e.Suspended | e.Continued))
                 allowed = (
                     state.spec.resume or state.spec.retries or state.spec.unwind or not repeats
                 )
                 check(allowed, RUNS_ONCE, f"{task} started again")
             case e.AttemptFailed():
-                retried = len(story.events(e.AttemptFailed))
+                retried = len(story.of_round(e.AttemptFailed))
                 check(retried < state.spec.retries, RUNS_ONCE, f"{task} was retried too often")
             case e.Withdrawn(keys, "timeout"):
                 for key in keys:
@@ -236,7 +262,7 @@ class Referee:
                 check(b"internal" not in bytes(error.data), CONTAINED, f"{task}: {error.message}")
                 check("secret" not in error.message, OWNED, f"{task} shows its exception")
 
-        if isinstance(record.event, e.Completed | e.Failed | e.Cancelled):
+        if isinstance(record.event, e.Completed | e.Failed | e.Cancelled | e.Continued):
             excused = isinstance(last, e.Abandoned) or story.events(e.Interrupted)
             check(excused or not active, ENDS_ONCE, f"{task} ended while its handler ran")
         if run is not None and run.result is not None and run.process.in_service:
@@ -249,21 +275,21 @@ class Referee:
         task, check = story.id, self.check
         match event := record.event:
             case e.Asked(requests):
-                check(story.asked.isdisjoint(requests), RIGHT_ANSWER, f"{task} reused a key")
+                check(not story.asked.keys() & requests, RIGHT_ANSWER, f"{task} reused a key")
                 story.asked.update(requests)
             case e.Answered(responses):
                 for key, response in responses.items():
                     check(key not in story.answers, RIGHT_ANSWER, f"{task}: {key} answered twice")
                     story.answers[key] = json.loads(bytes(response))
             case e.Sent("note", value, key):
-                again = any(m.value == value for m in story.messages)
+                again = any(m.value == value for m in story.sent)
                 check(not again, DELIVERED_ONCE, f"{task} got {event} again")
-                if not (key and any(m.key == key for m in story.messages)):  # or it only stands by
+                if not (key and any(m.key == key for m in story.sent)):  # or it only stands by
                     story.messages.append(event)
             case e.Received(deadline=deadline, missed=True):
                 self.not_before(deadline, f"{task} missed a message")
             case e.Emitted(first, values, attempt):
-                step = "/".join(event.path) or None
+                step = in_round("/".join(event.path), story.round) if event.path else None
                 check(first == len(story.chunks) + 1, STREAMED_ONCE, f"{task} emitted at {first}")
                 for position, value in enumerate(map(json.loads, map(bytes, values)), first):
                     run = [c.value for c in story.chunks if (c.step, c.attempt) == (step, attempt)]
@@ -301,14 +327,18 @@ class Referee:
         return holder is not None and holder in living
 
     def pruned_all_but(self, left):
+        """`left` has the number of each task's oldest event."""
         for story in self.stories.values():
+            if left.get(story.id, 0) > story.kept_from:
+                self.rounds.pruned_before(story, left[story.id])
             if story.id not in left and not story.pruned:
                 self.note(story.id, "pruned")
                 story.pruned = True
                 if self.check(story.state.end, TRUTH, f"{story.id} was pruned alive"):
                     self.not_before(story.state.expires_at, f"{story.id} was pruned")
                 parent = self.stories.get(story.state.parent)
-                self.check(not (parent and parent.state.live), TRUTH, f"{story.id}'s parent lives")
+                needed = parent and parent.state.live and parent.live_before.get(story.id, True)
+                self.check(not needed, TRUTH, f"{story.id}'s parent lives")
 
     # What clients are shown
 
@@ -330,7 +360,7 @@ class Referee:
         kept = self._kept()
         events = connection.execute("SELECT task, seq, data FROM events ORDER BY task, seq")
         found = [(task, seq, e.decode(data)) for task, seq, data in events]
-        written = [(r.task, r.seq, r.event) for story in kept for r in story.records]
+        written = [(r.task, r.seq, r.event) for s in kept for r in s.records[s.kept_from - 1 :]]
         self.check(found == written, TRUTH, "events changed after they were committed")
         index = connection.execute("SELECT * FROM tasks ORDER BY id").fetchall()
         folded = [index_row(story.state) for story in kept]

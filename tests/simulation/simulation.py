@@ -8,6 +8,7 @@ import itertools
 import logging
 import os
 import random
+import re
 import shutil
 import tempfile
 from pathlib import Path
@@ -230,7 +231,7 @@ class Simulation:
         run = story.runs[-1] if story.runs and story.runs[-1].active else None
         parent = None if story.orphan else self.referee.stories.get(state.parent)
         given_up = run.given_up if run and run.process.in_service else ()
-        if keys := [key for key in state.open if key.partition("~")[0] not in given_up]:
+        if keys := [key for key in state.open if re.split("[~@]", key)[0] not in given_up]:
             self.clients.make(Call(0, "answer", {"keys": keys}), story)
         elif run and run.listening and not state.inbox.unread:
             self.clients.make(Call(0, "send"), story)
@@ -254,6 +255,7 @@ class Simulation:
                 "ticks": len(self.referee.dispatch.ticks),
                 "chunks read": self.clients.chunks_read,
                 "pruned": sum(story.pruned for story in stories),
+                "rounds pruned": sum(story.kept_from > 1 for story in stories),
             }
         )
         return totals

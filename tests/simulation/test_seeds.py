@@ -21,6 +21,7 @@ def check(totals, failures):
         "statements failed",
         "views checked",
         "pruned",
+        "rounds pruned",
         "late replies",
         "ticks",
         "chunks read",
@@ -29,7 +30,7 @@ def check(totals, failures):
 
 
 def test_every_rule_holds_through_150_random_storms():
-    check(*run_seeds(range(150)))
+    check(*run_seeds(range(-50, 100)))
 
 
 def test_what_followed_a_forgotten_wait_is_emitted_again():
@@ -58,7 +59,7 @@ def test_every_rule_holds_in_rare_storms(seeds):
 @pytest.mark.timeout(7200)
 def test_every_rule_holds_through_100_000_random_storms():
     began = time.monotonic()
-    totals, failures = run_seeds_on_all_cores(range(100_000))
+    totals, failures = run_seeds_on_all_cores(range(-40_000, 60_000))
     shown = ["seeds", "processes", "events", "statements failed", "views checked"]
     figures = ", ".join(f"{totals[name]:,} {name}" for name in shown)
     print(f"\nsimulation: {figures}, {time.monotonic() - began:.0f} s")
@@ -67,7 +68,9 @@ def test_every_rule_holds_through_100_000_random_storms():
 
 
 def test_seed_tells_the_same_story_each_time(simulate):
-    first, again = ([simulate(random_plan(seed)).diary() for seed in range(8)] for _ in range(2))
+    first, again = (
+        [simulate(random_plan(seed)).diary() for seed in range(-3, 5)] for _ in range(2)
+    )
     assert first == again
 
 

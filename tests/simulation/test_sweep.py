@@ -47,20 +47,32 @@ RETRY = Plan(
     retries=1,
     listen_every=1.0,
 )
+ROUNDS = Plan(
+    seed=0,
+    configs={"a": TaskConfig(on_cancel="unwind", ttl=0)},
+    lives=[Life(stops=0.7), Life(starts=0.75)],
+    calls=[
+        start(*["publish", "patch", "receive", "tell_time", "again"] * 3, "hang"),
+        Call(0.1, "send"),
+        Call(0.1, "send"),
+    ],
+    listen_every=1.0,
+)
 
 
 def test_scenarios_write_every_kind_of_event_and_prune(simulate):
     totals = collections.Counter()
-    for scenario in CRASH, RETRY:
+    for scenario in CRASH, RETRY, ROUNDS:
         simulation = simulate(scenario)
         simulation.check()
         totals += simulation.totals()
     assert not [kind.kind() for kind in get_args(Event) if not totals[kind.kind()]]
     assert totals["pruned"]
+    assert totals["rounds pruned"]
 
 
 @pytest.mark.parametrize("stride", [17, pytest.param(1, marks=pytest.mark.soak)])
-@pytest.mark.parametrize("scenario", [CRASH, RETRY], ids=["crash", "retry"])
+@pytest.mark.parametrize("scenario", [CRASH, RETRY, ROUNDS], ids=["crash", "retry", "rounds"])
 @pytest.mark.parametrize(
     ("only", "fault"),
     [
