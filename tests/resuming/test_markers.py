@@ -55,6 +55,26 @@ async def test_replay_never_takes_back_what_was_published(rig, where):
         assert await published(board, id) == [1, 2, 1, 3, 4, 3]
 
 
+@pytest.mark.parametrize("with_a_step", [False, True])
+@pytest.mark.parametrize("tried", ["task", "by the board"])
+async def test_retry_does_not_go_back_to_what_was_published_first(board, tried, with_a_step):
+    shown = []
+
+    async def job(task: TaskContext):
+        for value in "accepted", "paid":
+            await task.publish(value)
+            shown.append((await board.get(task.id)).published)
+        if with_a_step:
+            await task.step("pack", int)
+        if len(shown) == 2:
+            raise ConnectionError
+
+    task = await finish(board, job, retries=int(tried == "task"), backoff=0)
+    if tried == "by the board":
+        await board.result((await board.retry(task.id)).id)
+    assert shown == ["accepted", "paid", "paid", "paid"]
+
+
 @pytest.mark.parametrize("tried", ["step", "task", "by the board"])
 async def test_what_follows_a_new_try_is_published_again(board, tried):
     failures = [ConnectionError()]

@@ -1,5 +1,7 @@
 """The calls that wait for nothing: `publish` and `patched`."""
 
+import sys
+
 from callboard_statemachine import events as e
 from callboard_statemachine.journal import is_new
 from callboard_statemachine.outlines import digest
@@ -13,11 +15,12 @@ async def publish(scope: Scope, value: e.Json) -> None:
     call = scope.numbered("publish", digest(value).hex())
     if scope.step is not None and scope.step.entry.tries:  # this try does not repeat the last
         scope.published = attempt.state.seq
-    event = e.Published(call, value, max(replay.seen, scope.published))
-    if replay.behind or not is_new(attempt.state, event):
+    after = max(replay.seen if replay.seen > replay.start else -sys.maxsize, scope.published)
+    if replay.behind or not is_new(attempt.state, e.Published(call, value, after)):
         await attempt.host.checkpoint()
         return
     with replay.at_store(always=True):
+        event = e.Published(call, value, max(after, 0))
         scope.published = (await attempt.commit(event)).state.seq
 
 

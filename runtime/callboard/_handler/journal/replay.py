@@ -97,7 +97,8 @@ class Replay:
         self._optional = [each for each in endings if each.order[0] < fresh]
         self._repeats = state.said is not None or any(x.since >= fresh for x in entries.values())
         self._catching_up = attempt.number > state.round.attempt + 1 or bool(entries)
-        self.seen = endings[-1].order[0] - 1 if endings else 0  # the newest event handed over
+        self.start = endings[-1].order[0] - 1 if endings else 0
+        self.seen = self.start  # the newest event handed over
 
     # What the handler does
 
