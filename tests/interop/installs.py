@@ -20,7 +20,10 @@ VERSIONS = {
     "FastMCP 4": "4.2.8",
     "OpenAI Agents": "0.28.0",
 }
+SERVERS_VERSION = "2026.8.31"
+SERVERS = ["everything", "filesystem", "memory"]
 REQUIREMENTS = {
+    "pipx": ["pipx==1.18.4"],
     "fastmcp-3": [f"fastmcp=={VERSIONS['FastMCP 3']}", "mcp==1.30.0"],
     "fastmcp-4": [f"fastmcp[tasks]=={VERSIONS['FastMCP 4']}", "mcp==2.4.1"],
     "openai-agents": [f"openai-agents=={VERSIONS['OpenAI Agents']}", "mcp==2.4.1"],
@@ -51,13 +54,23 @@ def node():
 
 
 def node_modules():
-    """The folder that holds the npm packages."""
+    """The folder that holds the npm clients."""
+    pins = [f"{name}@{version}" for name, version in VERSIONS.items() if name.startswith("@")]
+    return _from_npm("npm", pins)
+
+
+def npm_server(name):
+    """The command that serves one of `SERVERS` over stdio."""
+    pins = [f"@modelcontextprotocol/server-{each}@{SERVERS_VERSION}" for each in SERVERS]
+    return [node(), str(_from_npm("npm-servers", pins) / ".bin" / f"mcp-server-{name}")]
+
+
+def _from_npm(name, pins):
     node()
     npm = shutil.which("npm")
     if npm is None:
         pytest.fail("The interop tests need npm on PATH, and found none.", pytrace=False)
-    pins = [f"{name}@{version}" for name, version in VERSIONS.items() if name.startswith("@")]
-    folder = CACHE / "npm"
+    folder = CACHE / name
     quiet = ["--no-package-lock", "--no-audit", "--no-fund", "--no-update-notifier"]
     _once(folder, pins, [npm, "install", "--prefix", folder, "--ignore-scripts", *quiet, *pins])
     return folder / "node_modules"
