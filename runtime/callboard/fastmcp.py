@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import contextvars
 import os
+import weakref
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from datetime import timedelta
 from typing import Any
@@ -22,14 +23,15 @@ from fastmcp.dependencies import Depends
 from fastmcp.server.auth import AccessToken
 from fastmcp.server.dependencies import bind_request_context, extract_version_spec
 from fastmcp.server.extensions import MethodBinding, ServerExtension, ToolCallContinuation
-from fastmcp.server.providers import Provider
+from fastmcp.server.providers import LocalProvider
 from fastmcp.utilities import tasks as declared
 from fastmcp.utilities.versions import VersionSpec
 from mcp import MCPError, types
 from mcp.server.context import CallNext, HandlerResult
 from mcp.shared.inbound import MCP_NAME_HEADER, decode_header_value
 
-from ._api.protocol import go_first, seconds, setup_of
+from ._api.protocol import Duration, go_first, seconds, setup_of
+from .mcp._protocol import fallback
 from .mcp._protocol.callers import Request
 from .mcp._protocol.components import TOOL, Component
 from .mcp._protocol.delivery import Delivery, current_delivery, delivery_for
@@ -40,7 +42,7 @@ from .mcp._protocol.runs import current_run
 from .mcp._protocol.tasks import ServedTasks
 from .mcp._protocol.wire import EXTENSION, REVISION_2025, JsonObject, is_modern
 from .mcp._servers.fastmcp.routes import Hook, servers_of, trace
-from .mcp._servers.fastmcp.tools import TaskTool, delivered, on_lookup
+from .mcp._servers.fastmcp.tools import TaskTool, delivered, fallback_tool, on_lookup
 
 __all__ = ["CurrentTask", "TaskConfig", "TasksExtension"]
 
@@ -78,6 +80,7 @@ class TasksExtension(ServerExtension):
     Args:
         board: The path of the log, or a `Board`.
         owner: Names the owner of a caller's tasks, as for `TaskServer`.
+        fallback_after: For clients with no Tasks support, as for `TaskServer`.
     """
 
     identifier = EXTENSION
@@ -87,10 +90,13 @@ class TasksExtension(ServerExtension):
         board: callboard.Board | str | os.PathLike[str],
         *,
         owner: Callable[[AccessToken], str] | None = None,
+        fallback_after: Duration | None = None,
     ) -> None:
-        self._tasks = ServedTasks.of(board, owner)  # type: ignore[arg-type]
+        self._tasks = ServedTasks.of(board, owner, fallback_after)  # type: ignore[arg-type]
         self._tools: dict[tuple[str, str | None], TaskTool] = {}
         self._serving = False  # never, on a mounted server
+        self._opens_board = True
+        _extensions.add(self)
 
     def methods(self) -> Sequence[MethodBinding]:
         """For FastMCP."""
@@ -106,6 +112,8 @@ class TasksExtension(ServerExtension):
         outermost = _Middleware(server, self._tasks, self._find, self._register_all)
         # Extensions start before mounted servers and stop after them. The last provider does not.
         last = _Lifespan(self._open)
+        for name in fallback.DESCRIPTIONS if self._tasks.fallback_after is not None else ():
+            last.add_tool(fallback_tool(self._tasks, name))
         outermost.install(layers)
         server.providers.append(last)
         try:
@@ -156,12 +164,23 @@ class TasksExtension(ServerExtension):
         over_stdio = Context(self.server).transport == "stdio"
         for variable, value in contextvars.copy_context().items():  # all lifespans are open here
             setup_of(self._tasks.board).context.run(variable.set, value)
-        async with self._tasks.serving(self._tasks.board, lambda: over_stdio):
+        board = self._tasks.board if self._opens_board else contextlib.nullcontext()
+        async with self._tasks.serving(board, lambda: over_stdio):
             self._serving = True
             try:
                 yield
             finally:
                 self._serving = False
+
+    @contextlib.asynccontextmanager
+    async def _around_board(self) -> AsyncIterator[None]:
+        """All the server's lifespans, for a caller who opens and closes the board inside them."""
+        self._opens_board = False
+        try:
+            async with self.server.lifespan_context():
+                yield
+        finally:
+            self._opens_board = True
 
     async def _register_all(self) -> None:
         traced = reversed(await trace(self.server, on_lookup))  # of two namesakes, the first counts
@@ -197,6 +216,18 @@ class TasksExtension(ServerExtension):
                 return await self._tool(name, (request.params or {}).get("_meta"))
 
 
+# FastMCP has no public way from a server to its extensions.
+_extensions: weakref.WeakSet[TasksExtension] = weakref.WeakSet()
+
+
+def _extension_of(server: object) -> TasksExtension | None:
+    for extension in _extensions:
+        with contextlib.suppress(RuntimeError):  # it was added to no server
+            if extension.server is server:
+                return extension
+    return None
+
+
 class _Middleware(TaskMiddleware):
     def __init__(
         self,
@@ -218,8 +249,8 @@ class _Middleware(TaskMiddleware):
         return await super().__call__(ctx, call_next)
 
 
-class _Lifespan(Provider):
-    """Provides nothing, and is entered where providers are."""
+class _Lifespan(LocalProvider):
+    """It is entered where providers are, and has no tools but those of `fallback_after`."""
 
     def __init__(self, enter: Callable[[], contextlib.AbstractAsyncContextManager[None]]) -> None:
         super().__init__()

@@ -14,7 +14,7 @@ from ._api.board import parts_of, setup_of, users_of
 from ._config import Duration, seconds
 from ._debug.rerun import runner
 from ._debug.rerun.script import script_of
-from ._debug.scratch import App, Clock, board_of, cut_off, planted, redirected
+from ._debug.scratch import App, Clock, board_of, cut_off, planted, prepared
 from ._debug.settling import Settler
 from ._debug.sources import open_source
 from ._errors import InvalidInput
@@ -26,26 +26,26 @@ _ALL = 2**31
 
 
 class Sandbox:
-    """Opens a `Board`, or a `TaskServer`'s board, on a throwaway log. Use it with `async with`.
+    """Opens a `Board`, or that of a `TaskServer` or FastMCP server, on a throwaway log.
 
-    Inside, use the board or the server as usual. Leaving interrupts whatever still runs, deletes
-    the log, and gives the board its own path and clock back.
+    Inside `async with`, use the board or the server as usual. Leaving interrupts whatever still
+    runs, deletes the log, and gives the board its own path and clock back.
     """
 
     def __init__(self, app: App) -> None:
-        self._board = board_of(app)
+        self._app, self._board = app, board_of(app)
         self._crashes = itertools.count(1)
 
     async def __aenter__(self) -> Self:
-        with contextlib.ExitStack() as undo:
+        async with contextlib.AsyncExitStack() as undo:
             self._clock = Clock()
-            self._folder = undo.enter_context(redirected(self._board, self._clock))
+            self._folder = await undo.enter_async_context(prepared(self._app, self._clock))
             await self._board.__aenter__()
             self._undo = undo.pop_all()
         return self
 
     async def __aexit__(self, *exc_info: object) -> None:
-        with self._undo:
+        async with self._undo:
             if users_of(self._board):  # a restart that failed has left it closed
                 cut_off(self._board)
                 await self._board.__aexit__()
@@ -117,7 +117,7 @@ async def rerun(
     short of where the record ends, this raises `AssertionError`.
 
     Args:
-        app: The `Board` or `TaskServer` that has the handler. It must not be open.
+        app: The `Board`, `TaskServer` or FastMCP server that has the handler. It must not be open.
         path: A file from `callboard export`, or a log.
         task: An id or a unique prefix, if there are several tasks.
         run_steps: Whether to run steps that are not on record, rather than stop before the first.
@@ -125,7 +125,8 @@ async def rerun(
     __tracebackhide__ = True
     with open_source(path) as source:
         script = script_of(source, source.resolve(task))
-    report = await runner.rerun(board_of(app), script, run_steps=run_steps)
+    async with prepared(app, Clock()):
+        report = await runner.rerun(board_of(app), script, run_steps=run_steps)
     if report.verdict in ("reproduces", "raises") and report.error is not None:
         report.error.add_note(report.summary)
         raise report.error

@@ -136,7 +136,7 @@ def test_a_reader_that_has_gone_ends_the_command_quietly(night):
         ("rerun LOG TASK", 2, "Missing option '--app'."),
         ("rerun LOG TASK --app server.py", 2, "is not MODULE:OBJECT"),
         ("rerun LOG TASK --app absent:board", 1, "No module named 'absent'"),
-        ("rerun LOG TASK --app json:loads", 1, "Expected a Board or a TaskServer, not a function."),
+        ("rerun LOG TASK --app json:loads", 1, "TasksExtension, not a function."),
     ],
 )
 def test_an_error_is_one_line_and_a_failing_status(night, ids, arguments, code, message):

@@ -61,7 +61,7 @@ def test_worker_runs_a_server_and_lets_its_handlers_finish(own, tmp_path, number
     [
         ("app.py", "is not MODULE:OBJECT"),
         ("no_such_module:board", "cannot be loaded: ModuleNotFoundError"),
-        ("json:loads", "Expected a Board or a TaskServer"),
+        ("json:loads", "Expected a Board, a TaskServer"),
     ],
 )
 def test_worker_says_what_is_wrong_with_its_argument(app, why):

@@ -37,11 +37,11 @@ class Adapter:
     `verify` is a function from a bearer token to an `AccessToken`.
     """
 
-    def __init__(self, board, tools, verify=None, *, lifespan=None, owner=None):
+    def __init__(self, board, tools, verify=None, *, lifespan=None, **options):
         self.board = board if isinstance(board, Board) else Board(board)
         self._verify = verify
         self._lifespan = {} if lifespan is None else {"lifespan": lifespan}
-        self._owner = owner
+        self._options = options
         self.build(tools)
 
     def run_http(self, port):
@@ -55,7 +55,7 @@ class OnTaskServer(Adapter):
     def build(self, tools):
         auth = {"auth": AUTH, "token_verifier": self} if self._verify else {}
         self.server = TaskServer(
-            "test", board=self.board, log_level=None, owner=self._owner, **auth, **self._lifespan
+            "test", board=self.board, log_level=None, **self._options, **auth, **self._lifespan
         )
         self.streamable_http_app = self.server.streamable_http_app
         self.run_stdio = self.server.run_stdio_async
@@ -111,7 +111,7 @@ class OnLowLevel(Adapter):
             "test", on_list_tools=list_tools, on_call_tool=call_tool, **self._lifespan
         )
         configs = {fn.__name__: TaskConfig(**options) for fn, options in tools.items()}
-        add_tasks(self.server, self.board, tools=configs, owner=self._owner)
+        add_tasks(self.server, self.board, tools=configs, **self._options)
 
     def streamable_http_app(self):
         auth = {"auth": AUTH, "token_verifier": self} if self._verify else {}
@@ -152,7 +152,7 @@ class OnFastMCP(Adapter):
         mcp = self.mcp = fastmcp.FastMCP(
             "test", auth=auth, mask_error_details=True, **self._lifespan
         )
-        mcp.add_extension(for_fastmcp.TasksExtension(self.board, owner=self._owner))
+        mcp.add_extension(for_fastmcp.TasksExtension(self.board, **self._options))
         self.server = mcp._mcp_server  # what the SDK's client can connect to
         self.streamable_http_app = mcp.http_app
         self.run_stdio = functools.partial(mcp.run_stdio_async, show_banner=False)

@@ -90,3 +90,21 @@ async def test_app_that_authenticates_with_starlette_alone_has_owners(log, anyio
     async with over_http(served) as url, connect(url, auth=BearerAuth("ada")) as client:
         await client.call_tool("work")
         assert (await only_task(served.board)).owner == '[null,"app","ada"]'
+
+
+async def test_tools_come_and_go_with_the_mapping(log):
+    async def call_tool(ctx, params):
+        await current_task().receive("go", bool)
+        return types.CallToolResult(content=[])
+
+    server, tools = Server("test", on_call_tool=call_tool), {}
+    add_tasks(server, board := Board(log), tools=tools)
+    async with connect(server) as client:
+        tools["late"] = TaskConfig(resume=True)
+        id = (await client.extension(TasksClient).start("late")).id
+        tools["late"] = TaskConfig(ttl=5)
+        other = (await client.extension(TasksClient).start("late")).id
+        assert (await board.history(other))[0].data["ttl"] == 5
+    del tools["late"]
+    async with connect(server):
+        assert (await board.wait(id)).error.data == {"reason": "disabled"}

@@ -21,7 +21,7 @@ from .._debug.rerun.runner import RerunReport
 from .._debug.rerun.script import script_of
 from .._debug.rerun.tracebacks import origin, users_frame, users_traceback
 from .._debug.rerun.trail import Visit
-from .._debug.scratch import board_of
+from .._debug.scratch import Clock, board_of, prepared
 from .._debug.sources import Listed, open_source
 from .._debug.timeline import short_id
 from .._text import escaped
@@ -36,7 +36,7 @@ T = TypeVar("T")
 @click.command()
 @log_argument
 @task_argument
-@click.option("--app", metavar="MODULE:OBJECT", help="Your Board or TaskServer.")
+@click.option("--app", metavar="MODULE:OBJECT", help="Your Board or MCP server.")
 @click.option("--live", is_flag=True, help="Try every live task, as before a deploy.")
 @click.option("--run-steps", is_flag=True, help="Run steps that are not on record.")
 @click.option("--pdb", "debug", is_flag=True, help="Open the debugger at the exception.")
@@ -76,15 +76,19 @@ def rerun(
     with open_source(log) as source:
         script = script_of(source, source.resolve(task))
     visits: list[Visit] = []
+    on_visit = visits.append if as_json else functools.partial(_say_visit, run_steps)
+
+    async def run() -> RerunReport:
+        async with prepared(found, Clock()):
+            handler = runner.handler_for(board := board_of(found), script)
+            config = handler.config
+            if not (yes or config.resume or config.retries or config.on_cancel == "unwind"):
+                _confirm(handler.name)
+            return await runner.rerun(board, script, run_steps=run_steps, on_visit=on_visit)
+
     # With --json, nothing that the app prints may end up among it.
     with contextlib.redirect_stdout(sys.stderr if as_json else sys.stdout):
-        board = board_of(load_app(app, "--app"))
-        handler = runner.handler_for(board, script)
-        config = handler.config
-        if not (yes or config.resume or config.retries or config.on_cancel == "unwind"):
-            _confirm(handler.name)
-        on_visit = visits.append if as_json else functools.partial(_say_visit, run_steps)
-        run = functools.partial(runner.rerun, board, script, run_steps=run_steps, on_visit=on_visit)
+        found = load_app(app, "--app")
         report = _run_quietly(run, backend)
 
     if as_json:
@@ -99,17 +103,18 @@ def rerun(
 
 def _rerun_live(log: Path, app: str, backend: str, as_json: bool) -> None:
     async def try_all() -> None:
-        async for task, trouble in try_live(board, source):
-            verdicts[trouble.verdict if trouble else None] += 1
-            if trouble is not None:
-                with contextlib.redirect_stdout(out):
-                    _say_trouble(task, trouble, as_json)
-            advance(1)
+        async with prepared(found, Clock()):
+            async for task, trouble in try_live(board, source):
+                verdicts[trouble.verdict if trouble else None] += 1
+                if trouble is not None:
+                    with contextlib.redirect_stdout(out):
+                        _say_trouble(task, trouble, as_json)
+                advance(1)
 
     verdicts = collections.Counter[str | None]()
     with open_source(log) as source:
         with contextlib.redirect_stdout(sys.stderr if as_json else sys.stdout):
-            board = board_of(load_app(app, "--app"))
+            board = board_of(found := load_app(app, "--app"))
         with progress("Replaying", lambda: sum(source.counts(LIVE).values())) as advance:
             out = sys.stdout
             with contextlib.redirect_stdout(sys.stderr if as_json else out):

@@ -3,12 +3,13 @@
 import contextlib
 import logging
 from contextlib import AbstractAsyncContextManager
+from typing import cast
 
 import anyio
 import click
 
 from .._api.board import Board, setup_of, tasks_of
-from .._debug.scratch import board_of
+from .._debug.scratch import board_of, extension_of
 from .._engine.loops.collector import collecting_rarely
 from .._engine.telemetry import logger
 from .apps import load_app
@@ -18,7 +19,7 @@ from .apps import load_app
 @click.argument("app", metavar="MODULE:OBJECT")
 @click.option("--trio", "on_trio", is_flag=True, help="Run the handlers under trio, not asyncio.")
 def worker(app: str, on_trio: bool) -> None:
-    """Run the tasks and schedules of a Board or a TaskServer.
+    """Run the tasks and schedules of a Board, a TaskServer or a FastMCP server.
 
     It runs them even if the board says run=False, so a web process can share the module. On
     SIGTERM or Ctrl-C, handlers get the board's shutdown_grace, as they do in a server.
@@ -36,6 +37,8 @@ def _lifespan(app: object, board: Board) -> AbstractAsyncContextManager[object]:
     """A server's tools may need what its lifespan sets up."""
     from ..mcp import TaskServer
 
+    if extension := extension_of(app):
+        return cast(AbstractAsyncContextManager[object], extension.server.lifespan_context())
     if isinstance(app, TaskServer) and app.settings.lifespan is not None:
         return app.settings.lifespan(app)
     return board

@@ -2,11 +2,12 @@
 
 import contextlib
 import functools
+import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 import attrs
 
@@ -23,7 +24,14 @@ from .._errors import InvalidInput
 if TYPE_CHECKING:
     from ..mcp import TaskServer
 
-App: TypeAlias = "Board | TaskServer"
+
+class _FastMCP(Protocol):
+    """Stands for FastMCP's server, which need not be installed."""
+
+    def lifespan_context(self) -> contextlib.AbstractAsyncContextManager[None]: ...
+
+
+App: TypeAlias = "Board | TaskServer | _FastMCP"
 
 CLEANUP = 0.25  # how long handlers have for their cleanup once the board is cut off
 
@@ -38,11 +46,30 @@ class Clock:
         return time.time() + self.ahead
 
 
+def extension_of(app: object) -> Any:
+    """A FastMCP server's `TasksExtension`, or None. An app that has one has imported its module."""
+    module = sys.modules.get("callboard.fastmcp")
+    return module and module._extension_of(app)
+
+
 def board_of(app: object) -> Board:
+    app = extension._tasks if (extension := extension_of(app)) else app
     board = app if isinstance(app, Board) else getattr(app, "board", None)
     if not isinstance(board, Board):
-        raise InvalidInput(f"Expected a Board or a TaskServer, not a {type(app).__name__}.")
+        raise InvalidInput(
+            "Expected a Board, a TaskServer, or a FastMCP server with Callboard's TasksExtension,"
+            f" not a {type(app).__name__}."
+        )
     return board
+
+
+@contextlib.asynccontextmanager
+async def prepared(app: object, clock: Clock) -> AsyncIterator[Path]:
+    """Like `redirected`, for an app. A FastMCP server has handlers only inside its lifespans."""
+    with redirected(board_of(app), clock) as folder:
+        extension = extension_of(app)
+        async with extension._around_board() if extension else contextlib.nullcontext():
+            yield folder
 
 
 @contextlib.contextmanager

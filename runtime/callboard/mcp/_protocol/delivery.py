@@ -35,6 +35,13 @@ def entering(request: Request, call_next: CallNext) -> Iterator[None]:
         _entrance.reset(token)
 
 
+def current_request() -> Request:
+    """The request that is being served, as it came."""
+    entrance = _entrance.get()
+    assert entrance is not None
+    return entrance[0]
+
+
 def leave_request() -> None:
     """For a job that outlives its request, and must not keep that in memory."""
     _entrance.set(None)

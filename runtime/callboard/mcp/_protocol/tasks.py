@@ -37,6 +37,7 @@ from ..._api.protocol import (
     NULL,
     Body,
     Decision,
+    Duration,
     Handler,
     Host,
     Job,
@@ -45,6 +46,7 @@ from ..._api.protocol import (
     add_handler,
     from_json,
     logger,
+    optional_seconds,
     poll_interval,
     setup_of,
     tasks_of,
@@ -102,10 +104,16 @@ class ServedTasks:
     input_closed: bool = False  # requests are being cancelled because stdin ended, not by a client
 
     @classmethod
-    def of(cls, board: Board | str | os.PathLike[str], owner: OwnerOf | None) -> Self:
+    def of(
+        cls,
+        board: Board | str | os.PathLike[str],
+        owner: OwnerOf | None,
+        fallback_after: Duration | None,
+    ) -> Self:
         if owner is not None and not callable(owner):
             raise InvalidInput(f"owner is a function of the AccessToken, not {owner!r}.")
-        return cls(board if isinstance(board, Board) else Board(board), owner)
+        board = board if isinstance(board, Board) else Board(board)
+        return cls(board, owner, fallback_after=optional_seconds(fallback_after))
 
     # Open or not
 

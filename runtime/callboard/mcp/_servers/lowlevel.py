@@ -2,7 +2,7 @@
 
 import functools
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Container, Mapping
 from contextlib import AbstractAsyncContextManager
 from dataclasses import replace
 from typing import Any
@@ -18,6 +18,7 @@ from mcp.types import (
     CallToolResult,
     ErrorData,
     ListResourcesResult,
+    ListToolsResult,
     PaginatedRequestParams,
     ReadResourceRequestParams,
     ReadResourceResult,
@@ -25,7 +26,8 @@ from mcp.types import (
 )
 
 from ... import Board, InvalidInput, TaskConfig
-from ..._api.protocol import Attempt, Json
+from ..._api.protocol import Attempt, Duration, Json
+from .._protocol import fallback
 from .._protocol.callers import Request
 from .._protocol.components import RESOURCE, TOOL, Component
 from .._protocol.delivery import delivery_for
@@ -47,6 +49,7 @@ def add_tasks(
     *,
     tools: Mapping[str, TaskConfig],
     owner: Callable[[AccessToken], str] | None = None,
+    fallback_after: Duration | None = None,
 ) -> None:
     """Run some tools of the SDK's low-level `Server` as durable tasks.
 
@@ -56,8 +59,10 @@ def add_tasks(
     Args:
         server: A server that has its `tools/call` handler and its lifespan already.
         board: The path of the log, or a `Board`.
-        tools: How each tool runs, by name. Other tools stay as they are.
+        tools: How each tool runs, by name. Other tools stay as they are. It is read at each
+            call, so tools may come and go. One that has gone begins no further attempt.
         owner: Names the owner of a caller's tasks, as for `TaskServer`.
+        fallback_after: For clients with no Tasks support, as for `TaskServer`.
     """
     if not isinstance(server, Server):
         raise InvalidInput(f"add_tasks takes the SDK's low-level Server, not {server!r}.")
@@ -68,33 +73,64 @@ def add_tasks(
     if not isinstance(tools, Mapping) or not all(isinstance(c, TaskConfig) for c in tools.values()):
         raise InvalidInput(f"tools is a mapping from a tool's name to a TaskConfig, not {tools!r}.")
 
-    tasks = ServedTasks.of(board, owner)
-    tasks.identify(server.server_info)
+    tasks = ServedTasks.of(board, owner, fallback_after)
     lifespans = Lifespans(tasks.board, functools.partial(server.lifespan, server))
-    served = {
-        name: _Tool(name, config, server, entry.handler, lifespans)
-        for name, config in tools.items()
-    }
-    for tool in served.values():
-        register(tasks, tool, tool.resume)
+    served: dict[str, Tool] = {}
 
-    async def find(request: Request, method: str, name: str) -> Component | None:
-        return served.get(name)
+    def tool_named(name: str) -> Tool | None:
+        if (config := tools.get(name)) is None:
+            return None
+        if name not in served or served[name].config is not config:
+            served[name] = Tool(name, config, server, entry.handler, lifespans, tools)
+            served[name].register(tasks)
+        return served[name]
+
+    def register_all() -> None:
+        for name in tools:
+            tool_named(name)
+
+    async def find(request: Request, method: str, name: str) -> Tool | None:
+        return tool_named(name)
+
+    register_all()
+    install(server, tasks, lifespans, find, register_all)
+
+
+def install(
+    server: Server[Any],
+    tasks: ServedTasks,
+    lifespans: Lifespans,
+    find: Callable[[Request, str, str], Awaitable["Tool | None"]],
+    before_serving: Callable[[], None] = lambda: None,
+) -> None:
+    """Make a task of each call for which `find` has a tool."""
+    entry = server.get_request_handler(TOOL)
+    assert entry is not None
+    tasks.identify(server.server_info)
 
     async def call_tool(request: Request, params: Any) -> Any:
         if delivery := delivery_for(tasks, TOOL):
             if not delivery.is_for(params.name):
                 raise delivery.withheld()
             return CallToolResult.model_validate(delivery.arrive())
-        run, tool = current_run.get(), served.get(params.name)
-        if tool and run and run.tasks is tasks and not run.entered:
+        if tasks.fallback_after is not None and params.name in fallback.DESCRIPTIONS:
+            task = (params.arguments or {}).get("task_id")
+            return await fallback.call(tasks, request, params.name, task)
+        run = current_run.get()
+        starts = run and run.tasks is tasks and not run.entered
+        if run and starts and (tool := await find(request, TOOL, params.name)):
             return await tool.enter(run, request, params)
         return await entry.handler(request, params)
 
-    serve_output = functools.cache(functools.partial(_serve_output, server, tasks))
+    @functools.cache
+    def wrap_handlers() -> None:
+        _serve_output(server, tasks)
+        if tasks.fallback_after is not None:
+            _list_fallback_tools(server)
 
     def lifespan(_: object) -> AbstractAsyncContextManager[Any]:
-        serve_output()  # once, and only now, or a handler that is added later would replace it
+        wrap_handlers()  # once, and only now, or a handler that is added later would replace ours
+        before_serving()
         return tasks.serving(lifespans.enter(), lambda: tasks.without_http)
 
     server.extensions[EXTENSION] = {}
@@ -124,19 +160,58 @@ def _serve_output(server: Server[Any], tasks: ServedTasks) -> None:
     server.add_request_handler(RESOURCE, params_type, read)
 
 
+def _list_fallback_tools(server: Server[Any]) -> None:
+    entry = server.get_request_handler("tools/list")
+    ours = [
+        {"name": name, "description": description, "inputSchema": fallback.SCHEMA}
+        for name, description in fallback.DESCRIPTIONS.items()
+    ]
+
+    async def list_tools(request: Request, params: Any) -> Any:
+        page = await entry.handler(request, params) if entry else ListToolsResult(tools=[])
+        if isinstance(page, ErrorData):
+            return page
+        listed = [each for each in dump(page)["tools"] if each["name"] not in fallback.DESCRIPTIONS]
+        listed += [] if dump(page).get("nextCursor") else ours
+        if isinstance(page, ListToolsResult):  # a copy keeps which cache hints were left unset
+            return page.model_copy(update={"tools": ListToolsResult(tools=listed).tools})
+        return dump(page) | {"tools": listed}
+
+    params_type = PaginatedRequestParams if entry is None else entry.params_type
+    server.add_request_handler("tools/list", params_type, list_tools)
+
+
 async def _no_resources(request: Request, params: PaginatedRequestParams) -> ListResourcesResult:
     return ListResourcesResult(resources=[])
 
 
-class _Tool(Component):
+class Tool(Component):
+    """It begins an attempt only while its name is in `offered`."""
+
     def __init__(
-        self, name: str, config: TaskConfig, server: Server[Any], handler: Any, lifespans: Lifespans
+        self,
+        name: str,
+        config: TaskConfig,
+        server: Server[Any],
+        handler: Any,
+        lifespans: Lifespans,
+        offered: Container[str],
     ) -> None:
         super().__init__(TOOL, name, config)
         self._server = server
         self._handler = handler
         self._lifespans = lifespans
+        self._offered = offered
         self._schema: Mapping[str, Any] | None = None
+
+    def register(self, tasks: ServedTasks) -> None:
+        """In place of any earlier tool of its name."""
+        if self.handler_name in tasks.components:
+            tasks.unregister(self.handler_name)
+        register(tasks, self, self.resume)
+
+    async def is_enabled(self, *, live: bool) -> bool:
+        return self.name in self._offered
 
     def secrets(self, checked: dict[str, Any], stored: Json) -> Json:
         return super().secrets(with_secrets(checked, self._schema or {}), stored)

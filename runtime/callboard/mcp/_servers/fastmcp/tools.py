@@ -29,11 +29,13 @@ from mcp import MCPError, types
 
 from .... import TaskConfig
 from ...._api.protocol import Attempt, arguments_changed, calling_attempt, failure, is_async
+from ..._protocol import fallback
 from ..._protocol.callers import Request
 from ..._protocol.channel import Channel
 from ..._protocol.components import TOOL, Component
-from ..._protocol.delivery import Delivery, current_delivery
+from ..._protocol.delivery import Delivery, current_delivery, current_request
 from ..._protocol.runs import ChainRun, Inputs, Invocation, current_run, recorded_arguments
+from ..._protocol.tasks import ServedTasks
 from ..._protocol.wire import REVISION_2025, JsonObject, text_of
 from ..threads import in_worker
 from .progress import TaskProgress
@@ -251,9 +253,27 @@ def delivered(delivery: Delivery) -> ToolResult:
         stored = delivery.arrive()
     except MCPError as error:
         raise _Unmasked(error) from None
-    result = types.CallToolResult.model_validate(stored)
-    if result.is_error and delivery.ending and not delivery.ending.returned:
+    if stored.get("isError") and delivery.ending and not delivery.ending.returned:
         raise exceptions.ToolError(text_of(stored))
+    return _tool_result(stored)
+
+
+def fallback_tool(tasks: ServedTasks, name: str) -> Tool:
+    async def tool(task_id: str) -> Any:
+        try:
+            reply = await fallback.call(tasks, current_request(), name, task_id)
+        except MCPError as error:
+            raise _Unmasked(error) from None
+        if reply.get("resultType") == "input_required":
+            return types.InputRequiredResult.model_validate(reply)
+        return _tool_result(reply)
+
+    description = fallback.DESCRIPTIONS[name]
+    return Tool.from_function(tool, name=name, description=description, output_schema=None)
+
+
+def _tool_result(stored: JsonObject) -> ToolResult:
+    result = types.CallToolResult.model_validate(stored)
     if isinstance(result.structured_content, dict | None):
         return ToolResult.from_mcp_result(result)
     parts = result.content, result.structured_content, result.meta, result.is_error

@@ -48,6 +48,7 @@ from ...._api.protocol import (
     optional_seconds,
     task_of,
 )
+from ..._protocol import fallback
 from ..._protocol.components import PROMPT, RESOURCE, TOOL
 from ..._protocol.delivery import delivery_for
 from ..._protocol.methods import bindings
@@ -56,7 +57,6 @@ from ..._protocol.tasks import ServedTasks
 from ..._protocol.wire import EXTENSION, JsonObject
 from ..lifespans import Lifespans
 from . import children
-from .fallback import fallback_tools
 from .functions import ServerParts
 from .registry import Registry
 from .stdio import closing_on_signals
@@ -138,9 +138,8 @@ class TaskServer(MCPServer[LifespanContextT]):
         middleware: Sequence[ServerMiddleware[Any]] | None = None,
         owner: Callable[[AccessToken], str] | None = None,
     ) -> None:
-        self._tasks = ServedTasks.of(board, owner)
+        self._tasks = ServedTasks.of(board, owner, fallback_after)
         self._tasks.sees_stdin = True
-        self._tasks.fallback_after = optional_seconds(fallback_after)
         self.board: Board = self._tasks.board
 
         entering = None if lifespan is None else functools.partial(lifespan, self)
@@ -187,8 +186,17 @@ class TaskServer(MCPServer[LifespanContextT]):
         info = types.Implementation(**{field: getattr(self, field) for field in identity})
         self._tasks.identify(info)
         if fallback_after is not None:
-            for tool in fallback_tools(self._tasks):
-                self.add_tool(tool, structured_output=False)
+            for each in fallback.DESCRIPTIONS:
+                self._add_fallback_tool(each)
+
+    def _add_fallback_tool(self, name: str) -> None:
+        async def tool(task_id: str, ctx: Context[Any, Any]) -> Any:
+            reply = await fallback.call(self._tasks, ctx.request_context, name, task_id)
+            asks = reply.get("resultType") == "input_required"
+            return (types.InputRequiredResult if asks else types.CallToolResult)(**reply)
+
+        tool.__name__ = name
+        self.add_tool(tool, description=fallback.DESCRIPTIONS[name], structured_output=False)
 
     # Registering
 
