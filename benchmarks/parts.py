@@ -94,6 +94,12 @@ def inline(size: Size) -> Result:
     return {"task": task, "plain": plain}
 
 
+def proxy(size: Size) -> Result:
+    """What `callboard proxy` adds to a call."""
+    result: Result = _in_process("proxy.calls", seconds=2 * size.seconds)
+    return result
+
+
 def overload(size: Size) -> Result:
     """Four times the load that a board can do."""
     with _serving("task_server.serve", host="asyncio", live_tasks=256) as (port, pid):
@@ -206,7 +212,7 @@ def cli(size: Size) -> Result:
 PARTS: dict[str, Callable[[Size], Result]] = {
     part.__name__.replace("_", "-"): part
     for part in (
-        *(commit, board, released, huey, dbos, http, sdk, fastmcp, inline, overload),
+        *(commit, board, released, huey, dbos, http, sdk, fastmcp, inline, proxy, overload),
         *(busy, stalls, parked, full_log, startup, reopen, wake, cli),
     )
 }

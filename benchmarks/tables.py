@@ -53,6 +53,11 @@ def _commit(commit: Any) -> str:
     return table(["Commits/s", *PERCENTILES], [row], text=0)
 
 
+def _proxy(proxy: Any) -> str:
+    rows = [[way, *_times(times)] for way, times in proxy.items()]
+    return table(["One caller, over stdio", *PERCENTILES], rows)
+
+
 def _busy(busy: Any) -> str:
     rows = [[host, *_run(load)] for host, load in busy.items()]
     return table(["Host", "Tasks/s", *PERCENTILES, "Tasks"], rows)
@@ -138,6 +143,7 @@ def _cli(cli: Any) -> str:
 
 _OTHER_PARTS: dict[str, tuple[str, Callable[[Any], str]]] = {
     "inline": ("A quick tool", _inline),
+    "proxy": ("Through the proxy", _proxy),
     "wake": ("From a call to the handler", _wake),
     "overload": ("Offered four times too much", _overload),
     "released": ("Beside release 1.0", _released),

@@ -110,6 +110,8 @@ TARGETS = (
            lambda reopen: reopen["full"]["answer"] / reopen["empty"]["answer"]),
     Target("Command line: the slowest of `list`, `show` and `replay`", "under", 1000, " ms",
            lambda cli: 1000 * max(cli["seconds"].values())),
+    Target("What the proxy adds to a call, at the median", "under", 5, " ms",
+           lambda proxy: 1000 * (proxy["proxied"]["p50"] - proxy["direct"]["p50"])),
 )
 # fmt: on
 

@@ -26,6 +26,12 @@ def drive(driver, style, transport, server, log):
         return _reports([*command, url])
 
 
+def outcomes(driver, style, server, calls, folder):
+    """What a driver gets from these calls of the stdio server that the command `server` starts."""
+    command = [*_command(driver, folder), style, *server]
+    return _reports(command, CALLS=json.dumps(calls))["outcomes"]
+
+
 def _command(driver, folder):
     if driver.startswith("typescript"):
         # Node looks for packages beside the script, so the script goes to where they are.
@@ -38,9 +44,10 @@ def _command(driver, folder):
     return [python, DRIVERS / f"{driver}.py"]
 
 
-def _reports(command):
+def _reports(command, **variables):
+    env = installs.ENVIRONMENT | variables
     with subprocess.Popen(
-        command, env=installs.ENVIRONMENT, stdout=subprocess.PIPE, text=True, process_group=0
+        command, env=env, stdout=subprocess.PIPE, text=True, process_group=0
     ) as process:
         try:
             output, _ = process.communicate(timeout=PATIENCE)

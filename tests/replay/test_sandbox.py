@@ -140,7 +140,7 @@ async def test_a_handler_that_hangs_outside_the_board_still_times_out(board, mon
 
 
 async def test_misuse_is_refused_with_its_cause(board):
-    with pytest.raises(InvalidInput, match="a Board, a TaskServer, .* not a str"):
+    with pytest.raises(InvalidInput, match="TasksExtension, not a str"):
         Sandbox("tasks.db")
     async with Sandbox(board) as sandbox:
         with pytest.raises(InvalidInput, match="is open"):

@@ -15,7 +15,7 @@ from .._text import escaped
 COMMANDS = (
     *("list", "show", "replay", "rerun", "tail", "stats", "export", "verify"),
     *("answer", "send", "cancel", "retry", "pause", "resume", "trigger"),
-    *("prune", "copy", "worker", "ui", "demo"),
+    *("prune", "copy", "worker", "proxy", "ui", "demo"),
 )
 
 LONGEST_ERROR = 1000

@@ -19,6 +19,12 @@ export function report(seen) {
 }
 
 export async function run(call, cancel) {
+  if (process.env.CALLS) {
+    const outcomes = [];
+    for (const each of JSON.parse(process.env.CALLS)) outcomes.push(await outcome(call(...each)));
+    report({ outcomes });
+    process.exit(0); // the rest of the driver is for the bakery
+  }
   report({ result: await outcome(call("count", { trays: 3 })) });
   report({ tool_error: await outcome(call("refuse", {})) });
   report({ failure: await outcome(call("fail", {})) });

@@ -1,12 +1,14 @@
 """What every Python driver does with its client. scenario.mjs is the same for Node.
 
 A driver is run as `DRIVER STYLE TARGET...`, where TARGET is a URL or the command of a stdio server.
-It prints what it saw, one JSON object a line, and leaves the judging to the test.
+It prints what it saw, one JSON object a line, and leaves the judging to the test. With the
+variable CALLS, a JSON list of `[tool, arguments]`, it makes only those calls.
 """
 
 import asyncio
 import contextlib
 import json
+import os
 import sys
 
 STYLE, *TARGET = sys.argv[1:]
@@ -27,6 +29,9 @@ def report(**seen):
 
 async def run(call, cancel):
     """`call(name, arguments)` returns a tool's result; `cancel()` starts `bake` and cancels it."""
+    if calls := os.environ.get("CALLS"):
+        report(outcomes=[await outcome(call(*each)) for each in json.loads(calls)])
+        os._exit(0)  # the rest of the driver is for the bakery
     report(result=await outcome(call("count", {"trays": 3})))
     report(tool_error=await outcome(call("refuse", {})))
     report(failure=await outcome(call("fail", {})))

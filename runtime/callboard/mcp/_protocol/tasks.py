@@ -81,11 +81,6 @@ def as_mcp_error(error: CallboardError) -> MCPError:
     return MCPError(INTERNAL_ERROR, str(error), {"reason": reason})
 
 
-def _is_visible(state: State) -> bool:
-    """Tasks that the application started on the board are its own business."""
-    return state.spec.origin != NULL
-
-
 @functools.lru_cache(maxsize=8)
 def _codec(secret: bytes) -> AESGCMRequestStateCodec:
     return AESGCMRequestStateCodec([secret])
@@ -98,6 +93,7 @@ class ServedTasks:
     components: dict[str, Component] = attrs.Factory(dict)  # by the name of their handler
     name: str = ""  # the server's
     stamp: JsonObject = attrs.Factory(dict)  # the `_meta` that the SDK adds to every modern result
+    suffix: str = ""  # of its handlers' names. It knows no task of any other
     fallback_after: float | None = None
     without_http: bool = False  # the latest request came over stdio, or from this process
     sees_stdin: bool = False  # its adapter sets the next field
@@ -215,6 +211,13 @@ class ServedTasks:
         config = None if handler is None else handler.config
         return poll_interval(config, tasks.now() - state.created_at)
 
+    async def names_of_live_tasks(self) -> set[str]:
+        live, names, after = Selection(statuses=["working", "input_required"]), set(), None
+        while page := await self._open.page(live, after, 1000, self._is_visible):
+            names |= {state.spec.name for state in page}
+            after = page[-1].id
+        return names
+
     # Starting
 
     async def start(
@@ -278,10 +281,14 @@ class ServedTasks:
     def rights(self, request: Request) -> str:
         return rights_of(request, self.secret)
 
+    def _is_visible(self, state: State) -> bool:
+        """Tasks that the application started on the board are its own business."""
+        return state.spec.origin != NULL and state.spec.name.endswith(self.suffix)
+
     async def read(self, request: Request, task: str) -> State:
         """The owner's task. Nothing of it may go to the client but through `admit` or `show`."""
         state = await self._open.read(task, self.owner(request))
-        if not _is_visible(state):
+        if not self._is_visible(state):
             raise UnknownTask
         return state
 
@@ -303,7 +310,7 @@ class ServedTasks:
         return self._open.output(state, after, seq)
 
     async def page(self, request: Request, after: str | None, limit: int) -> list[State]:
-        return await self._open.page(Selection(self.owner(request)), after, limit, _is_visible)
+        return await self._open.page(Selection(self.owner(request)), after, limit, self._is_visible)
 
     async def answer(self, request: Request, task: str, responses: Mapping[str, Any]) -> None:
         await self.find(request, task)
@@ -318,7 +325,7 @@ class ServedTasks:
 
     async def find(self, request: Request, task: str) -> State:
         """For a change. With no takeover, which could start a task about to be cancelled."""
-        if not _is_visible(state := await self._open.find(task, self.owner(request))):
+        if not self._is_visible(state := await self._open.find(task, self.owner(request))):
             raise UnknownTask
         await self.admit(request, state)
         return state
@@ -352,7 +359,7 @@ class ServedTasks:
         if component is None and origin.server not in (None, self.name):
             raise UnknownTask  # its guards are those of another server on this log
         arguments = from_json(state.spec.arguments)
-        params = params_of(origin.method, state.spec.name, arguments)
+        params = params_of(origin.method, state.spec.name.removesuffix(self.suffix), arguments)
         params = params if component is None else component.params(arguments)
         name = params.get("name") or params.get("uri")
         with contextlib.suppress(InvalidRequestState):  # a copy of the log has another secret

@@ -39,6 +39,7 @@ class Origin(msgspec.Struct, omit_defaults=True):
     rights: str = ""  # a digest of the caller's
     sent: str | None = None  # the request's params, sealed, if middleware changed them
     unlocked: bool = False  # the tool was disabled, and the caller's session had enabled it
+    needs_approval: bool = False  # the proxy sends it on only after the operator's yes
 
 
 class TaskEnd(NamedTuple):

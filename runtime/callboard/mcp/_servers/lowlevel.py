@@ -202,7 +202,7 @@ class Tool(Component):
         self._handler = handler
         self._lifespans = lifespans
         self._offered = offered
-        self._schema: Mapping[str, Any] | None = None
+        self.schema: Mapping[str, Any] | None = None
 
     def register(self, tasks: ServedTasks) -> None:
         """In place of any earlier tool of its name."""
@@ -214,21 +214,21 @@ class Tool(Component):
         return self.name in self._offered
 
     def secrets(self, checked: dict[str, Any], stored: Json) -> Json:
-        return super().secrets(with_secrets(checked, self._schema or {}), stored)
+        return super().secrets(with_secrets(checked, self.schema or {}), stored)
 
     async def find_schema(self, request: Request) -> None:
         """A low-level server says what its tools take only when it is asked for the list."""
-        if self._schema is None and self._server.get_tool_input_schema is not None:
-            self._schema = self._server.get_tool_input_schema(self.name)
+        if self.schema is None and self._server.get_tool_input_schema is not None:
+            self.schema = self._server.get_tool_input_schema(self.name)
         entry, cursors = self._server.get_request_handler("tools/list"), [None]
-        while entry is not None and self._schema is None:
+        while entry is not None and self.schema is None:
             params = entry.params_type.model_validate({"cursor": cursors[-1]})
             try:
                 page = dump(await entry.handler(replace(request, method="tools/list"), params))
             except Exception:  # the plain call works also for a caller who cannot list tools
                 return
             schemas = {each["name"]: each["inputSchema"] for each in page.get("tools", ())}
-            self._schema = schemas.get(self.name)
+            self.schema = schemas.get(self.name)
             if page.get("nextCursor") in cursors:
                 return
             cursors.append(page["nextCursor"])

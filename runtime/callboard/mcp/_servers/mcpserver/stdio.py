@@ -23,7 +23,8 @@ LAST_REPLIES = 0.05  # for the calls that a shutdown has ended to write their re
 
 
 @contextlib.asynccontextmanager
-async def closing_on_signals(tasks: ServedTasks) -> AsyncIterator[None]:
+async def closing_on_signals(tasks: ServedTasks) -> AsyncIterator[Callable[[], None]]:
+    """Yields the call that does what a signal would."""
     host, signalled = current_host(), anyio.Event()
 
     def note_the_end() -> None:
@@ -43,7 +44,7 @@ async def closing_on_signals(tasks: ServedTasks) -> AsyncIterator[None]:
         job = host.spawn(lambda: close_when_signalled(close), contextvars.copy_context())
         try:
             with _on_signals(lambda: host.call_from_thread(signalled.set)):
-                yield
+                yield signalled.set
         except* BrokenPipeError:  # the last replies, to a client that has died
             if not tasks.input_closed:
                 raise

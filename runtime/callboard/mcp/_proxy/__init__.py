@@ -1,0 +1,1 @@
+"""`callboard proxy`: durable tasks in front of a server that knows nothing of them."""
