@@ -175,7 +175,8 @@ def continued(state: State, command: c.Continue, now: float) -> e.Continued:
 
 
 def _started_with(spec: e.Created) -> tuple[e.Json, e.Json] | None:
-    if spec.round or spec.key is None or len(spec.arguments) > LARGE:
+    """A repeated start is compared with them, and a protocol's guards are asked about them."""
+    if spec.round or (spec.key is None and spec.origin == e.NULL) or len(spec.arguments) > LARGE:
         return spec.started_with
     return spec.arguments, spec.types
 

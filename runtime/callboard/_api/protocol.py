@@ -15,7 +15,7 @@ from .._engine.loops.collector import collecting_rarely
 from .._engine.loops.guest import current_host
 from .._engine.loops.hosts import Host, Job
 from .._engine.loops.signals import die_of, go_first, step_aside
-from .._engine.outcomes import Round
+from .._engine.outcomes import Again, Round
 from .._engine.telemetry import logger
 from .._errors import Crash, ShuttingDown, arguments_changed, failure, sole_cause
 from .._handler.context import context_of
@@ -42,6 +42,7 @@ from .board import add_handler, setup_of, tasks_of, users_of
 __all__ = [
     "DAY",
     "NULL",
+    "Again",
     "Attempt",
     "Body",
     "Cancelled",
@@ -116,11 +117,11 @@ def open_questions(state: State) -> dict[str, Any]:
 
 
 def was_asked(state: State, key: str) -> bool:
-    return key in state.questions
+    return state.in_round(key) in state.questions
 
 
 def response_to(state: State, key: str) -> Any:
-    return from_json(state.questions[key].response)
+    return from_json(state.questions[state.in_round(key)].response)
 
 
 # For a function that runs in a job of the protocol's, on behalf of an attempt

@@ -85,6 +85,9 @@ class Round:
     message: str | None = None
 
 
+Again = Continue | InputRequired | Round  # what a handler returns to be called again
+
+
 class Kind(Protocol):
     """A handler, as far as the end of its attempt depends on it."""
 

@@ -9,8 +9,8 @@ import json
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from ... import BoardClosed, CallboardError, InputRequired, TaskCancelled
-from ..._api.protocol import Attempt, Round, State, may_retry
+from ... import BoardClosed, CallboardError, TaskCancelled
+from ..._api.protocol import Again, Attempt, State, may_retry
 from .callers import Request
 from .channel import reply_written
 from .components import RESOURCE, Component
@@ -47,7 +47,7 @@ class LiveRun(ChainRun):
         self._attempt: Attempt | None = None  # the one that is waiting for a report
         self._turn = host.waiter()
         self._reported = host.waiter()
-        self._interim: Round | InputRequired | BaseException | None = None
+        self._interim: Again | BaseException | None = None
         self._interrupted = False
 
     async def begin(self, chain: Chain) -> State | Any:
@@ -109,7 +109,7 @@ class LiveRun(ChainRun):
                     self.raise_in_chain(error)
                 value = self.component.cause(error)
             else:
-                if not isinstance(value, Round | InputRequired):
+                if not isinstance(value, Again):
                     return value
             # Neither a retry nor another round is the chain's business: it sees one call.
             self._interim = value

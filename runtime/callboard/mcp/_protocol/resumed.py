@@ -6,8 +6,8 @@ from typing import Any
 import msgspec
 from mcp.types import InputRequiredResult
 
-from ... import InputRequired, Limits, Result
-from ..._api.protocol import Attempt, Handler, Json, Returns, Round, Stored, from_json, to_json
+from ... import Limits, Result
+from ..._api.protocol import Again, Attempt, Handler, Json, Returns, Stored, from_json, to_json
 from .callers import act_for
 from .channel import unanswered_resolver
 from .components import Component
@@ -47,7 +47,7 @@ class _Reply(Returns):
 
 
 class _AnotherRound(BaseException):
-    """Leaves the server's conversion of results, which has no part in a round of questions."""
+    """Leaves the server's conversion of results, when the function is to be called again."""
 
 
 class ResumedRun(ChainRun):
@@ -60,7 +60,7 @@ class ResumedRun(ChainRun):
         super().__init__(tasks, component, origin, None)
         self._attempt = attempt
         self._returned = False
-        self._round: Round | InputRequired | None = None
+        self._round: Again | None = None
 
     async def enter(self, call: Invocation) -> Any:
         self.entered = True
@@ -68,7 +68,7 @@ class ResumedRun(ChainRun):
             value = await self._call(self._attempt, call)
         except Exception as error:
             self.raise_in_chain(error)
-        if isinstance(value, Round | InputRequired):
+        if isinstance(value, Again):
             self._round = value
             raise _AnotherRound
         self._returned = True

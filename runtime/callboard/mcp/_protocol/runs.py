@@ -130,7 +130,8 @@ class ChainRun(abc.ABC):
         if not (self.origin.unlocked or await self.component.is_enabled(live=self.has_request)):
             raise failure("disabled", f"{self.component.name!r} has been disabled.")
         self.channel.attempt = attempt
-        inputs = call.inputs if attempt.state.memo == NULL else _next_round(attempt.state)
+        inputs = Inputs() if attempt.state.spec.round else call.inputs
+        inputs = inputs if attempt.state.memo == NULL else _next_round(attempt.state)
         value = await call_as(attempt, functools.partial(call.attempt, attempt, inputs))
         if isinstance(value, InputRequiredResult):
             return _round(attempt.state, value.input_requests or {}, value.request_state)

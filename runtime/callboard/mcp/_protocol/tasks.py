@@ -358,7 +358,7 @@ class ServedTasks:
             return ending
         if component is None and origin.server not in (None, self.name):
             raise UnknownTask  # its guards are those of another server on this log
-        arguments = from_json(state.spec.arguments)
+        arguments = from_json((state.spec.started_with or [state.spec.arguments])[0])
         params = params_of(origin.method, state.spec.name.removesuffix(self.suffix), arguments)
         params = params if component is None else component.params(arguments)
         name = params.get("name") or params.get("uri")

@@ -27,7 +27,7 @@ from fastmcp.utilities.types import get_function_type_hints
 from fastmcp.utilities.versions import VersionSpec
 from mcp import MCPError, types
 
-from .... import TaskConfig
+from .... import Continue, TaskConfig
 from ...._api.protocol import Attempt, arguments_changed, calling_attempt, failure, is_async
 from ..._protocol import fallback
 from ..._protocol.callers import Request
@@ -167,6 +167,9 @@ class TaskTool(Component):
         )
         if self.threaded and isinstance(tool, FunctionTool):
             tool = tool.model_copy(update={"fn": _in_tasks_thread(tool.fn)})
+        # FastMCP would make text of a `Continue`, and has no hook between a function and that.
+        convert = functools.partial(_result_or_continue, tool)
+        tool = tool.model_copy(update={"convert_result": convert})
         with bind_request_context(request):
             result = await tool.run(recorded_arguments(attempt) if given is None else given)
         return result.input_required if isinstance(result, InputRequiredToolResult) else result
@@ -330,6 +333,10 @@ def _is_threaded(tool: Tool) -> bool:
     if not (isinstance(tool, FunctionTool) and tool.run_in_thread):
         return False
     return not (is_async(tool.fn) or inspect.isasyncgenfunction(tool.fn))
+
+
+def _result_or_continue(tool: Tool, value: Any) -> ToolResult | Continue:
+    return value if isinstance(value, Continue) else tool.convert_result(value)
 
 
 @functools.lru_cache(maxsize=5000)

@@ -37,7 +37,7 @@ from mcp.types import (
 )
 from pydantic import TypeAdapter, ValidationError
 
-from .... import InputRequired, InvalidInput, Limits, Result, TaskConfig, TaskContext
+from .... import Continue, InputRequired, InvalidInput, Limits, Result, TaskConfig, TaskContext
 from ...._api.protocol import (
     Attempt,
     Stored,
@@ -272,6 +272,8 @@ class Function(Component):
             value = await anyio.to_thread.run_sync(functools.partial(self.fn, **arguments))
         else:
             value = await self.fn(**arguments)
+        if isinstance(value, Continue):
+            raise InvalidInput(f"{self.name!r} returns Continue, so it runs only in a task.")
         if isinstance(value, InputRequired):
             return InputRequiredResult.model_validate({"inputRequests": value.requests})
         return _without_meta(value)
@@ -351,12 +353,12 @@ def _as_the_sdk_sees(returns: Any) -> Any:
     """A return annotation with Callboard's wrappers taken off."""
     origin = typing.get_origin(returns)
     if origin in (typing.Union, types.UnionType):
-        arms = [_as_the_sdk_sees(arm) for arm in typing.get_args(returns)]
+        arms = [_as_the_sdk_sees(arm) for arm in typing.get_args(returns) if arm is not Continue]
         if inspect.Signature.empty in arms:
             return inspect.Signature.empty
         return functools.reduce(operator.or_, arms)
     if origin is Result:
         return typing.get_args(returns)[0]
-    if returns is Result:
+    if returns is Result or returns is Continue:
         return inspect.Signature.empty
     return InputRequiredResult if returns is InputRequired else returns
