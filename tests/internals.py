@@ -4,7 +4,10 @@ import collections
 import functools
 import gc
 import re
+import sqlite3
 import types
+import uuid
+from contextlib import closing
 
 import attrs
 
@@ -99,6 +102,20 @@ def commits_of(board):
         lambda appends: commits.append({each.state.id: each.state.seq for each in appends})
     )
     return commits
+
+
+def after_each_commit(board, listener):
+    """It is called before anyone else hears of the commit."""
+    parts_of(board).router.on_appends.append(lambda appends: listener())
+
+
+def freeze_log(board):
+    """The board will next open its SQLite log as it is now, as if it were killed this instant."""
+    setup = setup_of(board)
+    old, setup.path = setup.path, setup.path.with_name(f"{uuid.uuid4()}.db")
+    with closing(sqlite3.connect(old)) as log, closing(sqlite3.connect(setup.path)) as copy:
+        copy.execute("PRAGMA synchronous = OFF")
+        log.backup(copy)
 
 
 def start_at_one_instant(board, count):
