@@ -8,6 +8,11 @@ def resident_bytes(pid: int) -> int:
     return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
 
 
+def bytes_read() -> int:
+    """By this process so far, from the disk or its cache."""
+    return int(Path("/proc/self/io").read_text().split()[1])
+
+
 class CoreWait:
     """How long the thread that made this has been ready to run with no core to run on."""
 
