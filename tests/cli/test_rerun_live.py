@@ -13,7 +13,7 @@ from tests.cli.running import at_a_terminal, attempt, callboard, error_of
 
 APP = """\
 import asyncio
-from callboard import Board, InputRequired, TaskConfig, TaskContext
+from callboard import Board, Continue, InputRequired, TaskConfig, TaskContext
 
 board = Board("own.db", shutdown_grace=0)
 effects = []
@@ -127,11 +127,25 @@ def test_a_new_call_where_the_record_goes_on_is_listed(leave, deploy, new, named
         ("# at the end", 'await task.step("goodbye", number)'),
         ("# each month", 'print("a line among the JSON")'),
         ("range(3)", "range(1, 3)"),
+        ("# each month", 'await task.patched("mail") and await task.step(f"mail {month}", number)'),
+        ("# each month", "await task.publish(task.now().year)"),
     ],
 )
 def test_a_change_that_does_nothing_for_the_past_passes(leave, deploy, old, new):
     leave(LOOP)
     assert troubles(deploy(LOOP.replace(old, new))) == []
+
+
+def test_only_the_newest_round_is_replayed(leave, deploy):
+    body = f"""
+if user == "ada":
+    await task.step("welcome", number)
+    return Continue({{"user": "member"}})
+{LOOP}"""
+    leave(body)
+    assert troubles(deploy(body.replace("welcome", "greet"))) == []
+    [found] = troubles(deploy(body.replace("charge", "bill")))
+    assert "the step 'bill 0', which is new" in found["summary"]
 
 
 def test_a_branch_that_is_at_work_beside_recorded_ones_is_not_new(leave, deploy):

@@ -13,6 +13,7 @@ SHARED = [
     "mcp/*",
     "cli/test_acting.py::*",
     "cli/test_rerun_live.py::*",
+    "cli/test_rounds.py::*",
     "cli/test_tail.py::*",
 ]
 

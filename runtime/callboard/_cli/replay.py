@@ -10,7 +10,7 @@ from callboard_statemachine.events import Failed, Record
 
 from .._debug.sources import open_source
 from .._debug.timeline import Moment, duration, short_id, unfold
-from .._errors import InvalidInput
+from .._snapshots import without_secrets
 from .._values import from_json
 from .parameters import json_option, log_argument, task_argument
 from .terminal import (
@@ -46,18 +46,25 @@ def replay(log: Path, task: str | None, at: int | None, as_json: bool) -> None:
     No handler runs; `rerun` does that.
     """
     with open_source(log) as source:
-        records = source.shown(source.resolve(task))
-    if at is not None:
-        _say_moment(records, at, as_json)
-    elif as_json:
+        task = source.resolve(task)
+        if at is not None:
+            _say_moment(source.shown(task, at), at, source.extent(task)[1], as_json)
+            return
+        records = without_secrets(source.records(task))
+    if as_json:
         say_json([_json(entry) for entry in unfold(records)])
     else:
         _say_timeline(records)
 
 
 def _json(entry: Moment) -> dict[str, Any]:
-    phases = {"from": entry.before.phase, "to": entry.after.phase, "status": entry.after.status}
+    phases = {"from": _before(entry), "to": entry.after.phase, "status": entry.after.status}
     return {**event_json(entry.record), "gap": round(entry.gap, 6), **phases}
+
+
+def _before(entry: Moment) -> str | None:
+    """None if the events before it have been pruned, or were not read."""
+    return entry.before.phase if entry.before.seq == entry.record.seq - 1 else None
 
 
 def _say_timeline(records: Sequence[Record]) -> None:
@@ -68,6 +75,8 @@ def _say_timeline(records: Sequence[Record]) -> None:
         tracebacks.append(entry.traceback)
     state = entry.after
     say(f"{state.spec.name} {short_id(state.id)}, created {local_time(state.created_at)}")
+    if records[0].seq > 1:
+        say((f"The rounds before event {records[0].seq} have been pruned.", FAINT))
     say()
     for line, traceback in zip(table(rows, right=(0, 1)), tracebacks, strict=True):
         say_lines([line])
@@ -80,20 +89,18 @@ def _say_timeline(records: Sequence[Record]) -> None:
 
 
 def _row(entry: Moment) -> list[Cell]:
-    record, before, after = entry.record, entry.before.phase, entry.after.phase
+    record, before, after = entry.record, _before(entry), entry.after.phase
     return [
         (str(record.seq), FAINT),
         (f"+{duration(entry.gap)}" if entry.gap else "", FAINT if entry.gap < 1 else None),
         record.by,
         kind_cell(record),
-        "" if before is after else f"{before} -> {after}",
+        "" if before in (after, None) else f"{before} -> {after}",
         entry.line,
     ]
 
 
-def _say_moment(records: Sequence[Record], seq: int, as_json: bool) -> None:
-    if not 1 <= seq <= len(records):
-        raise InvalidInput(f"The task has events 1 to {len(records)}; there is no event {seq}.")
+def _say_moment(records: Sequence[Record], seq: int, last: int, as_json: bool) -> None:
     entry = next(each for each in unfold(records) if each.record.seq >= seq)
     state = entry.after
     client = client_json(state)
@@ -103,7 +110,7 @@ def _say_moment(records: Sequence[Record], seq: int, as_json: bool) -> None:
     if as_json:
         say_json({"event": _json(entry), "state": state_json(state), "client": client})
         return
-    say(f"After event {seq} of {len(records)}, ", kind_cell(entry.record), ":")
+    say(f"After event {seq} of {last}, ", kind_cell(entry.record), ":")
     say()
     say_state(state, records, entry.record.at)
     say()

@@ -16,13 +16,13 @@ import attrs
 import click
 
 from .._debug.rerun import runner
-from .._debug.rerun.live import LIVE, Trouble, try_live
+from .._debug.rerun.live import Trouble, try_live
 from .._debug.rerun.runner import RerunReport
 from .._debug.rerun.script import script_of
 from .._debug.rerun.tracebacks import origin, users_frame, users_traceback
 from .._debug.rerun.trail import Visit
 from .._debug.scratch import Clock, board_of, prepared
-from .._debug.sources import Listed, open_source
+from .._debug.sources import LIVE, Listed, open_source
 from .._debug.timeline import short_id
 from .._text import escaped
 from .._values import storable

@@ -60,13 +60,12 @@ def _all(source: Source, last: int) -> Iterator[Record]:
 
 
 def _one(source: Source, task: str, last: int) -> Iterator[Record]:
-    records, mask = source.shown(task), source.masker()
-    yield from records[max(len(records) - last, 0) :]
-    newest = records[-1]
-    while not (source.is_export or isinstance(newest.event, Completed | Failed | Cancelled)):
+    seen, mask = max(source.extent(task)[1] - last, 0), source.masker()
+    # The newest is read again, to tell a task that is quiet from one that has gone.
+    while records := source.reader.records(task, after=seen - 1):
+        yield from mask([record for record in records if record.seq > seen])
+        if source.is_export or isinstance(records[-1].event, Completed | Failed | Cancelled):
+            return
+        seen = records[-1].seq
         time.sleep(POLL_EVERY)
-        records = source.reader.records(task, after=newest.seq - 1)
-        if not records:
-            raise UnknownTask(f"Task {task} has ended, and has been pruned from {source.path}.")
-        yield from mask(records[1:])
-        newest = records[-1]
+    raise UnknownTask(f"Task {task} has ended, and has been pruned from {source.path}.")

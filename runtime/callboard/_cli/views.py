@@ -33,6 +33,7 @@ _EVENT_COLOURS = {
     **dict.fromkeys((e.StepBegun, e.StepRecorded, e.SleepBegun, e.Woke, e.Joined), "cyan"),
     **dict.fromkeys((e.AttemptFailed, e.Interrupted, e.TimedOut, e.Abandoned, e.Failed), "red"),
     **dict.fromkeys((e.CancelRequested, e.Cancelled, e.Unwound, e.GaveUp), "magenta"),
+    **dict.fromkeys((e.Published, e.Patched, e.Continued), "blue"),
     e.StepFailed: "red",
     e.Completed: "green",
 }
@@ -58,7 +59,8 @@ def state_json(state: State) -> dict[str, Any]:
         "arguments": state.spec.arguments,
         "phase": state.phase,
         "events": state.seq,
-        "attempt": state.attempt,
+        "round": state.spec.round,
+        "attempt": state.attempt - state.round.attempt,
         "steps": {
             c.full_name: each.result for c, each in state.calls.items() if each.result is not None
         },
@@ -77,7 +79,7 @@ def state_json(state: State) -> dict[str, Any]:
 
 def say_state(state: State, records: Sequence[Record], now: float, *more: tuple[str, Cell]) -> None:
     """Print all that is known of a task at the time `now`, with `more` rows."""
-    records = records[: state.seq]
+    records = [record for record in records if record.seq <= state.seq]
     facts = _facts(state, now), _calls(state, records, now), _traffic(state, records), _end(state)
     rows = [*itertools.chain(*facts), *more]
     say_table([[(label, FAINT), value] for label, value in rows])
@@ -120,7 +122,11 @@ def _facts(state: State, now: float) -> Iterator[tuple[str, Cell]]:
         yield due, _due(state.due_at, now)
     if state.expires_at is not None:
         yield "expires", _due(state.expires_at, now)
-    yield "attempts", str(state.attempt)
+    if spec.round:
+        yield "round", str(spec.round)
+    yield "attempts", str(state.attempt - state.round.attempt)
+    if state.published != NULL:
+        yield "published", _text(state.published)
 
 
 def _calls(state: State, records: Sequence[Record], now: float) -> Iterator[tuple[str, Cell]]:
@@ -150,6 +156,8 @@ def _calls(state: State, records: Sequence[Record], now: float) -> Iterator[tupl
             yield from [("sleep", f"{name} ends {_due(began.until, now)}")] * (
                 state.live and began.until > now
             )
+        elif isinstance(began, e.Patched):
+            yield "patch", f"{name}: the {'new' if began.applies else 'old'} code"
         if entry.cut is not None:
             yield "gave up" if entry.given_up else "unwound", call_text(call)
     for waiting in _waits(state) if state.live else ():

@@ -11,6 +11,7 @@ import attrs
 from callboard_statemachine.events import (
     Answered,
     Asked,
+    Continued,
     Inherited,
     Received,
     Record,
@@ -18,7 +19,7 @@ from callboard_statemachine.events import (
     Waiting,
 )
 from callboard_statemachine.fold import fold
-from callboard_statemachine.state import State
+from callboard_statemachine.state import State, Status
 from callboard_storage.browsing import listing, totals
 from callboard_storage.browsing.browser import Browser
 from callboard_storage.browsing.listing import Filter as Filter
@@ -35,14 +36,16 @@ from .failures import Failure, failure_of
 from .summaries import Summary, summary_of
 
 ALL = 2**62
-_INPUT = Sent | Answered | Inherited  # only other events say what is secret in these
+LIVE = Filter(statuses=(Status.WORKING, Status.INPUT_REQUIRED))
+_LAST_SEQ = 2**31 - 1
+_INPUT = Sent | Answered | Inherited | Continued  # only other events say what is secret in these
 
 
 @attrs.frozen
 class Source:
     """Reads tasks, and never writes. Any thread may use it, and it sees commits as they land.
 
-    Only `records` gives events as they are stored. All else has secrets masked.
+    Only `records` and `round` give events as they are stored. All else has secrets masked.
     """
 
     path: Location
@@ -79,14 +82,41 @@ class Source:
         raise InvalidInput(f"{self.path} has several tasks. Name one; `callboard list` shows them.")
 
     def records(self, task: str) -> list[Record]:
-        """The events of the task with this whole id. Raises `UnknownTask`."""
+        """All the events of the task with this whole id. Raises `UnknownTask`."""
         if records := self.reader.records(task):
             return records
         raise self._unknown(task)
 
-    def shown(self, task: str) -> list[Record]:
-        """The same events with their secrets masked."""
-        return without_secrets(self.records(task))
+    def shown(self, task: str, at: int | None = None) -> list[Record]:
+        """The events of its newest round, or that of event `at`, with their secrets masked."""
+        if not (records := self.round(task)):
+            raise self._unknown(task)
+        secrets = Secrets(records)  # a later round may be the first to say what is secret
+        if at is not None and not records[0].seq <= at <= records[-1].seq:
+            first, last = self.extent(task)
+            if not (first <= at <= last and (records := self._round_of(task, at))):
+                text = f"The task has events {first} to {last}; there is no event {at}."
+                raise InvalidInput(text + " Earlier rounds have been pruned." * (0 < at < first))
+            for record in records:
+                secrets.learn(record.event)
+        return list(map(secrets.masked, records))
+
+    def round(self, task: str, *, outlined: bool = False) -> list[Record]:
+        """The events from its newest `Continued` on, if there is such a task."""
+        start = listing.round_start(self.reader, task, _LAST_SEQ)
+        records = self.reader.records(task, start - 1, outlined=outlined)
+        starts = (n for n, each in enumerate(records) if isinstance(each.event, Continued))
+        return records[max(starts, default=0) :]  # it may have continued meanwhile
+
+    def _round_of(self, task: str, at: int) -> list[Record]:
+        start = listing.round_start(self.reader, task, at)
+        end = listing.next_round_start(self.reader, task, at)
+        records = self.reader.records(task, start - 1, end and end - start)
+        return records if records and records[0].seq <= at else []
+
+    def extent(self, task: str) -> tuple[int, int]:
+        """The numbers of its oldest and newest events."""
+        return listing.extent(self.reader, task)
 
     def state(self, task: str) -> State:
         """The state of the task with this whole id. Raises `UnknownTask` and `LogDamaged`."""
@@ -104,7 +134,7 @@ class Source:
 
     def summary(self, task: Listed) -> Summary:
         try:
-            if not (records := without_secrets(self.reader.records(task.id, outlined=True))):
+            if not (records := without_secrets(self.round(task.id, outlined=True))):
                 return Summary(*task)  # it has just been pruned
             return summary_of(task, self._fold(task.id, records), records)
         except LogDamaged as error:
@@ -161,12 +191,16 @@ class Source:
 
     def masker(self) -> Callable[[list[Record]], list[Record]]:
         """A function that masks the secrets in events as they come, batch after batch."""
+        firsts: dict[str, int] = {}  # each task's first event in the batch
 
         @functools.lru_cache(maxsize=256)
         def known(task: str) -> Secrets:
-            return Secrets(self.reader.records(task))
+            start = listing.round_start(self.reader, task, firsts[task])
+            return Secrets(self.reader.records(task, start - 1))
 
         def mask(records: list[Record]) -> list[Record]:
+            nonlocal firsts
+            firsts = {record.task: record.seq for record in reversed(records)}
             for record in records:
                 if isinstance(record.event, Asked | Waiting | Received):
                     known(record.task).learn(record.event)

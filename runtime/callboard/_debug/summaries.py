@@ -10,7 +10,7 @@ from callboard_statemachine.state import State, Status
 from callboard_storage.browsing.listing import Listed
 
 from .failures import Failure, failure_of
-from .timeline import describe, question_text
+from .timeline import preview, question_text
 
 
 @attrs.frozen
@@ -48,7 +48,7 @@ def summary_of(task: Listed, state: State, records: Sequence[e.Record]) -> Summa
     return Summary(
         *task,
         message=state.message,
-        arguments=describe(records[0]).removeprefix(f"{state.spec.name} "),
+        arguments=preview(state.spec.arguments),
         holder=state.holder if state.live else None,
         questions=open_questions(state, records),
         failure=failure_of(records[-1].event),

@@ -13,7 +13,7 @@ from callboard_statemachine.table import decide
 from callboard_storage.browsing import totals
 from callboard_storage.browsing.audit import Stored, stored_tasks
 from callboard_storage.errors import LogDamaged, LogError
-from callboard_storage.rows import INDEX_COLUMNS, index_row, queued_row
+from callboard_storage.rows import INDEX_COLUMNS, index_row, queued_row, round_rows
 
 from .sources import Source
 
@@ -92,6 +92,8 @@ def _check(stored: Stored) -> Problem | None:
             return Problem(message, stored.task, repairable=True)
     if stored.queued_row != queued_row(state):
         return Problem("the index of queues is wrong about it", stored.task, repairable=True)
+    if stored.round_rows != round_rows(stored.records[1:]):
+        return Problem("the index of rounds is wrong about it", stored.task, repairable=True)
     return None
 
 
@@ -99,8 +101,10 @@ def follow_table(task: str, records: Sequence[Record]) -> State | Problem:
     """The task's state, if the table could have written these events. Else the first bad one."""
     state, allowed = State(task), 0
     for place, record in enumerate(records):
-        if record.seq != place + 1:
-            return Problem("it is missing", task, place + 1)
+        if not place and record.seq > 1 and isinstance(record.event, e.Continued):
+            allowed = 1  # the rounds before it have been pruned
+        elif record.seq != state.seq + 1:
+            return Problem("it is missing", task, state.seq + 1)
         if record.at < state.updated_at:
             return Problem("it is dated before the event that it follows", task, record.seq)
         allowed = allowed or _decided_together(state, records[place : place + 3])

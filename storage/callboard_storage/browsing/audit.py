@@ -20,6 +20,7 @@ class Stored(NamedTuple):
     unreadable: tuple[int, str] | None  # its number, and why
     index_row: tuple[object, ...] | None
     queued_row: tuple[object, ...] | None
+    round_rows: list[tuple[object, ...]]  # but for one of its first event, which serves nothing
 
 
 def stored_tasks(reader: Browser) -> Iterator[Stored]:
@@ -32,6 +33,7 @@ def stored_tasks(reader: Browser) -> Iterator[Stored]:
         "events": f"SELECT task, seq, at, {by}, {data}, checksum, {kind} FROM events WHERE task",
         "tasks": "SELECT * FROM tasks WHERE id",
         "queued": "SELECT * FROM queued WHERE task",
+        "rounds": "SELECT * FROM rounds WHERE task",
     }
     missing = reader.missing_parts()
     there = {table: sql for table, sql in queries.items() if table not in missing}
@@ -45,14 +47,21 @@ def stored_tasks(reader: Browser) -> Iterator[Stored]:
 
 
 def _by_task(
-    events: Iterable[Any], tasks: Iterable[Any] = (), queued: Iterable[Any] = ()
+    events: Iterable[Any],
+    tasks: Iterable[Any] = (),
+    queued: Iterable[Any] = (),
+    rounds: Iterable[Any] = (),
 ) -> Iterator[Stored]:
-    histories = collections.defaultdict(list)
+    histories, continued = collections.defaultdict(list), collections.defaultdict(list)
     for row in events:
         histories[row[0]].append(row)
+    for row in sorted(rounds):
+        continued[row[0]].append(row)
     indexed, in_queue = {row[0]: row for row in tasks}, {row[0]: row for row in queued}
-    for task in sorted({*histories, *indexed, *in_queue}):
-        yield Stored(task, *_read(histories[task]), indexed.get(task), in_queue.get(task))
+    for task in sorted({*histories, *indexed, *in_queue, *continued}):
+        records, unreadable = _read(histories[task])
+        later = [row for row in continued[task] if not records or row[1] > records[0].seq]
+        yield Stored(task, records, unreadable, indexed.get(task), in_queue.get(task), later)
 
 
 def _read(events: Iterable[Any]) -> tuple[list[Record], tuple[int, str] | None]:
@@ -63,6 +72,7 @@ def _read(events: Iterable[Any]) -> tuple[list[Record], tuple[int, str] | None]:
             if (due := record.event.kind()) != kind.decode():
                 raise ValueError(f"its kind is {kind.decode()!r} and its data says {due!r}")
         except ValueError as error:
-            return records, (len(records) + 1, str(error))
+            first = columns[1] if kind == b"continued" and isinstance(columns[1], int) else 1
+            return records, (records[-1].seq + 1 if records else first, str(error))
         records.append(record)
     return records, None

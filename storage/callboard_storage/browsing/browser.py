@@ -26,8 +26,10 @@ class Browser(Protocol):
     def together(self, queries: Sequence[Statement]) -> Any:
         """The rows of each, as of one moment."""
 
-    def records(self, task: str, after: int = 0, *, outlined: bool = False) -> list[Record]:
-        """A task's events after number `after`. An unknown task has none."""
+    def records(
+        self, task: str, after: int = 0, limit: int | None = None, *, outlined: bool = False
+    ) -> list[Record]:
+        """Up to `limit` of a task's events after number `after`. An unknown task has none."""
 
     def follow(self, back: int) -> Iterator[list[Record]]:
         """The last `back` events of all tasks, then each later one. Empty lists mean: not yet."""

@@ -123,6 +123,28 @@ def starting_with(reader: Browser, prefix: str, limit: int) -> list[str]:
     return [task for (task,) in reader.rows(sql, [prefix, prefix + AFTER_ANY_TEXT, limit])]
 
 
+def extent(reader: Browser, task: str) -> tuple[int, int]:
+    """The numbers of a task's oldest and newest events. Those of past rounds may have gone."""
+    each = "coalesce((SELECT {}(seq) FROM events WHERE task = ?), 0)"
+    [(first, last)] = reader.rows(
+        f"SELECT {each.format('min')}, {each.format('max')}", [task, task]
+    )
+    return first, last
+
+
+def round_start(reader: Browser, task: str, at: int) -> int:
+    """The number of the event that began the round of event `at`. It needs no index."""
+    sql = "SELECT seq FROM events WHERE task = ? AND seq <= ? AND kind = 'continued'"
+    [(seq,)] = reader.rows(f"{sql} ORDER BY seq DESC LIMIT 1", [task, at]) or [(1,)]
+    return int(seq)
+
+
+def next_round_start(reader: Browser, task: str, at: int) -> int | None:
+    sql = "SELECT seq FROM events WHERE task = ? AND seq > ? AND kind = 'continued'"
+    [(seq,)] = reader.rows(f"{sql} ORDER BY seq LIMIT 1", [task, at]) or [(None,)]
+    return None if seq is None else int(seq)
+
+
 def prunable(reader: Browser, now: float, older_than: float | None) -> Iterator[list[str]]:
     """Finished tasks that no other needs and are past their ttl, or else ended that long ago."""
     column, moment = ("expires_at", now) if older_than is None else ("updated_at", now - older_than)

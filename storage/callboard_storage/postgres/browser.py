@@ -14,7 +14,7 @@ from callboard_statemachine.fold import fold
 
 from ..browsing.browser import Statement
 from ..errors import LogError, NoLog, damaged
-from ..rows import OUTLINED, index_row, queued_row, sound_record
+from ..rows import OUTLINED, index_row, queued_row, round_rows, sound_record
 from . import calls, schema
 from .address import Address
 
@@ -119,10 +119,13 @@ class PostgresBrowser:
                 raise
         return self.together([(sql, parameters)])[0]  # over a new connection
 
-    def records(self, task: str, after: int = 0, *, outlined: bool = False) -> list[Record]:
+    def records(
+        self, task: str, after: int = 0, limit: int | None = None, *, outlined: bool = False
+    ) -> list[Record]:
         table = OUTLINED if outlined else "events"
-        sql = f"SELECT {_EVENT} FROM {table} WHERE task = ? AND seq > ? ORDER BY seq"
-        return [sound_record(self._address.name, *row) for row in self.rows(sql, [task, after])]
+        sql = f"SELECT {_EVENT} FROM {table} WHERE task = ? AND seq > ? ORDER BY seq LIMIT ?"
+        rows = self.rows(sql, [task, after, limit])
+        return [sound_record(self._address.name, *row) for row in rows]
 
     def follow(self, back: int) -> Iterator[list[Record]]:
         """It goes by position, and finds in `commits` what became visible behind it."""
@@ -173,11 +176,12 @@ class PostgresBrowser:
             done = False
             while not done:  # or else a board has appended meanwhile
                 try:
-                    state = fold(task, self.records(task))
+                    state = fold(task, records := self.records(task))
                 except ValueError as error:
                     raise damaged(self._address.name, error, task) from error
                 rows = (index_row(state), queued_row(state)) if state.seq else (None, None)
-                [done] = self._write(bool, "rebuild_index", task, state.seq, *rows)
+                rounds = round_rows(records) or None
+                [done] = self._write(bool, "rebuild_index", task, state.seq, *rows, rounds)
 
     def remove(self, batches: Iterable[Sequence[str]]) -> int:
         return sum(self._write(int, "remove_listed", list(batch))[0] for batch in batches)

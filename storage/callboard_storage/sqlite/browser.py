@@ -10,9 +10,10 @@ from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 
 from callboard_statemachine.events import Record
-from callboard_statemachine.state import State
+from callboard_statemachine.fold import fold
 
 from ..browsing.browser import Statement
+from ..errors import damaged
 from ..rows import sound_record
 from . import locks, schema, writing
 from .log import Busy, Log
@@ -72,7 +73,11 @@ class SQLiteBrowser(Reader):
     def rebuild_index(self, tasks: Sequence[str]) -> None:
         def rebuild(writer: sqlite3.Connection, start: int) -> None:
             for task in tasks[start : start + BATCH]:
-                writing.reindex(writer, Reader(self.path, writer).catch_up(State(task)))
+                records = Reader(self.path, writer).records(task)
+                try:
+                    writing.reindex(writer, fold(task, records), records)
+                except ValueError as error:
+                    raise damaged(self.path, error, task) from error
 
         with Log(self.path) as log:
             for start in range(0, len(tasks), BATCH):

@@ -110,5 +110,5 @@ def reader_of(path: Path, tasks: Mapping[str, Sequence[Record]]) -> SQLiteBrowse
         with contextlib.suppress(ValueError):  # whoever reads the task is told of its bad event
             for record in records:
                 state = evolve(state, record)
-        writing.reindex(connection, state)
+        writing.reindex(connection, state, records)
     return SQLiteBrowser(path, connection)

@@ -87,8 +87,10 @@ def trim(db: sqlite3.Connection, rounds: Collection[tuple[str, int]]) -> None:
         db.execute("DELETE FROM rounds WHERE task = ? AND seq <= ?", [task, seq])
 
 
-def reindex(db: sqlite3.Connection, state: State) -> None:
-    """Make a task's rows in the indexes anew. A blank state has none."""
+def reindex(db: sqlite3.Connection, state: State, records: Sequence[Record]) -> None:
+    """Make a task's rows in the indexes anew, given all its events. A blank state has none."""
+    db.execute("DELETE FROM rounds WHERE task = ?", [state.id])
+    _insert(db, _ROUNDS, round_rows(records))
     db.execute("DELETE FROM tasks WHERE id = ?", [state.id])
     db.execute("DELETE FROM queued WHERE task = ?", [state.id])
     _index(db, [state] if state.seq else [])

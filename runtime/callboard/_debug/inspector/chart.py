@@ -43,7 +43,7 @@ class Chart:
 def chart_of(entries: Sequence[Moment], at: int, end: float) -> Chart:
     """The chart up to the time `end`, for a reader who is at event number `at`."""
     stretches = spans(entries)
-    cursor = entries[at - 1].record.at
+    cursor = entries[at - entries[0].record.seq].record.at
     by_time = sum(span.start < cursor for span in stretches)
     here = next((n for n, span in enumerate(stretches) if span.seq == at), by_time)
     top = max(min(here - MOST_LANES // 2, len(stretches) - MOST_LANES), 0)

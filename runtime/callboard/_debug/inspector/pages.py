@@ -11,7 +11,6 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 from callboard_statemachine.events import Inherited
-from callboard_statemachine.fold import fold
 from callboard_statemachine.state import State, Status
 from callboard_storage.errors import LogDamaged
 
@@ -90,22 +89,25 @@ class Pages:
 
     def task(self, request: Request) -> Response:
         id = self.source.resolve(request.path_params["id"])
-        records = self.source.shown(id)
+        newest = records = self.source.shown(id)
         entries = timeline(records)
-        at = _event_number(request.query_params.get("at"), len(records))
-        task = fold(id, records)
-        state = task if at == task.seq else fold(id, records[:at])
-        payload = event_of(records[at - 1]).data
+        task, (oldest, _) = entries[-1].after, self.source.extent(id)
+        at = _event_number(request.query_params.get("at"), oldest, task.seq)
+        if at < records[0].seq:  # a page has the events of one round
+            entries = timeline(records := self.source.shown(id, at))
+        place = at - records[0].seq
+        state, payload = entries[place].after, event_of(records[place]).data
         payload.pop("traceback", None)  # it has a place of its own
         end = max(self.source.now(), task.updated_at) if task.live else task.updated_at
         child_counts = self.source.counts(Filter(parent=id))
         child_counts = {s: child_counts[s] for s in _MOST_URGENT_FIRST if s in child_counts}
         children = self._children(id, child_counts)
-        top = (at - 1) // EVENTS_PER_PAGE * EVENTS_PER_PAGE
+        top = place // EVENTS_PER_PAGE * EVENTS_PER_PAGE
         return self._page(
             "task.html",
             task=task,
             end=end,
+            oldest=oldest,
             now=self.source.now(),
             alive=self.source.holder_is_alive(task.holder) if task.live and task.holder else None,
             parent=self._relative(task.parent),
@@ -120,16 +122,16 @@ class Pages:
             children=children,
             child_counts=child_counts,
             gone=self._gone(children),
-            questions=open_questions(task, records),
-            failure=failure_of(records[-1].event),
+            questions=open_questions(task, newest),
+            failure=failure_of(newest[-1].event),
             entries=entries[top : top + EVENTS_PER_PAGE],
-            entry=entries[at - 1],
+            entry=entries[place],
             state=state,
             snapshot=task_of(state),
             payload=payload,
-            chart=chart_of(entries, at, end),
+            chart=chart_of(entries, at, end if records is newest else records[-1].at),
             diagram=diagram,
-            path=diagram.path_through(entry.after.phase for entry in entries[:at]),
+            path=diagram.path_through(entry.after.phase for entry in entries[: place + 1]),
         )
 
     def export(self, request: Request) -> Response:
@@ -189,9 +191,11 @@ class Pages:
         return HTMLResponse(page, status)
 
 
-def _event_number(given: str | None, last: int) -> int:
+def _event_number(given: str | None, first: int, last: int) -> int:
     if not given:
         return last
-    if given.isdecimal() and len(given) < 20 and 1 <= int(given) <= last:
+    if given.isdecimal() and len(given) < 20 and first <= int(given) <= last:
         return int(given)
-    raise InvalidInput(f"There is no event {quoted(given)}. This task has events 1 to {last}.")
+    raise InvalidInput(
+        f"There is no event {quoted(given)}. This task has events {first} to {last}."
+    )

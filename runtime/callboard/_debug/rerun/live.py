@@ -6,13 +6,12 @@ from typing import Literal, TypeAlias
 import attrs
 
 from callboard_statemachine import events as e
-from callboard_statemachine.state import Status
 from callboard_storage.errors import LogDamaged
 
 from ..._api.board import Board, setup_of
-from ..._errors import InvalidInput, TaskCancelled, UnknownTask, arguments_changed
+from ..._errors import InvalidInput, UnknownTask, arguments_changed
 from ..._values import Stored, from_json
-from ..sources import Filter, Listed, Source
+from ..sources import LIVE, Listed, Source
 from .marks import Mark
 from .runner import handler_for, observe
 from .script import script_of
@@ -22,7 +21,6 @@ from .verdict import Observed, additions, reason_of
 
 Verdict: TypeAlias = Literal["changed", "past", "raises", "no_handler", "damaged", "unchecked"]
 
-LIVE = Filter(statuses=(Status.WORKING, Status.INPUT_REQUIRED))
 PAGE = 200  # tasks
 
 
@@ -82,8 +80,9 @@ def _judge(run: Observed) -> Trouble | None:
         )
     if isinstance(end, e.Failed) and reason_of(end.error) == "changed":
         return Trouble("changed", end.error.message, where)
-    if isinstance(end, e.Failed) and not (error is None or isinstance(error, TaskCancelled)):
-        return Trouble("raises", f"The handler raises {headline_of(error)}", where)
+    if isinstance(end, e.Failed) and reason_of(end.error) != "timeout":
+        how = f"fails: {end.error.message}" if error is None else f"raises {headline_of(error)}"
+        return Trouble("raises", f"The handler {how}", where)
     if run.giving_up is not None:
         return Trouble("unchecked", f"The handler's own timer for {run.giving_up} is too long.")
     for visit in [*additions(run), *filter(None, [run.started_child])]:

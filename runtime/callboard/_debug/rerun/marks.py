@@ -11,7 +11,7 @@ from callboard_statemachine.events import Record
 
 from ..timeline import call_text
 
-_FRESH_KEY = re.compile(r"~\d+$")  # what a question gets when it is asked again
+_FRESH_KEY = re.compile(r"~\d+(?=(@\d+)?$)")  # what a question gets when it is asked again
 
 
 @attrs.frozen

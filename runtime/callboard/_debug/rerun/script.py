@@ -1,13 +1,14 @@
 """A recorded task, cut into the calls of its handler that a rerun makes again.
 
-A handler that returns questions is called once for each round. Within a round, crashes and retries
-make more attempts, but the last one replays the others. So a rerun repeats each round's last
-attempt, on a log that holds all that this attempt found or went on to record.
+Only the newest round counts. In that, a handler that returns questions is called again once they
+are answered. Between two such returns, crashes and retries make more attempts, but the last one
+replays the others. So a rerun repeats each last attempt, on a log that holds all that this attempt
+found or went on to record.
 """
 
 import collections
 from collections.abc import Iterator, Sequence
-from typing import TypeAlias
+from typing import TypeAlias, cast
 
 import attrs
 from msgspec.structs import replace
@@ -16,9 +17,12 @@ from callboard_statemachine import events as e
 from callboard_statemachine.calls import CallId
 from callboard_statemachine.events import Record
 from callboard_statemachine.fold import fold
+from callboard_statemachine.outlines import large_values, stub_of
 from callboard_statemachine.state import CENTURY, Phase, State
+from callboard_storage.errors import damaged
 
-from ..sources import ALL, Filter, Source
+from ..._errors import UnknownTask
+from ..sources import ALL, LIVE, Filter, Source
 from ..successors import successor
 from ..timeline import exception_text, unfold
 from .marks import Mark, marks_of
@@ -41,8 +45,8 @@ class Take:
     attempt: int
     history: list[Record]  # leaves the task queued for this attempt, with no holder
     now: float
-    known: dict[CallId, Mark]  # from this round and the earlier ones
-    expected: dict[CallId, Mark]  # from this round
+    known: dict[CallId, Mark]  # also from before it last returned questions
+    expected: dict[CallId, Mark]  # from since then
     answered: frozenset[str]  # before the attempt began
     stop: Record | None  # the cancel or timeout that reached the attempt
     unwinds: bool  # then that is in the history, and otherwise it is to be sent again
@@ -108,7 +112,8 @@ class Script:
 
 def script_of(source: Source, task: str) -> Script:
     """Raises `LogDamaged` if the events of the task or of a child do not fold."""
-    records = source.records(task)
+    if not (records := _round_of(source, task)):
+        raise UnknownTask(f"Task {task} has been pruned from {source.path}.")
     state = _state_of(records)
     # A retry finds the children of the tasks before it, and takes the live ones away from them.
     parents, later = [*(state.spec.lineage or ()), task], state
@@ -116,12 +121,37 @@ def script_of(source: Source, task: str) -> Script:
         if task not in ((later := source.state(retry)).spec.lineage or ()):
             break  # it only took over the key
         parents.append(retry)
-    listed = (source.listed(Filter(parent=parent), None, ALL) for parent in parents)
+    # Of the children of earlier rounds, it can find only those that are live.
+    filters = (
+        attrs.evolve(which, parent=parent)
+        for parent in parents
+        for which in (LIVE, Filter(created_after=state.round.at))
+    )
+    listed = (source.listed(which, None, ALL) for which in filters)
     related = {child.id for each in listed for child in each} | {*_tasks_in(state)}
-    children = [each for id in sorted(related - {task}) if (each := source.reader.records(id))]
+    children = [each for id in sorted(related - {task}) if (each := _round_of(source, id))]
     for each in children:
         _state_of(each)
     return Script(state, records, children)
+
+
+def _round_of(source: Source, task: str) -> list[Record]:
+    """Its newest round, with the large messages that this has left in earlier ones."""
+
+    def whole(message: e.Earlier) -> e.Earlier:
+        sent = cast(e.Sent, message.event)
+        if (stub := stub_of(sent.value)) is None:
+            return message
+        match source.reader.records(task, stub.seq - 1, 1):
+            case [Record(seq=stub.seq, event=event)]:
+                return replace(message, event=replace(sent, value=large_values(event)[stub.place]))
+        raise damaged(str(source.path), f"event {stub.seq} has gone", task)
+
+    records = source.round(task)
+    if records and isinstance(first := records[0].event, e.Continued):
+        unread = tuple(map(whole, first.unread))
+        records[0] = replace(records[0], event=replace(first, unread=unread))
+    return records
 
 
 def _state_of(records: Sequence[Record]) -> State:
@@ -137,13 +167,13 @@ def _tasks_in(state: State) -> Iterator[str]:
             yield started.task
 
 
-def _call(before: list[Record], round: list[Record], run_steps: bool) -> Take:
-    starts = [n for n, record in enumerate(round) if isinstance(record.event, e.Started)]
-    start = starts[-1] if starts else len(round)
-    unwinds = bool(starts) and _spec(before or round).unwind
+def _call(before: list[Record], since: list[Record], run_steps: bool) -> Take:
+    starts = [n for n, record in enumerate(since) if isinstance(record.event, e.Started)]
+    start = starts[-1] if starts else len(since)
+    unwinds = bool(starts) and _spec(before or since).unwind
     left_out = e.Failed | e.Cancelled if unwinds else e.Failed | e.Cancelled | _STOP
-    found = before + [_blank(r) if isinstance(r.event, left_out) else r for r in round[:start]]
-    own = round[start:]
+    found = before + [_blank(r) if isinstance(r.event, left_out) else r for r in since[:start]]
+    own = since[start:]
     state = fold(found[0].task, found)
 
     length = next((n for n, r in enumerate(own) if isinstance(r.event, _OVER)), len(own))
@@ -163,14 +193,15 @@ def _call(before: list[Record], round: list[Record], run_steps: bool) -> Take:
         records = _without(fatal, records)
         known = {place: mark for place, mark in known.items() if mark is not fatal}
         optional.update(place for place, mark in known.items() if mark.seq > fatal.seq)
+    returned_at = before[-1].seq if before else 0
     abandoned = any(isinstance(record.event, e.Abandoned) for record in own)
     records = _undisturbed(records, CENTURY if unwinds and not abandoned else GRACE)
     return Take(
         attempt=state.attempt + 1,
         history=_extended(records, *_unsaid(own), e.Interrupted("shutdown"), e.Claimed(None)),
-        now=(stops[0] if stops and not unwinds else (round or before)[-1]).at,
+        now=(stops[0] if stops and not unwinds else (since or before)[-1]).at,
         known=known,
-        expected={p: m for p, m in known.items() if m.seq > len(before) and p not in optional},
+        expected={p: m for p, m in known.items() if m.seq > returned_at and p not in optional},
         answered=frozenset(k for k, q in state.questions.items() if q.closed == "answered"),
         stop=stops[0] if stops else None,
         unwinds=unwinds,
@@ -181,7 +212,7 @@ def _call(before: list[Record], round: list[Record], run_steps: bool) -> Take:
 
 
 def _spec(records: Sequence[Record]) -> e.Created:
-    spec = records[0].event
+    spec = first.spec if isinstance(first := records[0].event, e.Continued) else first
     assert isinstance(spec, e.Created)
     return spec
 
@@ -222,6 +253,8 @@ def _undisturbed(records: Sequence[Record], grace: float) -> list[Record]:
         match event := record.event:
             case e.Created():
                 return spec
+            case e.Continued(stop=stop):
+                return replace(event, spec=spec, stop=stop and type(stop)(record.at + CENTURY))
             case e.CancelRequested() | e.TimedOut():
                 return type(event)(record.at + CENTURY)
             case e.StepFailed(retry_at=float()):

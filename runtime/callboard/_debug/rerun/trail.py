@@ -51,8 +51,9 @@ class Trail:
     def unrecorded(self) -> list[Visit]:
         return [visit for visit in self.visits.values() if visit.mark is None]
 
-    def has_asked(self, key: str) -> bool:
-        return first_spelling(CallId("question", (key,)), self.visits) in self.visits
+    def has_answer_by_now(self, key: str) -> bool:
+        asked = first_spelling(CallId("question", (key,)), self.visits) in self.visits
+        return asked or key in self.call.answered
 
     def visit(self, call: CallId, threaded: bool) -> None:
         visit = self.coming_to(call, threaded)
@@ -106,7 +107,8 @@ class TrailedContext(TaskContext):
     def answers(self) -> dict[str, Any]:
         # The log holds this attempt's answers from the start, ahead of its questions.
         trail, answers = self._trail, super().answers
-        return {k: answers[k] for k in answers if k in trail.call.answered or trail.has_asked(k)}
+        logged = self._attempt.state.in_round
+        return {k: answers[k] for k in answers if trail.has_answer_by_now(logged(k))}
 
     @property
     def is_cancelled(self) -> bool:
@@ -118,5 +120,8 @@ class TrailedContext(TaskContext):
 
     async def sleep(self, name: str, duration: Duration | datetime) -> None:
         # A recorded sleep has its deadline already, and a new one is not worth waiting for.
-        wake_time(duration, self.now().timestamp())  # which refuses what is no time
+        scope, until = self._scope, wake_time(duration, self.now().timestamp())
+        is_new = CallId("sleep", (*scope.path, name)) not in self._trail.call.known
         await super().sleep(name, duration if self._trail.call.live else 0)
+        if is_new:
+            scope.saw(until)

@@ -221,6 +221,8 @@ def _doing(run: Observed) -> str:
     state = run.state
     if state.end is not None:
         return _ending(state.end, {})
+    if state.round.attempt >= run.trail.call.attempt:
+        return f"continues with {preview(state.spec.arguments)}"
     if state.phase in (Phase.SUSPENDED, Phase.QUEUED):
         return _ending(e.Suspended(), _returned_questions(run))
     if held := run.trail.held:

@@ -204,8 +204,9 @@ BEGIN
 END $$;
 
 -- Makes a task's rows anew, unless its newest event is no longer the one that they were made from.
-CREATE FUNCTION rebuild_index(of_task text, newest integer, indexed jsonb, in_queue jsonb)
-RETURNS json :planned AS $$
+CREATE FUNCTION rebuild_index(
+    of_task text, newest integer, indexed jsonb, in_queue jsonb, continued jsonb
+) RETURNS json :planned AS $$
 BEGIN
     PERFORM FROM tasks WHERE id = of_task FOR UPDATE;
     IF coalesce((SELECT max(seq) FROM events WHERE task = of_task), 0) <> newest THEN
@@ -223,5 +224,8 @@ BEGIN
     INSERT INTO queued SELECT of_task, in_queue ->> 1, in_queue ->> 2, (in_queue -> 3)::bigint,
         in_queue ->> 4, (in_queue -> 5)::integer
     WHERE in_queue IS NOT NULL;
+    DELETE FROM rounds WHERE task = of_task;
+    INSERT INTO rounds SELECT of_task, (r -> 1)::integer, (r ->> 2)::float8, (r ->> 3)::float8
+    FROM jsonb_array_elements(continued) r;
     RETURN 'true';
 END $$;
