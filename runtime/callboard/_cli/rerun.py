@@ -66,7 +66,7 @@ def rerun(
     if live and app is None:
         app, task = task, None
     if app is None:
-        raise click.UsageError("Name your Board or TaskServer, as in --app app:board.")
+        raise click.UsageError("Missing option '--app'.")
     backend = "trio" if on_trio else "asyncio"
     if live:
         if task is not None or run_steps or debug:

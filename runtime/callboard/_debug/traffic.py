@@ -35,7 +35,7 @@ class ShownChunk:
 def messages(state: State, records: Iterable[e.Record]) -> list[ShownMessage]:
     """All of one round that had come by `state`, inherited ones too, oldest first."""
     unread = {each.seq for line in state.inbox.lines.values() for each in line.messages.values()}
-    found = []
+    found: list[ShownMessage] = []
     for record in (each for each in records if each.seq <= state.seq):
         if isinstance(record.event, e.Continued):
             found += _carried(record.seq, record.event.unread, state)
