@@ -158,9 +158,8 @@ class PostgresBrowser:
     def missing_parts(self) -> dict[str, str]:
         with self._connected() as connection:
             missing = schema.missing_parts(self._address, connection)
-        if self._is_old:
-            missing = {k: missing[k] for k in missing if not k.startswith(("outlines", "rounds"))}
-        return missing
+        later = schema.NEW_PARTS if self._is_old else ()
+        return {name: sql for name, sql in missing.items() if name not in later}
 
     def structural_faults(self) -> list[str]:
         return []  # checking pages takes an extension and a superuser

@@ -26,6 +26,9 @@ SET enable_mergejoin = off SET jit = off SET extra_float_digits = 1"""
 _KEY_PARENT = "replace(key, 'u0000', 'u0020')::json ->> 2"
 _PART = re.compile(r"^CREATE (?:UNIQUE )?(?:TABLE|INDEX|TRIGGER) (\w+).*?;$", re.M | re.S)
 
+# What a log of format 2 does not miss.
+NEW_PARTS = ("outlines", "rounds", "rounds_in_time", "rounds_expiring", "queued_by_group")
+
 # Put before a query, it shows a log of format 2 as if it had been upgraded.
 AS_CURRENT = f"""WITH tasks AS NOT MATERIALIZED (
     SELECT id, name, owner, parent, start_key AS key, created_at, updated_at, seq, status, holder,
