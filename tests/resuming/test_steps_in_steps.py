@@ -410,3 +410,20 @@ async def test_cancel_that_a_step_dealt_with_is_not_raised_again(app, restart):
         await (sandbox.restart(crash=True) if restart else sandbox.advance(0))
         await sandbox.advance(HOUR)
         assert await app.result(task) == "tidied"
+
+
+async def test_question_after_a_step_that_held_a_call_is_found_again(app):
+    @app.task(config=RESUME)
+    async def job(task: TaskContext):
+        await task.step("outer", task.sleep, "inner", 0)
+        async with anyio.create_task_group() as group:
+            group.start_soon(task.sleep, "long", HOUR)
+            await anyio.sleep(0)
+            await task.ask("Go?", bool)
+
+    async with Sandbox(app) as sandbox:
+        task = await app.start(job)
+        await asked(app, task.id)
+        await sandbox.restart()
+        await sandbox.advance(1)
+        assert list((await app.get(task.id)).questions) == ["q1"]

@@ -28,7 +28,7 @@ from .._errors import (
     sole_cause,
 )
 from .._values import Returns, Stored, dump_error, is_async, load_error
-from .journal.calls import Call, Scope, inside
+from .journal.calls import Call, Scope, inside, previous
 from .large import read_whole
 
 RetryOn: TypeAlias = (
@@ -260,6 +260,7 @@ class Step:
                 return await self._invoke_in_time(call, timeout)
         finally:
             inside.reset(token)
+            previous.set(self._id)  # not its last call, which a replay does not come to
             held.close()
             if call.thread is not None:
                 attempt.services.permits.release(call.thread)
