@@ -272,6 +272,25 @@ async def test_long_output_is_read_in_pages(adapter, log):
         assert await read_output(client, uri) == ([(1, long)], f"{uri}?after=1")
 
 
+async def test_output_whose_last_chunk_was_replaced_has_a_last_page(adapter, log):
+    runs = []
+
+    async def draft():
+        runs.append(True)
+        if len(runs) == 1:
+            await current_task().emit("a first try")
+            raise ConnectionError
+
+    async def write():
+        await current_task().step("draft", draft, retries=1, backoff=0)
+        return "done"
+
+    async with connect((served := adapter(log, {write: {}})).server) as client:
+        await client.call_tool("write")
+        uri = f"callboard://tasks/{(await only_task(served.board)).id}/output"
+        assert await read_output(client, uri) == ([], None)
+
+
 async def test_output_is_for_the_tasks_owner_alone(writer):
     writer.go.set()
     async with (

@@ -1,5 +1,6 @@
 """A reader sees where a task stands and what it waits for, and never its replay."""
 
+import anyio
 import pytest
 
 from callboard import Board, TaskConfig, TaskContext
@@ -105,3 +106,34 @@ async def test_output_holds_nothing_of_a_run_that_another_replaced(app, cut, say
         await sandbox.advance(HOUR)
         text = "".join([chunk.value async for chunk in app.stream(id)])
     assert text == "The answer " + "is 42" * says_again
+
+
+async def test_reader_who_comes_between_two_tries_of_a_step_reads_on(app):
+    runs, read = [], []
+
+    @app.task()
+    async def reply(task: TaskContext):
+        async def generate():
+            runs.append(True)
+            await task.emit(len(runs))
+            if len(runs) == 1:
+                raise ConnectionError
+
+        await task.emit("first")
+        await task.step("generate", generate, retries=1, backoff=HOUR)
+
+    async with Sandbox(app) as sandbox:
+        id = (await app.start(reply)).id
+        await sandbox.advance(1)
+        chunks = app.stream(id)
+        await anext(chunks)
+
+        async def read_on():
+            read.extend([chunk.value async for chunk in chunks])
+
+        async with anyio.create_task_group() as group:
+            group.start_soon(read_on)
+            await app.send(id, "an event with no output", True)
+            await sandbox.advance(1)
+            await sandbox.advance(HOUR)
+    assert read == [2]

@@ -229,7 +229,7 @@ class Tasks:
         What a step emitted in a run that another has replaced is left out.
         """
         large = LargeValues(self._store, state.id)
-        while after < state.output.count:
+        while after < state.output.count and seq < state.seq:
             if not (records := await self.records(state.id, seq, EVENTS_PER_PAGE, outlined=True)):
                 raise UnknownTask  # it was pruned
             seq = records[-1].seq

@@ -109,6 +109,8 @@ class Resources:
             after, size = chunk.position, size + len(chunks[-1])
             if size > PAGE_SIZE:
                 break
+        else:  # the last chunks may have been replaced or pruned
+            after = max(after, state.output.count)
         later: str | None = f"{wire.output_uri(state.id)}?after={after}"
         if after >= state.output.count:  # the next read need not go through these events again
             later = f"{later}&seq={state.seq}" if state.live else None
