@@ -8,6 +8,7 @@ import contextlib
 import contextvars
 import itertools
 import json
+import random
 
 import trio
 
@@ -33,6 +34,7 @@ class Clients:
     def __init__(self, simulation):
         self._simulation = simulation
         self._referee, self._rng = simulation.referee, simulation.rng
+        self._steering = random.Random(f"{simulation.plan.seed} as it is steered")
         self._numbers = itertools.count()
         self._pending = []
         self._cut_off = []  # readers of streams, and how far each had got
@@ -69,12 +71,27 @@ class Clients:
             self.make(Call(0, "retry"), story)
         if self._simulation.stormy and self._rng.random() < plan.eagerness:
             self.make(Call(0, *pick(self._rng, REACTIONS)), story)
+        if self._simulation.stormy and self._steering.random() < plan.eagerness / 4:
+            self._steer(story)
+
+    def _steer(self, story):
+        spec = story.state.spec
+        if spec.key is not None and spec.parent is None and len(self._referee.stories) < 10:
+            again = {"name": spec.name, **json.loads(bytes(spec.arguments)), "at": spec.at and 0.5}
+            for if_exists in self._steering.choices(["join_live", "replace"], k=2):
+                keyed = {"owner": spec.owner, "key": spec.key, "if_exists": if_exists}
+                self.make(Call(0, "start", again | keyed))
+        if spec.queue is not None:
+            self.make(Call(0, self._steering.choice(["pause", "pause", "resume"])), story)
 
     def race_with_continue(self, story):
         if self._simulation.stormy and self._rng.random() < self._simulation.plan.closeness:
             self.make(Call(0, *pick(self._rng, RIVALS)), story)
 
     def reconnect(self):
+        """After the storm: end any pause, and read on in the streams that were cut off."""
+        if self._referee.dispatch.paused:
+            self.make(Call(0, "resume"))
         cut_off, self._cut_off = self._cut_off, []
         for story, after in cut_off:
             if not story.pruned:
@@ -107,6 +124,14 @@ class Clients:
         before = {task: each.state.seq for task, each in self._referee.stories.items()}
         task = await board.start(name, {"moves": moves}, **options)
         self._referee.shown(task, before.get(task.id, 0))
+
+    async def pause(self, board, story):
+        with contextlib.suppress(InvalidInput):  # only a process that lacks its handler has opened
+            await board.pause(queue="line")
+
+    async def resume(self, board, story):
+        with contextlib.suppress(InvalidInput):
+            await board.resume(queue="line")
 
     async def get(self, board, story):
         since, pruned = story.state.seq, story.pruned
@@ -211,7 +236,8 @@ class Clients:
         try:
             task = await board.retry(story.id)
         except InvalidInput as error:
-            excused = not undone or "on its way out" in str(error)
+            replaced = "has replaced it" in str(error) and self._referee.dispatch.later_than(story)
+            excused = not undone or replaced or "on its way out" in str(error)
             self._referee.check(excused, COMMIT_FIRST, error)
         else:
             self._referee.shown(task, 0)
