@@ -209,11 +209,29 @@ def cli(size: Size) -> Result:
     return {"events": tasks * logs.EVENTS_PER_TASK, "seconds": _medians(runs)}
 
 
+def agents(size: Size) -> Result:
+    """An agent's turn, and resuming it, beside DBOS's adapter."""
+
+    def once(system: str, turns: int) -> dict[str, float]:
+        with scratch() as folder:
+            times = probe(f"agents.{system}", folder=folder, turns=turns, resume=False)
+            if system != "plain":
+                times |= probe(f"agents.{system}", folder=folder, turns=turns, resume=True)
+        return times
+
+    results, systems = {}, ("plain", "callboard", "dbos")
+    for turns in size.turns:  # the systems take turns, so that a drift hits all alike
+        runs = [[once(each, turns) for each in systems] for _ in range(min(size.repeats, 3))]
+        medians = map(_medians, zip(*runs, strict=True))
+        results[str(turns)] = dict(zip(systems, medians, strict=True))
+    return results
+
+
 PARTS: dict[str, Callable[[Size], Result]] = {
     part.__name__.replace("_", "-"): part
     for part in (
         *(commit, board, released, huey, dbos, http, sdk, fastmcp, inline, proxy, overload),
-        *(busy, stalls, parked, full_log, startup, reopen, wake, cli),
+        *(busy, stalls, parked, full_log, startup, reopen, wake, cli, agents),
     )
 }
 

@@ -17,6 +17,7 @@ class Size:
     reopen_parked: int
     events: int  # in the command line's log
     answers: int
+    turns: tuple[int, ...]  # of an agent
 
 
 FULL = Size(
@@ -32,6 +33,7 @@ FULL = Size(
     reopen_parked=1_000,
     events=1_000_000,
     answers=250,
+    turns=(20, 200),
 )
 
 SMOKE = Size(
@@ -47,4 +49,5 @@ SMOKE = Size(
     reopen_parked=50,
     events=6_000,
     answers=5,
+    turns=(3,),
 )

@@ -141,6 +141,17 @@ def _cli(cli: Any) -> str:
     return table(header, [[f"{cli['events']:,}", *map(ms, cli["seconds"].values())]], text=0)
 
 
+def _agents(agents: Any) -> str:
+    titles = {"plain": "pydantic-ai alone (floor)", "callboard": "Callboard", "dbos": "DBOS"}
+    header, rows = ["System"], [[title] for title in titles.values()]
+    for figure, heading in ("turn", "A turn, of {}"), ("resume", "To resume after {}"):
+        for turns, measured in agents.items():
+            header.append(heading.format(turns))
+            for row, system in zip(rows, titles, strict=True):
+                row.append(ms(measured[system][figure]) if figure in measured[system] else "")
+    return table(header, rows)
+
+
 _OTHER_PARTS: dict[str, tuple[str, Callable[[Any], str]]] = {
     "inline": ("A quick tool", _inline),
     "proxy": ("Through the proxy", _proxy),
@@ -155,4 +166,5 @@ _OTHER_PARTS: dict[str, tuple[str, Callable[[Any], str]]] = {
     "startup": ("Import and open", _startup),
     "reopen": ("After a crash", _reopen),
     "cli": ("The command line", _cli),
+    "agents": ("An agent", _agents),
 }

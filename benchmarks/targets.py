@@ -112,6 +112,10 @@ TARGETS = (
            lambda cli: 1000 * max(cli["seconds"].values())),
     Target("What the proxy adds to a call, at the median", "under", 5, " ms",
            lambda proxy: 1000 * (proxy["proxied"]["p50"] - proxy["direct"]["p50"])),
+    Target("An agent's turn: against DBOS's, at the worse length", "under", 1, TIMES,
+           lambda agents: max(each["callboard"]["turn"] / each["dbos"]["turn"] for each in agents.values())),
+    Target("Resuming an agent: the same", "under", 1, TIMES,
+           lambda agents: max(each["callboard"]["resume"] / each["dbos"]["resume"] for each in agents.values())),
 )
 # fmt: on
 

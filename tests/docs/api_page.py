@@ -8,10 +8,16 @@ import textwrap
 from pathlib import Path
 
 PAGE = Path(__file__).parents[2] / "docs" / "api.md"
-MODULES = ("callboard", "callboard.fastmcp", "callboard.mcp", "callboard.testing")
+MODULES = (
+    "callboard",
+    "callboard.fastmcp",
+    "callboard.mcp",
+    "callboard.pydantic_ai",
+    "callboard.testing",
+)
 FIRST = ("Board", "Task", "Status", "TaskContext", "TaskConfig", "TaskServer", "TasksClient")
 CONSTRUCTED_FOR_YOU = {"TaskContext", "BlockingContext", "PendingInput", "RemoteTasks"}
-EXTENSIONS = {"TasksClient", "TasksExtension"}  # their methods are for the SDK and for FastMCP
+EXTENSIONS = {"TasksClient", "TasksExtension", "CallboardDurability"}  # methods for their libraries
 WIDTH = 96
 
 HEAD = """\
@@ -19,7 +25,7 @@ HEAD = """\
 
 <!-- Written by `make docs` from the docstrings. -->
 
-These four modules are the whole public surface, besides the [command line](cli.md). Anything
+These modules are the whole public surface, besides the [command line](cli.md). Anything
 else, the packages `callboard_statemachine` and `callboard_storage` included, may change.
 
 A `Duration` is seconds or a `timedelta`. An `Owner` is a string, or `None` for the anonymous owner;

@@ -235,3 +235,17 @@ async def refuses_or_hands_over_its_state(text):
         with pytest.raises(TaskFailed, match="no such service"):
             await board.start(deploy, {"service": "mail"})
         assert await board.result(await board.start(deploy, {"service": "shop"})) == "token"
+
+
+@uses("CallboardDurability(")
+async def pays_back_once_it_is_approved(text):
+    example = run(text, model="test")
+    async with Sandbox(example.board) as sandbox:
+        board = example.board
+        task = await board.start(example.support, {"request": "Refund order 7."})
+        task = await board.wait(task.id, until="input_required")
+        await sandbox.restart(crash=True)
+        assert example.calls == []
+        await board.answer(task.id, dict.fromkeys(task.questions, True))
+        await board.result(task)
+    assert example.calls == ["refund"]
