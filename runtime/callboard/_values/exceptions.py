@@ -14,7 +14,7 @@ from callboard_statemachine.events import NULL, Json
 from .._config import Limits
 from .._errors import LimitExceeded
 from .annotations import field_hints
-from .classes import find, name_of
+from .classes import descendants, find, name_of
 from .codec import ANY, Types
 from .reading import from_json
 from .records import SCALARS, fields_of, keeps_secret, layout_of, within
@@ -123,9 +123,8 @@ class _Writer:
         cls, message = type(error), ""
         with contextlib.suppress(Exception):
             message = self._message(error)[: max(200, min(LONGEST_MESSAGE, self._room // 4))]
-        bases = [storable(name_of(each)) for each in cls.__mro__ if issubclass(each, BaseException)]
         name = f"{cls.__module__}.{cls.__qualname__}".removeprefix("builtins.")
-        return _Record(storable(name), storable(without_inputs(message)), bases[:-1])
+        return _Record(storable(name), storable(without_inputs(message)), _lineage(cls))
 
     def _message(self, error: Any) -> str:
         if _is_validation_error(type(error)):
@@ -177,6 +176,10 @@ class _Writer:
             value = (self._is_small(held) and _data(held)) or _stand_in(held)
             return value if value and self._spend(value) else None
         return None
+
+
+def _lineage(cls: type) -> list[str]:
+    return [storable(name_of(each)) for each in cls.__mro__ if issubclass(each, BaseException)][:-1]
 
 
 def _hidden(value: _Value, keys: tuple[str, ...]) -> _Value:
@@ -318,6 +321,9 @@ def _instance(record: _Record, args: tuple[Any, ...]) -> tuple[BaseException, bo
         cls: Any = find(name, BaseException)
         if cls is None:
             continue
+        if name in record.classes[index + 1 :]:  # it took a base's name, as pydantic-ai's errors do
+            alike = (each for each in descendants(cls) if _lineage(each) == record.classes[index:])
+            cls = next(alike, cls)
         if _is_validation_error(cls) and args:
             return _validation_error(cls, args[0], record), index == 0
         for maker in cls.__mro__:
