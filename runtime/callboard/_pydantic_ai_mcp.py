@@ -7,7 +7,6 @@ from typing import Any
 
 from fastmcp.client.extension_hooks import register_internal_client_extension_factory
 from fastmcp.client.transports import StdioTransport
-from pydantic_ai import durable_exec as engine
 from pydantic_ai.mcp import MCPToolset
 
 from . import _agents
@@ -30,7 +29,6 @@ async def has_tasks(params: Any) -> bool:
 
 
 async def call_as_task(run: _agents.Run, params: Any) -> Any:
-    """The call's outcome, in the form in which pydantic-ai records a tool's."""
     given = await params.tool.toolset.for_run(params.ctx)
     token = _extension.set(extension := TasksClient())
     try:
@@ -58,7 +56,4 @@ async def call_as_task(run: _agents.Run, params: Any) -> Any:
         tool_error_behavior=given.tool_error_behavior,
         process_tool_call=given.process_tool_call,
     )
-    result = await toolset.call_tool(params.name, params.tool_args, params.ctx, params.tool)
-    outcome = {"kind": "tool_return", "result": result}
-    codec = engine.JSON_CODEC
-    return codec.dump(engine.CallToolResult, codec.load(engine.CallToolResult, outcome))
+    return await toolset.call_tool(params.name, params.tool_args, params.ctx, params.tool)

@@ -17,6 +17,7 @@ from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, C
 from typing import Any
 
 import anyio
+from pydantic import TypeAdapter
 from pydantic_ai import (
     AbstractToolset,
     AgentRunResult,
@@ -49,9 +50,25 @@ from . import StepInterrupted, TaskContext, _agents, current_task
 
 __all__ = ["CallboardDurability"]
 
-# pydantic is slow to build these schemas. At their first use, that would hold up the event loop.
-engine.JSON_CODEC.dump(ModelResponse, ModelResponse([]))
-engine.JSON_CODEC.load(engine.CallToolResult, {"kind": "tool_return", "result": None})
+
+class _Codec(engine.DurabilityCodec):
+    """pydantic-ai's JSON, with its slow schemas built now, where they hold up no event loop.
+
+    They cannot know classes of events that are defined later, so they get no result with events.
+    """
+
+    _results = TypeAdapter[Any](engine.CallToolResult)
+    engine.JSON_CODEC.dump(ModelResponse, ModelResponse([]))  # which keeps the schema
+
+    def dump(self, tp: Any, value: Any) -> Any:
+        if tp is engine.CallToolResult and value.side_effects is None:
+            return self._results.dump_python(value, mode="json")
+        return engine.JSON_CODEC.dump(tp, value)
+
+    def load(self, tp: Any, payload: Any) -> Any:
+        if tp is engine.CallToolResult and payload.get("side_effects") is None:
+            return self._results.validate_python(payload)
+        return engine.JSON_CODEC.load(tp, payload)
 
 
 class CallboardDurability(engine.BaseDurabilityCapability[AgentDepsT]):
@@ -70,7 +87,7 @@ class CallboardDurability(engine.BaseDurabilityCapability[AgentDepsT]):
         engine_name="Callboard",
         durable_unit_noun="step",
         durable_container_noun="task",
-        codec=engine.JSON_CODEC,
+        codec=_Codec(),
         # A replay must not need the MCP server, so the first step that does connects to it.
         toolset_lifecycles={
             "function": "enter-always",
@@ -340,7 +357,9 @@ async def _call_tool(
         if is_remote:
             from ._pydantic_ai_mcp import call_as_task
 
-            return {"outcome": await call_as_task(run.steps, params)}
+            returned = {"kind": "tool_return", "result": await call_as_task(run.steps, params)}
+            codec, form = _Codec(), engine.CallToolResult
+            return {"outcome": codec.dump(form, codec.load(form, returned))}
         # A sub-agent adds to `ctx.usage`. Each call gets a copy, so that its own share is recorded.
         before, usage = copy.deepcopy(ctx.usage), copy.deepcopy(ctx.usage)
         with _agents.unchanged(ctx.deps, "deps", name):
