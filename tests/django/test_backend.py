@@ -24,7 +24,7 @@ from tests.docs.pages import blocks
 from tests.postgres.processes.killing import assert_rows_match_tasks
 from tests.processes.process import ROOT, eventually
 
-from .depot import tasks
+from .depot import aside, settings, tasks
 from .depot.models import Parcel
 
 on_file = pytest.mark.parametrize("site", ["file"], indirect=True)
@@ -87,6 +87,29 @@ def test_worker_keeps_to_queues_priorities_and_times(worker, operator):
     assert tasks.pack.get_result(elsewhere.id).status == "READY"
     operator.cancel(deferred.id)
     assert finished(deferred).errors[0].exception_class is TaskCancelled
+
+
+@on_file
+def test_worker_finds_a_task_in_any_module_also_after_a_restart(site, worker):
+    first = worker()
+    finished(tasks.pack.enqueue("so it is up"))
+    assert finished(aside.weigh.enqueue()).return_value == 3
+    first.kill()
+    gone = Board(site, run=False)
+    gone.task(name="callboard.django.notice")(lambda: None)
+    with gone.blocking as board:
+        board.start("callboard.django.notice", key="callboard.django.notice", owner="gone.task")
+    result, second = aside.weigh.enqueue(), worker()
+    assert finished(result).return_value == 3
+    eventually(lambda: "cannot run gone.task: The task gone.task cannot be imp" in second.stderr)
+
+
+@on_file
+def test_any_queue_is_run_where_the_settings_list_none(site, worker, monkeypatch):
+    monkeypatch.setenv("DEPOT_QUEUES", "")
+    with override_settings(TASKS=settings.tasks_in(site)):
+        worker()
+        assert finished(tasks.pack.using(queue_name="odd").enqueue("x")).return_value == ["x"]
 
 
 @on_file

@@ -18,7 +18,7 @@ from django.utils import timezone
 
 from callboard import Board, InvalidInput, LogError, Queue, TaskConfig, UnknownTask
 
-from ._names import name_of
+from ._names import NOTICE, is_in_an_app, name_of, with_notices
 from ._results import ON_COMMIT, result_of
 
 # Django makes a backend for each thread and request. Those with the same settings share a board,
@@ -60,7 +60,7 @@ class Backend(BaseTaskBackend):
         settings = alias, self.options["log"], *self._configs.items()
         try:
             self._board, self._names = _boards.get(settings) or _boards.setdefault(
-                settings, (Board(self.options["log"], run=False), set())
+                settings, (with_notices(Board(self.options["log"], run=False)), set())
             )
         except InvalidInput as error:
             raise ImproperlyConfigured(f"{where}: {error}") from None
@@ -127,6 +127,8 @@ class Backend(BaseTaskBackend):
         def elsewhere(args: list[Any], kwargs: dict[str, Any]) -> Any: ...
 
         name = name_of(task)
+        if not is_in_an_app(task) or ("@" in name and not self.queues):
+            self._board.blocking.start(NOTICE, key=NOTICE, owner=name)  # it may have been pruned
         with _registering:
             if name not in self._names:
                 self._board.task(name=name, config=self._config_of(task.queue_name))(elsewhere)

@@ -8,7 +8,8 @@ def tasks_in(log):
         "retried": TaskConfig(retries=1),
         "single": TaskConfig(queue=Queue("single", concurrency=1)),
     }
-    backend = {"BACKEND": "callboard.django.Backend", "QUEUES": ["default", *config]}
+    queues = os.environ.get("DEPOT_QUEUES", "default retried single").split()
+    backend = {"BACKEND": "callboard.django.Backend", "QUEUES": queues}
     return {"default": backend | {"OPTIONS": {"log": log, "config": config}}}
 
 

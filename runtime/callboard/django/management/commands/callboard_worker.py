@@ -3,19 +3,16 @@
 import asyncio
 import signal
 from argparse import ArgumentParser
-from importlib import import_module
 from typing import Any
 
-from django.conf import settings
 from django.core.management.base import BaseCommand, CommandError
 from django.db import connections
 from django.tasks import task_backends
-from django.utils.module_loading import autodiscover_modules
 
 from callboard import CallboardError
 
 from ..._backend import Backend
-from ..._worker import Worker, imported_tasks
+from ..._worker import Worker
 
 
 class Command(BaseCommand):
@@ -39,23 +36,18 @@ class Command(BaseCommand):
             raise CommandError(f"TASKS[{alias!r}]['QUEUES'] does not have {min(unknown)!r}.")
         if options["concurrency"] < 1:
             raise CommandError("--concurrency is at least 1.")
-        autodiscover_modules("tasks")
-        if urls := getattr(settings, "ROOT_URLCONF", None):
-            import_module(urls)  # and so the views, with the tasks that they import
-        connections.close_all()
-        tasks = imported_tasks()
-        queues = queues or backend.queues or {task.queue_name for task in tasks.values()}
+        worker = Worker(backend, queues, options["concurrency"])
+        connections.close_all()  # which the system checks may have opened
 
         def ready() -> None:
-            names = ", ".join(sorted(tasks)) or "none"
-            self.stdout.write(f"Running the queues {', '.join(sorted(queues))}. Tasks: {names}.")
+            self.stdout.write(f"Running the tasks in {', '.join(sorted(queues)) or 'every queue'}.")
             self.stdout.flush()
 
         async def work() -> None:
             stop, loop = asyncio.Event(), asyncio.get_running_loop()
             for number in signal.SIGTERM, signal.SIGINT:
                 signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop.set))
-            await Worker(backend, queues, options["concurrency"]).run(stop, ready)
+            await worker.run(stop, ready)
 
         try:
             asyncio.run(work())
