@@ -12,6 +12,7 @@ MODULES = (
     "callboard",
     "callboard.fastmcp",
     "callboard.mcp",
+    "callboard.openai_agents",
     "callboard.pydantic_ai",
     "callboard.testing",
 )

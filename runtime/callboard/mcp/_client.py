@@ -253,17 +253,22 @@ class RemoteTasks:
         self._timeout = timeout
 
     async def start(
-        self, name: str, arguments: dict[str, Any] | None = None, *, key: str | None = None
+        self,
+        name: str,
+        arguments: dict[str, Any] | None = None,
+        *,
+        key: str | None = None,
+        meta: Mapping[str, Any] | None = None,
     ) -> RemoteTask:
         """Start a tool's task and return at once. Raises `NotATask` if the server starts none.
 
         On a Callboard server, the same owner's second start with that `key` returns the first
-        task, even if it failed. Other servers ignore the key.
+        task, even if it failed. Other servers ignore the key. `meta` is the call's `_meta`.
         """
-        meta: Any = None if key is None else {KEY: key}
+        sent: Any = meta if key is None else {**(meta or {}), KEY: key}
         token = _just_start.set(self._session)
         try:
-            result = await self._client.call_tool(name, arguments, meta=meta)
+            result = await self._client.call_tool(name, arguments, meta=sent)
         except _JustStarted as started:
             return started.task
         finally:
