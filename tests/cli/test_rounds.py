@@ -146,16 +146,16 @@ def test_an_export_and_a_copy_are_sound_and_go_on(shop, log, tmp_path):
         assert [*board.result(shop.id)] == ["q1"]
 
 
-def test_repair_rebuilds_the_index_of_rounds(log):
+def test_repair_rebuilds_the_index_of_rounds(log, request):
     written(log, pruned=False)
     before = data("show", log)
-    damage = "UPDATE rounds SET seq = seq + 1"
+    damage = "UPDATE {}rounds SET seq = seq + 1"
     if isinstance(log, Url):
-        with open_source(log) as source, source.reader._connected() as connection:
-            connection.execute(f"BEGIN READ WRITE; {damage}; COMMIT")
+        postgres, schema = map(request.getfixturevalue, ["postgres", "schema"])
+        postgres.query(damage.format(f"{schema}."))
     else:
         with sqlite3.connect(log) as connection:
-            connection.execute(damage)
+            connection.execute(damage.format(""))
         connection.close()
     assert "the index of rounds is wrong" in attempt("verify", log).out
     assert data("show", log) == before
@@ -230,6 +230,29 @@ def test_a_rerun_that_continues_where_the_record_ends_departs_from_it(log):
 
     with pytest.raises(AssertionError, match=r'it continues with \{"months":4\}, and never comes'):
         anyio.run(rerun, board, log)
+
+
+def test_a_rerun_unwinds_for_a_cancel_that_came_between_two_rounds(log):
+    board, refunds = Board(log), []
+
+    @board.task(config=TaskConfig(resume=True, on_cancel="unwind"))
+    async def subscription(task: TaskContext, months: int = 0):
+        if not months:
+            await task.cancelled()
+            return Continue({"months": 1})
+        try:
+            await task.sleep("month", 3600)
+        finally:
+            await task.step("refund", refunds.append, months)
+
+    async def run():
+        async with board:
+            task = await board.start(subscription)
+            await board.cancel(task.id)
+            await board.wait(task.id)
+        return await rerun(board, log)
+
+    assert (anyio.run(run).status, refunds) == ("cancelled", [1])
 
 
 @pytest.mark.parametrize("anyio_backend", ["trio"])
