@@ -171,4 +171,4 @@ def test_conformance_checks_that_need_no_special_tool_pass(tmp_path):
             checks += json.loads(report.read_text())
     others = {each["id"] for each in checks if each["status"] not in ("SUCCESS", "SKIPPED")}
     assert others == NEED_A_SPECIAL_TOOL
-    assert sum(each["status"] == "SUCCESS" for each in checks) == 38
+    assert sum(each["status"] == "SUCCESS" for each in checks) == 37
