@@ -341,6 +341,24 @@ async def test_large_unread_message_outlasts_the_pruning_of_its_round(rig):
         assert await board.result(id) == ["x" * 100_000]
 
 
+async def test_next_rounds_child_does_not_pass_for_a_retry_of_the_last(board):
+    children = []
+
+    async def charge():
+        raise TaskFailed("declined")
+
+    async def job(task: TaskContext, done: int = 0):
+        children.append((await board.start(charge, key="charge")).id)
+        await board.wait(children[-1])
+        return done or Continue({"done": 1})
+
+    board.task(charge)
+    await finish(board, job)
+    with pytest.raises(InvalidInput, match=f"{children[1]} has replaced it"):
+        await board.retry(children[0])
+    assert (await board.retry(children[1])).retry_of == children[1]
+
+
 async def test_finished_childs_ttl_runs_from_the_continue(rig, board):
     children = []
 
