@@ -14,6 +14,7 @@ from callboard_statemachine.state import CENTURY
 from ._errors import InvalidInput, quoted
 
 Duration: TypeAlias = float | timedelta
+Timeout: TypeAlias = Duration | datetime | None  # of a question or a `receive`
 Backoff: TypeAlias = Duration | Callable[[int, Any], Duration | None]
 
 DAY = 86_400.0
@@ -46,12 +47,19 @@ def wake_time(given: datetime | Duration, now: float) -> float:
     if isinstance(given, date):
         if not isinstance(given, datetime) or given.utcoffset() is None:
             raise InvalidInput(
-                f"A sleep needs a datetime with a time zone, such as tzinfo=UTC, not {given}."
+                f"A wait needs a datetime with a time zone, such as tzinfo=UTC, not {given}."
             )
         if given.timestamp() - now > CENTURY:
-            raise InvalidInput(f"A sleep cannot end more than 100 years from now: {given}.")
+            raise InvalidInput(f"A wait cannot end more than 100 years from now: {given}.")
         return max(given.timestamp(), 0.0)
     return now + _or_no_time(given)
+
+
+def time_left(given: Timeout, now: float) -> float | None:
+    """How long a question or a `receive` may wait. As for a sleep, a deadline may have passed."""
+    if isinstance(given, date):
+        return max(wake_time(given, now) - now, 0.0)
+    return None if given is None else _or_no_time(given)
 
 
 def _or_no_time(duration: Duration) -> float:

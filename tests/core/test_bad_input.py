@@ -239,17 +239,19 @@ async def test_start_time_that_could_be_misread_is_refused_with_the_cause(rig, a
     "moment", [time.time() + 60, int(time.time() * 1000), date(2030, 1, 1)], ids=["s", "ms", "date"]
 )
 async def test_time_is_refused_wherever_a_duration_belongs(rig, moment):
-    def refused():
+    def refused(takes_a_time=False):
+        if takes_a_time and isinstance(moment, date):
+            return pytest.raises(InvalidInput, match="needs a datetime with a time zone")
         return pytest.raises(InvalidInput, match="timestamp, where a duration belongs")
 
     async def handler(task: TaskContext):
-        with refused():
+        with refused(takes_a_time=True):
             await task.sleep("nap", moment)
         with refused():
             await task.step("step", nothing, timeout=moment)
-        with refused():
+        with refused(takes_a_time=True):
             await task.receive("news", int, timeout=moment)
-        with refused():
+        with refused(takes_a_time=True):
             await task.ask("Sure?", bool, timeout=moment)
 
     for name in "timeout", "ttl", "cancel_grace", "poll_interval", "inline_within":

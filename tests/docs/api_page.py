@@ -29,7 +29,8 @@ HEAD = """\
 These modules are the whole public surface, besides the [command line](cli.md). Anything
 else, the packages `callboard_statemachine` and `callboard_storage` included, may change.
 
-A `Duration` is seconds or a `timedelta`. An `Owner` is a string, or `None` for the anonymous owner;
+A `Duration` is seconds or a `timedelta`. A `Timeout` is that, an aware `datetime`, or `None`.
+An `Owner` is a string, or `None` for the anonymous owner;
 left out, it means the operator. Times are aware `datetime`s in UTC.
 """
 

@@ -151,6 +151,39 @@ async def test_time_with_no_zone_is_refused_and_its_name_is_still_free(board, wh
     assert (await finish(board, job)).status == "completed"
 
 
+@pytest.mark.parametrize("given", ["as a time", "as what is left"])
+async def test_loop_that_receives_until_a_time_outlasts_an_outage_past_it(rig, given):
+    async def job(task: TaskContext):
+        due, plans = task.now() + timedelta(days=1), []
+        try:
+            while True:
+                timeout = due if given == "as a time" else due - task.now()
+                plans.append((await task.receive("plan", str, timeout=timeout)).value)
+        except TimeoutError:
+            return plans
+
+    async with rig.board(job, config=RESUME) as board:
+        await waits_for(board, id := (await board.start(job)).id, "'plan'")
+    async with rig.board(run=False) as other:
+        await other.send(id, "plan", "pro")
+    rig.jump(2 * DAY)
+    async with rig.board(job, config=RESUME) as board:
+        assert await board.result(id) == ["pro"]
+
+
+async def test_question_is_open_until_its_time(rig, board):
+    async def job(task: TaskContext):
+        due = task.now() + timedelta(days=1)
+        for key in "in time", "too late":
+            with pytest.raises(TimeoutError):
+                await task.ask("Renew?", bool, key=key, timeout=due)
+        return round((task.now() - due).total_seconds() / HOUR)
+
+    await asked(board, id := await launch(board, job))
+    rig.jump(DAY)
+    assert await board.result(id) == 0
+
+
 @pytest.mark.parametrize("of", ["step", "task"])
 async def test_backoff_function_gets_the_tries_and_the_exception(rig, board, of):
     given = []

@@ -11,7 +11,7 @@ from typing import Any, Protocol, TypeVar, TypeVarTuple, cast, overload
 
 import outcome
 
-from .._checks import Backoff, Duration
+from .._checks import Backoff, Duration, Timeout
 from .._engine.attempt import Attempt
 from .._engine.loops.hosts import Host, Job
 from .._errors import InvalidInput, ShuttingDown
@@ -82,7 +82,7 @@ class BlockingContext:
         requests: Mapping[str, Any],
         *,
         message: str | None = None,
-        timeout: Duration | None = None,
+        timeout: Timeout = None,
     ) -> dict[str, Any]:
         """Ask `{key: request}`, and return `{key: response}` once all are answered."""
         return self._call(self._context.require_input, requests, message=message, timeout=timeout)
@@ -92,7 +92,7 @@ class BlockingContext:
         requests: Mapping[str, Any],
         *,
         message: str | None = None,
-        timeout: Duration | None = None,
+        timeout: Timeout = None,
     ) -> PendingInput:
         """Open the questions and return. Pass the result to `wait`."""
         return self._call(self._context.park_input, requests, message=message, timeout=timeout)
@@ -103,29 +103,27 @@ class BlockingContext:
 
     @overload
     def ask(
-        self, message: str, type: type[T], *, key: str | None = ..., timeout: Duration | None = ...
+        self, message: str, type: type[T], *, key: str | None = ..., timeout: Timeout = ...
     ) -> T: ...
 
     @overload
     def ask(
-        self, message: str, type: Any, *, key: str | None = ..., timeout: Duration | None = ...
+        self, message: str, type: Any, *, key: str | None = ..., timeout: Timeout = ...
     ) -> Any: ...
 
     def ask(
-        self, message: str, type: Any, *, key: str | None = None, timeout: Duration | None = None
+        self, message: str, type: Any, *, key: str | None = None, timeout: Timeout = None
     ) -> Any:
         """Ask one form, and return the answer as a `type`."""
         return self._call(self._context.ask, message, type, key=key, timeout=timeout)
 
     @overload
-    def receive(
-        self, name: str, type: type[T], *, timeout: Duration | None = ...
-    ) -> Message[T]: ...
+    def receive(self, name: str, type: type[T], *, timeout: Timeout = ...) -> Message[T]: ...
 
     @overload
-    def receive(self, name: str, type: Any, *, timeout: Duration | None = ...) -> Message[Any]: ...
+    def receive(self, name: str, type: Any, *, timeout: Timeout = ...) -> Message[Any]: ...
 
-    def receive(self, name: str, type: Any, *, timeout: Duration | None = None) -> Message[Any]:
+    def receive(self, name: str, type: Any, *, timeout: Timeout = None) -> Message[Any]:
         """The next message of that name."""
         return self._call(self._context.receive, name, type, timeout=timeout)
 

@@ -12,7 +12,7 @@ from callboard_statemachine import commands as c
 from callboard_statemachine.events import Json, StatusSet, encode
 from callboard_storage.errors import CallboardError
 
-from .._checks import Backoff, Duration, check_text, check_type, optional_seconds, wake_time
+from .._checks import Backoff, Duration, Timeout, check_text, check_type, time_left, wake_time
 from .._engine.attempt import Attempt, current
 from .._errors import (
     InvalidInput,
@@ -195,7 +195,7 @@ class TaskContext:
         requests: Mapping[str, Any],
         *,
         message: str | None = None,
-        timeout: Duration | None = None,
+        timeout: Timeout = None,
     ) -> dict[str, Any]:
         """Ask `{key: request}`, and return `{key: response}` once all are answered.
 
@@ -213,7 +213,7 @@ class TaskContext:
         requests: Mapping[str, Any],
         *,
         message: str | None = None,
-        timeout: Duration | None = None,
+        timeout: Timeout = None,
     ) -> PendingInput:
         """Open the questions and return. An answer that comes before `wait` is not lost."""
         pending = self._pending(self._checked(requests), message, timeout)
@@ -223,18 +223,18 @@ class TaskContext:
 
     @overload
     async def ask(
-        self, message: str, type: type[T], *, key: str | None = ..., timeout: Duration | None = ...
+        self, message: str, type: type[T], *, key: str | None = ..., timeout: Timeout = ...
     ) -> T: ...
 
     @overload
     async def ask(
-        self, message: str, type: Any, *, key: str | None = ..., timeout: Duration | None = ...
+        self, message: str, type: Any, *, key: str | None = ..., timeout: Timeout = ...
     ) -> Any: ...
 
     @must_be_awaited
     @_yields_before_refusing
     async def ask(
-        self, message: str, type: Any, *, key: str | None = None, timeout: Duration | None = None
+        self, message: str, type: Any, *, key: str | None = None, timeout: Timeout = None
     ) -> Any:
         """Ask one form, and return the answer as a `type`. Raises `Declined`.
 
@@ -259,20 +259,14 @@ class TaskContext:
                 )
 
     @overload
-    async def receive(
-        self, name: str, type: type[T], *, timeout: Duration | None = ...
-    ) -> Message[T]: ...
+    async def receive(self, name: str, type: type[T], *, timeout: Timeout = ...) -> Message[T]: ...
 
     @overload
-    async def receive(
-        self, name: str, type: Any, *, timeout: Duration | None = ...
-    ) -> Message[Any]: ...
+    async def receive(self, name: str, type: Any, *, timeout: Timeout = ...) -> Message[Any]: ...
 
     @must_be_awaited
     @_yields_before_refusing
-    async def receive(
-        self, name: str, type: Any, *, timeout: Duration | None = None
-    ) -> Message[Any]:
+    async def receive(self, name: str, type: Any, *, timeout: Timeout = None) -> Message[Any]:
         """The next message of that name from `board.send`, which may have come early.
 
         One that is no `type` is passed over with a warning. Raises `TimeoutError` after `timeout`,
@@ -281,7 +275,7 @@ class TaskContext:
         check_type(type)
         self._scope.claim("message")
         name = to_name(name, "A message's name", self._attempt.limits)
-        return await messages.receive(self._scope, name, type, optional_seconds(timeout))
+        return await messages.receive(self._scope, name, type, self._time_left(timeout))
 
     @overload
     async def step(
@@ -358,7 +352,7 @@ class TaskContext:
         await self._status.say(said, self._scope)
 
     async def _ask_one(
-        self, request: Any, key: str | None, message: str | None, timeout: Duration | None = None
+        self, request: Any, key: str | None, message: str | None, timeout: Timeout = None
     ) -> tuple[str, Any]:
         """Ask under `key`, or under a default one. Returns the key and the response."""
         [checked], where = (
@@ -393,12 +387,12 @@ class TaskContext:
         self,
         requests: dict[str, Json],
         message: str | None,
-        timeout: Duration | None,
+        timeout: Timeout,
         where: Position = Position(),  # noqa: B008
         *,
         for_operator: bool = False,
     ) -> PendingInput:
-        text, wait = None if message is None else self._message(message), optional_seconds(timeout)
+        text, wait = None if message is None else self._message(message), self._time_left(timeout)
         (scope := self._scope).claim("key", *requests)
 
         def ask(new: dict[str, Json]) -> c.Ask:
@@ -407,6 +401,9 @@ class TaskContext:
             return c.Ask(self._attempt.number, new, text, wait, *where, scope.path, for_operator)
 
         return PendingInput(scope, requests, ask)
+
+    def _time_left(self, timeout: Timeout) -> float | None:
+        return time_left(timeout, self._attempt.services.deadlines.now())
 
     def _message(self, message: str) -> str:
         try:
