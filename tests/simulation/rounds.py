@@ -9,6 +9,14 @@ from .rules import CANCEL_KEPT, DELIVERED_ONCE, ENDS_ONCE, ONWARD, OWN_ROUND, ST
 _CALLS = e.StepRecorded | e.StepFailed | e.Woke | e.Received | e.Answered | e.Joined
 
 
+def _has_tried_anew(story):
+    """A retry makes the calls that it forgot again, and what follows them is no replay."""
+    outcomes = _CALLS | e.Withdrawn | e.GaveUp | e.ChildStarted  # it inherits no child's start
+    events = story.of_round(e.Inherited | e.AttemptFailed | outcomes)
+    retried = [isinstance(each, e.Inherited | e.AttemptFailed) for each in events]
+    return any(retried) and not retried[-1]
+
+
 class Rounds:
     def __init__(self, referee):
         self._referee = referee
@@ -30,7 +38,8 @@ class Rounds:
                 story.live_before = old.live_before
             case e.Published(_, value):
                 before, after = json.loads(bytes(state.published)) or [], json.loads(bytes(value))
-                check(before <= after, ONWARD, f"{task} published {after} after {before}")
+                onward = before <= after or _has_tried_anew(story)
+                check(onward, ONWARD, f"{task} published {after} after {before}")
             case e.Continued():
                 if check(run and run.continues, ENDS_ONCE, f"{task} continued unasked"):
                     self._check_continued(story, run, event)

@@ -46,6 +46,8 @@ def test_what_followed_a_forgotten_wait_is_emitted_again():
         pytest.param([222, 371, 1053], id="a retry inherits a step that lost its race"),
         pytest.param([990, 2034], id="a task is pruned while its retry is made"),
         pytest.param([4603], id="a retry inherits an answer that came too late"),
+        pytest.param([-1014, -1192], id="a child of an earlier round is retried"),
+        pytest.param([-1235, -1266], id="a retry publishes anew after a call that it made anew"),
         pytest.param([25237], id="a stopping parent fills its queue"),
         pytest.param([13277, 15121, 33980, 19487, 38464], id="children and retries cross"),
         pytest.param([13225, 24047, 26737, 86841], id="work begins as other work goes"),
