@@ -20,8 +20,11 @@ AFTER_THE_LOG = {
     "send": ["6", "paid", "1"],
     "retry": ["6"],
     "cancel": ["6"],
+    "pause": ["--queue", "q"],
+    "resume": ["--queue", "q"],
+    "trigger": ["nightly"],
 }
-ON_A_LOG = [command for command in COMMANDS if command not in ("demo", "worker")]
+ON_A_LOG = [command for command in COMMANDS if command not in ("demo", "proxy", "worker")]
 
 # Root may write anywhere, so the child gives that up once it has imported all that it needs.
 AS_A_USER = """

@@ -132,7 +132,7 @@ def test_a_reader_that_has_gone_ends_the_command_quietly(night):
         ("show LOG SHARED", 1, "starts several ids"),
         ("replay LOG TASK --at 0", 1, "events 1 to 5; there is no event 0."),
         ("replay LOG TASK --at 6", 1, "events 1 to 5; there is no event 6."),
-        ("cancel LOG", 2, "Missing argument 'TASK'."),
+        ("cancel LOG", 2, "Give either TASK or a filter"),
         ("rerun LOG TASK", 2, "Missing option '--app'."),
         ("rerun LOG TASK --app server.py", 2, "is not MODULE:OBJECT"),
         ("rerun LOG TASK --app absent:board", 1, "No module named 'absent'"),
