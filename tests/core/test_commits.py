@@ -267,7 +267,9 @@ async def test_answer_to_another_boards_task_reads_it_once(rig, board, monkeypat
     async with rig.board(run=False) as other:
         store, loads = store_of(other), []
         load = store.load
-        monkeypatch.setattr(store, "load", lambda *asked: loads.append(asked[0]) or load(*asked))
+        monkeypatch.setattr(
+            store, "load", lambda *asked, **how: loads.append(asked[0]) or load(*asked, **how)
+        )
         assert await other.answer(id, {"q1": accept()}) == ["q1"]
         assert loads == [{id: 0}]
     assert (await board.wait(id)).result is True

@@ -24,6 +24,7 @@ def test_defaults():
         "queue": None,
         "start_key": None,
         "inline_within": None,
+        "backoff": None,
     }
 
 

@@ -12,6 +12,7 @@ from tests.docs.pages import ROOT, text_of
 from tests.internals import CACHED_TASKS, DEFAULT_TIMEOUT, PRUNE_BYTES, PRUNE_EVENTS, WAL_SIZE_LIMIT
 
 HANDLERS, LIMITS = ROOT / "docs" / "handlers.md", ROOT / "docs" / "limits.md"
+LONG_LIVED = ROOT / "docs" / "long-lived.md"
 MIB = 2**20
 
 
@@ -37,7 +38,7 @@ def test_sync_handlers_have_the_same_calls():
         return {name: member for name, member in vars(cls).items() if not name.startswith("_")}
 
     calls = {name for name, member in public(TaskContext).items() if callable(member)}
-    assert public(BlockingContext).keys() == {"wait", *calls}
+    assert public(BlockingContext).keys() == {"wait", "idempotency_key", *calls}
 
 
 def test_table_has_every_reason_that_the_core_gives():
@@ -69,7 +70,7 @@ async def test_status_messages_are_thinned_out_as_the_reference_says(board):
 
 
 def test_figures_in_the_prose_are_the_codes():
-    prose = " ".join((text_of(LIMITS) + text_of(HANDLERS)).split())
+    prose = " ".join("".join(map(text_of, [LIMITS, HANDLERS, LONG_LIVED])).split())
     figures = [
         f"| does not | {spelled(DEFAULT_TIMEOUT)}",
         f"`ttl`, {spelled(TaskConfig().ttl)} by default",
@@ -77,7 +78,7 @@ def test_figures_in_the_prose_are_the_codes():
         f"about {PRUNE_EVENTS} events or {spelled(PRUNE_BYTES)}",
         f"back to {spelled(WAL_SIZE_LIMIT)} or less",
         f"caches at most {CACHED_TASKS} of them",
-        f"wait is {spelled(effects.FIRST_BACKOFF)} and doubles",
-        f"up to {effects.LONGEST_BACKOFF / 60:g} minutes",
+        f"doubles from {spelled(effects.FIRST_BACKOFF)}",
+        f"to {effects.LONGEST_BACKOFF / 60:g} minutes",
     ]
     assert [figure for figure in figures if figure not in prose] == []

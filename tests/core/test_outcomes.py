@@ -230,8 +230,8 @@ async def test_retry_waits_for_its_backoff_and_skips_recorded_steps(rig, board):
         rig.jump(HOUR)
     assert ((await board.wait(id)).result, charges) == (8, [1])
     failed = [event for event in await board.history(id) if event.kind == "attempt_failed"]
-    backoffs = [round(event.data["not_before"] - event.at.timestamp()) for event in failed]
-    assert backoffs == [1, 2, 4, 8, 16, 32, 64]
+    backoffs = [event.data["not_before"] - event.at.timestamp() for event in failed]
+    assert backoffs == pytest.approx([0.9 * 2**earlier for earlier in range(7)], rel=0.112)
 
 
 async def test_task_fails_when_its_retries_are_used_up(rig, board):

@@ -112,7 +112,7 @@ async def test_wrong_use_of_steps_is_an_error_in_the_handler(board):
         for call, complaint in [
             (lambda: task.step("once only", int), "has been used already"),
             (lambda: task.sleep("nap", 0), "has been used already"),
-            (lambda: task.sleep("back", -1), "A duration"),
+            (lambda: task.sleep("vague", "a while"), "A duration"),
             (lambda: task.step("", int), "not empty"),
             (lambda: task.step("called", nothing()), "do not call fn yourself"),
         ]:

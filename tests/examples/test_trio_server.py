@@ -39,4 +39,4 @@ def test_timer_outlives_its_server_and_bad_lines_are_explained(own, tmp_path):
     for line in (b"egg\n", b"egg soon\n", b"\xff 1\n"):
         assert "such as: tea 180" in next(send(line))
     assert "arguments" in next(send(b"bread 5\n"))
-    assert "duration" in list(send(b"toast -1\n"))[-1]
+    assert "duration" in list(send(b"toast 1e12\n"))[-1]
