@@ -92,8 +92,9 @@ async def test_queued_tool_keeps_its_callers_token_beside_an_idle_worker(adapter
     front, worker = (adapter(log, {held: LINE}, token_of) for _ in range(2))
     async with over_http(front) as url, over_http(worker):
         tasks = {user: await start(url, user, "held") for user in ("ada", "bob", "eve")}
-        for user, task in tasks.items():
+        for task in tasks.values():
             await worker.board.send(task, "go", True)
+        for user, task in tasks.items():
             assert await said(worker.board, task) == f"{user} with '{user}' and []"
 
 

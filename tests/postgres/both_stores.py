@@ -22,6 +22,7 @@ SQLITE_ONLY = {
         "core/test_bad_logs.py::*",
         "core/test_retention.py::test_file_stops_growing_*",
         "core/test_retention.py::test_wal_shrinks_*",
+        "mcp/test_delivery.py::test_what_middleware_takes_out_of_the_arguments_*",
         "mcp/test_middleware.py::test_redaction_shows_in_the_result_*",
         "mcp/test_owners.py::test_owner_holds_across_a_restart_*",
     ],
