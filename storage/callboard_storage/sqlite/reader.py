@@ -20,7 +20,7 @@ from .spare_locks import SpareLocks
 # Text is fetched as bytes, or one row of bad UTF-8 would fail the whole query.
 COLUMNS = "seq, at, CAST(by AS BLOB), CAST(data AS BLOB)"
 
-_LAST_ROUND = "SELECT max(seq) FROM rounds WHERE task = ?1"
+_LAST_ROUND = "SELECT max(seq) FROM rounds WHERE task = :task"
 
 # From the SQL of `queries` to SQLite's, as its own indexes are written.
 _DIALECT = {
@@ -99,12 +99,13 @@ class Reader:
         newest: bool = False,
     ) -> list[Record]:
         """A task's events, as in `Store.load`. An unknown task has none."""
-        start = f"max(?2, coalesce(({_LAST_ROUND}) - 1, 0))" if newest else "?2"
+        start = f"max(:after, coalesce(({_LAST_ROUND}) - 1, 0))" if newest else ":after"
         sql = (
             f"SELECT {COLUMNS}, checksum FROM {OUTLINED if outlined else 'events'}"
-            f" WHERE task = ?1 AND seq > {start} ORDER BY seq LIMIT ?3"
+            f" WHERE task = :task AND seq > {start} ORDER BY seq LIMIT :limit"
         )
-        rows = self.rows(sql, (task, after, -1 if limit is None else limit), task)
+        most = -1 if limit is None else limit
+        rows = self.rows(sql, {"task": task, "after": after, "limit": most}, task)
         return [sound_record(self.path, task, *row) for row in rows]
 
     def since(

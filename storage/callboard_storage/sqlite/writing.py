@@ -132,7 +132,8 @@ def _insert_events(db: sqlite3.Connection, events: list[Record]) -> int:
     _insert(db, _OUTLINES, outlines)
     # A prepared statement keeps a copy of its last values, which must not be the large ones.
     for row in *rows, (None,) * 7:
-        last = db.execute(f"{_INSERT_EVENTS} SELECT {_EVENT} WHERE ?1 IS NOT NULL", row).lastrowid
+        sql = f"{_INSERT_EVENTS} SELECT {_EVENT} WHERE ? IS NOT NULL"
+        last = db.execute(sql, (*row, row[0])).lastrowid
     return last or 0
 
 
