@@ -168,8 +168,10 @@ def _asking() -> Ask:
             responses = await task.require_input(keyed)
         except Refused as refused:
             raise MCPError(**refused.error) from None
-        except Unaskable as error:
-            raise MCPError(types.INVALID_REQUEST, str(error)) from None
+        except Unaskable:  # in the words with which the SDK's client would have refused
+            asked = {each["method"].partition("/")[0].capitalize() for each in questions}
+            what = " or ".join(sorted(asked)).replace("Roots", "List roots")
+            raise MCPError(types.INVALID_REQUEST, f"{what} not supported") from None
         return [responses[key] for key in keyed]
 
     return ask
