@@ -1,5 +1,6 @@
 import contextlib
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 
 import anyio
 import pytest
@@ -8,7 +9,7 @@ from starlette.testclient import TestClient
 from callboard._debug.inspector.access import Access
 from callboard._debug.inspector.server import application
 from callboard._debug.sources import open_source
-from tests.inspector.chromium import OFF_THE_NETWORK
+from tests.inspector.chromium import OFF_THE_NETWORK, faultless
 from tests.inspector.extremes import write_crowd, write_hostile
 from tests.inspector.mess import write_mess
 from tests.inspector.night import write_night
@@ -17,7 +18,8 @@ from tests.inspector.serving import serving
 
 def written(write, tmp_path_factory):
     path = tmp_path_factory.mktemp("inspector") / "tasks.db"
-    return path, anyio.run(write, path)
+    with ThreadPoolExecutor() as thread:  # Playwright may have taken this thread's loop
+        return path, thread.submit(anyio.run, write, path).result()
 
 
 @pytest.fixture(scope="session")
@@ -54,10 +56,61 @@ def client_of():
         yield client_of
 
 
+@pytest.fixture(scope="module", params=["sqlite", "postgres"])
+def place(request, tmp_path_factory):
+    """The path or URL of a log that does not exist yet, for a whole module."""
+    folder = tmp_path_factory.mktemp("shop")
+    if request.param == "sqlite":
+        return folder / "tasks.db"
+    return request.getfixturevalue("postgres").url(schema=folder.name)
+
+
 @pytest.fixture(scope="module")
-def browser(
-    night, hostile, crowd, mess
-):  # the logs come first: Playwright takes this thread's loop
+def shop(place):
+    """An open server with plain and MCP tasks in every state, on each store."""
+    from tests.inspector.shop import open_shop, seed
+
+    with open_shop(place) as shop:
+        seed(shop)
+        yield shop
+
+
+@pytest.fixture(scope="module")
+def shop_url(shop):
+    """Of `callboard ui`. A module overrides this to pass other flags."""
+    with serving(shop.log) as (_, url):
+        yield url
+
+
+@pytest.fixture(params=["plain", "mcp"])
+def kind(request):
+    return request.param
+
+
+@pytest.fixture(params=[390, 1280])
+def width(request):
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def tab(browser):
+    with browser.new_context() as context:
+        yield context.new_page()
+
+
+@pytest.fixture
+def page(shop_url, width, tab):
+    """A blank tab, for each store and width. `page.open(path)` goes to the inspector."""
+    tab.set_viewport_size({"width": width, "height": 900})
+    tab.open = lambda path="": tab.goto(shop_url + path)
+    with faultless(tab, shop_url):
+        yield tab
+        tab.evaluate("location.host && sessionStorage.clear()")
+        tab.goto("about:blank")
+
+
+@pytest.fixture(scope="module")
+def browser():
     from playwright.sync_api import sync_playwright
 
     found = filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"]))
@@ -68,20 +121,14 @@ def browser(
 
 @pytest.fixture
 def visit(browser):
-    """Opens the inspector on a log. The page must make no foreign request, and log no error."""
+    """Opens a new inspector on a log."""
     with contextlib.ExitStack() as stack:
 
         def visit(log, task=None, *, path="", **options):
             _, url = stack.enter_context(serving(log, *([task] if task else [])))
             page = stack.enter_context(browser.new_context(**options)).new_page()
-            root = url.partition("tasks/")[0]
-            page.on("request", lambda r: r.url.startswith(root) or faults.append(r.url))
-            page.on("console", lambda message: faults.append(message.text))
-            page.on("pageerror", faults.append)
-            page.on("dialog", faults.append)
+            stack.enter_context(faultless(page, url.partition("tasks/")[0]))
             page.goto(url + path)
             return page
 
-        faults = []
         yield visit
-        assert faults == []
