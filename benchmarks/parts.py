@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 
 from . import logs
 from .environment import HERE, BenchmarkError, release, scripts, slow_disk
+from .probes.holds import CASES
 from .processes import output_of, probe, redis, scratch, server
 from .sizes import Size
 
@@ -128,6 +129,15 @@ def stalls(size: Size) -> Result:
     }
 
 
+def holds(size: Size) -> Result:
+    """The longest holds of the host's loop, by the largest work that the default limits allow."""
+    rounds = [
+        {name: _in_process("holds.measure", name=name, share=size.share) for name in CASES}
+        for _ in range(min(size.repeats, 3))
+    ]
+    return {name: _medians([each[name] for each in rounds]) for name in CASES}
+
+
 def parked(size: Size) -> Result:
     """The cost of tasks that wait for an answer."""
     lone = {"work": "run", "callers": 1, "seconds": 3 * size.seconds}
@@ -231,7 +241,7 @@ PARTS: dict[str, Callable[[Size], Result]] = {
     part.__name__.replace("_", "-"): part
     for part in (
         *(commit, board, released, huey, dbos, http, sdk, fastmcp, inline, proxy, overload),
-        *(busy, stalls, parked, full_log, startup, reopen, wake, cli, agents),
+        *(busy, stalls, holds, parked, full_log, startup, reopen, wake, cli, agents),
     )
 }
 
@@ -286,7 +296,7 @@ def _measure(
     return {"closed": closed, "open": run(name, loads=rising, **fastest["setup"])}
 
 
-def _in_process(name: str, **arguments: Any) -> Any:
+def _in_process(name: str, /, **arguments: Any) -> Any:
     with scratch() as folder:
         return probe(name, folder=folder, **arguments)
 

@@ -28,7 +28,7 @@ def output_of(what: str, command: Sequence[str | Path], env: Mapping[str, str] =
         return _finish(what, process)
 
 
-def probe(name: str, *, env: Mapping[str, str] = {}, **arguments: Any) -> Any:
+def probe(name: str, /, *, env: Mapping[str, str] = {}, **arguments: Any) -> Any:
     """Call `module.function` of `probes` in a fresh process, and return what it returned."""
     return json.loads(output_of(name, _probe_command(name, arguments), env).splitlines()[-1])
 

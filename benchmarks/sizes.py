@@ -10,6 +10,7 @@ class Size:
     rates: int  # at most this many offered rates
     setups: int  # at most this many set-ups of a peer
     repeats: int
+    share: float  # of the work that holds the loop
     parked: int
     parked_tools: int
     finished: int  # in the full log
@@ -26,6 +27,7 @@ FULL = Size(
     rates=7,
     setups=3,
     repeats=5,
+    share=1,
     parked=50_000,
     parked_tools=10_000,
     finished=1_000_000,
@@ -42,6 +44,7 @@ SMOKE = Size(
     rates=2,
     setups=1,
     repeats=1,
+    share=0.01,
     parked=500,
     parked_tools=100,
     finished=2_000,

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from .figures import PLACES, Results, ms, number, systems, table
+from .probes.holds import CASES
 from .targets import Verdict
 
 PERCENTILES = ("p50", "p99", "p99.9")
@@ -46,6 +47,17 @@ def _setup(load: Any) -> str:
         case {"inline": inline}:
             return "direct call" if inline else "`start_workflow`"
     return "defaults"
+
+
+def _holds(holds: Any) -> str:
+    rows = [
+        [
+            CASES[name].title.format(round(each["count"])),
+            *(ms(each[figure]) for figure in ("held", "raw", "own", "seconds")),
+        ]
+        for name, each in holds.items()
+    ]
+    return table(["Work", "Longest hold", "Raw", "Less the collector", "The whole work"], rows)
 
 
 def _commit(commit: Any) -> str:
@@ -153,6 +165,7 @@ def _agents(agents: Any) -> str:
 
 
 _OTHER_PARTS: dict[str, tuple[str, Callable[[Any], str]]] = {
+    "holds": ("Holds of the loop", _holds),
     "inline": ("A quick tool", _inline),
     "proxy": ("Through the proxy", _proxy),
     "wake": ("From a call to the handler", _wake),

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import gc
 import os
+import time
 from collections.abc import Awaitable, Callable
 from typing import Any
 
@@ -20,32 +21,38 @@ LONG = 0.015  # a stall that has a slow fsync in it
 
 
 class Collections:
-    """The time that the garbage collector has taken, in any thread."""
+    """The processor time that the garbage collector has taken, in any thread."""
 
     seconds = _began = 0.0
 
     def __call__(self, phase: str, info: object) -> None:
         if phase == "start":
-            self._began = now()
+            self._began = time.thread_time()
         else:
-            self.seconds += now() - self._began
+            self.seconds += time.thread_time() - self._began
 
 
 async def lateness_during(activity: Callable[[], Awaitable[object]]) -> dict[str, Any]:
-    """`raw` is all of it. `own` leaves out garbage collection, and waiting for a core."""
-    raw: list[float] = []
-    own: list[float] = []
+    """`raw` is all of it. `held` leaves out waiting for a core, and `own` the collector too."""
+    late: dict[str, list[float]] = {"raw": [], "held": [], "own": []}
     done = False
+
+    def clocks() -> tuple[float, float, float]:
+        # A wait for a core between the two readings would count in one clock and not the other.
+        while True:
+            waited, wall = core_wait.seconds(), now()
+            if waited == core_wait.seconds():
+                return wall, wall - waited, wall - waited - collections.seconds
 
     async def beat() -> None:
         # One reading ends a beat and begins the next, so no stall can fall between two.
-        before, excused_before = now(), collections.seconds + core_wait.seconds()
+        before = clocks()
         while not done:
             await anyio.sleep(BEAT)
-            excused, after = collections.seconds + core_wait.seconds(), now()
-            raw.append(max(after - before - BEAT, 0))
-            own.append(max(raw[-1] - (excused - excused_before), 0))
-            before, excused_before = after, excused
+            after = clocks()
+            for samples, began, ended in zip(late.values(), before, after, strict=True):
+                samples.append(max(ended - began - BEAT, 0))
+            before = after
 
     gc.callbacks.append(collections := Collections())
     with contextlib.closing(CoreWait()) as core_wait:
@@ -54,8 +61,8 @@ async def lateness_during(activity: Callable[[], Awaitable[object]]) -> dict[str
             await activity()
             done = True
     gc.callbacks.remove(collections)
-    long = sum(each > LONG for each in own)
-    return {"count": len(raw), "long": long, "raw": percentiles(raw), "own": percentiles(own)}
+    long = sum(each > LONG for each in late["own"])
+    return {"long": long} | {kind: percentiles(samples) for kind, samples in late.items()}
 
 
 def measure(folder: str, host: str, callers: int, seconds: float) -> Any:
