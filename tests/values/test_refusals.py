@@ -36,6 +36,7 @@ class Colour(enum.Enum):
         lambda part: [part, part],
         lambda part: {"a": part, "b": part},
         lambda part: Pair(part, part),
+        lambda part: [part, *part[:1]],  # each is held at many depths
         lambda part: Fork(left=part, right=part),
     ],
 )

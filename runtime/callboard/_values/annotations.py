@@ -6,7 +6,7 @@ import inspect
 import sys
 import typing
 from collections.abc import Callable, Iterator
-from types import SimpleNamespace, UnionType
+from types import FunctionType, NoneType, SimpleNamespace, UnionType
 from typing import Annotated, Any, TypeVar, get_args, get_origin
 
 T = TypeVar("T")
@@ -43,26 +43,39 @@ def hint_of(fn: Callable[..., Any], name: str) -> Any:
 
     The others are left alone, as they may name types that were imported only for type checkers.
     """
-    if isinstance(fn, functools.partial):
-        return hint_of(fn.func, name)
-    if inspect.isclass(fn):
-        return fn if name == "return" else None
-    target = fn if inspect.isroutine(fn) else type(fn).__call__
+    target: Any = fn
+    if type(fn) is not FunctionType:
+        if isinstance(fn, functools.partial):
+            return hint_of(fn.func, name)
+        if inspect.isclass(fn):
+            return fn if name == "return" else None
+        target = fn if inspect.isroutine(fn) else type(fn).__call__
     written = _written(target)
     if hasattr(fn, "__wrapped__") and (
         name not in written or (target is not fn and name != "return")
     ):
         return hint_of(fn.__wrapped__, name)  # as `inspect.signature` follows it
-    if name not in written or inspect.isclass(written[name]):
-        return written.get(name)
-    only = SimpleNamespace(__annotations__={name: written[name]})
+    if name not in written:
+        return None
+    if _is_resolved(hint := written[name]):
+        return NoneType if hint is None else hint
+    only = SimpleNamespace(__annotations__={name: hint})
     target = inspect.unwrap(target)
     generics = {each.__name__: each for each in getattr(target, "__type_params__", ())}
     scope = getattr(target, "__globals__", {})
     return typing.get_type_hints(only, scope, generics or None, include_extras=True)[name]
 
 
+@cached
+def _is_resolved(annotation: Any) -> bool:
+    """Whether nothing in it is text, which may be a name that has yet to be looked up."""
+    inner = annotation if isinstance(annotation, list) else get_args(annotation)
+    return not isinstance(annotation, str | typing.ForwardRef) and all(map(_is_resolved, inner))
+
+
 def is_async(fn: Callable[..., Any]) -> bool:
+    if type(fn) is FunctionType and fn.__code__.co_flags & inspect.CO_COROUTINE:
+        return True
     while isinstance(fn, functools.partial):
         fn = fn.func
     return inspect.iscoroutinefunction(fn) or inspect.iscoroutinefunction(type(fn).__call__)

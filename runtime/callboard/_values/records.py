@@ -3,14 +3,14 @@
 import contextlib
 import dataclasses
 import functools
-import itertools
+import operator
 import re
 from collections import deque
 from collections.abc import Callable, Iterator
 from datetime import datetime, time
 from decimal import Decimal
 from enum import Enum
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import attrs
 import msgspec
@@ -19,16 +19,18 @@ T = TypeVar("T")
 
 MISSING: Any = object()
 SCALARS = frozenset({str, int, float, bool, type(None)})
+ONLY_TEXT = frozenset({str})
 SEQUENCES = (list, tuple, deque)
 SETS = (set, frozenset)
 COLLECTIONS = SEQUENCES + SETS
 
 
-class Layout(NamedTuple):
+class Layout(msgspec.Struct, frozen=True):
     """What the class of a record declares."""
 
     keys: dict[str, tuple[Any, ...]]  # for each field, what it may be found under in JSON
     written: tuple[str, ...]  # the fields that are neither excluded nor left to a serializer
+    get_written: Callable[[Any], tuple[Any, ...]]  # their values, or AttributeError
     is_model: bool = False
     is_root: bool = False  # its JSON is that of its one field
     reads_aliases: bool = True  # a model may write a field under an alias that it cannot read
@@ -54,7 +56,7 @@ def layout_of(cls: Any) -> Layout | None:
         keys = {field.name: (field.name,) for field in attrs.fields(cls)}
     else:
         return None
-    return Layout(keys, tuple(keys))
+    return Layout(keys, tuple(keys), _getter(*keys))
 
 
 def _model_layout(cls: Any) -> Layout:
@@ -69,7 +71,14 @@ def _model_layout(cls: Any) -> Layout:
         reads_aliases &= keys[name][0] in reads
         if not (all_own or name in own or field.exclude):
             written.append(name)
-    return Layout(keys, tuple(written), True, cls.__pydantic_root_model__, reads_aliases)
+    is_root = cls.__pydantic_root_model__
+    return Layout(keys, tuple(written), _getter(*written), True, is_root, reads_aliases)
+
+
+def _getter(*names: str) -> Callable[[Any], tuple[Any, ...]]:
+    if len(names) > 1:
+        return operator.attrgetter(*names)
+    return lambda record: tuple([getattr(record, name) for name in names])
 
 
 def is_model(value: object) -> bool:
@@ -193,41 +202,64 @@ def zone_of(moment: datetime | time) -> object:
     return path[1] if path else zone
 
 
-def same(a: Any, b: Any, outer: tuple[int, ...] = ()) -> bool:
+def same(a: Any, b: Any) -> bool:
     """Whether two values are equal, and of the same classes all the way down."""
-    if a is b:
-        return True
-    if (cls := type(a)) is not type(b):
-        return False
-    if cls in SCALARS:
-        return bool(a == b)
-    if layout := layout_of(cls):
-        if id(a) in outer:  # a private attribute may lead back to its record
-            return True
-        a, b, outer = fields_of(a, layout), fields_of(b, layout), (*outer, id(a))
-    elif isinstance(a, dict):
-        if getattr(a, "default_factory", None) is not getattr(b, "default_factory", None):
+    ours, theirs, seen = [a], [b], set()
+    for a, b in zip(ours, theirs):  # noqa: B905 - both grow meanwhile, which is quicker than calls
+        if a is b:
+            continue
+        if (cls := type(a)) is not type(b):
             return False
-        if not (set(map(type, a)) == set(map(type, b)) == {str} or same(set(a), set(b))):
-            return False
-    elif isinstance(a, SETS):
-        twins = {item: item for item in b}
-        return len(a) == len(b) and all(same(item, twins.get(item, MISSING), outer) for item in a)
-    elif isinstance(a, SEQUENCES):
-        if len(a) != len(b) or getattr(a, "maxlen", None) != getattr(b, "maxlen", None):
-            return False
-        return all(map(same, a, b, itertools.repeat(outer)))
-    elif isinstance(a, (datetime, time)):
-        if a.tzinfo is b.tzinfo and a.fold == b.fold:
-            return bool(a == b)
-        return (a.isoformat(), zone_of(a)) == (b.isoformat(), zone_of(b))
-    else:
-        return str(a) == str(b) if isinstance(a, Decimal) else (a == b) is True
-    for key, part in a.items():
-        other = b.get(key, MISSING)
-        if type(part) is type(other) and type(part) in SCALARS:
-            if part != other:
+        if cls in SCALARS:
+            if a != b:
                 return False
-        elif not same(part, other, outer):
+            continue
+        if cls is list:
+            pass
+        elif layout := layout_of(cls):
+            if (pair := id(a) << 64 | id(b)) in seen:  # a field may lead back to its record
+                continue
+            seen.add(pair)
+            a, b = _paired_fields(a, b, layout)
+        elif isinstance(a, dict):
+            if getattr(a, "default_factory", None) is not getattr(b, "default_factory", None):
+                return False
+            if not ONLY_TEXT.issuperset(map(type, [*a, *b])):
+                ours.append(set(a))
+                theirs.append(set(b))
+            a, b = _paired(a, b)
+        elif isinstance(a, SETS):
+            a, b = _paired(dict(zip(a, a, strict=True)), dict(zip(b, b, strict=True)))
+        elif not isinstance(a, SEQUENCES):
+            if not _same_leaf(a, b):
+                return False
+            continue
+        elif getattr(a, "maxlen", None) != getattr(b, "maxlen", None):
             return False
-    return len(a) == len(b)
+        if b is None or len(a) != len(b):
+            return False
+        ours += a
+        theirs += b
+    return True
+
+
+def _paired(a: dict[Any, Any], b: dict[Any, Any]) -> tuple[Any, Any]:
+    """The items of each, in one order. The second is None if their keys differ."""
+    if [*a] == [*b]:
+        return a.values(), b.values()
+    return a.values(), [b[key] for key in a] if a.keys() == b.keys() else None
+
+
+def _paired_fields(a: Any, b: Any, layout: Layout) -> tuple[Any, Any]:
+    if not hasattr(a, "__dict__"):
+        try:
+            return layout.get_written(a), layout.get_written(b)
+        except AttributeError:  # a slot that was never set
+            pass
+    return _paired(fields_of(a, layout), fields_of(b, layout))
+
+
+def _same_leaf(a: Any, b: Any) -> bool:
+    if isinstance(a, (datetime, time)) and (a.tzinfo is not b.tzinfo or a.fold != b.fold):
+        return (a.isoformat(), zone_of(a)) == (b.isoformat(), zone_of(b))
+    return str(a) == str(b) if isinstance(a, Decimal) else (a == b) is True

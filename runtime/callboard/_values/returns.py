@@ -6,11 +6,12 @@ import inspect
 import typing
 import weakref
 from collections.abc import Callable
+from types import FunctionType
 from typing import Any
 
 from .._config import Limits
 from .._errors import InvalidInput
-from .annotations import awaited, hint_of, members
+from .annotations import awaited, cached, hint_of, members
 from .codec import ANY, Codec, Stored, Types, codec_for, read_types, store, warn_once
 from .fitting import unrecordable
 from .reading import from_json
@@ -20,9 +21,20 @@ from .writing import write
 _codecs: weakref.WeakKeyDictionary[Any, Codec] = weakref.WeakKeyDictionary()  # by step function
 
 
-def _annotation(fn: Callable[..., Any]) -> Any:
-    """Raises NameError, or almost anything, if it cannot be resolved."""
-    return Any if (hint := hint_of(fn, "return")) is None else awaited(hint)
+def _is_generator(fn: Any) -> bool:
+    if type(fn) is FunctionType:  # each lambda is a new function, and is asked again
+        return bool(fn.__code__.co_flags & (inspect.CO_GENERATOR | inspect.CO_ASYNC_GENERATOR))
+    return inspect.isgeneratorfunction(fn) or inspect.isasyncgenfunction(fn)
+
+
+def _annotation(hint: Any) -> Any:
+    return Any if hint is None else awaited(hint)
+
+
+@cached
+def _step_codec(hint: Any) -> Codec | str:
+    """The codec for a return annotation, or the name of a type in it that has no JSON form."""
+    return unrecordable(annotation := _annotation(hint)) or codec_for(annotation)
 
 
 class Returns:
@@ -32,23 +44,23 @@ class Returns:
     """
 
     def __init__(self, fn: Callable[..., Any], what: str) -> None:
-        fn = fn.func if isinstance(fn, functools.partial) else fn
-        self._fn, self._what = getattr(fn, "__func__", fn), what
-        is_function = inspect.isfunction(self._fn)
-        self._codec = (is_function and _codecs.get(self._fn)) or self._checked_codec(is_function)
+        if type(fn) is not FunctionType:
+            fn = fn.func if isinstance(fn, functools.partial) else fn
+            fn = getattr(fn, "__func__", fn)
+        self._fn, self._what = fn, what
+        self._codec = (type(fn) is FunctionType and _codecs.get(fn)) or self._checked_codec(fn)
 
-    def _checked_codec(self, remember: bool) -> Codec:
-        if inspect.isgeneratorfunction(self._fn) or inspect.isasyncgenfunction(self._fn):
+    def _checked_codec(self, fn: Any) -> Codec:
+        if _is_generator(fn):
             raise InvalidInput(f"{self._what} cannot be recorded: a generator has no JSON form.")
         try:
-            annotation = _annotation(self._fn)
+            hint = hint_of(fn, "return")
         except Exception:  # the value's own class is recorded instead
             return ANY
-        if name := unrecordable(annotation):
-            raise InvalidInput(f"{self._what} cannot be recorded: {name} has no JSON form.")
-        codec = codec_for(annotation)
-        if remember and annotation is not Any:
-            _codecs[self._fn] = codec
+        if isinstance(codec := _step_codec(hint), str):
+            raise InvalidInput(f"{self._what} cannot be recorded: {codec} has no JSON form.")
+        if hint is not None and type(fn) is FunctionType:
+            _codecs[fn] = codec
         return codec
 
     @staticmethod
@@ -92,7 +104,7 @@ class _HandlerReturns(Returns):
     def _codec(self) -> Codec:  # type: ignore[override]
         """Made on first use, since the annotation may name a class from further down the module."""
         try:
-            return codec_for(_value_of(_annotation(self._fn)))
+            return codec_for(_value_of(_annotation(hint_of(self._fn, "return"))))
         except Exception:  # a handler's annotation may be anything
             return ANY
 

@@ -5,15 +5,28 @@ from typing import Any, Literal, get_origin
 
 import msgspec
 
-from .records import MISSING, SCALARS, SEQUENCES, SETS, Layout, key_of, layout_of, put, same
+from .records import (
+    MISSING,
+    SCALARS,
+    SEQUENCES,
+    SETS,
+    Layout,
+    fields_of,
+    key_of,
+    layout_of,
+    put,
+    same,
+)
 from .writing import plain
 
 Place = tuple[str | int, ...]  # the keys and indexes that lead to a part of some JSON
 Unset = list[tuple[Place, list[str]]]  # each model's place, and the keys of its unset fields
 
+_are_scalars = SCALARS.issuperset
+
 
 def _walk(value: Any, data: Any) -> Iterator[tuple[Any, Layout | None, Any, Place]]:
-    """A value and each part that is no scalar, with its layout, its JSON and its place."""
+    """A value and each part that may be or hold a record, with its layout, JSON and place."""
     waiting: list[tuple[Any, Any, Place]] = [(value, data, ())]
     while waiting:
         value, data, at = waiting.pop()
@@ -21,9 +34,7 @@ def _walk(value: Any, data: Any) -> Iterator[tuple[Any, Layout | None, Any, Plac
         if (layout := layout_of(type(value))) and layout.is_root:
             waiting.append((value.root, data, at))
         elif layout:
-            for name in (*layout.keys, *(getattr(value, "__pydantic_extra__", None) or ())):
-                if type(field := getattr(value, name, None)) not in SCALARS:
-                    parts += ((key_of(layout, name, data), field),)
+            parts = fields_of(value, layout).items()
         elif isinstance(value, dict) and isinstance(data, dict):
             by_text = value.keys() <= data.keys()
             parts = value.items() if by_text else zip(data, value.values(), strict=False)
@@ -33,7 +44,9 @@ def _walk(value: Any, data: Any) -> Iterator[tuple[Any, Layout | None, Any, Plac
             indexes = {repr(item): index for index, item in enumerate(data)}
             parts = [(indexes.get(repr(plain(item)), MISSING), item) for item in value]
         for key, part in parts:
-            if type(part) not in SCALARS and key is not MISSING:
+            if (cls := type(part)) in SCALARS or (cls is list and _are_scalars(map(type, part))):
+                continue
+            if (key := key_of(layout, key, data) if layout else key) is not MISSING:
                 waiting.append((part, data[key], (*at, key)))
         yield value, layout, data, at
 
@@ -42,7 +55,7 @@ def _unset_fields(value: Any, data: Any) -> Iterator[tuple[Any, dict[str, str], 
     """Each model that has unset fields, with their names by key, its JSON and its place."""
     for model, layout, json, place in _walk(value, data):
         if layout and layout.is_model:
-            given = model.model_fields_set
+            given = model.__pydantic_fields_set__
             if names := {
                 _key(layout, name, json): name for name in layout.keys if name not in given
             }:
@@ -74,7 +87,7 @@ def restore_unset(value: object, data: Any, unset: Unset) -> None:
 
 def _unset(record: Any, layout: Layout, name: str) -> None:
     if layout.is_model:
-        record.model_fields_set.discard(name)
+        record.__pydantic_fields_set__.discard(name)
     elif getattr(record, name) is None:
         cls = type(record)
         fields = msgspec.structs.fields(cls) if isinstance(record, msgspec.Struct) else ()

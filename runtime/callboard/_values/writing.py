@@ -17,7 +17,7 @@ from callboard_statemachine.events import NULL, Json
 from .._config import Limits
 from .._errors import InvalidInput, LimitExceeded
 from .reading import adapter, from_json
-from .records import COLLECTIONS, Layout, by_class, keeps_secret, layout_of, within
+from .records import COLLECTIONS, ONLY_TEXT, Layout, by_class, keeps_secret, layout_of, within
 from .text import brief, too_much
 
 # "shown" JSON is for anyone to read, and has masks for secrets. "stored" has them in the clear.
@@ -25,6 +25,8 @@ from .text import brief, too_much
 Purpose = Literal["shown", "stored", "step"]
 
 VIEWS = (KeysView, ValuesView, ItemsView)
+_TEXTS = (str, bytes, bytearray, memoryview)
+_HOLDERS = (dict, *COLLECTIONS)
 _BASES: Any = (
     (str, str.__str__),
     (int, int.__int__),
@@ -41,69 +43,97 @@ class Survey:
     can make terabytes. Here each part is looked at once, and counted wherever it is held.
     """
 
+    is_plain = True  # it is just what decoding its JSON gives
+    is_finite = True
+    has_unset = False
+
     def __init__(self, value: object, what: str, limits: Limits) -> None:
         self.classes: set[type] = set()  # other than JSON's own
-        self.is_plain = True  # it is just what decoding its JSON gives
-        self.is_finite = True
-        self.has_unset = False
         self._what, self._limits = what, limits
-        self._sizes: dict[int, int] = {}  # by a part's id and depth
+        self._seen: set[int] = set()
+        self._sizes: dict[int, int] = {}  # of the parts that came again, by id and depth
         self.size = self._least_size((value,), ()) - 1
         if self.size > limits.value_size:
             raise too_much(f"{what} takes at least {self.size} bytes", limits)
 
-    def _least_size(self, parts: Any, outer: tuple[int, ...]) -> int:
-        """`outer` has the ids of all that hold these parts."""
-        size = len(parts)
-        for part in parts if size <= self._limits.value_size else ():
-            if (cls := type(part)) is str:
-                size += len(part)
-            elif cls is int:
-                size += (digits := part.bit_length() >> 2)
-                if digits > 1000:  # msgspec writes longer numbers than it reads
-                    self.is_plain = False
-                    self.classes.add(int)
-            elif cls is float:
-                size += 2
-                if not math.isfinite(part):
-                    self.is_plain = self.is_finite = False
-            elif part is not None and cls is not bool:
-                if (known := self._sizes.get(key := id(part) << 8 | len(outer))) is None:
-                    known = self._sizes[key] = self._size_inside(part, cls, outer)
-                if (size := size + known) > self._limits.value_size:
-                    break
+    def _least_size(self, level: Any, outer: tuple[int, ...]) -> int:
+        """Goes level by level, as a call for each part would cost more than all the rest.
+
+        `outer` has an entry for each level above: the id of a holder that came again, or 0.
+        """
+        size, seen, sizes, limit = 0, self._seen, self._sizes, self._limits.value_size
+        while level and (size := size + len(level)) <= limit:
+            below: list[Any] = []
+            for part in level:
+                if (cls := type(part)) is str:
+                    size += len(part)
+                elif cls is int:
+                    size += (digits := part.bit_length() >> 2)
+                    if digits > 1000:  # msgspec writes longer numbers than it reads
+                        self.is_plain = False
+                        self.classes.add(int)
+                elif cls is float:
+                    size += 2
+                    if not math.isfinite(part):
+                        self.is_plain = self.is_finite = False
+                elif part is None or cls is bool:
+                    continue
+                elif sizes and (known := sizes.get(id(part) << 8 | len(outer))):
+                    size += known
+                elif (inner := part if cls is list else self._held_by(part, cls)) is None:
+                    size += len(part) if isinstance(part, _TEXTS) else 1
+                elif len(outer) >= self._limits.value_depth:
+                    raise too_much(
+                        f"{self._what} is nested too deeply", self._limits, "value_depth"
+                    )
+                elif (least := size + len(below) + len(inner)) > limit:
+                    return least
+                elif id(part) in seen:
+                    size += self._size_again(part, inner, outer)
+                else:
+                    seen.add(id(part))
+                    below += inner
+            level, outer = below, (*outer, 0)
         return size
 
-    def _size_inside(self, part: Any, cls: type, outer: tuple[int, ...]) -> int:
-        size, inner = 1, part
-        if cls is not dict and cls is not list:
-            self.is_plain = False
-            self.classes.add(cls)
-        if isinstance(part, dict):
-            for key in part if len(part) <= self._limits.value_size else ():
-                if type(key) is str:
-                    size += len(key)
-                else:
-                    self.is_plain = False
-                    size += self._least_size((key,), outer)
-            inner = part.values()
-        elif cls is not list and (layout := layout_of(cls)):
-            inner = [getattr(part, name, None) for name in layout.written]
-            if layout.is_model:
-                self.has_unset |= not part.__pydantic_fields_set__.issuperset(layout.keys)
-                inner += (part.__pydantic_extra__ or {}).values()
-        elif not isinstance(part, COLLECTIONS):
-            return len(part) if isinstance(part, (str, bytes, bytearray, memoryview)) else 1
-        if len(outer) >= self._limits.value_depth or id(part) in outer:
-            fault = "holds itself" if id(part) in outer else "is nested too deeply"
-            raise too_much(f"{self._what} {fault}", self._limits, "value_depth")
-        return size + self._least_size(inner, (*outer, id(part)))
+    def _size_again(self, part: object, inner: Any, outer: tuple[int, ...]) -> int:
+        if id(part) in outer:
+            raise too_much(f"{self._what} holds itself", self._limits, "value_depth")
+        size = self._least_size(inner, (*outer, id(part)))
+        return self._sizes.setdefault(id(part) << 8 | len(outer), size)
+
+    def _held_by(self, part: Any, cls: type) -> Any:
+        """What is written inside a part, a dict's keys too. None if it is no holder."""
+        if cls is dict:
+            if len(part) > self._limits.value_size:
+                return part  # too long to be worth a copy
+            self.is_plain = self.is_plain and ONLY_TEXT.issuperset(map(type, part))
+            return [*part, *part.values()]
+        self.is_plain = False
+        self.classes.add(cls)
+        if not (layout := layout_of(cls)):
+            if not isinstance(part, _HOLDERS):
+                return None
+            return [*part, *part.values()] if isinstance(part, dict) else part
+        try:
+            inner = layout.get_written(part)
+        except AttributeError:
+            inner = tuple(getattr(part, name, None) for name in layout.written)
+        if not layout.is_model:
+            return inner
+        self.has_unset = self.has_unset or not layout.keys.keys() <= part.__pydantic_fields_set__
+        return (*inner, *extra.values()) if (extra := part.__pydantic_extra__) else inner
 
 
-def write(value: object, what: str, limits: Limits, purpose: Purpose) -> tuple[Json, Survey]:
+_PLAIN = Survey(None, "", Limits())
+
+
+def write(value: Any, what: str, limits: Limits, purpose: Purpose) -> tuple[Json, Survey]:
     """Raises `InvalidInput` or `LimitExceeded`, whose message names the value by `what`."""
     try:
-        survey = Survey(value, what, limits)
+        cls = type(value)
+        is_small = len(value) < 1000 if cls is str else cls is int and value.bit_length() < 64
+        survey = _PLAIN if is_small or value is None else Survey(value, what, limits)
         if survey.is_plain:
             data = _encode(value)
         else:
