@@ -161,9 +161,10 @@ class Store(Protocol):
     async def append(self, appends: Sequence[Append], cursors: Sequence[Cursor] = ()) -> set[str]:
         """Commit in one transaction, with one `Append` for each task, and return who lost.
 
-        A task loses if its newest event is not the one before its `records`, or if it is new and
-        its `Key` is taken. A cursor is written only over the version before its own. If this
-        raises, the outcome is unknown until `settle` has returned.
+        A task loses if its newest event is not the one before its `records`. A new one that is no
+        copy loses if its `Key` is taken, if the task that it `replaces` is gone, or if another task
+        is the newest with its start key. A cursor is written only over the version before its own.
+        If this raises, the outcome is unknown until `settle` has returned.
         """
 
     async def settle(self) -> None:

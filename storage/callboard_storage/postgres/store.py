@@ -251,7 +251,8 @@ def _arguments(appends: Sequence[Append], cursors: Sequence[Cursor]) -> tuple[ob
     under = {each.state.id: each.under for each in appends if each.under is not None}
     records = [record for each in appends for record in each.records]
     rows = *event_rows(records), round_rows(records)
-    parts = sorted(cursors), under, [*map(index_row, new)], changed, queued, *rows
+    copies = [each.state.id for each in appends if each.is_copy]
+    parts = sorted(cursors), under, [*map(index_row, new)], copies, changed, queued, *rows
     return *[each or None for each in parts], len(appends)
 
 

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator, Sequence
 from callboard_statemachine.events import Record
 from callboard_statemachine.state import State
 
-from ..queries import REPLACING
+from ..queries import NEWEST_WITH_KEY, REPLACING
 from ..rows import INDEX_COLUMNS, index_row, key_of, outline_rows, queued_row, round_rows, row_of
 from ..store import Append, Cursor, Key
 from .reader import json_list, sql_of
@@ -52,7 +52,7 @@ def append(
         if (
             (each.under is not None and each.under not in moved)
             or head != expected
-            or (not expected and _is_taken(db, key_of(state), keys))
+            or (not expected and not each.is_copy and _has_lost(db, key_of(state), keys))
         ):
             losers.add(state.id)
         else:
@@ -104,16 +104,20 @@ def _move(db: sqlite3.Connection, cursor: Cursor) -> bool:
     return db.execute(sql, cursor._asdict()).rowcount > 0
 
 
-def _is_taken(db: sqlite3.Connection, key: Key | None, in_group: set[Key]) -> bool:
+def _has_lost(db: sqlite3.Connection, key: Key | None, in_group: set[Key]) -> bool:
+    """Whether a new task's key is no longer as its starter found it."""
     if key is None or key in in_group:
         return key is not None
     in_group.add(key)
-    first = (
-        "SELECT 1 FROM tasks WHERE key = :key AND name = :name AND owner IS :owner"
-        " AND key_parent IS :parent AND replaces IS NULL"
+    names = key._asdict()
+    newest = [] if key.key is None else db.execute(sql_of(NEWEST_WITH_KEY), names).fetchall()
+    if newest and newest != [(key.replaces,)]:
+        return True
+    gone_or_taken = (
+        "SELECT 1 WHERE NOT EXISTS (SELECT 1 FROM tasks WHERE id = :replaces)"
+        f" OR EXISTS ({sql_of(REPLACING)})"
     )
-    sql = first if key.replaces is None else sql_of(REPLACING)
-    return bool(db.execute(sql, key._asdict()).fetchall())
+    return key.replaces is not None and bool(db.execute(gone_or_taken, names).fetchall())
 
 
 def _index(db: sqlite3.Connection, states: list[State]) -> None:

@@ -18,8 +18,10 @@ INSERT INTO events (task, seq, at, by, kind, data)
 INSERT INTO commits SELECT '3', n, '{}' FROM generate_series(1, 20000) n;
 """
 CHANGE = """'{"w9":[1,null,1,2,"working",null,0,null,null]}', '{"w9":null}'"""
+EVENT = """'[["w9",2,1,"","","",0]]'"""
 CALLS = [
-    f"""append('me', 0, 0, NULL, NULL, NULL, {CHANGE}, '[["w9",2,1,"","","",0]]', NULL, NULL, 1)""",
+    f"append('me', 0, 0, NULL, NULL, NULL, NULL, {CHANGE}, {EVENT}, NULL, NULL, 1)",
+    "is_as_found('ann1', 'job', 'p9', 'k9', 't8')",
     "remove_expired('me', 1000000002, 100)",
     """load('[["t9",0,9],["long",19999,9,true,true],["unknown",0,null]]')""",
     "newest_with_key('ann1', 'job', 'p9', 'k9', NULL)",

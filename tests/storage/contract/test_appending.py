@@ -100,10 +100,36 @@ async def test_key_finds_the_last_of_the_tasks_that_replace_each_other(store):
 
 @pytest.mark.parametrize("key", ["k", None])
 async def test_task_is_replaced_once(store, key):
-    await store.append([created("a", key=key), created("b", key=key, replaces="a")])
+    await store.append([created("a", key=key)])
+    await store.append([created("b", key=key, replaces="a")])
     assert await store.append([created("c", key=key, replaces="a")]) == {"c"}
     assert await store.find(Key(None, "job", None, key, "a")) == "b"
     assert await store.find(Key(None, "job", None, None)) is None
+
+
+@pytest.mark.parametrize("key", ["k", None])
+async def test_task_cannot_take_the_place_of_one_that_is_pruned(store, other, key):
+    await append_cancelled(store, "old", key=key)
+    assert await other.prune(NOW + 10, 100) == 1
+    retry = created("retry", key=key, replaces="old", lineage=("old",))
+    assert await store.append([retry, created("fresh", key=key)]) == {"retry"}
+
+
+async def test_start_that_saw_an_older_task_of_its_key_or_none_loses(store):
+    await append_cancelled(store, "a", key="k", ttl=50)
+    await append_cancelled(store, "b", key="k", replaces="a")
+    await store.append([created("c", key="k", replaces="b")])
+    assert await store.prune(NOW + 10, 100) == 1
+    assert await store.append([created("late", key="k", replaces="a")]) == {"late"}
+    assert await store.prune(NOW + 100, 100) == 1
+    assert await store.append([created("later", key="k")]) == {"later"}
+    assert await ids(store) == ["c"]
+
+
+async def test_copy_has_the_tasks_of_a_key_whose_first_is_pruned(store):
+    line = [created("c", key="k", replaces="b"), created("b", key="k", replaces="a")]
+    assert await store.append([each._replace(is_copy=True) for each in line]) == set()
+    assert await store.find(Key(None, "job", None, "k")) == "c"
 
 
 async def test_cursor_is_written_only_over_the_version_before(store, other):

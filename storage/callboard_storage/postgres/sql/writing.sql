@@ -21,6 +21,24 @@ BEGIN ATOMIC
         (t ->> 12)::float8, t ->> 13, t ->> 14;
 END;
 
+-- Whether a new task's key is still as its starter found it. The lock keeps the task that it
+-- replaces from being pruned, or a rival start could meanwhile find the key free.
+CREATE FUNCTION is_as_found(
+    its_owner text, handler text, its_parent text, its_key text, replaced text
+) RETURNS boolean :planned AS $$
+BEGIN
+    IF replaced IS NOT NULL THEN
+        PERFORM FROM tasks WHERE id = replaced FOR KEY SHARE;
+        IF NOT FOUND THEN
+            RETURN false;
+        END IF;
+    END IF;
+    RETURN its_key IS NULL OR NOT EXISTS (
+        SELECT FROM newest_with_key(its_owner, handler, its_parent, its_key, replaced) one
+        WHERE one ->> 0 IS DISTINCT FROM replaced
+    );
+END $$;
+
 -- Returns the losers. Two groups cannot deadlock, since both lock in one order: cursors by name,
 -- then new tasks by key, as the caller sorted them, and then the others by id, as the index has them.
 -- An argument that would be empty is null.
@@ -31,6 +49,7 @@ CREATE FUNCTION append(
     moves jsonb,  -- [name, version, value] for each cursor
     under jsonb,  -- by task: the cursor that must move
     new jsonb,  -- rows of `tasks`
+    copies jsonb,  -- the ids of those that are copied from another log
     changed jsonb,  -- by task: [the seq that it must have, and then the columns that may change]
     in_queues jsonb,  -- by task: its row of `queued`, or null
     records jsonb,  -- rows of `events`
@@ -79,6 +98,8 @@ BEGIN
             -- The insert would wait for an application's transaction that has the key.
             WHERE id <> ALL (lost) AND CASE WHEN key IS NULL OR key_parent IS NOT NULL THEN true
                 ELSE pg_try_advisory_xact_lock_shared(lock_of_key(name, owner, key)) END
+            AND CASE WHEN key IS NULL AND replaces IS NULL OR copies ? id THEN true
+                ELSE is_as_found(owner, name, key_parent, key, replaces) END
             ON CONFLICT DO NOTHING RETURNING id
         ) SELECT ARRAY(TABLE added) INTO won;
     END IF;
