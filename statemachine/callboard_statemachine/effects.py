@@ -7,7 +7,6 @@ from msgspec.structs import replace
 from . import commands as c
 from . import events as e
 from .guards import answerable, grace_ends, grace_of, has_message
-from .outlines import LARGE
 from .state import State, in_round
 
 INTERNAL_ERROR = -32603  # JSON-RPC's code, which MCP clients expect
@@ -176,7 +175,7 @@ def continued(state: State, command: c.Continue, now: float) -> e.Continued:
 
 def _started_with(spec: e.Created) -> tuple[e.Json, e.Json] | None:
     """A repeated start is compared with them, and a protocol's guards are asked about them."""
-    if spec.round or (spec.key is None and spec.origin == e.NULL) or len(spec.arguments) > LARGE:
+    if spec.round or (spec.key is None and spec.origin == e.NULL):
         return spec.started_with
     return spec.arguments, spec.types
 

@@ -78,7 +78,7 @@ class Created(Fact, frozen=True):
     parents_round: int = 0
     # What a round after the first begins with, and so does a retry of it.
     round: int = 0
-    started_with: tuple[Json, Json] | None = None  # the first `arguments` and `types`, if not large
+    started_with: tuple[Json, Json] | None = None  # the first `arguments` and `types`
     published: Json = NULL
     read_keys: dict[str, bytes] | None = None  # of messages, each with its value's digest
     secrets: dict[str, tuple[str, ...]] | None = None  # as in `Received`

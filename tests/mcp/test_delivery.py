@@ -13,7 +13,7 @@ from fastmcp.tools import Tool
 from fastmcp.tools.tool_transform import ArgTransformConfig, ToolTransformConfig
 from mcp import MCPError
 
-from callboard import Board, TaskContext, TaskFailed, current_task
+from callboard import Board, Continue, TaskContext, TaskFailed, current_task
 from callboard import fastmcp as for_fastmcp
 from callboard.mcp import TasksClient, TaskServer
 from tests.builders import accept
@@ -91,6 +91,28 @@ async def test_only_a_caller_with_other_rights_makes_middleware_run_again_and_th
             shown.append(await weak.new("tasks/get", taskId=task))
             assert marks == [None, task]
             assert len({json.dumps([each.get("result"), each.get("error")]) for each in shown}) == 1
+
+
+async def test_guards_are_asked_about_the_first_arguments_of_any_size_in_a_later_round(log):
+    asked = []
+
+    async def note(ctx, call_next):
+        asked.append(len(ctx.params["arguments"]["text"]))
+        return await call_next(ctx)
+
+    async def digest(text: str) -> Continue | str:
+        return Continue({"text": ""}) if text else "done"
+
+    def serving(board):
+        server = server_with(board, on_calls(note))
+        server.add_tool(digest, task=True)
+        return server
+
+    task = await left_for_a_worker(serving(Board(log, run=False)), "digest", text="a" * 100_000)
+    async with connect(serving(log)) as client:
+        assert text(await client.extension(TasksClient).wait(task)) == "done"
+    assert len(asked) > 1
+    assert set(asked) == {100_000}
 
 
 async def test_refusal_of_a_delivery_fails_that_read_alone(log):

@@ -294,8 +294,7 @@ class _NewTask:
 
     def has_arguments_of(self, task: State) -> bool:
         request, spec = self._request, task.spec
-        if (first := spec.started_with if spec.round else (spec.arguments, spec.types)) is None:
-            return True  # they were too large to take through every round
+        first = spec.started_with or (spec.arguments, spec.types)
         if (parameters := request.handler.parameters) is None:
             return canonical(first[0]) == canonical(request.arguments)
         return parameters.same(Stored(*first), Stored(request.arguments, request.types))
