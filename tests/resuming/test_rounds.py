@@ -73,6 +73,18 @@ async def test_start_with_the_key_and_the_first_arguments_finds_a_task_that_cont
             await board.start(gated, {"done": 1}, key="k")
 
 
+async def test_repeated_start_is_compared_with_first_arguments_of_any_size(rig):
+    async def job(text: str, task: TaskContext):
+        return await task.receive("go", bool) if text == "" else Continue({"text": ""})
+
+    async with rig.board(job, config=RESUME) as board:
+        id = (await board.start(job, {"text": "a" * 100_000}, key="k")).id
+        await waits_for(board, id, "'go'")
+        assert (await board.start(job, {"text": "a" * 100_000}, key="k")).id == id
+        with pytest.raises(InvalidInput, match="other arguments"):
+            await board.start(job, {"text": "b" * 100_000}, key="k")
+
+
 async def test_resumed_parent_finds_its_child_that_has_continued(rig):
     async def parent(task: TaskContext):
         done = await board.result((await board.start(counting)).id)
@@ -143,6 +155,7 @@ async def test_late_yes_does_not_approve_the_next_round(rig, how):
         [second] = (await asked(board, id)).questions
         assert second == f"{first}@1"
         assert await board.answer(id, {first: YES}) == []
+        assert await board.answer(id, {first: True}) == []
         assert await board.answer(id, {second: YES}) == [second]
         await waits_for(board, id, "'go'")
     async with rig.board(job, config=RESUME) as board:

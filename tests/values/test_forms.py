@@ -83,6 +83,15 @@ def test_one_value_does_not_answer_two_fields(trips):
         answered(trips, Address, "High")
 
 
+@pytest.mark.parametrize("late", [False, "no", None, {"action": "decline"}])
+def test_late_answer_is_ignored_in_any_form(trips, late):
+    task, _ = asking(trips, lambda task: task.ask("Go?", bool))
+    assert trips.board.blocking.answer(task.id, {"q1": True}) == ["q1"]
+    assert trips.board.blocking.answer(task.id, {"q1": late}) == []
+    trips.board.blocking.result(task)
+    assert trips.board.blocking.answer(task.id, {"q1": late}) == []
+
+
 def test_answer_to_what_is_no_form_is_left_alone(trips):
     task, got = asking(trips, lambda task: task.require_input({"q1": {"method": "roots/list"}}))
     trips.board.blocking.answer(task.id, {"q1": {"roots": []}})

@@ -15,6 +15,8 @@ def whole_responses(responses: Mapping[str, Any], state: State) -> dict[str, Any
     whole = {}
     for key, response in responses.items():
         question = state.questions.get(key) if isinstance(key, str) and key in state.open else None
+        if question is None and _is_late(key, state):
+            continue
         if question is not None and response is not None:
             response = as_response(question.request, response)
         # Otherwise a response that lacks its key would pass for answers to questions not open.
@@ -27,3 +29,11 @@ def whole_responses(responses: Mapping[str, Any], state: State) -> dict[str, Any
             )
         whole[key] = response
     return whole
+
+
+def _is_late(key: object, state: State) -> bool:
+    """Past rounds are forgotten, so any key without this round's number may be one of theirs."""
+    if not isinstance(key, str):
+        return False
+    may_be_past = state.spec.round > 0 and state.as_given(key) == key and key != "action"
+    return may_be_past or key in state.questions

@@ -343,9 +343,9 @@ class Board:
     ) -> builtins.list[str]:
         """Answer some or all open questions, and return the keys that were accepted.
 
-        For a form, a plain value or a model stands for an accepted form. Keys that are not open are
-        ignored. If a response does not fit its question, the call raises `InvalidInput` and accepts
-        none. `by` names the person in the log.
+        For a form, a plain value or a model stands for an accepted form. A late answer is ignored.
+        If a response does not fit its question, or a plain value has a key that was never asked,
+        the call raises `InvalidInput` and accepts none. `by` names the person in the log.
         """
         tasks = self._tasks(owner)
         if not isinstance(responses, Mapping):

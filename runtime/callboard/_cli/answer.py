@@ -49,7 +49,7 @@ def answer(log: Path, task: str, responses: str | None, by: str | None, as_json:
     accepted, after = on_board(log, send)
     ignored = [key for key in given if key not in accepted]
     if not accepted:
-        why = after.error.message if after.error else "The question closed in the meantime."
+        why = after.error.message if after.error else f"Not open: {_keys(ignored)}."
         raise InvalidInput(f"{name} took no answer: it is {after.status}. {why}")
     if as_json:
         say_json({"accepted": accepted, "ignored": ignored})
