@@ -15,11 +15,15 @@ from fastmcp.server.auth import AccessToken, TokenVerifier
 from fastmcp.server.auth.providers.debug import DebugTokenVerifier
 from fastmcp.server.middleware import Middleware
 from fastmcp.server.middleware.caching import ResponseCachingMiddleware
+from fastmcp.server.transforms import ToolTransform
+from fastmcp.tools import Tool
+from fastmcp.tools.tool_transform import ArgTransformConfig, ToolTransformConfig, forward
 from mcp import MCPError
 from mcp.client.oauth import BearerAuth
+from pydantic import SecretStr
 
 import callboard
-from callboard import Board, InvalidInput, TaskContext
+from callboard import Board, Continue, InvalidInput, TaskContext
 from callboard.fastmcp import CurrentTask, TaskConfig, TasksExtension
 from callboard.mcp import NotATask, TasksClient
 from tests.builders import accept
@@ -359,3 +363,68 @@ async def test_sync_tool_works_in_a_thread_and_its_task_ends_only_when_that_does
 def test_mounted_server_can_still_be_found_by_the_private_name_that_the_adapter_uses(mcp):
     mcp.mount(child := FastMCP("child"), namespace="sub", tool_names={"a": "b"})
     assert list(mcp.providers[-1]._served_servers()) == [child]
+
+
+@pytest.mark.parametrize("is_sync", [False, True])
+async def test_transformed_tool_is_a_task_that_resumes_and_masks_its_secret(log, is_sync):
+    async def log_in(word: SecretStr, task: TaskContext = CurrentTask()) -> int:
+        return len(word.get_secret_value()) * await task.ask("Times?", int)
+
+    def in_thread(word: SecretStr, task: TaskContext = CurrentTask()) -> int:
+        return len(word.get_secret_value()) * task.blocking.ask("Times?", int)
+
+    def serving(board):
+        mcp = FastMCP("test")
+        mcp.add_extension(TasksExtension(board))
+        mcp.tool(in_thread if is_sync else log_in, name="log_in", task=RESUME)
+        renamed = ToolTransformConfig(name="enter", arguments={"word": {"name": "password"}})
+        mcp.add_transform(ToolTransform({"log_in": renamed}))
+        return mcp
+
+    async with client_of(serving(board := Board(log, shutdown_grace=0))) as client:
+        task = await parked(client, board, "enter", password="sesame")
+        history = str(await board.history(task))
+        assert ("**********" in history, "sesame" in history) == (True, False)
+    async with client_of(serving(board := Board(log))):
+        await board.answer(task, {"q1": 2})
+        assert (await board.result(task))["content"][0]["text"] == "12"
+
+
+async def count_down(left: int) -> Continue | str:
+    return Continue({"left": left - 1}) if left else "done"
+
+
+RENAMED = {"count_down": ToolTransformConfig(arguments={"left": ArgTransformConfig(name="n")})}
+
+
+@pytest.mark.parametrize("how", ["on the server", "twice", "by a function"])
+async def test_continue_from_under_a_transform_fails_and_says_what_to_do(mcp, board, how):
+    async def shout(n: int) -> str:
+        return (await forward(n=n)).content[0].text.upper()
+
+    tool = Tool.from_function(count_down, task=True)
+    if how == "by a function":
+        renamed = RENAMED["count_down"].apply(tool)
+        mcp.add_tool(Tool.from_tool(renamed, transform_fn=shout))
+    else:
+        mcp.add_tool(Tool.from_tool(tool) if how == "twice" else tool)
+        mcp.add_transform(ToolTransform(RENAMED))
+    async with client_of(mcp) as client:
+        with pytest.raises(MCPError, match="cannot return Continue from under a transform"):
+            await client.call_tool("count_down", {"n": 2})
+        assert (await only_task(board)).error.data == {"reason": "invalid"}
+        assert (await client.call_tool("count_down", {"n": 0})).content[0].text.lower() == "done"
+
+
+async def test_tool_continues_when_an_outer_server_or_its_own_transform_fn_transforms_it(mcp):
+    async def again(left: int) -> Continue | str:
+        return Continue({"left": 0}) if left else await forward(left=left)
+
+    (child := FastMCP("child")).tool(count_down, task=True)
+    mcp.mount(child)
+    mcp.add_transform(ToolTransform(RENAMED))
+    tool = Tool.from_function(count_down, task=True)
+    mcp.add_tool(Tool.from_tool(tool, name="again", transform_fn=again))
+    async with client_of(mcp) as client:
+        assert (await client.call_tool("count_down", {"n": 2})).content[0].text == "done"
+        assert (await client.call_tool("again", {"left": 2})).content[0].text == "done"

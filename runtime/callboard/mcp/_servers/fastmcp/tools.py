@@ -37,6 +37,7 @@ from ..._protocol.delivery import Delivery, current_delivery, current_request
 from ..._protocol.runs import ChainRun, Inputs, Invocation, current_run, recorded_arguments
 from ..._protocol.tasks import ServedTasks
 from ..._protocol.wire import REVISION_2025, JsonObject, text_of
+from ..schemas import with_secrets
 from ..threads import in_worker
 from .progress import TaskProgress
 from .routes import Hook, Hop, Route
@@ -70,6 +71,8 @@ class TaskTool(Component):
         self._refresh = refresh
         while isinstance(own, TransformedTool):
             own = own.parent_tool
+            # A transform holds its parent in a closure, so a copy would not be the one that runs.
+            vars(own)["convert_result"] = functools.partial(_result_under_transform, own)
         if isinstance(own, FunctionTool):
             TaskProgress.adopt(own.fn)
 
@@ -168,8 +171,7 @@ class TaskTool(Component):
         if self.threaded and isinstance(tool, FunctionTool):
             tool = tool.model_copy(update={"fn": _in_tasks_thread(tool.fn)})
         # FastMCP would make text of a `Continue`, and has no hook between a function and that.
-        convert = functools.partial(_result_or_continue, tool)
-        tool = tool.model_copy(update={"convert_result": convert})
+        tool = _with_methods(tool, convert_result=functools.partial(_result_or_continue, tool))
         with bind_request_context(request):
             result = await tool.run(recorded_arguments(attempt) if given is None else given)
         return result.input_required if isinstance(result, InputRequiredToolResult) else result
@@ -232,7 +234,7 @@ async def on_lookup(server: FastMCP[Any], name: str, found: Tool | None) -> Tool
         return found
     stand_in = _bare(found) if isinstance(found, FastMCPProviderTool) else found
     enter = functools.partial(component.enter, run, Hop(server, found))
-    return stand_in.model_copy(update={"run": enter})
+    return _with_methods(stand_in, run=enter)
 
 
 async def _for_delivery(delivery: Delivery, server: FastMCP[Any], found: Tool) -> Tool:
@@ -247,7 +249,7 @@ async def _for_delivery(delivery: Delivery, server: FastMCP[Any], found: Tool) -
         return found  # middleware may call plain tools of its own
     if index is not None:  # the owner of a disabled tool's task may still read it
         found = await _enabled(found)
-    return found if index else _bare(found).model_copy(update={"run": arrive})
+    return found if index else _with_methods(_bare(found), run=arrive)
 
 
 def delivered(delivery: Delivery) -> ToolResult:
@@ -288,6 +290,12 @@ def _place(route: Route, server: FastMCP[Any], name: str) -> int | None:
     return next(places, None)
 
 
+def _with_methods(tool: Tool, **methods: Callable[..., Any]) -> Tool:
+    """`model_copy(update=)` would leave a transformed tool its own, and keep these as extras."""
+    vars(copy := tool.model_copy()).update(methods)
+    return copy
+
+
 def _bare(tool: Tool) -> Tool:
     """Its name, tags and schemas, with nothing that runs or changes a result."""
     return Tool.model_construct(**{name: getattr(tool, name) for name in Tool.model_fields})
@@ -307,7 +315,7 @@ def _config_of(config: declared.TaskConfig) -> TaskConfig:
 
 def _checked(hop: Hop, arguments: JsonObject) -> dict[str, Any]:
     if not isinstance(hop.tool, FunctionTool):
-        return arguments
+        return with_secrets(arguments, hop.tool.parameters)
     signature = _signature_of(hop.tool.fn)
     if hop.server.strict_input_validation:
         return signature.validate_json(pydantic_core.to_json(arguments), strict=True)
@@ -337,6 +345,17 @@ def _is_threaded(tool: Tool) -> bool:
 
 def _result_or_continue(tool: Tool, value: Any) -> ToolResult | Continue:
     return value if isinstance(value, Continue) else tool.convert_result(value)
+
+
+def _result_under_transform(tool: Tool, value: Any) -> ToolResult:
+    """The next round would enter through the transform, whose arguments are not the function's."""
+    if isinstance(value, Continue):
+        raise failure(
+            "invalid",
+            f"{tool.name!r} cannot return Continue from under a transform. Mount its server and"
+            " transform it on the outer one, or return Continue from the transform_fn.",
+        )
+    return type(tool).convert_result(tool, value)
 
 
 @functools.lru_cache(maxsize=5000)
