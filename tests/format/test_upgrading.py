@@ -188,6 +188,28 @@ async def test_keys_of_any_text_are_found_after_the_upgrade(old):
 
 
 @ON_POSTGRES
+@pytest.mark.parametrize("rights", ["granted", "as the owner"])
+async def test_role_that_used_the_log_still_can_when_another_has_upgraded_it(
+    postgres, url, schema, rights
+):
+    restore("release-1.1", url)
+    postgres.query(f"CREATE ROLE {schema} LOGIN PASSWORD 'hush'")
+    postgres.query(f"GRANT USAGE ON SCHEMA {schema} TO {schema}")
+    postgres.query(f"GRANT USAGE ON ALL SEQUENCES IN SCHEMA {schema} TO {schema}")
+    for (table,) in postgres.query("SELECT tablename FROM pg_tables WHERE schemaname = %s", schema):
+        postgres.query(
+            f"GRANT SELECT, INSERT, UPDATE, DELETE ON {schema}.{table} TO {schema}"
+            if rights == "granted"
+            else f"ALTER TABLE {schema}.{table} OWNER TO {schema}"
+        )
+    await upgrade(url)
+    async with new_board(postgres.url(schema=schema, user=schema, password="hush")) as board:
+        task = await board.wait((await board.start("confirm")).id, until="input_required")
+        await board.answer(task.id, YES)
+        assert await board.result(task) == ["new", True]
+
+
+@ON_POSTGRES
 async def test_upgraded_schema_is_like_a_new_one(postgres, url, schema):
     def dump(name):
         command = [installed("pg_dump"), "--schema-only", f"--schema={name}", postgres.url()]

@@ -176,5 +176,6 @@ def _upgrade(address: Address, connection: psycopg.Connection[Any]) -> None:
                 _PART.sub("", script("tables")),  # its functions
                 *missing_parts(address, connection).values(),
                 *_functions(),
+                script("rights"),
             ]
             connection.execute(";\n".join(statements).encode())
