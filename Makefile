@@ -35,9 +35,9 @@ lint: $(READY)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# Other people's clients and a browser. Needs Node 22+ and Chromium.
+# Other people's clients, a browser and fresh installs. Needs Node 22+, Chromium and PostgreSQL.
 interop: $(READY)
-	$(BIN)/pytest -q -m interop
+	DJANGO_PYTHON=$(DJANGO_PYTHON) $(BIN)/pytest -q -m interop
 
 soak: $(READY)
 	$(BIN)/pytest -q -s -m soak

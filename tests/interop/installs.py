@@ -1,5 +1,6 @@
 """Installs other people's clients under .cache/, once for each set of pinned versions."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -39,6 +40,37 @@ ENVIRONMENT = os.environ | {
     "NO_PROXY": "127.0.0.1",
     "no_proxy": "127.0.0.1",
 }
+
+
+class Environment:
+    """A new virtual environment, whose commands run in `folder` and cannot see the checkout."""
+
+    def __init__(self, folder, python=sys.executable):
+        self.folder = folder
+        self.variables = {
+            name: value for name, value in ENVIRONMENT.items() if name != "PYTHONPATH"
+        }
+        self._python = folder / "venv" / "bin" / "python"
+        _run(python, "-m", "venv", folder / "venv")
+
+    def command(self, *arguments):
+        return [self._python, *arguments]
+
+    def run(self, *arguments, check=True):
+        done = subprocess.run(
+            self.command(*arguments),
+            cwd=self.folder,
+            env=self.variables,
+            capture_output=True,
+            text=True,
+        )
+        assert not (check and done.returncode), done.stderr
+        return done
+
+    def install(self, *requirements):
+        self.run("-m", "pip", "install", "--no-compile", *requirements)
+        listed = json.loads(self.run("-m", "pip", "list", "--format=json").stdout)
+        return {package["name"]: package["version"] for package in listed}
 
 
 def node():

@@ -1,14 +1,13 @@
 """Installing Callboard beside an application that is still on the first major version of mcp."""
 
-import json
 import socket
 import subprocess
-import sys
 from pathlib import Path
 
 import httpx2
 import pytest
 
+from tests.interop.installs import Environment
 from tests.processes.process import eventually, listening
 
 pytestmark = [pytest.mark.interop, pytest.mark.timeout(900)]
@@ -32,27 +31,6 @@ async def main():
 
 asyncio.run(main())
 """
-
-
-class Environment:
-    def __init__(self, folder):
-        self.folder = folder
-        subprocess.run([sys.executable, "-m", "venv", folder / "venv"], check=True)
-
-    def command(self, *arguments):
-        return [self.folder / "venv" / "bin" / "python", *arguments]
-
-    def run(self, *arguments, check=True):
-        done = subprocess.run(
-            self.command(*arguments), cwd=self.folder, capture_output=True, text=True
-        )
-        assert not (check and done.returncode), done.stderr
-        return done
-
-    def install(self, *requirements):
-        self.run("-m", "pip", "install", "--no-compile", *requirements)
-        listed = json.loads(self.run("-m", "pip", "list", "--format=json").stdout)
-        return {package["name"]: package["version"] for package in listed}
 
 
 @pytest.fixture(scope="module")
@@ -105,9 +83,3 @@ def test_what_needs_a_newer_sdk_says_so(older, arguments, needed):
     done = older.run(*arguments, check=False)
     assert done.returncode == 1
     assert needed in done.stderr.splitlines()[-1]
-
-
-def test_plain_install_into_an_empty_environment_brings_everything(tmp_path):
-    empty = Environment(tmp_path)
-    assert "fastmcp" not in empty.install(ROOT)
-    assert "completed" in empty.run("-m", "callboard", "demo").stdout
