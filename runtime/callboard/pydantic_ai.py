@@ -25,6 +25,7 @@ from pydantic_ai import (
     DeferredToolRequests,
     DeferredToolResults,
     FunctionToolset,
+    ModelMessage,
     ModelResponse,
     ModelRetry,
     PartDeltaEvent,
@@ -41,8 +42,9 @@ from pydantic_ai import (
 )
 from pydantic_ai import durable_exec as engine
 from pydantic_ai.agent import EventStreamHandler
-from pydantic_ai.capabilities import ModelFallback, WrapRunHandler
-from pydantic_ai.models import Model
+from pydantic_ai.capabilities import AbstractCapability, ModelFallback, WrapRunHandler
+from pydantic_ai.messages import repair_messages
+from pydantic_ai.models import Model, ModelRequestContext
 from pydantic_ai.output import OutputContext
 from pydantic_ai.tools import AgentDepsT
 
@@ -154,6 +156,16 @@ class CallboardDurability(engine.BaseDurabilityCapability[AgentDepsT]):
             run.checked = True
         return await super().before_node_run(ctx, node=node)
 
+    async def prepare_model_request(
+        self, ctx: RunContext[AgentDepsT], request_context: ModelRequestContext
+    ) -> ModelRequestContext:
+        request_context = await super().prepare_model_request(ctx, request_context)
+        if run := _run_of(ctx):
+            run.unprepared = None
+            if run.is_replaying and _only_the_model_sees(ctx, request_context):
+                run.unprepared = _Unprepared(request_context)
+        return request_context
+
     async def wrap_tool_execute(
         self, ctx: RunContext[AgentDepsT], *, call: ToolCallPart, **rest: Any
     ) -> Any:
@@ -214,6 +226,8 @@ class _Run:
     id: str | None
     steps: _agents.Run
     checked: bool = False
+    is_replaying: bool = False  # the last turn was on record, so the next may well be
+    unprepared: "_Unprepared | None" = None  # the request that is under way
     tool_names: dict[str | None, str] = dataclasses.field(default_factory=dict)  # by call id
     has_tasks: dict[str, bool] = dataclasses.field(default_factory=dict)  # for each MCP server
     asking: anyio.Lock = dataclasses.field(default_factory=anyio.Lock)
@@ -268,6 +282,61 @@ async def _emit_text(
         pass
 
 
+# Sparing a replay the work for requests that are not sent
+
+_SEE_PREPARED = (
+    *("wrap_model_request", "after_model_request", "on_model_request_error"),
+    *("compact_history", "get_wrapper_model"),
+)
+
+
+class _Unprepared:
+    """Puts off a request's `prepare_messages` until it is sent, which one on record never is.
+
+    That goes over the whole conversation, and is nearly half of what makes a late turn dear.
+    """
+
+    def __init__(self, request: ModelRequestContext) -> None:
+        self._model = request.model
+        self._put_off: tuple[list[ModelMessage], Any] | None = None
+        request.model = copy.copy(request.model)
+        vars(request.model)["prepare_messages"] = self._keep
+
+    def _keep(self, messages: list[ModelMessage], parameters: Any = None) -> list[ModelMessage]:
+        self._put_off = messages, parameters
+        return messages
+
+    def prepared(self, params: engine.ModelRequestParams) -> engine.ModelRequestParams:
+        if self._put_off is None:
+            return params
+        if (messages := self._model.prepare_messages(*self._put_off)) is not self._put_off[0]:
+            messages = repair_messages(messages)  # as pydantic-ai does
+        # A response that the provider has suspended is sent back, after the same messages.
+        return dataclasses.replace(params, messages=[*messages, *_suspended(params.messages)])
+
+
+def _suspended(messages: list[ModelMessage]) -> list[ModelMessage]:
+    return [m for m in messages[-1:] if isinstance(m, ModelResponse) and m.state == "suspended"]
+
+
+def _only_the_model_sees(ctx: RunContext[Any], request: ModelRequestContext) -> bool:
+    """Whether no hook, wrapper or count of tokens could tell that a request was not prepared."""
+    capabilities = list(ctx.capabilities.values())
+    if ctx.root_capability is not None:
+        ctx.root_capability.apply(capabilities.append)
+    return (
+        type(request.model).__module__.startswith(engine.__name__)
+        and not (ctx.usage_limits and ctx.usage_limits.count_tokens_before_request)
+        and not _suspended(request.messages)
+        and all(
+            getattr(type(each), hook)
+            in (getattr(AbstractCapability, hook), getattr(CallboardDurability, hook))
+            for hook in _SEE_PREPARED
+            for each in capabilities
+        )
+    )
+
+
 # Each of pydantic-ai's operations as a step
 
 
@@ -305,6 +374,8 @@ class _Operation(engine.BoundDurableOperation[Any, Any, Any]):
         async def body(given: Any = params) -> Any:
             nonlocal ran
             ran = True
+            if run.unprepared and isinstance(kind, engine.ModelRequestId):
+                given = run.unprepared.prepared(given)
             with engine.durable_unit_scope():
                 return self.operation.result_codec.dump(await self.operation.handler(given))
 
@@ -313,6 +384,7 @@ class _Operation(engine.BoundDurableOperation[Any, Any, Any]):
                 # With another model to turn to, the first one's failure is not waited out.
                 falls_back = any(isinstance(c, ModelFallback) for c in ctx.capabilities.values())
                 recorded = await run.steps.turn(body, retry=params.attempt > 1 or not falls_back)
+                run.is_replaying = not ran
             case engine.ToolsetCallToolId():
                 recorded = await _call_tool(run, kind, params, body)
             case engine.ModelCompactMessagesId() | engine.ModelCountTokensId():
@@ -361,7 +433,7 @@ async def _call_tool(
             codec, form = _Codec(), engine.CallToolResult
             return {"outcome": codec.dump(form, codec.load(form, returned))}
         # A sub-agent adds to `ctx.usage`. Each call gets a copy, so that its own share is recorded.
-        before, usage = copy.deepcopy(ctx.usage), copy.deepcopy(ctx.usage)
+        before, usage = copy.copy(ctx.usage), copy.copy(ctx.usage)
         with _agents.unchanged(ctx.deps, "deps", name):
             own = dataclasses.replace(params, ctx=dataclasses.replace(ctx, usage=usage))
             recorded = {"outcome": await body(own)}

@@ -17,16 +17,20 @@ from pydantic_ai import (
     CombinedToolset,
     ExternalToolset,
     FunctionToolset,
+    ModelRequest,
+    ModelResponse,
     ModelRetry,
     RunContext,
+    TextPart,
     Tool,
     ToolCallPart,
     ToolDefinition,
     UsageLimits,
     UserError,
+    UserPromptPart,
 )
 from pydantic_ai.capabilities import AbstractCapability, Capability
-from pydantic_ai.models.function import FunctionModel
+from pydantic_ai.models.function import DeltaToolCall, FunctionModel
 from pydantic_ai.models.test import TestModel
 from pydantic_ai.toolsets import DynamicToolset
 
@@ -34,7 +38,7 @@ from callboard import Board, InvalidInput, TaskConfig, TaskFailed
 from callboard.pydantic_ai import CallboardDurability
 from callboard.testing import rerun
 
-from .pydantic_ai_rig import agent_of, call, output_of, replayed, running, scripted
+from .pydantic_ai_rig import agent_of, call, output_of, replayed, results_in, running, scripted
 
 
 @pytest.fixture(autouse=True)
@@ -76,6 +80,82 @@ async def test_replay_calls_no_model_and_no_tool_and_gives_the_same_run(refund, 
         f"support/{each}"
         for each in ["begin", "turn 1", "tool refund c1", "turn 2", "tool refund c1#2", "turn 3"]
     ]
+
+
+class Preparing(FunctionModel):
+    """Adds a request to each conversation, which pydantic-ai must merge with the last one."""
+
+    def __init__(self, suspends_at=None):
+        super().__init__(self.respond, stream_function=self.stream)
+        self.prepared, self.sent, self.suspends_at = [], [], suspends_at
+
+    def prepare_messages(self, messages, parameters=None):
+        self.prepared.append(len(results_in(messages)))
+        added = ModelRequest([UserPromptPart("Be brief.")])
+        return [*super().prepare_messages(messages, parameters), added]
+
+    async def respond(self, messages, info):
+        self.sent.append([[getattr(p, "content", None) for p in each.parts] for each in messages])
+        turn = len(results_in(messages))
+        if turn == self.suspends_at and isinstance(messages[-1], ModelRequest):
+            return ModelResponse([TextPart("Wait.")], state="suspended")
+        return ModelResponse([call("look", f"c{turn}", n=turn) if turn < 5 else TextPart("Done.")])
+
+    async def stream(self, messages, info):
+        [part] = (await self.respond(messages, info)).parts
+        if isinstance(part, TextPart):
+            yield part.content
+        else:
+            yield {
+                0: DeltaToolCall("look", part.args_as_json_str(), tool_call_id=part.tool_call_id)
+            }
+
+
+async def run_with_a_pause(model, *, crash, capabilities=(), **options):
+    """Its fourth tool call waits for an approval."""
+
+    async def look(ctx: RunContext, n: int) -> int:
+        if n == 3 and not ctx.tool_call_approved:
+            raise ApprovalRequired
+        return n
+
+    capabilities = [*capabilities, CallboardDurability(**options)]
+    agent = Agent(model, name="support", tools=[look], capabilities=capabilities)
+    async with running(output_of(agent)) as rig:
+        await rig.question()
+        if crash:
+            await rig.crash()
+        await rig.answer(True)
+        assert await rig.result() == "Done."
+    return model
+
+
+async def deaf(ctx, events): ...
+
+
+@pytest.mark.parametrize(("suspends_at", "listener"), [(None, None), (4, None), (None, deaf)])
+async def test_replay_prepares_only_requests_that_are_sent_and_the_model_sees_no_difference(
+    suspends_at, listener
+):
+    whole, resumed = [
+        await run_with_a_pause(Preparing(suspends_at), crash=crash, event_stream_handler=listener)
+        for crash in (False, True)
+    ]
+    assert resumed.sent == whole.sent
+    assert whole.sent[-1][-1] == [4, "Be brief."]
+    assert list(dict.fromkeys(resumed.prepared[4:])) == [0, 4, 5]  # the first is always prepared
+
+
+async def test_hook_sees_the_prepared_request_in_a_replay_too():
+    seen = []
+
+    class Watching(AbstractCapability):
+        async def after_model_request(self, ctx, *, request_context, response):
+            seen.append(request_context.messages[-1].parts[-1].content)
+            return response
+
+    await run_with_a_pause(Preparing(), crash=True, capabilities=[Watching()])
+    assert seen == ["Be brief."] * 10
 
 
 async def test_parallel_tools_keep_their_own_results():
