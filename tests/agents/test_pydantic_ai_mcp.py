@@ -2,11 +2,13 @@
 
 import contextlib
 import socket
+import sys
 from datetime import timedelta
 
 import anyio
 import pytest
 import uvicorn
+from fastmcp.client.transports import StdioTransport
 from mcp import Client
 from mcp.server.mcpserver import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
@@ -87,6 +89,34 @@ async def test_plain_tool_cut_short_is_not_sent_again(tmp_path, has_tasks):
         await rig.crash()
         assert "was interrupted" in await rig.result()
     assert job.runs == 1
+
+
+STDIO_SERVER = """
+import sys
+from callboard.mcp import TaskServer
+
+server = TaskServer("farm", board=sys.argv[1])
+
+@server.tool(task=True)
+async def render() -> str:
+    with open(sys.argv[2], "a") as calls:
+        print("called", file=calls)
+    return "rendered"
+
+server.run()
+"""
+
+
+async def test_tool_over_stdio_is_a_plain_call_which_a_replay_does_not_repeat(tmp_path):
+    arguments = ["-c", STDIO_SERVER, str(tmp_path / "farm.db"), str(calls := tmp_path / "calls")]
+    transport = StdioTransport(sys.executable, arguments, log_file=tmp_path / "errors")
+    agent = agent_of([call("render")], toolsets=[MCPToolset(transport, id="farm", init_timeout=60)])
+    try:
+        first, second, steps = await replayed(output_of(agent))
+    finally:
+        await transport.close()
+    assert (first, second, calls.read_text()) == ("rendered", "rendered", "called\n")
+    assert [each for each in steps if "render" in each] == ["support/tool render c1"]
 
 
 async def test_remote_task_keeps_the_toolsets_hooks_and_errors_and_a_replay_needs_no_server(
