@@ -161,6 +161,9 @@ def _agents(agents: Any) -> str:
             header.append(heading.format(turns))
             for row, system in zip(rows, titles, strict=True):
                 row.append(ms(measured[system][figure]) if figure in measured[system] else "")
+    header.append("To import")
+    for row, system in zip(rows, titles, strict=True):
+        row.append(ms(measured[system]["import"]) if "import" in measured[system] else "")
     return table(header, rows)
 
 

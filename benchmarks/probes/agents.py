@@ -1,7 +1,8 @@
 """One agent of pydantic-ai's, alone and under two adapters. Each turn is a request and a tool call.
 
 A process ends abruptly when the model is asked for the turn after the last. With `resume`, a second
-one takes up the log, and is timed until the model is asked for that turn again.
+one takes up the log, and is timed until the model is asked for that turn again. The floor for
+that is the time that pydantic-ai alone takes over the same turns. Imports are timed apart.
 """
 
 import asyncio
@@ -9,7 +10,7 @@ import contextlib
 import json
 import os
 import sqlite3
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -24,8 +25,14 @@ NO_LIMIT = UsageLimits(request_limit=None)
 class Script:
     def __init__(self, turns: int, resume: bool) -> None:
         self.turns, self.resume = turns, resume
-        self.began = 0.0
+        self.began, self.figures = 0.0, dict[str, float]()
         self.requests = self.calls = 0
+
+    @contextlib.contextmanager
+    def importing(self) -> Iterator[None]:
+        began = now()
+        yield
+        self.figures["import"] = now() - began
 
     def agent(self, capabilities: list[Any], step: Callable[[Any], Any] = lambda fn: fn) -> Agent:
         async def look_up(n: int) -> str:
@@ -50,7 +57,9 @@ class Script:
         try:
             expect((self.requests, self.calls), (0, 0) if self.resume else (self.turns,) * 2)
             figure = {"resume": took} if self.resume else {"turn": took / self.turns}
-            print(json.dumps(figure), flush=True)
+            if "import" not in self.figures:  # the floor, which has no log to resume from
+                figure["resume"] = took
+            print(json.dumps(self.figures | figure), flush=True)
             os._exit(0)
         finally:
             os._exit(1)
@@ -61,10 +70,11 @@ def plain(folder: str, turns: int, resume: bool) -> None:
 
 
 def callboard(folder: str, turns: int, resume: bool) -> None:
-    from callboard import Board, TaskConfig
-    from callboard.pydantic_ai import CallboardDurability
+    with (script := Script(turns, resume)).importing():
+        from callboard import Board, TaskConfig
+        from callboard.pydantic_ai import CallboardDurability
 
-    script, board = Script(turns, resume), Board(Path(folder, "tasks.db"))
+    board = Board(Path(folder, "tasks.db"))
     agent = script.agent([CallboardDurability()])
 
     @board.task(config=TaskConfig(resume=True))
@@ -80,10 +90,11 @@ def callboard(folder: str, turns: int, resume: bool) -> None:
 
 
 def dbos(folder: str, turns: int, resume: bool) -> None:
-    from dbos import DBOS
-    from pydantic_ai.durable_exec.dbos import DBOSDurability
+    with (script := Script(turns, resume)).importing():
+        from dbos import DBOS
+        from pydantic_ai.durable_exec.dbos import DBOSDurability
 
-    script, path = Script(turns, resume), Path(folder, "dbos.db")
+    path = Path(folder, "dbos.db")
     with contextlib.closing(sqlite3.connect(path)) as db:
         db.execute("PRAGMA journal_mode = WAL")
     url = f"sqlite:///{path}"
