@@ -450,3 +450,18 @@ def test_refusal_does_not_quote_a_secret(trips):
     with pytest.raises(InvalidInput, match="user: Field required") as refusal:
         trips.as_argument(Login, {"Passwords": [SecretStr("abc")]})
     assert "abc" not in str(refusal.value)
+
+
+@dataclasses.dataclass
+class Indexed:
+    name: str
+
+    def __post_init__(self):
+        self._index = {"all": []}
+        self._index["all"].append(self._index)
+
+
+def test_record_that_makes_a_part_which_holds_itself_comes_back(trip):
+    back = trip(Indexed, Indexed("a"))
+    assert back == Indexed("a")
+    assert back._index["all"][0] is back._index

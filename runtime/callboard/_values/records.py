@@ -214,12 +214,12 @@ def same(a: Any, b: Any) -> bool:
             if a != b:
                 return False
             continue
+        if (pair := id(a) << 64 | id(b)) in seen:  # a private field may hold itself, or its record
+            continue
+        seen.add(pair)
         if cls is list:
             pass
         elif layout := layout_of(cls):
-            if (pair := id(a) << 64 | id(b)) in seen:  # a field may lead back to its record
-                continue
-            seen.add(pair)
             a, b = _paired_fields(a, b, layout)
         elif isinstance(a, dict):
             if getattr(a, "default_factory", None) is not getattr(b, "default_factory", None):
