@@ -8,8 +8,11 @@ from types import SimpleNamespace
 
 import anyio
 import pytest
+from mcp import Client
+from mcp.server.mcpserver import Context
 
 from callboard import Board, TaskCancelled, TaskConfig, TaskContext, TaskFailed
+from callboard.mcp import TasksClient, TaskServer
 from callboard.testing import Sandbox
 from tests.cli.test_planted_bug import BUG, MENDED, SERVER
 from tests.docs import api_page
@@ -196,6 +199,16 @@ async def copies_a_live_log(text):
         await anyio.to_thread.run_sync(example.back_up, "tasks.db", "backup.db")
     async with Board("backup.db", run=False) as restored:
         assert (await restored.get(task.id)).result == 42
+
+
+@uses("def report(")
+async def serves_a_client_with_tasks_or_without(text):
+    for extensions in [], [TasksClient()]:
+        server = run(text, TaskServer=TaskServer, Context=Context).server
+        async with Client(server, extensions=extensions) as client:
+            result = await client.call_tool("report", {"month": "May"})
+            assert result.content[0].text == "May: 12 pages"
+            assert (await server.board.list())[-1].status == "completed"
 
 
 @uses("def count_twice(")
