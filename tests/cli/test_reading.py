@@ -58,6 +58,7 @@ def test_list_gives_a_script_whole_ids_and_utc_times(night, ids):
         "id": ids["refused"],
         "name": "rotate_keys",
         "owner": "security",
+        "key": None,
         "parent": None,
         "status": "failed",
         "events": 3,

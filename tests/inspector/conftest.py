@@ -106,6 +106,7 @@ def page(shop_url, width, tab):
     with faultless(tab, shop_url):
         yield tab
         tab.evaluate("location.host && sessionStorage.clear()")
+        tab.mouse.move(0, 0)
         tab.goto("about:blank")
 
 

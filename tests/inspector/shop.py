@@ -55,13 +55,13 @@ def declare(server, kind):
     @task(resume=True)
     async def pack(order: int, task: TaskContext) -> str:
         await task.working("Waiting for a box")
-        if (box := await task.receive("box", str)) == "torn":
+        if (box := (await task.receive("box", str)).value) == "torn":
             raise OSError("The box is torn")
         return box
 
     @task(resume=True, queue=Queue(named(kind, "vendor"), concurrency=1))
     async def call_vendor(order: int, task: TaskContext) -> str:
-        return await task.receive("reply", str)
+        return (await task.receive("reply", str)).value
 
     @task(queue=Queue(named(kind, "printer")))
     async def print_label(order: int) -> int:
@@ -114,7 +114,10 @@ def declare(server, kind):
         await task.publish({"months": months})
         if months < 2:
             return Continue({"months": months + 1})
-        return await task.receive("notice", str)
+        return (await task.receive("notice", str)).value
+
+    @task()
+    async def sweep() -> None: ...
 
     @task()
     async def look_up(order: int) -> str:
@@ -133,7 +136,7 @@ def new_server(log):
 
     @board.task(config=TaskConfig(resume=True, timeout=None))
     async def reconcile(task: TaskContext) -> str:
-        return await task.receive("statement", str)
+        return (await task.receive("statement", str)).value
 
     board.schedule(reconcile, "0 2 29 2 *", timezone="Asia/Tokyo", name="leap")
     return server

@@ -130,7 +130,7 @@ def test_links_lead_to_children_parents_and_an_export(night, visit):
     expect(page.locator("h1")).to_have_text("health_check")
     page.get_by_role("link", name="deploy", exact=True).click()
     expect(page.locator("#title code")).to_have_text(ids["deploy"])
-    page.get_by_label("Go to task id").fill(ids["bug"][:14])
+    page.get_by_label("Find a task").fill(ids["bug"][:14])
     page.keyboard.press("Enter")
     expect(page.locator("#traceback")).to_contain_text("KeyError: 'total'")
     with page.expect_download() as download:

@@ -56,7 +56,7 @@ def test_every_page_is_readable_from_a_phone_up(mess, visit):
         for path, selectors in parts.items():
             go(page, path)
             assert page.evaluate("document.documentElement.scrollWidth") == width
-            for selector in [*selectors, "[aria-label='Go to task id']"]:
+            for selector in [*selectors, "[aria-label='Find a task']"]:
                 box = page.locator(selector).bounding_box()
                 assert 0 <= box["x"] < box["x"] + 20 < box["x"] + box["width"] <= width, selector
         go(page, "tasks")
@@ -133,7 +133,7 @@ def test_children_are_counted_by_status_and_told_apart_with_the_failed_first(mes
     counts = page.locator("#children header a")
     expect(counts).to_have_text(["1 failed", f"{PAGES - 1} completed", f"all {PAGES}"])
     first, *others = page.locator("#children .message").all_inner_texts()
-    assert first == f'ZeroDivisionError: division by zero {{"page":{BROKEN_PAGE}}}'
+    assert first == f'ZeroDivisionError: division by zero\n{{"page":{BROKEN_PAGE}}}'
     assert len(set(others)) == len(others) == 7
     counts.first.click()
     expect(page.locator("tbody .badge")).to_have_text(["failed"])
@@ -195,7 +195,7 @@ def test_the_handler_filter_suggests_all_and_forgives_spaces_and_case(mess, visi
 def test_the_overview_leads_from_a_failure_and_a_bar_to_their_tasks(mess, visit):
     page = visit(mess[0])
     page.get_by_role("link", name="charge JSONDecodeError").click()
-    expect(page.locator("tbody .message")).to_have_text([re.compile("^JSONDecodeError")] * 2)
+    expect(page.locator("tbody .gist")).to_have_text([re.compile("^JSONDecodeError")] * 2)
     page.go_back()
     page.locator("#throughput a").first.click()
     expect(page.locator("tbody a").first).to_have_text("charge")

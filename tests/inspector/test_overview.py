@@ -6,7 +6,8 @@ from pathlib import Path
 import pytest
 
 from callboard import Board
-from callboard._debug.inspector import listing, overview
+from callboard._debug import search
+from callboard._debug.inspector import overview
 from callboard._debug.inspector.reuse import Reuse
 from tests.inspector.backlog import PASSWORD, write_backlog
 from tests.inspector.test_pages import link, listed, text_of
@@ -27,6 +28,18 @@ def section(response, id):
     ]
 
 
+def rows_of(response, id):
+    """The same for a card whose rows have several links. The address is that of the first."""
+    card = re.search(rf'id="{id}".*?</section>', response.text, re.DOTALL)[0]
+    return [
+        (
+            " ".join(html.unescape(re.sub(r"<[^>]*>", " ", row)).split()),
+            "http://127.0.0.1:8000" + html.unescape(re.search(r'href="([^"]*)"', row)[1]),
+        )
+        for row in card.split('<div class="row">')[1:]
+    ]
+
+
 def all_listed(client, address):
     tasks = []
     while address:
@@ -44,7 +57,7 @@ def test_failures_are_grouped_by_handler_and_cause_within_the_window(mess, clien
     today = {
         "6 charge ConnectionError",
         "2 charge JSONDecodeError",
-        "2 import_feed ValueError",
+        "1 import_feed ValueError",
         "1 render_page ZeroDivisionError",
         "1 ping_vendor timeout",
         "1 notify LookupError",
@@ -104,9 +117,9 @@ def test_a_storm_of_failures_is_counted_unread_and_hides_no_other_handler(
 
 
 def test_a_search_for_a_rare_cause_goes_on_from_page_to_page(mess, client_of, monkeypatch):
-    monkeypatch.setattr(listing, "FAILURES_PER_PAGE", 3)
+    monkeypatch.setattr(search, "DEPTH", 3)
     client = client_of(mess[0])
-    assert "None among these failures" in text_of(client.get("tasks?cause=TaskFailed"))
+    assert "None among these" in text_of(client.get("tasks?cause=TaskFailed"))
     assert all_listed(client, "tasks?cause=TaskFailed") == [mess[1]["yesterday"]]
 
 
@@ -155,13 +168,13 @@ def test_only_a_slow_answer_is_reused_and_not_for_long():
 def test_queues_and_schedules_are_shown_and_link_to_their_tasks(log, client_of):
     client = client_of(write_backlog(log))
     response = client.get("")
-    (printer, _), (vendor, address) = section(response, "queues")
+    (vendor, address), (printer, _) = rows_of(response, "queues")
     assert printer == "0 printer 1 running"
     assert vendor.startswith("3 vendor 1 running oldest 10m")
     assert all_listed(client, address) == ["a4", "a3", "a2", "a1"]
-    (dropped, address), (nightly, _) = section(response, "schedules")
-    assert dropped.startswith("overdue dropped 0 2 * * * Europe/Oslo Last ")
-    assert "nightly 0 2 * * * Europe/Oslo No tick yet, next " in nightly
+    (dropped, address), (nightly, _) = rows_of(response, "schedules")
+    assert dropped.startswith("overdue dropped 0 2 * * * Last Jan 01, 02:00")
+    assert "nightly 0 2 * * * No tick yet, next Jan 01, 02:00 (Europe/Oslo)" in nightly
     assert "overdue" not in nightly
     assert all_listed(client, address) == ["a5", "a4", "a2", "a1"]
     _, (waiting, address) = section(response, "processes")
@@ -174,8 +187,8 @@ def test_paused_queue_and_schedule_say_so(log, client_of):
         board.pause(queue="vendor")
         board.pause(schedule="dropped")
     response = client_of(log).get("")
-    assert section(response, "queues")[1][0].startswith("3 vendor paused, 1 running")
-    dropped = section(response, "schedules")[0][0]
+    assert rows_of(response, "queues")[0][0].startswith("3 vendor paused 1 running")
+    dropped = rows_of(response, "schedules")[0][0]
     assert dropped.startswith("paused dropped ")
     assert "next" not in dropped
 

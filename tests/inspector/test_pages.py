@@ -39,7 +39,8 @@ def test_the_list_is_newest_first_with_counts(night, client_of):
     log, ids = night
     response = client_of(log).get("tasks")
     assert [id for id in listed(response) if id in ids.values()] == [*ids.values()][::-1]
-    assert "all 9 working 1 input_required 1 completed 4 failed 2 cancelled 1" in text_of(response)
+    counts = "all 9 not begun 0 working 1 input_required 1 completed 4 failed 2 cancelled 1"
+    assert counts in text_of(response)
 
 
 def test_filters_combine(night, client_of):

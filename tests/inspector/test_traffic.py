@@ -53,7 +53,7 @@ def test_a_page_has_messages_output_and_links_to_the_retry_and_back(chat, client
         assert f"{label} {other[:13]}" in text
         assert any(each.get("href", "").endswith(other) for each in elements(response))
         assert "Messages 2, 1 unread later 7 unread, from operator" in text
-        assert "Output the last 1 of 1" in text
+        assert "Output 1 to 1 of 1" in text
     assert re.search("Inherited .*steps: login", text_of(after))
     assert "Output" not in text_of(client.get(f"tasks/{old}?at=2"))
 

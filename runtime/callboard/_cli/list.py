@@ -1,15 +1,19 @@
 """`callboard list`"""
 
+import math
 import time
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import click
 
+from .._debug.search import Found, find
 from .._debug.sources import open_source
 from .._debug.summaries import Summary
 from .._debug.timeline import clip, duration, short_id
 from .._snapshots import moment
+from .._values import storable
 from .parameters import count, filter_of, filter_options, json_option, log_argument
 from .terminal import Cell, heading, local_time, say, say_json, say_table, status_cell
 
@@ -17,6 +21,11 @@ from .terminal import Cell, heading, local_time, say, say_json, say_table, statu
 @click.command()
 @log_argument
 @filter_options
+@click.option(
+    "--search",
+    metavar="TEXT",
+    help="Only tasks with this in an argument or the key, or with NAME=VALUE as an argument.",
+)
 @click.option(
     "-n",
     "--limit",
@@ -26,37 +35,62 @@ from .terminal import Cell, heading, local_time, say, say_json, say_table, statu
     help="Show at most N tasks.  [default: 50]",
 )
 @json_option
-def list(log: Path, limit: int, as_json: bool, **filters: Any) -> None:
-    """List tasks, newest first."""
+def list(log: Path, search: str | None, limit: int, as_json: bool, **filters: Any) -> None:
+    """List tasks, newest first. With only --status failed, the latest to fail is first.
+
+    --search goes through 50,000 tasks at most, and says how far back that was. Other filters
+    narrow it down first.
+    """
     with open_source(log) as source:
-        found = source.tasks(source.as_meant(filter_of(**filters)), limit=limit + 1)
-    tasks = found[:limit]
+        which = source.as_meant(filter_of(**filters))
+        found = find(source, which, text=search and storable(search), limit=limit)
+        tasks = source.summaries(found.tasks)
     if as_json:
         say_json([_json(task) for task in tasks])
     elif tasks:
-        names = heading("TASK", "HANDLER", "STATUS", "AGE", "TOOK", "OWNER", "MESSAGE")
-        say_table([names, *map(_row, tasks)], right=(3, 4))
+        _say_tasks(tasks, with_arguments=search is not None)
     else:
         say("No tasks match.", err=True)
-    if len(found) > limit:
+    if found.last and len(tasks) == limit:
         say(f"These are the newest {limit}. Raise --limit for more.", err=True)
+    if search is not None:
+        say(_reach(found, is_full=len(tasks) == limit), err=True)
 
 
-def _row(task: Summary) -> tuple[Cell, ...]:
-    return (
-        short_id(task.id),
-        clip(task.name, 40),
-        status_cell(task.status),
-        duration(time.time() - task.created_at),
-        "-" if task.live else duration(task.updated_at - task.created_at),
-        clip(task.owner or "-", 40),
-        _message(task),
-    )
+def _reach(found: Found, *, is_full: bool) -> str:
+    if found.last is None:
+        return f"Looked at all {found.looked:,} tasks."
+    reach = f"Looked at {found.looked:,} tasks, back to {local_time(found.last.created_at)}."
+    age = math.floor(time.time() - found.last.created_at)
+    return reach if is_full else f"{reach} For older ones, add --older-than {max(age, 0)}s."
+
+
+def _say_tasks(tasks: Sequence[Summary], *, with_arguments: bool) -> None:
+    columns: dict[str, Callable[[Summary], Cell]] = {
+        "TASK": lambda task: short_id(task.id),
+        "HANDLER": lambda task: clip(task.name, 40),
+        "STATUS": _status,
+        "AGE": lambda task: duration(time.time() - task.created_at),
+        "TOOK": lambda task: "-" if task.live else duration(task.updated_at - task.created_at),
+        "OWNER": lambda task: clip(task.owner or "-", 40),
+    }
+    if any(task.key is not None for task in tasks):
+        columns["KEY"] = lambda task: clip(task.key or "-", 40)
+    if with_arguments:
+        columns["ARGUMENTS"] = lambda task: clip(task.arguments, 60)
+    columns["MESSAGE"] = _message
+    rows = ([cell(task) for cell in columns.values()] for task in tasks)
+    say_table([heading(*columns), *rows], right=(3, 4))
+
+
+def _status(task: Summary) -> Cell:
+    return (task.status, "red") if task.standing == "tool_error" else status_cell(task.status)
 
 
 def _message(task: Summary) -> str:
     if task.failure:
-        return f"{clip(task.failure.text)} (at {local_time(task.updated_at)})"
+        later = f", retried as {short_id(task.later.id)}" if task.later else ""
+        return f"{clip(task.failure.text)} (at {local_time(task.updated_at)}{later})"
     if task.questions:
         more = len(task.questions) - 1
         return clip(task.questions[0].text) + (f" (and {more:,} more)" if more else "")
@@ -68,6 +102,7 @@ def _json(task: Summary) -> dict[str, Any]:
         "id": task.id,
         "name": task.name,
         "owner": task.owner,
+        "key": task.key,
         "parent": task.parent,
         "status": task.status,
         "created_at": moment(task.created_at),
@@ -75,6 +110,8 @@ def _json(task: Summary) -> dict[str, Any]:
         "events": task.events,
         "message": task.message,
     }
+    if task.later:
+        fields["retried_as"] = task.later.id
     if task.failure and task.failure.text != task.message:
         return fields | {"exception": task.failure.text}
     return fields

@@ -30,7 +30,7 @@ def show(log: Path, task: str | None, as_json: bool) -> None:
         retried = later is not None and source.state(later).spec.lineage
         holder = state.holder if state.live else None
         alive = None if holder is None else source.holder_is_alive(holder)
-        children = source.children(state.id, limit=-1 if as_json else CHILDREN_SHOWN + 1)
+        children = source.children(state, limit=-1 if as_json else CHILDREN_SHOWN + 1)
     if as_json:
         held = holder and {"id": holder, "pid": pid_of(holder), "alive": alive}
         relatives = {"children": [child.id for child in children], "replaced_by": later}

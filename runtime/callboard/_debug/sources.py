@@ -1,22 +1,26 @@
 """Where tasks are read from: a log, or a file that `callboard export` wrote."""
 
+import contextlib
 import functools
 import os
 import unicodedata
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Self
 
 import attrs
+import msgspec
 
 from callboard_statemachine.events import (
     Answered,
     Asked,
     Continued,
+    Created,
     Inherited,
     Received,
     Record,
     Sent,
     Waiting,
+    decode,
 )
 from callboard_statemachine.fold import fold
 from callboard_statemachine.state import State, Status
@@ -108,6 +112,16 @@ class Source:
         starts = (n for n, each in enumerate(records) if isinstance(each.event, Continued))
         return records[max(starts, default=0) :]  # it may have continued meanwhile
 
+    def spec(self, task: str) -> Created | None:
+        """The terms of its newest round, from one event. None if that is missing or damaged."""
+        start = listing.round_start(self.reader, task, _LAST_SEQ)
+        with contextlib.suppress(LogDamaged):
+            for record in self.reader.records(task, start - 1, 1):
+                match Secrets().masked(record).event:
+                    case (Created() as spec) | Continued(spec):
+                        return spec
+        return None
+
     def _round_of(self, task: str, at: int) -> list[Record]:
         start = listing.round_start(self.reader, task, at)
         end = listing.next_round_start(self.reader, task, at)
@@ -126,7 +140,15 @@ class Source:
         self, which: Filter | None = None, *, before: str | None = None, limit: int = 50
     ) -> list[Summary]:
         """A page of tasks, newest first. For the next page, pass the last id as `before`."""
-        return [self.summary(row) for row in self.listed(which or Filter(), before, limit)]
+        return self.summaries(self.listed(which or Filter(), before, limit))
+
+    def summaries(self, tasks: Sequence[Listed]) -> list[Summary]:
+        """Those that failed come with their retries."""
+        failed = [task.id for task in tasks if task.status == Status.FAILED]
+        later: dict[str, Listed] = {}
+        for start in range(0, len(failed), 500):
+            later |= listing.successors(self.reader, failed[start : start + 500])
+        return [attrs.evolve(self.summary(task), later=later.get(task.id)) for task in tasks]
 
     def listed(self, which: Filter, before: str | None, limit: int) -> list[Listed]:
         """The same page from the index alone, which reads no event."""
@@ -140,8 +162,11 @@ class Source:
         except LogDamaged as error:
             return Summary(*task, message=str(error))
 
-    def failure(self, task: Listed) -> Failure:
-        """Why a failed task failed. It reads only the last event."""
+    def failure(self, task: Listed, data: bytes | None = None) -> Failure:
+        """Why a failed task failed. It reads only the last event, unless that is `data`."""
+        with contextlib.suppress(ValueError, msgspec.DecodeError):
+            if data and (found := failure_of(decode(data))):
+                return found
         try:
             records = self.reader.records(task.id, after=task.seq - 1)
         except LogDamaged as error:
@@ -161,22 +186,22 @@ class Source:
             name = name.strip() if name.strip() in alike else next(iter(alike), name)
         return attrs.evolve(which, name=name, owner=owner, key=key)
 
-    def names(self) -> list[str]:
-        """The handlers that have tasks here."""
-        return listing.names(self.reader)
+    def names(self, among: int = ALL) -> list[str]:
+        """The handlers that have tasks here, or among the newest so many."""
+        return listing.names(self.reader, among)
 
     def counts(self, which: Filter | None = None) -> dict[str, int]:
         """How many tasks have each status. A status that none has is left out."""
         return listing.counts(self.reader, which or Filter())
 
-    def children(self, task: str, limit: int = 1000) -> list[Summary]:
-        """The newest `limit` tasks that this one started, oldest first. -1 means all."""
-        return self.tasks(Filter(parent=task), limit=ALL if limit < 0 else limit)[::-1]
+    def children(self, task: State, limit: int = 1000) -> list[Summary]:
+        """The newest `limit` that it started or kept, oldest first. -1 means all."""
+        return self.tasks(children_of(task), limit=ALL if limit < 0 else limit)[::-1]
 
     def holdings(self) -> list[totals.Holding]:
         """The live tasks, counted by holder. A board that is open and idle has a count of 0."""
         held = {each.holder: each for each in totals.holdings(self.reader)}
-        for holder in sorted((self._living_holders() or set()) - held.keys()):
+        for holder in sorted((self.living_holders() or set()) - held.keys()):
             held[holder] = totals.Holding(holder, 0, 0, None)
         return list(held.values())
 
@@ -213,10 +238,10 @@ class Source:
 
     def holder_is_alive(self, holder: str) -> bool | None:
         """Whether the holder still runs, or None for an export or a copy, which cannot tell."""
-        living = self._living_holders()
+        living = self.living_holders()
         return None if living is None else holder in living
 
-    def _living_holders(self) -> set[str] | None:
+    def living_holders(self) -> set[str] | None:
         return None if self.is_export else self.reader.living_holders()
 
     def _fold(self, task: str, records: list[Record]) -> State:
@@ -227,6 +252,11 @@ class Source:
 
     def _unknown(self, task: str | None) -> UnknownTask:
         return UnknownTask(f"{self.path} has no task {quoted(task)}. It may have expired.")
+
+
+def children_of(task: State) -> Filter:
+    """A retry leaves the finished children that it keeps with the task that started them."""
+    return Filter(parent=task.id, earlier=tuple(task.spec.lineage or ()))
 
 
 def _folded(name: str) -> str:

@@ -10,4 +10,5 @@ def successor(source: Source, state: State) -> str | None:
     """The id of its retry, or of the task that its start key has started since."""
     if state.status not in (Status.FAILED, Status.CANCELLED):
         return None
-    return listing.successor(source.reader, state.id)
+    later = listing.successors(source.reader, [state.id])
+    return later[state.id].id if later else None

@@ -37,11 +37,24 @@ class Summary:
     arguments: str = ""
     holder: str | None = None  # while it is live
     questions: Sequence[OpenQuestion] = ()
-    failure: Failure | None = None
+    failure: Failure | None = None  # a tool's error too
+    key: str | None = None
+    waiting_for: str | None = None
+    begun: bool = True
+    later: Listed | None = None  # the retry that has taken its place
 
     @property
     def live(self) -> bool:
         return self.status in (Status.WORKING, Status.INPUT_REQUIRED)
+
+    @property
+    def standing(self) -> str:
+        """Its status, or a word for what the status would hide."""
+        if self.later:
+            return "retried"
+        if self.status == Status.COMPLETED and self.failure:
+            return "tool_error"
+        return self.status if self.begun else "not_begun"
 
 
 def summary_of(task: Listed, state: State, records: Sequence[e.Record]) -> Summary:
@@ -52,6 +65,9 @@ def summary_of(task: Listed, state: State, records: Sequence[e.Record]) -> Summa
         holder=state.holder if state.live else None,
         questions=open_questions(state, records),
         failure=failure_of(records[-1].event),
+        key=None if state.spec.unkeyed else state.spec.key,
+        waiting_for=state.waiting_for,
+        begun=state.attempt > 0 or state.status != Status.WORKING,
     )
 
 

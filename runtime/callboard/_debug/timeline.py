@@ -72,9 +72,13 @@ class Moment:
 
     @property
     def traceback(self) -> str | None:
-        event = self.record.event
-        if isinstance(event, e.Failed | e.AttemptFailed) and event.traceback:
-            return from_the_handler(event.traceback)
+        match self.record.event:
+            case e.Failed(traceback=str(text)) | e.AttemptFailed(str(text)) if text:
+                return from_the_handler(text)
+            case e.StepFailed(error=error):
+                match msgspec.json.decode(error):
+                    case {"traceback": str(text)}:
+                        return from_the_handler(text)
         return None
 
 
@@ -233,8 +237,11 @@ def call_text(call: CallId) -> str:
 
 
 def exception_text(failed: e.StepFailed) -> str:
-    """The class and the message of a step's exception."""
-    match msgspec.json.decode(failed.error):
+    """The class and the message of a step's exception, or of the last in its group."""
+    error = msgspec.json.decode(failed.error)
+    while isinstance(error, dict) and error.get("group"):
+        error = error["group"][-1]
+    match error:
         case {"type": str(kind), "message": str(message)}:
             return f"{kind}: {message}" if message else kind
     return preview(failed.error)

@@ -15,6 +15,7 @@ _DIVIDER = re.compile(
     r"(?:Exception Group )?Traceback \(most recent call last\):$| +\+-[-+ .\d]*$"
     r"|(?:The above exception was the direct cause|During handling of the above exception)"
 )
+_GROUP = re.compile(r" \(\d+ sub-exceptions?\)$")
 _FRAME = re.compile(r'  File ".*", line \d+')
 _CLASS = re.compile(r"(?:[\w<>]++\.)*+(\w++)(?=:|$)")
 _LIBRARY = re.compile(r"-packages/|/lib/python|/Lib/|<frozen |callboard/_")
@@ -43,6 +44,13 @@ class Raised:
     kind: str
     text: str
     frames: list[Frame]
+    in_group: bool = False
+
+    @property
+    def only_wraps(self) -> bool:
+        """Whether it is an exception group, or what the MCP SDK puts around a tool's exception."""
+        is_group = self.in_group and _GROUP.search(self.text) is not None
+        return is_group or (self.module.startswith("mcp.") and self.kind == "UnexpectedToolError")
 
     @property
     def origin(self) -> list[Frame]:
@@ -69,9 +77,12 @@ def lines_of(traceback: str) -> Iterator[Line]:
 
 
 def exceptions_in(traceback: str) -> list[Raised]:
-    """In the order in which they are printed, so the last is the one that ended the task."""
+    """In the order in which they are printed, so the last is the one that ended the task.
+
+    One that only wraps others says nothing of the cause, and is left out.
+    """
     found, frames, named = [], list[Frame](), False
-    for role, _, text in lines_of(traceback):
+    for role, whole, text in lines_of(traceback):
         if role == "divider":
             frames, named = [], False
         elif role == "frame":
@@ -80,8 +91,8 @@ def exceptions_in(traceback: str) -> list[Raised]:
             frames[-1] = Frame(frames[-1].place, text.strip())
         elif role == "message" and not named and (name := _CLASS.match(text)):
             named, start = True, name.start(1)
-            found.append(Raised(text[:start], name[1], text[start:], frames))
-    return found
+            found.append(Raised(text[:start], name[1], text[start:], frames, whole != text))
+    return [each for each in found if not each.only_wraps] or found
 
 
 def headline(traceback: str) -> str:

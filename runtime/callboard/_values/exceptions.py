@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import re
+import traceback
 import types
 from collections.abc import Iterator
 from typing import Any
@@ -26,6 +27,7 @@ from .writing import Survey, write
 
 LARGEST = 64_000  # bytes in one record
 LONGEST_MESSAGE = 4000
+LONGEST_TRACEBACK = 8000  # a step may have many tries, and every replay loads them
 DEEPEST = 8  # causes and groups within each other
 MOST_PARTS = 500  # attributes of one object
 
@@ -55,6 +57,7 @@ class _Record(msgspec.Struct, omit_defaults=True):
     cause: "_Record | None" = None
     context: "_Record | None" = None
     problems: list[tuple[str, list[str | int], str]] = []  # of pydantic's ValidationError
+    traceback: str = ""  # for people to read, in the outermost record alone
 
 
 class StandIn:
@@ -89,10 +92,27 @@ def dump_error(error: BaseException, limits: Limits) -> Json:
     """A JSON object of bounded size, with a "type" and a "message" to show. This never raises."""
     room = min(LARGEST, limits.value_size)
     with contextlib.suppress(Exception):
-        data = msgspec.json.encode(_Writer(room).record(error, 0))
-        if len(data) <= max(2 * room, 2 * LONGEST_MESSAGE):
-            return Json(data)
+        record = _Writer(room).record(error, 0)
+        if len(msgspec.json.encode(record)) <= max(2 * room, 2 * LONGEST_MESSAGE):
+            record.traceback = _traceback(error)[-min(room, LONGEST_TRACEBACK) :]
+            return Json(msgspec.json.encode(record))
     return Json(msgspec.json.encode(_Writer(room).outline(error)))
+
+
+def _traceback(error: BaseException | None) -> str:
+    """Much as Python prints it, which would spell out a message of any length, and every member."""
+    parts: list[str] = []
+    with contextlib.suppress(Exception):
+        while error is not None and len(parts) < 3:
+            while isinstance(error, BaseExceptionGroup):
+                error = error.exceptions[-1]
+            frames = "".join(traceback.format_tb(error.__traceback__, limit=-20))
+            said = _Writer(2000).outline(error)
+            last = f"{said.type}: {said.message}" if said.message else said.type
+            parts.append(f"Traceback (most recent call last):\n{frames}{last}\n")
+            error = error.__cause__ or (None if error.__suppress_context__ else error.__context__)
+    between = "\nDuring handling of the above exception, another exception occurred:\n\n"
+    return storable(between.join(reversed(parts)))
 
 
 class _Writer:

@@ -17,6 +17,7 @@ class Browser(Protocol):
     """
 
     AS_BYTES: ClassVar[str]  # SQL for a column's bytes. As text, bad UTF-8 would fail the query
+    AS_INDEXED: ClassVar[str]  # SQL for what an index holds of a text that may be long
 
     def close(self) -> None: ...
 

@@ -1,6 +1,6 @@
 """An operator's queries about tasks: finding them, and listing them."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 import attrs
@@ -14,6 +14,23 @@ from .browser import AFTER_ANY_TEXT, Browser
 # The holder of a live task, or a word for why it has none.
 HOLDER = f"CASE holder WHEN '{WAITING}' THEN 'waiting' ELSE coalesce(holder, 'none') END"
 
+# These look up one row for each task. For EXISTS, PostgreSQL might read the whole other table.
+_NOT_BEGUN = (
+    f"expires_at IS NULL AND (coalesce(holder, 'none') = '{WAITING}' OR (SELECT 1 FROM events"
+    " WHERE task = tasks.id AND kind IN ('started', 'continued') LIMIT 1) IS NULL)"
+)
+STANDS = "(SELECT 1 FROM tasks AS later WHERE later.replaces = tasks.id LIMIT 1) IS NULL"
+
+# Which of a task's events `scan` brings along.
+LAST_EVENT = "tasks.seq"
+ROUNDS_FIRST_EVENT = (
+    "coalesce((SELECT max(seq) FROM rounds WHERE task = tasks.id),"
+    " (SELECT min(seq) FROM events WHERE task = tasks.id))"
+)
+LARGE_EVENT = 2**15  # characters
+
+KEY_PREFIXES = ("", "client:")  # an MCP server keeps its clients' keys apart from its own
+
 BATCH = 200  # tasks to remove in one transaction
 
 
@@ -26,6 +43,8 @@ class Filter:
     owner: str | None = None
     key: str | None = None
     parent: str | None = None
+    earlier: tuple[str, ...] = ()  # tasks that `parent` is a retry of: add the children it kept
+    begun: bool | None = None  # False: live, and its handler has never been called
     holder: str | None = None  # of live tasks, as `HOLDER` has it
     queue: str | None = None  # likewise
     prefix: str | None = None
@@ -48,12 +67,19 @@ class Listed(NamedTuple):
     seq: int
 
 
-def _where(which: Filter, before: str | None = None) -> tuple[str, list[object]]:
+_LISTED = ", ".join(Listed._fields)
+
+
+def _marks(values: Collection[object]) -> str:
+    return ", ".join("?" * len(values))
+
+
+def _where(reader: Browser, which: Filter, before: str | None = None) -> tuple[str, list[object]]:
+    indexed = reader.AS_INDEXED.format
+    owner = f"{indexed('owner')} = {indexed('?')}"
     conditions = {
         "name = ?": which.name,
-        "owner = ?" if which.owner else "coalesce(owner, '') = ?": which.owner,
-        "key = ?": which.key,
-        "parent = ?": which.parent,
+        owner if which.owner else "coalesce(owner, '') = ?": which.owner,
         f"expires_at IS NULL AND {HOLDER} = ?": which.holder,
         "id IN (SELECT task FROM queued WHERE queue = ?)": which.queue,
         "created_at >= ?": which.created_after,
@@ -65,21 +91,69 @@ def _where(which: Filter, before: str | None = None) -> tuple[str, list[object]]
         "id < ?": before,
     }
     given = {sql: [value] for sql, value in conditions.items() if value is not None}
-    if statuses := sorted(map(str, set(which.statuses))):
-        given[f"status IN ({', '.join('?' * len(statuses))})"] = [*statuses]
+    if which.key is not None:
+        keys = [prefix + which.key for prefix in KEY_PREFIXES]
+        given[f"{indexed('key')} IN ({', '.join([indexed('?')] * len(keys))})"] = [*keys]
+    if which.parent is not None:
+        parents = [which.parent, *which.earlier]
+        kept = f"(parent = ? OR (status NOT IN ('failed', 'cancelled') AND {STANDS}))"
+        given[f"parent IN ({_marks(parents)}) AND {kept}"] = [*parents, which.parent]
+    if which.begun is not None:
+        given[f"NOT ({_NOT_BEGUN})" if which.begun else _NOT_BEGUN] = []
+    match sorted({Status(each).value for each in which.statuses}):
+        case [status]:  # spelled out, so that a partial index can serve
+            given[f"status = '{status}'"] = []
+        case [_, *_] as statuses:
+            given[f"status IN ({_marks(statuses)})"] = [*statuses]
     return " AND ".join(given) or "TRUE", [value for values in given.values() for value in values]
+
+
+def is_by_failure(which: Filter) -> bool:
+    """Whether its list is in the order of failing. Others are in the order of creation."""
+    return set(which.statuses) == {Status.FAILED}
+
+
+def _page(
+    reader: Browser, which: Filter, before: str | None, limit: int
+) -> tuple[str, list[object]]:
+    if not is_by_failure(which):
+        where, values = _where(reader, which, before)
+        return f"FROM tasks WHERE {where} ORDER BY id DESC LIMIT ?", [*values, limit]
+    where, values = _where(reader, which)
+    if before is not None:
+        then = "(SELECT updated_at FROM tasks WHERE id = ?)"
+        where += f" AND updated_at <= {then} AND (updated_at < {then} OR id < ?)"
+        values += [before] * 3
+    return f"FROM tasks WHERE {where} ORDER BY updated_at DESC, id DESC LIMIT ?", [*values, limit]
 
 
 def newest(reader: Browser, which: Filter, before: str | None, limit: int) -> list[Listed]:
     """Up to `limit` tasks that are older than the task `before`, newest first."""
-    where, values = _where(which, before)
-    sql = f"SELECT {', '.join(Listed._fields)} FROM tasks WHERE {where} ORDER BY id DESC LIMIT ?"
-    return [Listed(*row) for row in reader.rows(sql, [*values, limit])]
+    page, values = _page(reader, which, before, limit)
+    return [Listed(*row) for row in reader.rows(f"SELECT {_LISTED} {page}", values)]
+
+
+def event_data(reader: Browser, seq: str, like: str | None = None) -> str:
+    """SQL for one event of each task. It is empty if it is unlike `like`, and null if large."""
+    data = f"CASE WHEN length(data) <= {LARGE_EVENT} THEN data END"
+    if like is not None:
+        data = f"CASE WHEN data LIKE '{like}' THEN {data} ELSE '' END"
+    data = reader.AS_BYTES.format(data)
+    return f"(SELECT {data} FROM events WHERE task = tasks.id AND seq = {seq})"
+
+
+def scan(
+    reader: Browser, which: Filter, before: str | None, limit: int, event: str
+) -> list[tuple[Listed, str | None, bytes | None]]:
+    """As `newest`, with each task's key and its `event_data`, which no checksum has checked."""
+    page, values = _page(reader, which, before, limit)
+    rows = reader.rows(f"SELECT {_LISTED}, key, {event} {page}", values)
+    return [(Listed(*row), key, data) for *row, key, data in rows]
 
 
 def counts(reader: Browser, which: Filter) -> dict[str, int]:
     """How many tasks have each status."""
-    where, values = _where(which)
+    where, values = _where(reader, which)
     each = ", ".join(f"count(*) FILTER (WHERE status = '{status}')" for status in Status)
     [row] = reader.rows(f"SELECT {each} FROM tasks WHERE {where}", values)  # GROUP BY would sort
     return {str(status): count for status, count in zip(Status, row, strict=True) if count}
@@ -89,7 +163,7 @@ def lifetimes(reader: Browser, which: Filter) -> Iterator[tuple[str, str, str, f
     """Each task's id, name, status, seconds from first to last event, and whether it asked."""
     before = None
     while True:
-        where, values = _where(which, before)
+        where, values = _where(reader, which, before)
         rows = reader.rows(
             "SELECT id, name, status, updated_at - created_at,"
             " EXISTS (SELECT 1 FROM events WHERE task = tasks.id AND kind = 'asked')"
@@ -102,8 +176,10 @@ def lifetimes(reader: Browser, which: Filter) -> Iterator[tuple[str, str, str, f
         before = rows[-1][0]
 
 
-def names(reader: Browser) -> list[str]:
-    return sorted(name for (name,) in reader.rows("SELECT DISTINCT name FROM tasks"))
+def names(reader: Browser, among: int) -> list[str]:
+    """The handlers of the newest so many tasks."""
+    sql = "SELECT DISTINCT name FROM (SELECT name FROM tasks ORDER BY id DESC LIMIT ?) AS newest"
+    return sorted(name for (name,) in reader.rows(sql, [among]))
 
 
 def replaced(reader: Browser) -> set[str]:
@@ -111,10 +187,11 @@ def replaced(reader: Browser) -> set[str]:
     return {id for (id,) in reader.rows("SELECT replaces FROM tasks WHERE replaces IS NOT NULL")}
 
 
-def successor(reader: Browser, task: str) -> str | None:
-    """The first task that took this one's place."""
-    [(id,)] = reader.rows("SELECT min(id) FROM tasks WHERE replaces = ?", [task])
-    return None if id is None else str(id)
+def successors(reader: Browser, tasks: Sequence[str]) -> dict[str, Listed]:
+    """For those of the tasks whose place another has taken, the first that did."""
+    sql = f"SELECT replaces, {_LISTED} FROM tasks WHERE replaces IN ({_marks(tasks)})"
+    rows = reader.rows(f"{sql} ORDER BY id DESC", tasks) if tasks else []
+    return {task: Listed(*row) for task, *row in rows}
 
 
 def starting_with(reader: Browser, prefix: str, limit: int) -> list[str]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ..rows import WAITING
 from .browser import Browser
-from .listing import HOLDER, Listed
+from .listing import HOLDER, LAST_EVENT, STANDS, Listed, event_data
 
 _LISTED = ", ".join(Listed._fields)
 _FAILED_SINCE = "FROM tasks WHERE status = 'failed' AND updated_at >= ?"
@@ -43,19 +43,27 @@ class QueueShare(NamedTuple):
     since: float | None
 
 
-def failure_counts(reader: Browser, since: float) -> dict[str, int]:
-    return dict(reader.rows(f"SELECT name, count(*) {_FAILED_SINCE} GROUP BY name", [since]))
+def failure_counts(reader: Browser, since: float) -> list[tuple[str, bool, int]]:
+    """By handler, and by whether they stand, which they do until a retry takes their place."""
+    sql = f"SELECT name, {STANDS} AS stands, count(*) {_FAILED_SINCE} GROUP BY name, stands"
+    return [(name, bool(stands), count) for name, stands, count in reader.rows(sql, [since])]
 
 
-def latest_failures(reader: Browser, since: float, each: int) -> list[Listed]:
-    """So many for each handler, or one that fails all the time would hide the others."""
+def latest_failures(
+    reader: Browser, since: float, each: int
+) -> list[tuple[Listed, bool, bytes | None]]:
+    """So many for each handler, or one that fails all the time would hide the others.
+
+    With each come whether it stands, and the `event_data` of its failure.
+    """
     place = "row_number() OVER (PARTITION BY name ORDER BY updated_at DESC)"
     sql = (
-        f"SELECT {_LISTED} FROM tasks WHERE id IN (SELECT id FROM"
-        f" (SELECT id, {place} AS place {_FAILED_SINCE}) AS failed WHERE place <= ?)"
-        " ORDER BY updated_at DESC"
+        f"SELECT {_LISTED}, {STANDS}, {event_data(reader, LAST_EVENT)} FROM tasks WHERE id IN"
+        f" (SELECT id FROM (SELECT id, {place} AS place {_FAILED_SINCE}) AS failed"
+        " WHERE place <= ?) ORDER BY updated_at DESC"
     )
-    return [Listed(*row) for row in reader.rows(sql, [since, each])]
+    rows = reader.rows(sql, [since, each])
+    return [(Listed(*row), bool(stands), data) for *row, stands, data in rows]
 
 
 def endings(reader: Browser, since: float, among: int) -> Endings:
@@ -101,6 +109,17 @@ def queue_shares(reader: Browser) -> list[QueueShare]:
     )
     rows = reader.rows(sql, [WAITING, WAITING])
     return [QueueShare(*row) for row in rows]
+
+
+def admitted(reader: Browser, queue: str) -> list[tuple[str, int, str]]:
+    """Each group that takes room in a queue, how much, and its oldest task. Oldest first."""
+    sql = "SELECT group_name, count(*), min(task) FROM queued WHERE queue = ? AND admitted = 1"
+    return list(reader.rows(f"{sql} GROUP BY group_name ORDER BY 3", [queue]))
+
+
+def waiting_groups(reader: Browser, queue: str, limit: int) -> set[str]:
+    sql = "SELECT DISTINCT group_name FROM queued WHERE queue = ? AND admitted = 0 LIMIT ?"
+    return {group for (group,) in reader.rows(sql, [queue, limit])}
 
 
 def cursors(reader: Browser, prefix: str = "") -> dict[str, str]:

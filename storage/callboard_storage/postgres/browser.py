@@ -30,6 +30,7 @@ class PostgresBrowser:
     """It needs only the right to read, until it is asked to write. A standby will do."""
 
     AS_BYTES: ClassVar[str] = "convert_to({}, 'UTF8')"
+    AS_INDEXED: ClassVar[str] = "short({})"
 
     def __init__(self, url: str) -> None:
         self._address = Address.of(url)

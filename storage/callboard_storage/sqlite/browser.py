@@ -30,6 +30,7 @@ class SQLiteBrowser(Reader):
     """Its own connection only reads. Each write opens another, under the log's write lock."""
 
     AS_BYTES: ClassVar[str] = "CAST({} AS BLOB)"
+    AS_INDEXED: ClassVar[str] = "{}"
 
     def together(self, queries: Sequence[Statement]) -> Any:
         def read() -> Any:

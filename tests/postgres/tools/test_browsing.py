@@ -22,7 +22,7 @@ pytestmark = pytest.mark.postgres
 def frozen(monkeypatch):
     now = time.time()
     monkeypatch.setattr(Source, "now", lambda _: now)
-    monkeypatch.setattr(Source, "_living_holders", lambda _: set())
+    monkeypatch.setattr(Source, "living_holders", lambda _: set())
 
 
 @pytest.mark.parametrize("through", ["url", "pooled_url"])

@@ -2,22 +2,30 @@
 
 from collections.abc import Mapping
 
+import attrs
+
 from ..._errors import InvalidInput, quoted
 from ..._snapshots import status_named
+from ..search import Found, find, status_with
 from ..sources import Filter, Source
-from ..summaries import Summary
 
-FILTERS = ("status", "name", "owner", "parent", "holder", "queue", "cause", "from", "to")
+FIELDS = ("search", "key", "name", "owner")  # the filters that are typed
+FILTERS = (*FIELDS, "status", "parent", "holder", "queue", "cause", "from", "to")
+TABS = ("not_begun", "working", "input_required", "completed", "failed", "cancelled")
 TASKS_PER_PAGE = 50
-FAILURES_PER_PAGE = 2000  # how many are read in search of one cause
 
 
 def filter_of(filters: Mapping[str, str]) -> Filter:
-    status = filters.get("status", "failed" if "cause" in filters else None)
+    """Here `working` leaves out the tasks that have not begun, which have a word of their own."""
+    cause = filters.get("cause")
+    status = filters.get("status", cause and status_with(cause))
+    begun = {"working": True, "not_begun": False}.get((status or "").strip().lower())
     return Filter(
-        statuses=(status_named(status),) if status else (),
+        statuses=(status_named(status if begun is None else "working"),) if status else (),
+        begun=begun,
         name=filters.get("name"),
         owner=filters.get("owner"),
+        key=filters.get("key"),
         parent=filters.get("parent"),
         holder=filters.get("holder"),
         queue=filters.get("queue"),
@@ -27,17 +35,19 @@ def filter_of(filters: Mapping[str, str]) -> Filter:
 
 
 def page_of(
-    source: Source, which: Filter, cause: str | None, before: str | None
-) -> tuple[list[Summary], str | None]:
-    """The tasks, and what `before` is for the next page, if there is one."""
-    most = TASKS_PER_PAGE if cause is None else FAILURES_PER_PAGE
-    rows, tasks = source.listed(which, before, most + 1), list[Summary]()
-    for number, row in enumerate(rows):
-        if number == most or len(tasks) == TASKS_PER_PAGE:
-            return tasks, rows[number - 1].id
-        if cause is None or source.failure(row).cause == cause:
-            tasks.append(source.summary(row))
-    return tasks, None
+    source: Source, which: Filter, text: str | None, cause: str | None, before: str | None
+) -> Found:
+    return find(source, which, text=text, cause=cause, before=before, limit=TASKS_PER_PAGE)
+
+
+def counts_of(source: Source, which: Filter) -> dict[str, int]:
+    """How many tasks each tab has, whichever of them `which` is. One with none is left out."""
+    which = attrs.evolve(which, statuses=(), begun=None)
+    counts = source.counts(which)
+    if "working" in counts:
+        waiting = source.counts(attrs.evolve(which, begun=False)).get("working", 0)
+        counts |= {"not_begun": waiting, "working": counts["working"] - waiting}
+    return {tab: count for tab, count in counts.items() if count > 0}
 
 
 def _time(given: str | None) -> float | None:

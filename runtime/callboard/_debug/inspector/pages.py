@@ -1,6 +1,6 @@
 """What each address answers. These run on threads, so a slow query holds up no other page."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from http import HTTPStatus
 from typing import Any
 from urllib.parse import quote, urlencode
@@ -11,31 +11,36 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 from callboard_statemachine.events import Inherited
-from callboard_statemachine.state import State, Status
+from callboard_statemachine.state import State
+from callboard_storage.browsing.listing import is_by_failure
 from callboard_storage.errors import LogDamaged
 
 from ..._errors import InvalidInput, UnknownTask, quoted
 from ..._snapshots import event_of, task_of
+from .. import holdups
 from ..exports import lines_of
-from ..failures import failure_of
-from ..sources import Filter, Source
+from ..failures import failure_of, raised_in
+from ..queues import queues_of
+from ..sources import Filter, Source, children_of
 from ..successors import successor
 from ..summaries import Summary, open_questions
-from ..timeline import inheritance, short_id, timeline
-from ..traffic import last_output, messages
+from ..timeline import inheritance, preview, short_id, timeline
+from ..traffic import messages, passages
 from . import diagram, plots
 from .chart import chart_of
-from .listing import FILTERS, filter_of, page_of
+from .listing import FIELDS, FILTERS, TABS, counts_of, filter_of, page_of
 from .overview import overview_of
 from .rendering import environment
 from .reuse import Reuse
 
 EVENTS_PER_PAGE = 200
 CHILDREN_SHOWN = 8
-TRAFFIC_SHOWN = 12
+MESSAGES_PER_PAGE = 100
+TRIES_SHOWN = 20
+NAMES_AMONG = 10_000  # the newest tasks, whose handlers are suggested
 WINDOWS = {"1h": 3600, "24h": 86400, "7d": 7 * 86400, "30d": 30 * 86400}
 
-_MOST_URGENT_FIRST = ("failed", "input_required", "working", "cancelled", "completed")
+_MOST_URGENT_FIRST = ("failed", "input_required", "working", "not_begun", "cancelled", "completed")
 
 
 @attrs.frozen
@@ -67,41 +72,69 @@ class Pages:
     def tasks(self, request: Request) -> Response:
         query = request.query_params
         filters = {name: query[name] for name in FILTERS if query.get(name, "").strip()}
-        which = self._reuse(self.source.as_meant, filter_of(filters))
-        before = query.get("before") or None
-        tasks, older = page_of(self.source, which, filters.get("cause"), before)
+        which = self._which(filters)
+        before, cause = query.get("before") or None, filters.get("cause")
+        found = self._reuse(page_of, self.source, which, filters.get("search"), cause, before)
+        tasks = self.source.summaries(found.tasks)
+        # A cause brings its handler and window along, and they go when it goes.
+        lasting = {} if cause else filters
         return self._page(
             "tasks.html",
             tasks=tasks,
+            found=found,
             has_newer=before is not None,
-            older=older,
+            by_failure=is_by_failure(which),
             filters=filters,
-            statuses=list(Status),
-            counts=self._reuse(self.source.counts, attrs.evolve(which, statuses=())),
-            names=self._reuse(self.source.names),
+            lasting=lasting,
+            fields=FIELDS,
+            tabs=TABS,
+            counts=self._reuse(counts_of, self.source, Filter() if cause else which)
+            if "search" not in lasting
+            else None,
+            names=self.source.names(NAMES_AMONG),
             gone=self._gone(tasks),
             now=self.source.now(),
         )
 
     def find(self, request: Request) -> Response:
-        task = self.source.resolve(request.query_params.get("id"))
-        return RedirectResponse(self._link(task), HTTPStatus.SEE_OTHER)
+        """Go to the task with this id or key, or else search for the text."""
+        text = request.query_params.get("id")
+        try:
+            place = self._link(self.source.resolve(text))
+        except (UnknownTask, InvalidInput):
+            if not (text and text.strip()):
+                raise
+            match self.source.listed(self.source.as_meant(Filter(key=text)), None, 2):
+                case [task]:
+                    place = self._link(task.id)
+                case []:
+                    place = self._list(search=text.strip())
+                case _:
+                    place = self._list(key=text)
+        return RedirectResponse(place, HTTPStatus.SEE_OTHER)
 
     def task(self, request: Request) -> Response:
         id = self.source.resolve(request.path_params["id"])
         newest = records = self.source.shown(id)
         entries = timeline(records)
         task, (oldest, _) = entries[-1].after, self.source.extent(id)
-        at = _event_number(request.query_params.get("at"), oldest, task.seq)
+        query = request.query_params
+        at = _number(query.get("at"), "event", oldest, task.seq)
         if at < records[0].seq:  # a page has the events of one round
             entries = timeline(records := self.source.shown(id, at))
         place = at - records[0].seq
         state, payload = entries[place].after, event_of(records[place]).data
-        payload.pop("traceback", None)  # it has a place of its own
+        for holder in payload, payload.get("error"):
+            if isinstance(holder, dict):
+                holder.pop("traceback", None)  # it has a place of its own
         end = max(self.source.now(), task.updated_at) if task.live else task.updated_at
-        child_counts = self.source.counts(Filter(parent=id))
+        child_counts = counts_of(self.source, children_of(task))
         child_counts = {s: child_counts[s] for s in _MOST_URGENT_FIRST if s in child_counts}
-        children = self._children(id, child_counts)
+        children = self._children(task, child_counts)
+        sent = messages(state, records)
+        last_sent = _number(query.get("messages"), "message", 1, len(sent))
+        last_chunk = _number(query.get("output"), "output", 1, state.output.count)
+        tries = [each for each in entries if each.after.live and each.traceback]
         top = place // EVENTS_PER_PAGE * EVENTS_PER_PAGE
         return self._page(
             "task.html",
@@ -116,9 +149,19 @@ class Pages:
             inherited=next(
                 (inheritance(r.event) for r in records[:2] if isinstance(r.event, Inherited)), None
             ),
-            messages=messages(state, records),
-            output=last_output(state, records, TRAFFIC_SHOWN),
-            traffic_shown=TRAFFIC_SHOWN,
+            arguments=preview(task.spec.arguments),
+            follows=not query.get("at"),
+            holdup=self._reuse(_holdup, self.source, task.spec.queue)
+            if task.live and task.waiting == "turn"
+            else None,
+            round_start=records[0].seq,
+            round_end=records[-1].seq,
+            messages=[*enumerate(sent[:last_sent], 1)][-MESSAGES_PER_PAGE:],
+            message_count=len(sent),
+            messages_per_page=MESSAGES_PER_PAGE,
+            output=passages(state, records, last_chunk),
+            tries=[(each, raised_in(each.traceback)[:1]) for each in tries[-TRIES_SHOWN:]],
+            try_count=len(tries),
             children=children,
             child_counts=child_counts,
             gone=self._gone(children),
@@ -155,10 +198,16 @@ class Pages:
                 status, message = HTTPStatus.INTERNAL_SERVER_ERROR, str(error)
         return self._page("error.html", status, message=message)
 
-    def _children(self, parent: str, statuses: Iterable[str]) -> list[Summary]:
+    def _which(self, filters: Mapping[str, str]) -> Filter:
+        which = self._reuse(self.source.as_meant, filter_of(filters))
+        parent = self._relative(which.parent)
+        return attrs.evolve(which, earlier=children_of(parent).earlier) if parent else which
+
+    def _children(self, parent: State, tabs: Iterable[str]) -> list[Summary]:
         children: list[Summary] = []
-        for status in statuses:
-            which = Filter(parent=parent, statuses=[status])
+        for tab in tabs:
+            which = filter_of({"status": tab, "parent": parent.id})
+            which = attrs.evolve(which, earlier=children_of(parent).earlier)
             children += self.source.tasks(which, limit=CHILDREN_SHOWN - len(children))
         return children
 
@@ -191,11 +240,15 @@ class Pages:
         return HTMLResponse(page, status)
 
 
-def _event_number(given: str | None, first: int, last: int) -> int:
+def _holdup(source: Source, name: str | None) -> holdups.Holdup | None:
+    queue = next((each for each in queues_of(source) if each.name == name), None)
+    return None if queue is None else holdups.of_queue(source, queue)
+
+
+def _number(given: str | None, what: str, first: int, last: int) -> int:
     if not given:
         return last
     if given.isdecimal() and len(given) < 20 and first <= int(given) <= last:
         return int(given)
-    raise InvalidInput(
-        f"There is no event {quoted(given)}. This task has events {first} to {last}."
-    )
+    has = f"{what}s {first} to {last}" if last else "none"
+    raise InvalidInput(f"There is no {what} {quoted(given)}. This task has {has}.")

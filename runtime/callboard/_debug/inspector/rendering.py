@@ -3,7 +3,8 @@
 import functools
 import re
 from collections.abc import Iterator
-from datetime import datetime
+from datetime import UTC, datetime
+from zoneinfo import ZoneInfo
 
 import jinja2
 import msgspec
@@ -13,6 +14,7 @@ from callboard_statemachine.events import encode
 from ..._text import escaped
 from ..failures import shortened
 from ..timeline import clip, duration, holder_name, short_id
+from ..traffic import LONGEST_OUTPUT
 
 LONGEST_VALUE = 20_000  # characters
 
@@ -32,7 +34,7 @@ def environment() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.globals["LONGEST_VALUE"] = LONGEST_VALUE
+    templates.globals.update(LONGEST_VALUE=LONGEST_VALUE, LONGEST_OUTPUT=LONGEST_OUTPUT)
     templates.filters.update(
         clip=clip,
         duration=duration,
@@ -53,10 +55,13 @@ def _spelled_out(value: object) -> object:
     return escaped(value, keep="\t\n")
 
 
-def _local_time(timestamp: float, form: str = "%Y-%m-%d %H:%M:%S %Z") -> str:
+def _local_time(
+    timestamp: float, form: str = "%Y-%m-%d %H:%M:%S %Z", zone: str | None = None
+) -> str:
     try:
-        return datetime.fromtimestamp(timestamp).astimezone().strftime(form)
-    except (OverflowError, OSError, ValueError):
+        moment = datetime.fromtimestamp(timestamp, UTC)
+        return moment.astimezone(ZoneInfo(zone) if zone else None).strftime(form)
+    except (OverflowError, OSError, ValueError, KeyError):
         return f"{timestamp:g}"
 
 

@@ -60,6 +60,10 @@ class Shared(msgspec.Struct, frozen=True, omit_defaults=True):
     starts: tuple[Starts, ...] = ()  # within the rate's period
     idle: tuple[str, ...] = ()  # holders that found the queue full, and have none of its tasks
     joins: dict[str, str] = {}  # admitted tasks that wait for another of this queue
+    # The limits at the last admission, from which the inspector tells why tasks wait.
+    concurrency: int | None = None
+    rate: tuple[int, float] | None = None
+    per_group: int | None = None
 
 
 @attrs.define
@@ -399,6 +403,10 @@ class Queues:
 def _mover(
     queue: Queue, cursor: Cursor, shared: Shared
 ) -> Callable[[Created | None, float], Cursor]:
+    shared = replace(
+        shared, concurrency=queue.concurrency, rate=queue.rate, per_group=queue.per_group
+    )
+
     def move(admitted: Created | None, now: float) -> Cursor:
         """Called for each start that gets into the commit, which keeps the last move."""
         nonlocal shared

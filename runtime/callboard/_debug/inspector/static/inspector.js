@@ -52,6 +52,7 @@ function patchChildren(old, fresh) {
 
 // One request is out at a time, and it is always for the newest address.
 let wanted = location.href;
+let shown = wanted;
 let loading = false;
 let timer;
 let addressTimer;
@@ -65,8 +66,9 @@ async function refresh() {
     const response = await fetch(url);
     const page = new DOMParser().parseFromString(await response.text(), "text/html");
     const main = page.querySelector("main");
-    if (main) show(url, page.title, main);
-    report(main ? "live" : "offline");
+    const held = url === shown && isHeld();
+    if (main && !held) show(url, page.title, main);
+    report(!main ? "offline" : held ? "held" : "live");
   } catch {
     report("offline");
   }
@@ -80,10 +82,25 @@ function poll() {
   if (!document.hidden) refresh();
 }
 
+// A row that is about to be clicked must not move, so nothing does while one is pointed at.
+const ROWS = ".tasks tbody, .row";
+let pointed = null;
+
+function isHeld() {
+  return Boolean(pointed?.closest(ROWS) || document.querySelector(":focus-visible")?.closest(ROWS));
+}
+
 function show(url, title, main) {
-  const event = currentEvent();
+  const [event, list] = [currentEvent(), document.querySelector(".events")];
+  const top = list?.getBoundingClientRect().top;
+  // A page that got shorter would scroll, and so would take the events from under the reader.
+  if (list) document.body.style.minHeight = `${scrollY + innerHeight}px`;
+  shown = url;
   document.title = title;
   patch(document.querySelector("main"), main);
+  if (list?.isConnected && scrollY && top < innerHeight) {
+    scrollBy(0, list.getBoundingClientRect().top - top);
+  }
   if (currentEvent() !== event) revealEvent();
   const slider = document.getElementById("slider");
   if (slider && url === wanted) slider.value = slider.defaultValue;
@@ -114,11 +131,15 @@ function revealEvent() {
 }
 
 function followSlider(slider) {
-  // At its right end there is no number in the address, so the page follows the task.
-  visit(location.pathname + (slider.value === slider.max ? "" : `?at=${slider.value}`));
+  visit(`${location.pathname}?at=${slider.value}`);
 }
 
 document.addEventListener("input", ({ target }) => target.id === "slider" && followSlider(target));
+
+document.addEventListener("pointermove", (event) => {
+  pointed = event.pointerType === "touch" ? null : event.target;
+});
+root.addEventListener("pointerleave", () => (pointed = null));
 
 document.addEventListener("click", (event) => {
   const link = event.target.closest("a[data-step]");
@@ -150,10 +171,12 @@ function followAddress() {
   refresh();
 }
 
-// The link to the list leads back to it as this tab last had it.
+// From a task, the link to the list leads back to it as it was. A cause is not kept: it would hide
+// most tasks from someone who has moved on.
 function rememberList() {
-  const link = document.getElementById("list");
-  if (link.hasAttribute("aria-current")) sessionStorage.setItem(link.pathname, location.search);
+  const [link, { section }] = [document.getElementById("list"), document.body.dataset];
+  const lasts = section === "tasks" && !new URLSearchParams(location.search).has("cause");
+  if (section) sessionStorage.setItem(link.pathname, lasts ? location.search : "");
   else link.search = sessionStorage.getItem(link.pathname) ?? "";
 }
 
