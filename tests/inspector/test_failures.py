@@ -57,3 +57,20 @@ def test_an_exception_from_a_library_shows_the_users_line_too():
 def test_a_traceback_whose_start_was_cut_off_falls_back_on_the_message():
     found = failure_of(Failed(Error(-32603, "An unexpected error."), "em> <item>a hat</item>\n"))
     assert (found.cause, found.text) == ("unknown", "An unexpected error.")
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "together"),
+    [
+        ("Out of stock", "The card was declined", False),
+        ("HTTP 404 from the bank", "HTTP 503 from the bank", False),
+        ("No order 7", "No order 10,420.5", True),
+        ("No order A-17f3", "No order 0b7e1c52-77aa-4c", True),
+        ("ada@example.com bounced", "bob@example.org bounced", True),
+        ("Cannot get https://a.example/x", "Cannot get https://b.example/y?z", True),
+    ],
+)
+def test_messages_that_differ_only_in_ids_are_one_group(one, other, together):
+    first, second = (failure(lambda: raising(OSError(each))) for each in (one, other))  # noqa: B023
+    assert first.is_of(second.group) is together
+    assert first.is_of("OSError")

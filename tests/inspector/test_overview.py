@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from callboard import Board
+from callboard import Board, TaskFailed
 from callboard._debug import search
 from callboard._debug.inspector import overview
 from callboard._debug.inspector.reuse import Reuse
@@ -207,3 +207,18 @@ def test_a_log_of_format_1_has_an_overview_with_no_queues(log, client_of):
     client = client_of(log)
     assert "Queues" not in text_of(client.get(""))
     assert listed(client.get("tasks?queue=vendor")) == [] != listed(client.get("tasks"))
+
+
+def test_messages_that_all_differ_share_a_row_and_hide_no_common_one(log, client_of):
+    board = Board(log)
+
+    @board.task()
+    async def greet(name: str) -> None:
+        raise TaskFailed(f"No customer {name}" if name else "No name")
+
+    with board.blocking as opened:
+        for name in ["", "", *"abcdefghij"]:
+            opened.wait(opened.start(greet, {"name": name}).id)
+    (rare, _), (common, _) = section(client_of(log).get(""), "failures")
+    assert re.fullmatch("10 greet .* its own message, such as: No customer j", rare)
+    assert re.fullmatch("2 greet .* No name", common)

@@ -1,6 +1,7 @@
 """Messages, output, failed tries and retries, with users' text and secrets."""
 
 import contextlib
+import html
 import re
 
 import anyio
@@ -76,3 +77,80 @@ def test_secrets_are_masked_and_text_stays_text_at_every_event(chat, client_of):
             shown += [response.text, callboard("replay", log, task, "--at", at).out]
         lines = "\n".join(shown).split("\n")
         assert [line for line in lines if SECRET in line or "\x1b" in line] == []
+
+
+def page_of(log, client_of, handler, messages=0):
+    board = Board(log)
+    board.task(name="job")(handler)
+    with board.blocking as opened:
+        id = opened.start("job").id
+        for n in range(messages):
+            opened.send(id, "note", f"note {n}.")
+        if messages:
+            opened.cancel(id)
+        opened.wait(id)
+    return client_of(log), f"tasks/{id}"
+
+
+def output_of(response):
+    card = response.text.partition('id="output"')[2]
+    return [html.unescape(each) for each in re.findall(r"<pre[^>]*>\n(.*?)</pre>", card, re.DOTALL)]
+
+
+def test_every_message_and_value_is_reached_page_by_page(log, client_of, monkeypatch):
+    async def job(task: TaskContext):
+        for n in range(7):
+            await task.emit({"n": n})
+        await task.receive("never", int)
+
+    monkeypatch.setattr("callboard._debug.traffic.MOST_CHUNKS", 3)
+    monkeypatch.setattr("callboard._debug.inspector.pages.MESSAGES_PER_PAGE", 3)
+    client, address = page_of(log, client_of, job, messages=7)
+
+    def pages(card):
+        response = client.get(address)
+        while True:
+            yield response
+            earlier = [each for each in elements(response) if each.get("id") == f"earlier-{card}"]
+            if not earlier:
+                return
+            response = client.get(f"http://127.0.0.1:8000{earlier[0]['href']}")
+
+    values = [re.findall(r"\d", output_of(page)[0]) for page in pages("output")]
+    notes = [re.findall(r"<code>&#34;note (\d)", page.text) for page in pages("messages")]
+    assert values == notes == [["4", "5", "6"], ["1", "2", "3"], ["0"]]
+
+
+@pytest.mark.parametrize(
+    ("values", "shown"),
+    [
+        (["Hel", "lo", " wor", "ld\n", "Bye"], ["Hello world\nBye"]),
+        (["注文", "です"], ["注文です"]),
+        (["Page 1 done", "Page 2 done"], ["Page 1 done\nPage 2 done"]),
+        (["a", 1, [2], "b"], ["a", "1\n[2]", "b"]),
+    ],
+)
+def test_output_reads_as_it_was_meant(log, client_of, values, shown):
+    async def job(task: TaskContext):
+        for value in values:
+            await task.emit(value)
+
+    client, address = page_of(log, client_of, job)
+    assert output_of(client.get(address)) == shown
+
+
+def test_a_try_that_fails_in_a_task_group_shows_the_exception_inside(log, client_of):
+    async def divide():
+        return 1 / 0
+
+    async def both():
+        async with anyio.create_task_group() as group:
+            group.start_soon(divide)
+            group.start_soon(divide)
+
+    async def job(task: TaskContext):
+        with contextlib.suppress(ExceptionGroup):
+            await task.step("both", both)
+
+    client, address = page_of(log, client_of, job)
+    assert re.search("tries both raised ZeroDivision.* return 1 / 0", text_of(client.get(address)))

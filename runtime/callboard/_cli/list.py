@@ -1,6 +1,5 @@
 """`callboard list`"""
 
-import math
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -26,6 +25,7 @@ from .terminal import Cell, heading, local_time, say, say_json, say_table, statu
     metavar="TEXT",
     help="Only tasks with this in an argument or the key, or with NAME=VALUE as an argument.",
 )
+@click.option("--before", metavar="TASK", help="Go on with the list after this task.")
 @click.option(
     "-n",
     "--limit",
@@ -35,7 +35,9 @@ from .terminal import Cell, heading, local_time, say, say_json, say_table, statu
     help="Show at most N tasks.  [default: 50]",
 )
 @json_option
-def list(log: Path, search: str | None, limit: int, as_json: bool, **filters: Any) -> None:
+def list(
+    log: Path, search: str | None, before: str | None, limit: int, as_json: bool, **filters: Any
+) -> None:
     """List tasks, newest first. With only --status failed, the latest to fail is first.
 
     --search goes through 50,000 tasks at most, and says how far back that was. Other filters
@@ -43,7 +45,8 @@ def list(log: Path, search: str | None, limit: int, as_json: bool, **filters: An
     """
     with open_source(log) as source:
         which = source.as_meant(filter_of(**filters))
-        found = find(source, which, text=search and storable(search), limit=limit)
+        before = None if before is None else source.resolve(before)
+        found = find(source, which, text=search and storable(search), before=before, limit=limit)
         tasks = source.summaries(found.tasks)
     if as_json:
         say_json([_json(task) for task in tasks])
@@ -54,15 +57,14 @@ def list(log: Path, search: str | None, limit: int, as_json: bool, **filters: An
     if found.last and len(tasks) == limit:
         say(f"These are the newest {limit}. Raise --limit for more.", err=True)
     if search is not None:
-        say(_reach(found, is_full=len(tasks) == limit), err=True)
+        say(_reach(found), err=True)
 
 
-def _reach(found: Found, *, is_full: bool) -> str:
+def _reach(found: Found) -> str:
     if found.last is None:
         return f"Looked at all {found.looked:,} tasks."
-    reach = f"Looked at {found.looked:,} tasks, back to {local_time(found.last.created_at)}."
-    age = math.floor(time.time() - found.last.created_at)
-    return reach if is_full else f"{reach} For older ones, add --older-than {max(age, 0)}s."
+    reach = f"back to one from {local_time(found.last.created_at)}"
+    return f"Looked at {found.looked:,} tasks, {reach}. To go on, add --before {found.last.id}"
 
 
 def _say_tasks(tasks: Sequence[Summary], *, with_arguments: bool) -> None:

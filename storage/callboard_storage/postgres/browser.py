@@ -90,7 +90,7 @@ class PostgresBrowser:
             results = []
             while cursor.nextset():
                 if cursor.description is not None:
-                    results.append([tuple(map(_meant, row)) for row in cursor.fetchall()])
+                    results.append([*map(_as_meant, cursor.fetchall())])
             return results
 
     def _prepare_to_write(self) -> None:
@@ -185,6 +185,13 @@ class PostgresBrowser:
 
     def remove(self, batches: Iterable[Sequence[str]]) -> int:
         return sum(self._write(int, "remove_listed", list(batch))[0] for batch in batches)
+
+
+def _as_meant(row: tuple[object, ...]) -> tuple[object, ...]:
+    for value in row:  # few rows have any escape, and there may be very many
+        if (type(value) is str and "\1" in value) or (type(value) is bytes and b"\1" in value):
+            return tuple(map(_meant, row))
+    return row
 
 
 def _meant(value: object) -> object:

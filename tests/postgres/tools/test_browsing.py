@@ -87,7 +87,8 @@ def test_following_misses_no_commit_that_was_overtaken(url, postgres, schema):
         rows = [(*row[:5], row[5].decode(), row[6]) for row in map(row_of, created(id).records)]
         arguments = [encode(each).decode() for each in ([index_row(created(id).state)], rows)]
         connection.execute(
-            f"SELECT {schema}.append('{id}', 0, 0, NULL, NULL, %s, NULL, NULL, %s, NULL, NULL, 1)",
+            f"SELECT {schema}.append('{id}', 0, 0, NULL, NULL, %s, NULL, NULL, NULL, %s,"
+            " NULL, NULL, 1)",
             arguments,
         )
 

@@ -22,7 +22,7 @@ from ..summaries import Summary
 FAILURES_READ = 2000  # shared among the handlers
 RESULTS_READ = 5000  # in search of tools' errors
 MOST_MESSAGES = 8  # of one handler and class of exception that came once, and get a row each
-TASKS_PLOTTED = 200_000
+TASKS_PLOTTED = 100_000
 QUESTIONS_SHOWN = 8
 MOST_PERIODS = 60
 
