@@ -104,6 +104,16 @@ def test_a_form_asks_for_each_field_until_all_fit(log, server, typing):
     assert "less than the minimum" in ran.err
 
 
+def test_a_secret_is_typed_unseen_and_no_error_quotes_it(log, server, typing):
+    question = form(required=["pin"], pin={"type": "integer", "writeOnly": True})
+    with server:
+        task = server.start("require", requests={"a": question})
+        ran = callboard("answer", log, task, input="97x31\n97531\n")
+        assert server.call("wait", task).result["a"]["content"] == {"pin": 97531}
+    assert "That is not a valid integer." in ran.err
+    assert not any(typed in ran.out + ran.err for typed in ("97x31", "97531"))
+
+
 def test_a_form_that_is_left_unfinished_sends_nothing(log, server, typing):
     field = {"type": "boolean"}
     with server:

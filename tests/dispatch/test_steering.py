@@ -132,7 +132,7 @@ async def test_commands_steer_a_running_board_and_stats_say_so(rig, jobs):
     board.schedule("job", "0 0 29 2 *", {"label": "tick"}, name="leap")
     async with board:
         await rest(board)
-        await in_thread(callboard, "pause", log, "--queue", " Vendor")
+        await in_thread(callboard, "pause", log, "--queue", " Vendor", "--by", "ada")
         await in_thread(callboard, "pause", log, "--schedule", "leap")
         [figures] = data("stats", log)
         assert [each["paused"] for each in figures["queues"] + figures["schedules"]] == [True] * 2
@@ -140,7 +140,11 @@ async def test_commands_steer_a_running_board_and_stats_say_so(rig, jobs):
         assert "live already" in (await in_thread(callboard, "trigger", log, "leap")).out
         lines = callboard("stats", log).lines
         assert any(line.startswith("vendor (paused) 1 0 ") for line in lines)
-        assert lines[-1].endswith(" paused")
+        assert any(line.startswith("leap job ") and line.endswith(" paused") for line in lines)
+        assert [line.split()[:3] for line in lines[-2:]] == [
+            ["queue", "vendor", "ada"],
+            ["schedule", "leap", "operator"],
+        ]
         assert await jobs.reach(0, board) == []
         await in_thread(callboard, "resume", log, "--queue", "vendor")
         assert await jobs.reach(1, board) == ["tick"]

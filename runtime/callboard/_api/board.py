@@ -44,6 +44,7 @@ from .._snapshots import (
 from .._values import is_async, to_name
 from .answers import whole_responses
 from .blocking import Blocking, call_of, iterator_of
+from .callers import caller_name
 from .lifecycle import ErrorPolicy, OpenBoard, Setup
 from .opening import Opening
 from .registry import check_queue, handler_of, resolve
@@ -396,37 +397,51 @@ class Board:
         with tasks:
             return task_of(await tasks.retry(id, from_step, owner, by))
 
-    async def pause(self, *, queue: str | Queue | None = None, schedule: str | None = None) -> None:
+    async def pause(
+        self,
+        *,
+        queue: str | Queue | None = None,
+        schedule: str | None = None,
+        by: str | None = None,
+    ) -> None:
         """Pause a queue or a schedule, in every process and through restarts, until `resume`.
 
         A paused queue takes tasks and starts none, nor an attempt after a failure. Ticks that pass
         during a pause never run.
         """
-        await self._set_paused(queue, schedule, True)
+        await self._set_paused(queue, schedule, True, by)
 
     async def resume(
-        self, *, queue: str | Queue | None = None, schedule: str | None = None
+        self,
+        *,
+        queue: str | Queue | None = None,
+        schedule: str | None = None,
+        by: str | None = None,
     ) -> None:
         """End a pause, if there is one."""
-        await self._set_paused(queue, schedule, False)
+        await self._set_paused(queue, schedule, False, by)
 
-    async def _set_paused(self, queue: object, schedule: object, paused: bool) -> None:
+    async def _set_paused(
+        self, queue: object, schedule: object, paused: bool, by: str | None
+    ) -> None:
         if (queue is None) == (schedule is None):
             raise InvalidInput("Give either queue= or schedule=.")
         parts, limits = parts_of(self), self._setup.limits
+        by = caller_name(parts.tasks.caller, ..., by, limits)
         with parts.tasks:
             if queue is None:
                 name = to_name(schedule, "A schedule's name", limits)
-                await parts.schedules.set_paused(name, paused)
+                await parts.schedules.set_paused(name, paused, by)
             else:
                 queue = queue.name if isinstance(queue, Queue) else queue
-                await parts.queues.set_paused(to_name(queue, "A queue's name", limits), paused)
+                await parts.queues.set_paused(to_name(queue, "A queue's name", limits), paused, by)
 
-    async def trigger(self, schedule: str) -> Task:
+    async def trigger(self, schedule: str, *, by: str | None = None) -> Task:
         """Start the named schedule's task now, paused or not, or return its live one."""
         parts, name = parts_of(self), to_name(schedule, "A schedule's name", self._setup.limits)
+        by = caller_name(parts.tasks.caller, ..., by, self._setup.limits)
         with parts.tasks:
-            return task_of(await parts.schedules.trigger(name))
+            return task_of(await parts.schedules.trigger(name, by))
 
     async def list(
         self,

@@ -76,6 +76,7 @@ class StartRequest(Struct, frozen=True, kw_only=True):
     moves: Callable[[str], Cursor] | None = (
         None  # given the task's id; raises `LostRace` if it cannot
     )
+    by: str | None = None  # for a schedule's task
 
 
 class LiveCount:
@@ -385,9 +386,7 @@ class _NewTask:
             launch = Launch(_callers_context(), prepared, request.body, request.close)
             try:
                 spec = self._spec(at, spared=spared)
-                return await starter.create(
-                    task, spec, "board" if moves else by, launch, moves=moves
-                )
+                return await starter.create(task, spec, request.by or by, launch, moves=moves)
             except LostRace:
                 if self._key.key is None or moves:
                     raise

@@ -25,13 +25,15 @@ class Ticker:
     def spec_of(self, schedule: Schedule) -> Created:
         return replace(self._starter.spec_of(self._request(schedule, None)), trace=None)
 
-    async def start(self, what: Schedule | Created, moves: Callable[[str], Cursor]) -> State:
+    async def start(
+        self, what: Schedule | Created, moves: Callable[[str], Cursor], by: str
+    ) -> State:
         starter = self._starter
         if isinstance(what, Schedule):
-            return await starter.start_alone(self._request(what, moves))
+            return await starter.start_alone(replace(self._request(what, moves), by=by))
         await starter.check_room(None, waits=what.queue is not None)
         task = starter.new_id()
-        return await starter.create(task, what, "board", None, moves=moves(task))
+        return await starter.create(task, what, by, None, moves=moves(task))
 
     def _request(self, schedule: Schedule, moves: Callable[[str], Cursor] | None) -> StartRequest:
         handler = self._handlers[schedule.handler]

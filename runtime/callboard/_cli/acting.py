@@ -1,41 +1,35 @@
-"""What the commands that change a log share: a board on it, and what the operator typed."""
+"""What the commands that change a log share: the operator, and what they typed."""
 
+import functools
 import json
 import sys
-from collections.abc import Awaitable, Callable, Collection
+from collections.abc import Collection
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import click
-import trio
 
-from .._api.board import Board
+from .._debug.actions import Operator
 from .._debug.queues import declared_queues, schedules_of
 from .._debug.sources import open_log
 from .._errors import InvalidInput, quoted
 from .terminal import say
 
-T = TypeVar("T")
+
+def operator(log: Path, by: str | None, as_json: bool = False) -> Operator:
+    """With `as_json`, the command prints the outcome itself."""
+    tell = (lambda text: None) if as_json else say
+    return Operator(log, by, tell, functools.partial(say, err=True))
 
 
-def on_board(log: Path, act: Callable[[Board], Awaitable[T]]) -> T:
-    async def run() -> T:
-        async with Board(log, run=False) as board:
-            return await act(board)
-
-    return trio.run(run)
-
-
-def steer(log: Path, queue: str | None, schedule: str | None, *, paused: bool) -> None:
+def steer(log: Path, queue: str | None, schedule: str | None, by: str | None, paused: bool) -> None:
     """Pause or resume one of the two."""
     if (queue is None) == (schedule is None):
         raise click.UsageError("Give either --queue or --schedule.")
     kind = "schedule" if queue is None else "queue"
     with open_log(log) as source:
         known = schedules_of(source) if queue is None else declared_queues(source)
-    name = as_named(kind, queue or schedule or "", known)
-    on_board(log, lambda board: (board.pause if paused else board.resume)(**{kind: name}))
-    say(f"The {kind} {name} is {'paused' if paused else 'running'}.")
+    operator(log, by).steer(kind, as_named(kind, queue or schedule or "", known), paused=paused)
 
 
 def as_named(kind: str, typed: str, known: Collection[str]) -> str:

@@ -7,15 +7,13 @@ import click
 
 from callboard_statemachine.state import State
 
-from .._api.board import Board
+from .._debug.actions import listed, named
 from .._debug.sources import open_log
-from .._debug.timeline import short_id
-from .._errors import InvalidInput, quoted
-from .._snapshots import Task
-from .acting import given_json, on_board
+from .._errors import InvalidInput
+from .acting import given_json, operator
 from .parameters import by_option, json_option, log_argument
 from .prompts import fill_in
-from .terminal import is_interactive, say, say_json
+from .terminal import is_interactive, say_json
 
 
 @click.command()
@@ -38,25 +36,12 @@ def answer(log: Path, task: str, responses: str | None, by: str | None, as_json:
     """
     with open_log(log) as source:
         state = source.state(source.resolve(task))
-    name = f"Task {short_id(state.id)}"
     if not state.open:
-        raise InvalidInput(f"{name} has no open question: it is {state.status}.")
+        raise InvalidInput(f"{named(state.id)} has no open question: it is {state.status}.")
     given = _ask(state) if responses is None else _parse(responses, state)
-
-    async def send(board: Board) -> tuple[list[str], Task]:
-        return await board.answer(state.id, given, by=by), await board.get(state.id)
-
-    accepted, after = on_board(log, send)
-    ignored = [key for key in given if key not in accepted]
-    if not accepted:
-        why = after.error.message if after.error else f"Not open: {_keys(ignored)}."
-        raise InvalidInput(f"{name} took no answer: it is {after.status}. {why}")
+    accepted = operator(log, by, as_json).answer(state, given)
     if as_json:
-        say_json({"accepted": accepted, "ignored": ignored})
-    else:
-        say(f"{name} took the answer to {_keys(accepted)}.")
-        if ignored:
-            say(f"Ignored, as not open: {_keys(ignored)}.", err=True)
+        say_json({"accepted": accepted, "ignored": [key for key in given if key not in accepted]})
 
 
 def _ask(state: State) -> dict[str, Any]:
@@ -72,10 +57,6 @@ def _parse(responses: str, state: State) -> dict[str, Any]:
     if not isinstance(given, dict) or given.keys().isdisjoint(state.open):
         raise InvalidInput(
             "RESPONSES must be an object from a question's key to its response."
-            f" Open now: {_keys(list(state.open))}."
+            f" Open now: {listed(state.open)}."
         )
     return given
-
-
-def _keys(keys: list[str] | tuple[str, ...]) -> str:
-    return ", ".join(map(quoted, keys[:20])) + ", ..." * (len(keys) > 20)

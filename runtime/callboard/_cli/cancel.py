@@ -6,17 +6,12 @@ from typing import Any
 
 import attrs
 import click
-import trio
 
 from callboard_statemachine.state import Status
-from callboard_storage.errors import CallboardError, LogDamaged
 
-from .._api.board import Board
 from .._debug.sources import open_log
-from .._debug.timeline import short_id
-from .._errors import InvalidInput, UnknownTask
-from .._snapshots import Task, task_of
-from .acting import on_board
+from .._errors import InvalidInput
+from .acting import operator
 from .parameters import (
     by_option,
     duration,
@@ -26,9 +21,8 @@ from .parameters import (
     log_argument,
     task_argument,
 )
-from .terminal import counted, say, say_json, status_cell
+from .terminal import counted, say, say_json
 
-AT_ONCE = 64  # cancels, so that they share commits
 _LIVE = Status.WORKING, Status.INPUT_REQUIRED
 
 
@@ -60,7 +54,12 @@ def cancel(
     if any(value not in (None, ()) for value in filters.values()) == (task is not None):
         raise click.UsageError("Give either TASK or a filter, such as --name send_mail.")
     if task is not None:
-        return _cancel_one(log, task, grace, by, as_json)
+        with open_log(log) as source:
+            before = source.state(source.resolve(task))
+        after = operator(log, by, as_json).cancel(before, grace)
+        if as_json:
+            say_json(dataclasses.asdict(after))
+        return
     with open_log(log) as source:
         which = source.as_meant(filter_of(**filters))
         if ended := [each for each in which.statuses if each not in _LIVE]:
@@ -71,13 +70,11 @@ def cancel(
     if tasks:
         if not (yes or _confirm(f"Cancel {counted(len(tasks), 'task')}?")):
             raise click.ClickException("Nothing was cancelled. To skip the question, pass --yes.")
-        on_board(log, lambda board: _cancel_all(board, tasks, grace, by))
+        operator(log, by, as_json).cancel_all(tasks, grace)
     if as_json:
-        return say_json({"tasks": tasks})
-    return say(
-        f"Asked {counted(len(tasks), 'task')} to stop." if tasks else "No tasks match.",
-        err=not tasks,
-    )
+        say_json({"tasks": tasks})
+    elif not tasks:
+        say("No tasks match.", err=True)
 
 
 def _confirm(question: str) -> bool:
@@ -85,45 +82,3 @@ def _confirm(question: str) -> bool:
         return click.confirm(question, err=True)
     except click.Abort:  # there is nobody to ask
         return False
-
-
-async def _cancel_all(board: Board, tasks: list[str], grace: float | None, by: str | None) -> None:
-    left, errors = iter(tasks), list[CallboardError]()
-
-    async def work() -> None:
-        for task in left:
-            try:
-                await board.cancel(task, grace=grace, by=by)
-            except UnknownTask:
-                pass  # it has ended, and been pruned
-            except CallboardError as error:
-                errors.append(error)
-                if not isinstance(error, LogDamaged):
-                    return
-
-    async with trio.open_nursery() as nursery:
-        for _ in range(AT_ONCE):
-            nursery.start_soon(work)
-    if errors:
-        raise errors[0]
-
-
-def _cancel_one(log: Path, task: str, grace: float | None, by: str | None, as_json: bool) -> None:
-    with open_log(log) as source:
-        before = source.state(source.resolve(task))
-
-    async def send(board: Board) -> Task:
-        return await board.cancel(before.id, grace=grace, by=by)
-
-    after = on_board(log, send) if before.live else task_of(before)
-    name = f"Task {short_id(after.id)}"
-    if as_json:
-        say_json(dataclasses.asdict(after))
-    elif not before.live:
-        say(f"{name} had already ended: it is ", status_cell(after.status), ".")
-    elif after.status is Status.WORKING and before.unwinds:
-        say(f"{name} was asked to stop. It ends when a server has run its handler to unwind.")
-    elif after.status is Status.WORKING:
-        say(f"{name} was asked to stop. It ends when its handler has, or its grace is over.")
-    else:
-        say(f"{name} is ", status_cell(after.status), ".")

@@ -1,6 +1,5 @@
 """Putting a question to the person at the terminal. Prompts go to standard error."""
 
-import json
 from typing import Any
 
 import click
@@ -8,13 +7,11 @@ import click
 from callboard_statemachine.events import Json
 
 from .._config import Limits
-from .._errors import InvalidInput, quoted
+from .._debug.fields import Field, fields_of, spelled
+from .._errors import InvalidInput
 from .._text import escaped
-from .._values import check_response, from_json, kind_of, schema_problem
+from .._values import check_response, from_json, kind_of
 from .terminal import FAINT, say
-
-_TYPES = {"boolean": click.BOOL, "integer": click.INT, "number": click.FLOAT}
-_SKIPPED = object()
 
 
 def fill_in(key: str, request: Json) -> dict[str, Any]:
@@ -33,7 +30,7 @@ def fill_in(key: str, request: Json) -> dict[str, Any]:
         actions = click.Choice(["accept", "decline", "cancel"])
         return {"action": click.prompt("Then", type=actions, err=True)}
     while True:
-        response = {"action": "accept", "content": _content(params["requestedSchema"])}
+        response = {"action": "accept", "content": _content(fields_of(request))}
         try:
             check_response(key, request, response, Limits())
         except InvalidInput as error:
@@ -42,70 +39,30 @@ def fill_in(key: str, request: Json) -> dict[str, Any]:
             return response
 
 
-def _content(schema: dict[str, Any]) -> dict[str, Any]:
-    if not schema["properties"]:
+def _content(fields: list[Field]) -> dict[str, Any]:
+    if not fields:
         click.confirm("Accept?", abort=True, err=True)
-    required = schema.get("required") or ()
-    values = {
-        name: _field(name, field if isinstance(field, dict) else {}, name in required)
-        for name, field in schema["properties"].items()
-    }
-    return {name: value for name, value in values.items() if value is not _SKIPPED}
+    return {name: value for field in fields for name, value in _ask(field).items()}
 
 
-def _field(name: str, field: dict[str, Any], required: bool) -> Any:
-    many = field.get("type") == "array"
-    choices = _choices((field.get("items") or {}) if many else field)
-    kind = "" if choices else str(field.get("type", "string"))
-    hint = {"boolean": "y/n", "string": ""}.get(kind, kind) or ", ".join(choices)
+def _ask(field: Field) -> dict[str, Any]:
+    schema, many = field.schema, field.kind == "array"
     hints = [
-        hint,
+        ", ".join(field.choices) or {"boolean": "y/n", "string": ""}.get(field.kind, field.kind),
         "any, with commas" * many,
-        "optional" * (not required and "default" not in field),
+        "optional" * (not field.required and "default" not in schema),
     ]
-    label = str(field.get("title", name))
-    label += f" ({'; '.join(filter(None, hints))})" if any(hints) else ""
-    label += f" [{_spelled(field['default'])}]" if "default" in field else ""
-    if "description" in field:
-        say((str(field["description"]), FAINT), err=True)
-
-    def convert(text: str) -> Any:
-        value = parse(text)
-        alone = {"type": "object", "properties": {name: field}}
-        if value is not _SKIPPED and (problem := schema_problem(alone, {name: value})):
-            raise click.BadParameter(escaped(f"{problem}."))
-        return value
-
-    def parse(text: str) -> Any:
-        if not text.strip():
-            if "default" in field or not required:
-                return field.get("default", _SKIPPED)
-            if many or kind == "string":
-                return [] if many else text
-            raise click.BadParameter("This field needs a value.")
-        if many:
-            return [_chosen(each.strip(), choices) for each in text.split(",")]
-        if choices:
-            return _chosen(text.strip(), choices)
-        return _TYPES[kind].convert(text, None, None) if kind in _TYPES else text
-
-    return click.prompt(
-        escaped(label), default="", show_default=False, value_proc=convert, err=True
-    )
-
-
-def _choices(field: dict[str, Any]) -> dict[str, Any]:
-    """The values to choose from, by how they are typed. MCP has two ways to list them."""
-    options = field.get("oneOf") or field.get("anyOf") or []
-    constants = [each["const"] for each in options if isinstance(each, dict) and "const" in each]
-    return {_spelled(value): value for value in field.get("enum") or constants}
-
-
-def _chosen(text: str, choices: dict[str, Any]) -> Any:
-    if choices and text not in choices:
-        raise click.BadParameter(escaped(f"{quoted(text)} is not one of {', '.join(choices)}."))
-    return choices.get(text, text)
-
-
-def _spelled(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value)
+    label = field.label + (f" ({'; '.join(filter(None, hints))})" if any(hints) else "")
+    label += f" [{spelled(schema['default'])}]" if "default" in schema and not field.secret else ""
+    if "description" in schema:
+        say((str(schema["description"]), FAINT), err=True)
+    while True:
+        text = click.prompt(
+            escaped(label), default="", show_default=False, hide_input=field.secret, err=True
+        )
+        try:
+            if field.required and field.kind == "string" and not (text or "default" in schema):
+                return field.checked("")
+            return field.read((text.split(",") if many else [text]) if text.strip() else [])
+        except InvalidInput as error:
+            say((str(error), "red"), err=True)

@@ -8,19 +8,14 @@ import attrs
 import click
 
 from callboard_statemachine.state import Status
-from callboard_storage.browsing.listing import replaced
 
-from .._api.board import Board
-from .._debug.sources import Filter, Source, open_log
-from .._debug.successors import successor
+from .._debug.actions import RETRIABLE, to_retry
+from .._debug.sources import ALL, Filter, Source, open_log
 from .._debug.timeline import short_id
-from .._errors import InvalidInput, UnknownTask
-from .._snapshots import Task
-from .acting import on_board
+from .._errors import InvalidInput
+from .acting import operator
 from .parameters import by_option, filter_of, filter_options, json_option, log_argument
 from .terminal import say, say_json
-
-_RETRIABLE = Status.FAILED, Status.CANCELLED
 
 
 @click.command()
@@ -51,30 +46,17 @@ def retry(
     if dry_run and not filtered:
         raise click.UsageError("--dry-run goes with filters.")
     with open_log(log) as source:
-        if task is None:
-            tasks, earlier = _picked(source, source.as_meant(filter_of(**filters))), None
-        else:
-            state = source.state(source.resolve(task))
-            tasks, earlier = [state.id], successor(source, state)
-    retries: dict[str, Task] = {}
+        tasks = _picked(source, filter_of(**filters)) if task is None else [source.resolve(task)]
     refused: dict[str, str] = {}
 
-    async def retry_all(board: Board) -> None:
-        for id in tasks:
-            try:
-                new = retries[id] = await board.retry(id, from_step=from_step, by=by)
-            except (InvalidInput, UnknownTask) as error:
-                refused[id] = str(error).replace("from_step", "--from-step")
-                if task is not None:
-                    raise InvalidInput(refused[id]) from None
-                say(refused[id], err=True)
-            else:
-                if not as_json:
-                    verb = "has been retried before," if new.id == earlier else "is retried"
-                    say(f"Task {short_id(id)} {verb} as {short_id(new.id)}.")
+    def refuse(id: str, why: str) -> None:
+        refused[id] = why.replace("from_step", "--from-step")
+        if task is not None:
+            raise InvalidInput(refused[id])
+        say(refused[id], err=True)
 
-    if tasks and not dry_run:
-        on_board(log, retry_all)
+    acts = tasks and not dry_run
+    retries = operator(log, by, as_json).retry(tasks, from_step, refuse) if acts else {}
     if as_json and task is not None:
         say_json(dataclasses.asdict(retries[tasks[0]]))
     elif as_json:
@@ -90,11 +72,7 @@ def retry(
 
 
 def _picked(source: Source, which: Filter) -> list[str]:
-    """Oldest first. A parent's retry starts its failed children anew, so they get none."""
-    if wrong := [status for status in which.statuses if status not in _RETRIABLE]:
+    if wrong := [status for status in which.statuses if status not in RETRIABLE]:
         raise InvalidInput(f"Only failed and cancelled tasks can be retried, not {wrong[0]} ones.")
-    which = attrs.evolve(which, statuses=which.statuses or [Status.FAILED])
-    listed = source.listed(which, None, 2**62)[::-1]
-    done = replaced(source.reader)
-    seen_to = done | {each.id for each in listed}
-    return [each.id for each in listed if each.id not in done and each.parent not in seen_to]
+    which = attrs.evolve(source.as_meant(which), statuses=which.statuses or [Status.FAILED])
+    return to_retry(source, source.listed(which, None, ALL))

@@ -5,13 +5,10 @@ from pathlib import Path
 
 import click
 
-from .._api.board import Board
 from .._debug.sources import open_log
-from .._debug.timeline import call_text, short_id
-from .._snapshots import Task
-from .acting import given_json, on_board
+from .acting import given_json, operator
 from .parameters import by_option, json_option, log_argument
-from .terminal import say, say_json
+from .terminal import say_json
 
 
 @click.command()
@@ -33,18 +30,6 @@ def send(
     with open_log(log) as source:
         before = source.state(source.resolve(task))
     given = given_json(value, "VALUE", hint="""Text needs quotes of its own, as in '"paid"'.""")
-
-    async def deliver(board: Board) -> Task:
-        return await board.send(before.id, name, given, key=key, by=by)
-
-    after = on_board(log, deliver)
-    whose = f"Task {short_id(after.id)}"
+    after = operator(log, by, as_json).send(before, name, given, key)
     if as_json:
-        return say_json(dataclasses.asdict(after))
-    if key in before.inbox.keys:
-        return say(f"{whose} has had a message with the key {key!r}, so this one was not sent.")
-    say(f"{whose} has the message {name!r}.")
-    awaited = [call for call in before.waits if call.kind == "message"]
-    if awaited and not any(call.name == name for call in awaited):
-        say(f"It waits for {call_text(awaited[0])}, and keeps this one for later.", err=True)
-    return None
+        say_json(dataclasses.asdict(after))

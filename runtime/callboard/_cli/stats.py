@@ -11,7 +11,7 @@ import click
 from callboard_statemachine.state import Status
 
 from .._debug.latency import HandlerFigures, Percentiles, figures
-from .._debug.queues import QueueFigures, ScheduleFigures, queues_of, schedules_of
+from .._debug.queues import QueueFigures, ScheduleFigures, pauses_of, queues_of, schedules_of
 from .._debug.sources import open_source
 from .._debug.timeline import duration
 from .._snapshots import moment
@@ -38,6 +38,7 @@ def stats(log: Path, as_json: bool, **filters: Any) -> None:
         schedules = {
             n: s for n, s in schedules_of(source).items() if which.name in (None, s.handler)
         }
+        pauses = pauses_of(source)
     if as_json:
         named = {each.handler for each in schedules.values()}
         named |= {name for each in queues if each.paused for name in each.handlers}
@@ -58,6 +59,15 @@ def stats(log: Path, as_json: bool, **filters: Any) -> None:
     _say_section(
         ("SCHEDULE", "HANDLER", "CRON", "LAST TICK", "NEXT TICK"),
         [_schedule_row(name, each) for name, each in schedules.items()],
+    )
+    shown = [*(("queue", each.name) for each in queues), *(("schedule", n) for n in schedules)]
+    _say_section(
+        ("PAUSED", "BY", "SINCE"),
+        [
+            [" ".join(which), pause.steered[0], local_time(pause.steered[1])]
+            for which in shown
+            if (pause := pauses.get(which)) and pause.paused and pause.steered
+        ],
     )
 
 

@@ -31,6 +31,13 @@ class ScheduleFigures(Ticks, frozen=True):
         return not self.paused and now > self.next + LATE
 
 
+class Pause(msgspec.Struct, frozen=True):
+    """What the cursors of queues and schedules have in common."""
+
+    paused: bool = False
+    steered: tuple[str, float] | None = None
+
+
 def queues_of(source: Source) -> list[QueueFigures]:
     """The queues that have live tasks or are paused, by name."""
     values, now = totals.cursors(source.reader, "queue:"), source.now()
@@ -50,6 +57,15 @@ def queues_of(source: Source) -> list[QueueFigures]:
         )
         for name, shares in sorted(by_queue.items())
     ]
+
+
+def pauses_of(source: Source) -> dict[tuple[str, str], Pause]:
+    """By the word "queue" or "schedule", and its name."""
+    return {
+        (kind, name): msgspec.json.decode(value, type=Pause)
+        for kind in ("queue", "schedule")
+        for name, value in totals.cursors(source.reader, f"{kind}:").items()
+    }
 
 
 def declared_queues(source: Source) -> dict[str, list[str]]:

@@ -57,6 +57,7 @@ class Shared(msgspec.Struct, frozen=True, omit_defaults=True):
     after: str = ""  # the group that had the last turn
     turns: dict[int, str] = {}  # the same for each priority, up to that of the last turn
     paused: bool = False
+    steered: tuple[str, float] | None = None  # who last paused or resumed it, and when
     starts: tuple[Starts, ...] = ()  # within the rate's period
     idle: tuple[str, ...] = ()  # holders that found the queue full, and have none of its tasks
     joins: dict[str, str] = {}  # admitted tasks that wait for another of this queue
@@ -131,14 +132,16 @@ class Queues:
         self._look_at(*filter(None, [attempt.state.spec.queue, child.spec.queue]))
         return self._joins.during(attempt.state, child)
 
-    async def set_paused(self, name: str, paused: bool) -> None:
+    async def set_paused(self, name: str, paused: bool, by: str) -> None:
         """Each admission moves the same cursor, so none can follow a pause."""
         own = {handler: each.config.queue for handler, each in self._handlers.items()}
         if not any(name in queues for queues in (await self._declare(own)).values()):
             raise InvalidInput(f"No handler has been given a queue named {quoted(name)}.")
         while True:
             cursor, shared = await self._cursor(name)
-            newer = moved(cursor, replace(shared, paused=paused))
+            newer = moved(
+                cursor, replace(shared, paused=paused, steered=(by, self._deadlines.now()))
+            )
             if shared.paused == paused or await self._write(newer):
                 return self._look_at(name)
 

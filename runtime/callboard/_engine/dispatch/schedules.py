@@ -51,13 +51,16 @@ class Ticks(msgspec.Struct, frozen=True):
     last: float | None = None
     task: str | None = None
     paused: bool = False
+    steered: tuple[str, float] | None = None  # who last paused or resumed it, and when
     spec: Created | None = None  # of its tasks, for a trigger from a process that lacks the code
 
 
 class TickStarter(Protocol):
     def spec_of(self, schedule: Schedule) -> Created: ...
 
-    async def start(self, what: Schedule | Created, moves: Callable[[str], Cursor]) -> State:
+    async def start(
+        self, what: Schedule | Created, moves: Callable[[str], Cursor], by: str
+    ) -> State:
         """`moves` is given the task's id. Raises `LostRace` if the cursor has moved."""
 
 
@@ -157,7 +160,9 @@ class Schedules:
             logger.info("The schedule %r skips a tick, as its last task is still at work.", name)
             return await self._write(up_to(tick))
         with contextlib.suppress(LostRace):
-            await self._starter.start(schedule, lambda task: up_to(tick, last=tick, task=task))
+            await self._starter.start(
+                schedule, lambda task: up_to(tick, last=tick, task=task), "board"
+            )
         return None
 
     def _ours(self, schedule: Schedule, ticks: Ticks | None, since: float) -> Ticks:
@@ -165,7 +170,9 @@ class Schedules:
         cron = schedule.cron
         new = Ticks(schedule.handler, cron.text, cron.zone.key, since, cron.tick_after(since))
         if ticks is not None:
-            new = replace(new, last=ticks.last, task=ticks.task, paused=ticks.paused)
+            new = replace(
+                new, last=ticks.last, task=ticks.task, paused=ticks.paused, steered=ticks.steered
+            )
         return replace(new, spec=self._starter.spec_of(schedule))
 
     async def _cursor(self, name: str) -> tuple[Cursor, Ticks | None]:
@@ -189,7 +196,7 @@ class Schedules:
 
     # Steering
 
-    async def set_paused(self, name: str, paused: bool) -> None:
+    async def set_paused(self, name: str, paused: bool, by: str) -> None:
         while True:
             cursor, ticks = await self._known(name)
             if ticks.paused == paused:
@@ -197,10 +204,11 @@ class Schedules:
             since = max(self._deadlines.now(), ticks.since)  # so that no missed tick runs
             next_tick = Cron.of(ticks.cron, ticks.timezone).tick_after(since)
             ticks = replace(ticks, paused=paused, since=since, next=next_tick)
+            ticks = replace(ticks, steered=(by, self._deadlines.now()))
             if await self._write(cursors.moved(cursor, ticks)):
                 return
 
-    async def trigger(self, name: str) -> State:
+    async def trigger(self, name: str, by: str) -> State:
         while True:
             cursor, ticks = await self._known(name)
             if (live := await self._live_task(ticks)) is not None:
@@ -211,7 +219,9 @@ class Schedules:
                     " that declares it first."
                 )
             with contextlib.suppress(LostRace):
-                return await self._starter.start(what, functools.partial(_with_task, cursor, ticks))
+                return await self._starter.start(
+                    what, functools.partial(_with_task, cursor, ticks), by
+                )
 
     async def _known(self, name: str) -> tuple[Cursor, Ticks]:
         cursor, ticks = await self._cursor(name)
