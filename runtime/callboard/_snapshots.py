@@ -22,6 +22,7 @@ from ._values import (
     masked,
     secret_fields,
     shown_error,
+    shown_types,
     with_secret_keys,
 )
 
@@ -197,10 +198,12 @@ def _questions(state: State) -> dict[str, Any]:
 class Secrets:
     """What one task's events say of the secrets in its messages and answers.
 
-    Those may come as plain JSON, and only the type that receives them says what is secret.
+    Those may come as plain JSON, and only the type that receives them says what is secret. With
+    `typed`, masked events keep the classes of their values, which a rerun needs.
     """
 
-    def __init__(self, records: Iterable[events.Record] = ()) -> None:
+    def __init__(self, records: Iterable[events.Record] = (), *, typed: bool = False) -> None:
+        self._typed = typed
         self._messages: dict[str, set[str]] = {}  # the secret keys, by the message's name
         self._questions: dict[str, events.Json] = {}
         for record in records:
@@ -229,20 +232,22 @@ class Secrets:
         event: Any = record.event
         match event:
             case events.Created():
-                event = _masked_spec(event)
+                event = self._spec(event)
             case events.Continued():
                 unread = tuple(map(self.masked, event.unread))
-                event = replace(event, spec=_masked_spec(event.spec), unread=unread)
+                event = replace(event, spec=self._spec(event.spec), unread=unread)
             case events.StepRecorded() | events.Completed() if event.types != NULL:
-                event = replace(event, result=masked(event.result, event.types), types=NULL)
+                result = masked(event.result, event.types)
+                event = replace(event, result=result, types=self._types(event.types))
             case events.StepFailed():
-                event = replace(event, error=shown_error(event.error))
+                event = replace(event, error=shown_error(event.error, typed=self._typed))
             case events.Sent():
                 value = masked(event.value, self.marked(event).types)
-                event = replace(event, value=value, types=NULL)
+                event = replace(event, value=value, types=self._types(event.types))
             case events.Answered(responses):
+                asked = self._questions
                 event = events.Answered(
-                    {key: self._answer(key, responses[key]) for key in responses}
+                    {key: _answer(asked.get(key, NULL), responses[key]) for key in responses}
                 )
             case events.Inherited(earlier):
                 event = events.Inherited(tuple(map(self.masked, earlier)))
@@ -250,16 +255,26 @@ class Secrets:
                 return record
         return replace(record, event=event)
 
-    def _answer(self, key: str, response: events.Json) -> events.Json:
-        fields = secret_fields(self._questions.get(key, NULL))
-        return masked(response, with_secret_keys(response, NULL, fields))
+    def _types(self, types: events.Json) -> events.Json:
+        return shown_types(types) if self._typed else NULL
+
+    def _spec(self, spec: events.Created) -> events.Created:
+        """A message's digest could give a short secret away."""
+        keys = spec.read_keys and dict.fromkeys(spec.read_keys, b"")
+        first = spec.started_with if self._typed else None
+        first = first and (masked(*first), self._types(first[1]))
+        shown, types = masked(spec.arguments, spec.types), self._types(spec.types)
+        spec = replace(spec, arguments=shown, types=types, started_with=first, read_keys=keys)
+        match origin := b'"replies"' in bytes(spec.origin) and from_json(spec.origin):
+            case {"replies": list(replies)}:  # what an MCP client answered before the task began
+                for pair in replies:
+                    pair[1] = from_json(_answer(*(events.Json(events.encode(p)) for p in pair)))
+                spec = replace(spec, origin=events.Json(events.encode(origin)))
+        return spec
 
 
-def _masked_spec(spec: events.Created) -> events.Created:
-    """A message's digest could give a short secret away."""
-    keys = spec.read_keys and dict.fromkeys(spec.read_keys, b"")
-    shown = masked(spec.arguments, spec.types)
-    return replace(spec, arguments=shown, types=NULL, started_with=None, read_keys=keys)
+def _answer(request: events.Json, response: events.Json) -> events.Json:
+    return masked(response, with_secret_keys(response, NULL, secret_fields(request)))
 
 
 def without_secrets(records: list[events.Record]) -> list[events.Record]:

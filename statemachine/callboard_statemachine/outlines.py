@@ -34,6 +34,14 @@ def stub_of(value: Json) -> Stub | None:
     return msgspec.json.decode(text[len(_STUB) : -1], type=Stub)
 
 
+def respaced(value: Json) -> Json:
+    """A stub again, if it was one before it was written out as ordinary JSON."""
+    match len(value) < 200 and msgspec.json.decode(value):
+        case {"left out": [int(), int(), int(size), str()] as stub} if size > LARGE:
+            return Json(b"%b%b}" % (_STUB, e.encode(stub)))
+    return value
+
+
 def size(value: Json) -> int:
     return stub.size if (stub := stub_of(value)) else len(value)
 

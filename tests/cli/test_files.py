@@ -140,6 +140,6 @@ def test_read_only_copies_are_read_and_refuse_a_write_in_one_line(log, server):
     *results, (code, refusal) = json.loads(output)
     assert [text for code, text in results if code] == []
     exports = [text for (_, text), read in zip(results, reads, strict=True) if read[0] == "export"]
-    assert exports == [callboard("export", log, task).out] * 3
+    assert exports == ["".join(callboard("export", log, task)[1:])] * 3
     assert (code, refusal.count("\n")) == (1, 1)
     assert "closed.db cannot be used" in refusal

@@ -63,7 +63,7 @@ def test_secrets_are_masked_and_text_stays_text_at_every_event(chat, client_of):
     log, *tasks = chat
     client = client_of(log)
     for task in tasks:
-        export = callboard("export", log, task).out
+        export = callboard("export", log, task, "--with-secrets").out
         assert SECRET in export
         shown = [
             callboard(command, log, task, *options).out

@@ -1,4 +1,4 @@
-"""A tool's `SecretStr` reaches the tool, and no command but `export`."""
+"""A tool's `SecretStr` reaches the tool, and no command but `export --with-secrets`."""
 
 from functools import partial
 
@@ -23,18 +23,18 @@ async def test_secret_argument_is_stored_and_masked(adapter, log, anyio_backend)
     async def log_in(user: str, password: SecretStr):
         return str(len(password.get_secret_value()))
 
-    async def printed(command):
-        done = await anyio.to_thread.run_sync(CliRunner().invoke, main, [command, str(log), id])
+    async def printed(*command):
+        done = await anyio.to_thread.run_sync(CliRunner().invoke, main, [*command, str(log), id])
         return done.output
 
     served = adapter(log, {log_in: {}})
     async with connect(served.server) as client:
         assert text(await client.call_tool("log_in", {"user": "ada", "password": "s3cret"})) == "6"
         id = (await only_task(served.board)).id
-    for command in ("show", "replay"):
+    for command in ("show", "replay", "export"):
         assert "ada" in (shown := await printed(command))
         assert "s3cret" not in shown
-    assert "s3cret" in await printed("export")
+    assert "s3cret" in await printed("export", "--with-secrets")
 
 
 @pytest.mark.parametrize("way", ["start", "call_tool"])

@@ -62,5 +62,5 @@ class Trips:
 
     def stored(self):
         """The last task's events, as the log has them."""
-        lines = callboard("export", self.log, self.task.id).out.splitlines()
+        lines = callboard("export", self.log, self.task.id, "--with-secrets").out.splitlines()
         return [json.loads(line) for line in lines]

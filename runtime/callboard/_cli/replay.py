@@ -21,6 +21,7 @@ from .terminal import (
     local_time,
     say,
     say_block,
+    say_if_masked,
     say_json,
     say_lines,
     status_cell,
@@ -47,6 +48,7 @@ def replay(log: Path, task: str | None, at: int | None, as_json: bool) -> None:
     """
     with open_source(log) as source:
         task = source.resolve(task)
+        say_if_masked(source)
         if at is not None:
             _say_moment(source.shown(task, at), at, source.extent(task)[1], as_json)
             return

@@ -28,7 +28,16 @@ from .._text import escaped
 from .._values import storable
 from .apps import load_app
 from .parameters import json_option, log_argument, task_argument
-from .terminal import FAINT, counted, is_interactive, progress, say, say_block, say_json
+from .terminal import (
+    FAINT,
+    counted,
+    is_interactive,
+    progress,
+    say,
+    say_block,
+    say_if_masked,
+    say_json,
+)
 
 T = TypeVar("T")
 
@@ -113,6 +122,7 @@ def _rerun_live(log: Path, app: str, backend: str, as_json: bool) -> None:
 
     verdicts = collections.Counter[str | None]()
     with open_source(log) as source:
+        say_if_masked(source)
         with contextlib.redirect_stdout(sys.stderr if as_json else sys.stdout):
             board = board_of(found := load_app(app, "--app"))
         with progress("Replaying", lambda: sum(source.counts(LIVE).values())) as advance:

@@ -12,6 +12,7 @@ import msgspec
 from rich.cells import cell_len
 
 from .._debug.exports import ascii_json
+from .._debug.sources import Source
 from .._snapshots import moment
 from .._text import escaped
 
@@ -46,6 +47,11 @@ def say_block(text: str, *, indent: int = 0, colour: str | None = None) -> None:
 def say_json(value: object) -> None:
     """Print a value as one line of JSON."""
     click.echo(ascii_json(msgspec.json.encode(value)))
+
+
+def say_if_masked(source: Source) -> None:
+    if source.masked:
+        say((f"The secrets in {source.path} were masked when it was exported.", "yellow"), err=True)
 
 
 def table(rows: Sequence[Sequence[Cell]], right: Iterable[int] = ()) -> list[str]:

@@ -10,7 +10,7 @@ from callboard_storage.errors import LogDamaged
 from .._debug import verify as checks
 from .._debug.sources import Source, open_log, open_source
 from .parameters import json_option, log_argument
-from .terminal import counted, progress, say, say_json
+from .terminal import counted, progress, say, say_if_masked, say_json
 
 PROBLEMS_SHOWN = 20
 
@@ -35,6 +35,7 @@ def verify(log: Path, repair: bool, as_json: bool) -> None:
             left = set(report.problems)
             repaired = [problem for problem in found if problem not in left]
     problems = report.problems
+    say_if_masked(source)
     if as_json:
         say_json({"ok": not problems, **attrs.asdict(report), "repaired": len(repaired)})
     else:

@@ -55,6 +55,7 @@ class Source:
     path: Location
     reader: Browser
     is_export: bool
+    masked: dict[str, set[int]] = attrs.field(factory=dict, eq=False)  # an export's events, by task
 
     def __enter__(self) -> Self:
         return self
@@ -275,7 +276,8 @@ def open_source(path: str | os.PathLike[str]) -> Source:
     try:
         return Source(path, ReadOnlyReader(path), is_export=False)
     except NotSQLite:
-        return Source(path, reader_of(path, read_export(path)), is_export=True)
+        tasks, masked = read_export(path)
+        return Source(path, reader_of(path, tasks), is_export=True, masked=masked)
 
 
 def open_log(path: str | os.PathLike[str]) -> Source:

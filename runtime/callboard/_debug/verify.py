@@ -1,6 +1,6 @@
 """Checking a log: its events against the transition table, and its indexes against its events."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 
 import attrs
 
@@ -57,7 +57,7 @@ def verify(source: Source, advance: Callable[[int], object] = lambda events: Non
         for stored in stored_tasks(source.reader):
             report.tasks += 1
             report.events += len(stored.records)
-            if problem := _check(stored):
+            if problem := _check(stored, source.masked.get(stored.task, ())):
                 report.problems.append(problem)
             advance(len(stored.records))
         faults = source.reader.structural_faults()
@@ -75,8 +75,8 @@ def repair(source: Source, problems: Sequence[Problem]) -> None:
     source.reader.rebuild_index([each.task for each in repairable if each.task])
 
 
-def _check(stored: Stored) -> Problem | None:
-    state = follow_table(stored.task, stored.records)
+def _check(stored: Stored, masked: Collection[int]) -> Problem | None:
+    state = follow_table(stored.task, stored.records, masked)
     if isinstance(state, Problem):
         return state
     if stored.unreadable is not None:
@@ -97,7 +97,9 @@ def _check(stored: Stored) -> Problem | None:
     return None
 
 
-def follow_table(task: str, records: Sequence[Record]) -> State | Problem:
+def follow_table(
+    task: str, records: Sequence[Record], masked: Collection[int] = ()
+) -> State | Problem:
     """The task's state, if the table could have written these events. Else the first bad one."""
     state, allowed = State(task), 0
     for place, record in enumerate(records):
@@ -107,6 +109,8 @@ def follow_table(task: str, records: Sequence[Record]) -> State | Problem:
             return Problem("it is missing", task, state.seq + 1)
         if record.at < state.updated_at:
             return Problem("it is dated before the event that it follows", task, record.seq)
+        if record.seq in masked and isinstance(record.event, e.Sent):
+            allowed = 1  # it may pass for a repeat, if only a secret told it from an earlier one
         allowed = allowed or _decided_together(state, records[place : place + 3])
         if not allowed:
             why = f"the table does not allow this {record.event.kind()!r} in phase '{state.phase}'"

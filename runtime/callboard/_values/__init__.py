@@ -1,7 +1,7 @@
 """Users' values on their way into the log and back. The rest of Callboard imports from here."""
 
 from .annotations import awaited, hint_of, is_async, mentions
-from .codec import Receiver, Stored, dump_message, to_json
+from .codec import Receiver, Stored, dump_message, shown_types, to_json
 from .exceptions import dump_error, load_error, shown_error
 from .forms import Rejected, as_response, form_for
 from .parameters import Parameters
@@ -18,11 +18,12 @@ from .questions import (
 )
 from .reading import Converter, canonical, converter, from_json
 from .returns import Returns
-from .secrets import masked, secrets_in, with_secret_keys, without_inputs
+from .secrets import MASK, masked, secrets_in, with_secret_keys, without_inputs
 from .text import problems_in, storable, to_message, to_name
 from .writing import meta_to_json
 
 __all__ = [
+    "MASK",
     "Converter",
     "Parameters",
     "Receiver",
@@ -54,6 +55,7 @@ __all__ = [
     "secret_fields",
     "secrets_in",
     "shown_error",
+    "shown_types",
     "spellings",
     "storable",
     "to_json",

@@ -21,7 +21,7 @@ from .fitting import fits, merged
 from .reading import converter, from_json
 from .records import is_model, keeps_secret, same
 from .secrets import secret_keys, secret_places
-from .shapes import Shape, class_named, describe, rebuild
+from .shapes import Shape, class_named, describe, rebuild, without_own_json
 from .text import brief, too_much
 from .unset import Place, Unset, leave_out_unset, restore_unset, unset_in
 from .writing import Survey, write
@@ -49,6 +49,14 @@ _decode_types = msgspec.json.Decoder(Types).decode
 
 def read_types(types: Json) -> Types:
     return NO_TYPES if types == NULL else _decode_types(types)
+
+
+def shown_types(types: Json) -> Json:
+    """What a value needs to come back as its own class, and none of the value itself."""
+    known = read_types(types)
+    if (shape := without_own_json(known.shape)) == known.shape:
+        return types
+    return Json(msgspec.json.encode(msgspec.structs.replace(known, shape=shape)))
 
 
 def store(json: Json, types: Types, what: str, limits: Limits) -> Stored:

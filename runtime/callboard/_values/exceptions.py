@@ -20,7 +20,7 @@ from .codec import ANY, Types
 from .reading import from_json
 from .records import SCALARS, fields_of, keeps_secret, layout_of, within
 from .secrets import masked, secret_keys, with_secret_keys, without_inputs
-from .shapes import Shape
+from .shapes import Shape, without_own_json
 from .text import errors_of, problems_in, storable
 from .unset import Unset
 from .writing import Survey, write
@@ -281,12 +281,16 @@ def _stand_in(held: Any) -> _Value | None:
     return _Value(fields, live=name, false=not held)
 
 
-def shown_error(json: Json) -> Json:
-    """A recorded exception without its values' shapes, which may hold secrets."""
+def shown_error(json: Json, *, typed: bool = False) -> Json:
+    """A recorded exception without its values' shapes, which may hold secrets.
+
+    With `typed`, it keeps those parts of them that hold none.
+    """
 
     def strip(record: _Record) -> None:
         for value in (*record.args, *record.attributes.values()):
-            value.shape, value.unset = None, []
+            value.shape = without_own_json(value.shape) if typed else None
+            value.unset = value.unset if typed else []
         values = (value.error for value in (*record.args, *record.attributes.values()))
         for inner in filter(None, (*values, *record.group, record.cause, record.context)):
             strip(inner)

@@ -57,6 +57,16 @@ class Shape(msgspec.Struct, omit_defaults=True):
     factory: str | None = None
 
 
+def without_own_json(shape: Shape | None) -> Shape | None:
+    """The classes alone. A part with JSON of its own, such as a private field, is left out."""
+    if shape is None or shape.json is None or shape.cls in (name_of(range), name_of(float)):
+        return shape
+    if shape.json is not UNSET:
+        return None
+    parts = {key: part for key, each in shape.parts.items() if (part := without_own_json(each))}
+    return msgspec.structs.replace(shape, parts=parts, each=without_own_json(shape.each))
+
+
 def describe(value: Any, data: Any, read: Any, at: str, lost: list[str]) -> Shape | None:
     """None if `read` will do. `at` names the place, and `lost` gets those that cannot be kept."""
     if same(value, read):

@@ -40,6 +40,8 @@ async def try_live(board: Board, source: Source) -> AsyncIterator[tuple[Listed, 
             continue
         except LogDamaged as error:
             trouble = Trouble("damaged", str(error))
+        if trouble and trouble.verdict in ("changed", "raises") and task.id in source.masked:
+            trouble = Trouble("unchecked", f"With its secrets masked: {trouble.summary}")
         yield task, trouble
 
 

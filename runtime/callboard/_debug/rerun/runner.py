@@ -26,6 +26,8 @@ from ..._engine.world import new_task_id
 from ..._errors import Crash, InvalidInput, ShuttingDown, sole_cause
 from ..._handler.journal import calls
 from ..._snapshots import Task, task_of
+from ..._values import MASK
+from ..masking import UNMASK
 from ..scratch import Clock, cut_off, planted, redirected
 from .script import Script, Take
 from .tracebacks import location
@@ -69,12 +71,17 @@ async def rerun(
 ) -> RerunReport:
     """Make the script's calls, up to the first that does not match. The board must be closed."""
     handler_for(board, script)
+    if run_steps and script.masked:
+        raise InvalidInput(f"No step can be run, since it would get masks for secrets. {UNMASK}")
     for call in script.calls(run_steps):
         run = await observe(board, script, Trail(call, run_steps, on_visit))
         verdict, summary = judge(run)
         if verdict != "matches":
             break
     end = run.state.end
+    if script.masked:
+        summary += f" Its secrets are masked, so it got {MASK} in their place."
+        summary += f" {UNMASK}" * (verdict not in ("matches", "gets_past", "reproduces"))
     return RerunReport(
         verdict=verdict,
         summary=summary,

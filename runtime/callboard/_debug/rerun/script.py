@@ -61,6 +61,7 @@ class Script:
     state: State
     records: list[Record]
     children: list[list[Record]]
+    masked: bool = False  # it is from an export that lacks their secrets
 
     def calls(self, run_steps: bool) -> Iterator[Take]:
         """With `run_steps`, a step whose exception ended a call is left to run again."""
@@ -132,7 +133,7 @@ def script_of(source: Source, task: str) -> Script:
     children = [each for id in sorted(related - {task}) if (each := _round_of(source, id))]
     for each in children:
         _state_of(each)
-    return Script(state, records, children)
+    return Script(state, records, children, not source.masked.keys().isdisjoint({task, *related}))
 
 
 def _round_of(source: Source, task: str) -> list[Record]:
