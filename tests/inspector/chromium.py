@@ -1,6 +1,7 @@
 """Headless Chromium, on pages that the real command serves."""
 
 import contextlib
+import re
 
 OFF_THE_NETWORK = [
     "--disable-background-networking",
@@ -41,7 +42,9 @@ def faultless(page, root):
     finally:
         for event, listener in listeners.items():
             page.remove_listener(event, listener)
-    assert faults == []
+    refused_form = re.compile("status of (409|422)")
+    faults = [each for each in faults if not refused_form.search(str(each))]
+    assert faults == [], faults
 
 
 def tab_to(locator):

@@ -16,6 +16,17 @@ from tests.inspector.night import write_night
 from tests.inspector.serving import serving
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Acting by keyboard is slow, so CI takes the half of its cases that mixes them best."""
+    for item in items:
+        if item.path.name == "test_browser_acting.py":
+            others = sum(
+                each in ("postgres", 1280, "mcp") for each in item.callspec.params.values()
+            )
+            item.add_marker("soak" if others % 2 else "interop")
+
+
 def written(write, tmp_path_factory):
     path = tmp_path_factory.mktemp("inspector") / "tasks.db"
     with ThreadPoolExecutor() as thread:  # Playwright may have taken this thread's loop

@@ -177,9 +177,9 @@ class Shop:
 
 
 @contextlib.contextmanager
-def open_shop(log):
+def open_shop(log, declare_more=lambda server: None):
     """With no task yet."""
-    server = new_server(log)
+    declare_more(server := new_server(log))
 
     def call(fn, *arguments, **options):
         return portal.call(functools.partial(fn, *arguments, **options))

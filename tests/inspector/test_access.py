@@ -85,7 +85,7 @@ def test_every_response_has_a_strict_policy_and_leaks_no_token(night, client_of)
         policy = dict(part.split(" ", 1) for part in headers["content-security-policy"].split("; "))
         assert set(policy.values()) == {"'none'", "'self'"}
         assert policy["default-src"] == policy["frame-ancestors"] == policy["base-uri"] == "'none'"
-        assert headers["referrer-policy"] == "no-referrer"
+        assert headers["referrer-policy"] == "strict-origin"  # which has no path
         assert headers["cache-control"] == "no-store"
         assert headers["x-content-type-options"] == "nosniff"
         assert "set-cookie" not in headers

@@ -193,13 +193,14 @@ def test_paused_queue_and_schedule_say_so(log, client_of):
     assert "next" not in dropped
 
 
-def test_a_secret_argument_is_on_no_page_but_the_export(log, client_of):
+def test_a_secret_argument_is_only_in_an_export_that_asks_for_it(log, client_of):
     client = client_of(write_backlog(log))
     for path in ("tasks", "tasks/a1", "tasks/a1?at=1"):
         text = text_of(client.get(path))
         assert "**********" in text
         assert PASSWORD not in text
-    assert PASSWORD in client.get("tasks/a1/export").text
+    assert PASSWORD not in client.get("tasks/a1/export").text
+    assert PASSWORD in client.get("tasks/a1/export?secrets=1").text
 
 
 def test_a_log_of_format_1_has_an_overview_with_no_queues(log, client_of):

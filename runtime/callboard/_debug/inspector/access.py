@@ -22,9 +22,12 @@ HEADERS = {
     "Cache-Control": "no-store",
     "Cross-Origin-Opener-Policy": "same-origin",
     "Cross-Origin-Resource-Policy": "same-origin",
-    "Referrer-Policy": "no-referrer",
+    # No path, so no token. With "no-referrer" a form would not send its `Origin` either.
+    "Referrer-Policy": "strict-origin",
     "X-Content-Type-Options": "nosniff",
 }
+
+LARGEST_FORM = 4 * 2**20  # bytes
 
 _HOST_HEADER = re.compile(r"(?:\[([0-9a-f:.]+)\]|([a-z0-9._-]+))(?::[0-9]+)?")
 
@@ -77,10 +80,14 @@ class Access:
 
 @attrs.frozen
 class Guard:
-    """Lets only reads with the token through to `app`, and puts `HEADERS` on every response."""
+    """Lets requests with the token through to `app`, and puts `HEADERS` on every response.
+
+    They may only read, unless it `acts`. Then it takes forms too, from its own pages alone.
+    """
 
     app: ASGIApp
     access: Access
+    acts: bool = False
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_with_headers(message: Message) -> None:
@@ -91,12 +98,26 @@ class Guard:
         await (self._refusal(scope) or self.app)(scope, receive, send_with_headers)
 
     def _refusal(self, scope: Scope) -> Response | None:
-        if not self.access.knows_host(Headers(scope=scope).get("host", "")):
+        headers = Headers(scope=scope)
+        if not self.access.knows_host(host := headers.get("host", "")):
             return PlainTextResponse("The Host header does not name this inspector.\n", 421)
         if not self.access.knows_token(scope["path"]):
             return PlainTextResponse(
                 "The token is missing or wrong. Open the URL that `callboard ui` printed.\n", 403
             )
-        if scope.get("method") not in ("GET", "HEAD"):
+        if scope.get("method") in ("GET", "HEAD"):
+            return None
+        if not self.acts:
             return PlainTextResponse("The inspector is read-only.\n", 405, {"Allow": "GET, HEAD"})
+        # The port counts: another server on this machine is another site. A proxy may add TLS.
+        if headers.get("origin", "").lower() not in (
+            f"http://{host.lower()}",
+            f"https://{host.lower()}",
+        ):
+            return PlainTextResponse("The Origin header does not name this inspector.\n", 403)
+        if (
+            int(headers.get("content-length", LARGEST_FORM + 1)) > LARGEST_FORM
+            or "transfer-encoding" in headers
+        ):
+            return PlainTextResponse("A form states its length, which is 4 MiB at most.\n", 413)
         return None

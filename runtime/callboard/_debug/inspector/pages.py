@@ -18,8 +18,8 @@ from callboard_storage.errors import LogDamaged
 from ..._errors import InvalidInput, UnknownTask, quoted
 from ..._snapshots import event_of, task_of
 from .. import holdups
-from ..exports import lines_of
 from ..failures import failure_of, raised_in
+from ..masking import export
 from ..queues import queues_of
 from ..sources import Filter, Source, children_of
 from ..successors import successor
@@ -49,6 +49,7 @@ class Pages:
 
     source: Source
     root: str
+    acts: bool = False
     _reuse: Reuse = attrs.field(factory=Reuse, init=False)
 
     def front(self, request: Request) -> Response:
@@ -60,7 +61,7 @@ class Pages:
         if window not in WINDOWS:
             raise InvalidInput(f"{quoted(window)} is not a window. They are {', '.join(WINDOWS)}.")
         overview = self._reuse(overview_of, self.source, WINDOWS[window])
-        return self._page(
+        return self.page(
             "overview.html",
             overview=overview,
             now=self.source.now(),
@@ -78,7 +79,7 @@ class Pages:
         tasks = self.source.summaries(found.tasks)
         # A cause brings its handler and window along, and they go when it goes.
         lasting = {} if cause else filters
-        return self._page(
+        return self.page(
             "tasks.html",
             tasks=tasks,
             found=found,
@@ -136,7 +137,7 @@ class Pages:
         last_chunk = _number(query.get("output"), "output", 1, state.output.count)
         tries = [each for each in entries if each.after.live and each.traceback]
         top = place // EVENTS_PER_PAGE * EVENTS_PER_PAGE
-        return self._page(
+        return self.page(
             "task.html",
             task=task,
             end=end,
@@ -180,8 +181,9 @@ class Pages:
     def export(self, request: Request) -> Response:
         id = self.source.resolve(request.path_params["id"])
         name = quote(short_id(id), safe="")
+        lines, _ = export(self.source, id, with_secrets=request.query_params.get("secrets") == "1")
         return Response(
-            "".join(f"{line}\n" for line in lines_of(self.source.records(id))),
+            "".join(f"{line}\n" for line in lines),
             media_type="application/jsonl",
             headers={"Content-Disposition": f'attachment; filename="{name}.jsonl"'},
         )
@@ -196,7 +198,7 @@ class Pages:
                 status, message = HTTPStatus.BAD_REQUEST, str(error)
             case _:
                 status, message = HTTPStatus.INTERNAL_SERVER_ERROR, str(error)
-        return self._page("error.html", status, message=message)
+        return self.page("error.html", status, message=message)
 
     def _which(self, filters: Mapping[str, str]) -> Filter:
         which = self._reuse(self.source.as_meant, filter_of(filters))
@@ -229,12 +231,13 @@ class Pages:
         query = urlencode({name: value for name, value in filters.items() if value is not None})
         return f"{self.root}/tasks?{query}".removesuffix("?")
 
-    def _page(self, template: str, status: HTTPStatus = HTTPStatus.OK, **values: Any) -> Response:
+    def page(self, template: str, status: HTTPStatus = HTTPStatus.OK, **values: Any) -> Response:
         frame = {
             "root": self.root,
             "link": self._link,
             "tasks_with": self._list,
             "source": self.source,
+            "acts": self.acts,
         }
         page = environment().get_template(template).render(**frame, **values, http_status=status)
         return HTMLResponse(page, status)

@@ -15,22 +15,25 @@ from callboard_storage.errors import CallboardError
 from ..._errors import InvalidInput, quoted
 from ..sources import Source
 from .access import Access, Guard
+from .acting import Acting
 from .pages import Pages
 
 
-def application(source: Source, access: Access) -> ASGIApp:
+def application(source: Source, access: Access, by: str | None = None) -> ASGIApp:
+    """With `by`, the name that its forms suggest, it can act on a log. An export is only read."""
     root = f"/{access.token}"
-    pages = Pages(source, root)
+    pages = Pages(source, root, acts=by is not None and not source.is_export)
     routes = [
         Route(f"{root}/", pages.front),
         Route(f"{root}/tasks", pages.tasks),
         Route(f"{root}/find", pages.find),
         Route(f"{root}/tasks/{{id}}", pages.task),
         Route(f"{root}/tasks/{{id}}/export", pages.export),
+        *(Acting(pages, by or "").routes() if pages.acts else ()),
         Mount(f"{root}/static", StaticFiles(directory=Path(__file__).with_name("static"))),
     ]
     errors = dict.fromkeys([CallboardError, HTTPException, Exception], pages.error)
-    return Guard(Starlette(routes=routes, exception_handlers=errors), access)
+    return Guard(Starlette(routes=routes, exception_handlers=errors), access, pages.acts)
 
 
 def listen(host: str, port: int) -> socket.socket:

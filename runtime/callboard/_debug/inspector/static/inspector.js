@@ -2,6 +2,8 @@
 // scroll, selection and open sections survive an update.
 
 const PAUSE = 1000;
+// A page with a form marks the one part of it that may change.
+const LIVE = document.querySelector("[data-live]") ? "[data-live]" : "main";
 
 const root = document.documentElement;
 const indicator = document.getElementById("connection");
@@ -65,7 +67,7 @@ async function refresh() {
   try {
     const response = await fetch(url);
     const page = new DOMParser().parseFromString(await response.text(), "text/html");
-    const main = page.querySelector("main");
+    const main = page.querySelector(LIVE);
     const held = url === shown && isHeld();
     if (main && !held) show(url, page.title, main);
     report(!main ? "offline" : held ? "held" : "live");
@@ -97,7 +99,7 @@ function show(url, title, main) {
   if (list) document.body.style.minHeight = `${scrollY + innerHeight}px`;
   shown = url;
   document.title = title;
-  patch(document.querySelector("main"), main);
+  patch(document.querySelector(LIVE), main);
   if (list?.isConnected && scrollY && top < innerHeight) {
     scrollBy(0, list.getBoundingClientRect().top - top);
   }
@@ -183,7 +185,7 @@ function rememberList() {
 addEventListener("popstate", followAddress);
 addEventListener("pageshow", ({ persisted }) => {
   if (!persisted) return;
-  for (const form of document.forms) form.reset();
+  for (const form of document.querySelectorAll("form:not(#act)")) form.reset();
   rememberList();
   followAddress();
 });
