@@ -19,12 +19,13 @@ def parse() -> Namespace:
     parser = ArgumentParser(
         prog="python -m benchmarks",
         description="Measure Callboard beside its peers, and write docs/performance.md.",
-        epilog="parts:\n" + "\n".join(f"  {name:10}{part.__doc__}" for name, part in PARTS.items()),
+        epilog="parts:\n" + "\n".join(f"  {name:12}{part.__doc__}" for name, part in PARTS.items()),
         formatter_class=RawDescriptionHelpFormatter,
     )
     add = parser.add_argument
     add("--only", nargs="+", choices=PARTS, metavar="PART", help="run these parts and print them")
     add("--merge", action="store_true", help="put those parts into the saved results and the page")
+    add("--prepare", action="store_true", help="only install and build what the parts need")
     add("--smoke", action="store_true", help="run for a moment, and leave docs/ alone")
     add("--profile", action="store_true", help="save a cProfile of each process, and no figures")
     options = parser.parse_args()
@@ -35,7 +36,6 @@ def parse() -> Namespace:
 
 def run_parts(names: list[str], size: Size) -> dict[str, Any]:
     """A part that fails is left out, so that it does not cost the others their results."""
-    prepare(names, size)
     results = {}
     for name in names:
         began = time.monotonic()
@@ -60,13 +60,17 @@ def main(options: Namespace) -> None:
         os.environ["BENCH_PROFILES"] = str(CACHE / "profiles")
 
     saved = folder / "results.json"
-    run = {"date": str(datetime.date.today()), "merged": [], "parts": {}}
+    run = {"dates": {}, "parts": {}}
     names = list(dict.fromkeys(options.only or PARTS))
-    fresh = run_parts(names, SMOKE if options.smoke else FULL)
+    size = SMOKE if options.smoke else FULL
+    prepare(names, size)
+    if options.prepare:
+        return
+    fresh = run_parts(names, size)
     if options.only and saved.exists():
         run = json.loads(saved.read_text())
-        run["merged"] = [name for name in PARTS if name in fresh or name in run["merged"]]
     run["parts"] |= fresh
+    run["dates"] |= dict.fromkeys(fresh, str(datetime.date.today()))
 
     print(*tables.of_results(fresh), sep="\n\n")
     if judged := [each for each in verdicts(run["parts"]) if fresh.keys() & each.target.parts]:
@@ -78,7 +82,7 @@ def main(options: Namespace) -> None:
         print(f"\nThe profiles are in {(CACHE / 'profiles').relative_to(ROOT)}.")
     elif options.merge or not options.only:
         saved.write_text(json.dumps(run, indent=1))
-        if missing := [name for name in PARTS if name not in run["parts"]]:
+        if missing := [name for name in PARTS if name not in {*run["parts"], *page.UNPUBLISHED}]:
             print(f"\nSaved. The page still needs: --merge --only {' '.join(missing)}")
         else:
             written = page.publish(saved, folder if options.smoke else page.PAGE.parent)

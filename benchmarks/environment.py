@@ -1,8 +1,9 @@
-"""What the benchmarks need on this machine: a real disk, the peers, and two programs."""
+"""What the benchmarks need on this machine: a real disk, the peers, and a few programs."""
 
 import functools
 import hashlib
 import os
+import platform
 import shutil
 import subprocess
 import sys
@@ -11,7 +12,8 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parent
 CACHE = ROOT / ".cache" / "bench"
-RELEASE, PACKAGES = "cd5d853", ("runtime", "statemachine", "storage")
+RELEASE, PACKAGES = "efc8c1d", ("runtime", "statemachine", "storage")
+RESTATE, TEMPORAL = "1.8.1", "1.7.0"  # the servers; their SDKs are in peers.txt
 
 
 class BenchmarkError(Exception):
@@ -51,12 +53,38 @@ def scripts() -> Path:
 
 @functools.cache
 def release() -> dict[str, str]:
-    """The variables under which a probe imports release 1.0, from this repository's history."""
+    """The variables under which a probe imports release 1.1, from this repository's history."""
     folder, archive = CACHE / RELEASE, CACHE / f"{RELEASE}.tar"
     if not folder.exists():
         _run(["git", "-C", ROOT, "archive", "--output", archive, RELEASE, *PACKAGES])
         shutil.unpack_archive(archive, folder, filter="data")
-    return {"PYTHONPATH": os.pathsep.join(str(folder / each) for each in PACKAGES)}
+    return _importing_from(folder)
+
+
+@functools.cache
+def restate_server() -> Path:
+    """From its makers' package for this platform: the general one brings install-time analytics."""
+    processor = "arm64" if platform.machine() == "aarch64" else "x64"
+    folder, package = CACHE / f"restate-{RESTATE}", f"@restatedev/restate-server-linux-{processor}"
+    server = folder / "node_modules" / package / "bin/restate-server"
+    if not server.exists():
+        print("Installing Restate's server", file=sys.stderr)
+        options = "--no-save --no-package-lock --ignore-scripts --no-audit --no-update-notifier"
+        install = [program("npm", "npm"), "install", *options.split(), "--prefix", folder]
+        _run([*install, f"{package}@{RESTATE}"])
+    return server
+
+
+@functools.cache
+def temporal_server() -> Path:
+    folder = CACHE / f"temporal-{TEMPORAL}"
+    if not (folder / "bin/temporal").exists():
+        if not shutil.which("micromamba"):
+            raise BenchmarkError("micromamba is not on PATH. It installs Temporal's server.")
+        print("Installing Temporal's server", file=sys.stderr)
+        create = ["micromamba", "create", "--yes", "--prefix", folder, "--channel", "conda-forge"]
+        _run([*create, f"temporalio-cli={TEMPORAL}"])
+    return folder / "bin/temporal"
 
 
 def slow_disk() -> Path:
@@ -70,8 +98,11 @@ def slow_disk() -> Path:
 
 def variables() -> dict[str, str]:
     """The environment variables of a measured process: no telemetry, and no update checks."""
-    settings = ("DBOS", "DOCKET_", "FASTMCP_", "OTEL_", "PYTHONDONTWRITEBYTECODE")
+    settings = ("DBOS", "DOCKET_", "FASTMCP_", "GRANIAN_", "OTEL_", "RESTATE_", "TEMPORAL_")
+    settings += ("PYTHONDONTWRITEBYTECODE",)
     return {name: value for name, value in os.environ.items() if not name.startswith(settings)} | {
+        **_importing_from(ROOT),  # even if another checkout installed the environment
+        "DO_NOT_TRACK": "1",
         "FASTMCP_CHECK_FOR_UPDATES": "off",
         "FASTMCP_ENV_FILE": os.devnull,
         "FASTMCP_HOME": str(CACHE / "fastmcp"),
@@ -79,7 +110,12 @@ def variables() -> dict[str, str]:
         "FASTMCP_TELEMETRY_MODE": "off",
         "MPLCONFIGDIR": str(CACHE / "matplotlib"),
         "OTEL_SDK_DISABLED": "true",
+        "TEMPORAL_VERSION_CHECK_DISABLED": "1",
     }
+
+
+def _importing_from(folder: Path) -> dict[str, str]:
+    return {"PYTHONPATH": os.pathsep.join(str(folder / each) for each in PACKAGES)}
 
 
 def _run(command: list[str | Path]) -> None:

@@ -20,6 +20,12 @@ OVER_HTTP = {
     "The SDK alone (floor)": ("sdk", None),
 }
 PLACES = {"In process": IN_PROCESS, "Over HTTP": OVER_HTTP}
+STORES = ("SQLite", "PostgreSQL")
+PLAIN_STEPS = "Async steps"
+
+
+def empty_tasks(place: str) -> str:
+    return f"Empty tasks {place[0].lower()}{place[1:]}"
 
 
 def systems(results: Results, place: str) -> Iterator[tuple[str, Any]]:
@@ -27,6 +33,21 @@ def systems(results: Results, place: str) -> Iterator[tuple[str, Any]]:
     for name, (part, variant) in PLACES[place].items():
         if part in results:
             yield name, results[part] if variant is None else results[part][variant]
+
+
+def with_steps(results: Results) -> Iterator[tuple[str, Any]]:
+    """The name and the loads of each system that ran the plain task of ten steps."""
+    if steps := results.get("steps"):
+        yield from ((f"Callboard, {store}", steps[store][PLAIN_STEPS]) for store in STORES)
+    if restate := results.get("restate"):
+        yield "Restate", restate
+    if dbos := results.get("dbos-steps"):
+        yield from ((f"DBOS, {store}", dbos[store]) for store in STORES)
+    if temporal := results.get("temporal"):
+        yield "Temporal, activities", temporal["activities"]
+        yield "Temporal, local activities", temporal["local"]
+    if steps:
+        yield "A bare loop (floor)", steps["floor"]
 
 
 def closed_loop(system: Any, callers: int) -> Any:

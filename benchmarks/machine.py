@@ -7,10 +7,13 @@ import re
 import sqlite3
 from pathlib import Path
 
-from .environment import file_system, program, scripts
+from tests.postgres.servers import installed
+
+from .environment import RESTATE, TEMPORAL, file_system, program, scripts
 from .processes import output_of
 
 PACKAGES = ("mcp", "trio", "uvicorn", "Hypercorn", "fastmcp", "pydocket", "huey", "dbos")
+PACKAGES += ("restate_sdk", "granian", "temporalio")
 
 
 def describe() -> str:
@@ -38,5 +41,11 @@ def _versions() -> list[str]:
     ]
     found = {each["name"]: each["version"] for each in json.loads(output_of("pip", pip))}
     redis = output_of("redis-server", [program("redis-server", "redis-server"), "--version"])
-    version = re.search(r"v=(\S+)", redis)
-    return [*(f"{name} {found[name]}" for name in PACKAGES), f"Redis {version and version[1]}"]
+    postgres = output_of("postgres", [installed("postgres"), "--version"])
+    return [
+        *(f"{name} {found[name]}" for name in PACKAGES),
+        f"Redis {re.findall(r'v=([0-9.]+)', redis)[0]}",
+        f"PostgreSQL {postgres.split()[2]}",
+        f"Restate {RESTATE}",
+        f"Temporal CLI {TEMPORAL}",
+    ]

@@ -10,6 +10,7 @@ from .processes import output_of
 PAGE = ROOT / "docs" / "performance.md"
 BEGIN = "<!-- `make bench` writes from here -->"
 END = "<!-- to here -->"
+UNPUBLISHED = {"released"}  # the page describes today's code only
 
 
 def publish(saved: Path, folder: Path) -> Path:
@@ -24,16 +25,19 @@ def publish(saved: Path, folder: Path) -> Path:
     images.mkdir(parents=True, exist_ok=True)
     output_of("plots", [scripts() / "python", "-m", "benchmarks.plots", saved, images])
 
-    when = f"Measured with `make bench` on {run['date']}."
-    if run["merged"]:
-        when += f" These parts are from a later run: {', '.join(run['merged'])}."
+    parts = {name: result for name, result in run["parts"].items() if name not in UNPUBLISHED}
+    first = min(run["dates"][name] for name in parts)
+    when = f"Measured with `make bench` on {first}."
+    if later := [name for name in parts if run["dates"][name] != first]:
+        when += f" These parts are from a later day: {', '.join(later)}."
     blocks = [
         "## Figures",
         f"{when} {machine.describe()}",
-        "![Throughput with 32 callers, in process and over HTTP](images/throughput.png)",
-        "![p50, p99 and p99.9 latency against offered load](images/latency.png)",
+        "![Throughput with 32 callers, of ten steps and of empty tasks](images/throughput.png)",
         "Times are in milliseconds.",
-        *tables.of_results(run["parts"]),
+        *tables.of_results(parts),
+        "### Empty tasks at a fixed rate",
+        "![p50, p99 and p99.9 latency against offered load](images/latency.png)",
     ]
     page = folder / PAGE.name
     page.write_text("\n\n".join([before + BEGIN, *blocks, END + after]))

@@ -1,88 +1,74 @@
 """The parts of a run. Each starts its processes one after another, and returns plain JSON."""
 
-import contextlib
+import functools
 import json
 import statistics
 import sys
 import time
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Callable, Sequence
+from typing import Any
 
 from . import logs
-from .environment import HERE, BenchmarkError, release, scripts, slow_disk
+from .environment import (
+    HERE,
+    BenchmarkError,
+    release,
+    restate_server,
+    scripts,
+    slow_disk,
+    temporal_server,
+)
+from .measuring import HEADLINE, Result, closed_loops, in_process, medians, over_http, serving
 from .probes.holds import CASES
-from .processes import output_of, probe, redis, scratch, server
+from .processes import output_of, probe, scratch
+from .released import released
+from .servers import redis
 from .sizes import Size
-
-Result: TypeAlias = dict[str, Any]
+from .steps import dbos_steps, restate, steps, temporal
 
 HOSTS = ("asyncio", "trio")
-HEADLINE = 32  # callers
 LOWEST_RATE = 25
 
-HUEY_SETUPS = (
-    {"workers": 1, "poll": 0.0001},
-    {"workers": 1, "poll": 0.001},
-    {"workers": 4, "poll": 0.001},
-)
-DBOS_SETUPS = ({"inline": True}, {"inline": False})
-FASTMCP_SETUPS = ({"workers": 256, "poll": 0.005}, {"workers": 256, "poll": 0.05})
+HUEY_SETUPS = ({"workers": 1, "poll": 0.0001}, {"workers": 1, "poll": 0.001})
+FASTMCP_SETUPS = ({"workers": 256, "poll": 0.05},)
 
 
 def commit(size: Size) -> Result:
     """The floor in process: a bare SQLite commit."""
-    return _in_process("sqlite.commits", seconds=size.seconds)
+    return in_process("sqlite.commits", seconds=size.seconds)
 
 
 def board(size: Size) -> Result:
     """Callboard in process."""
-    return {host: _measure(size, _in_process, "board.loads", [{"host": host}]) for host in HOSTS}
-
-
-def released(size: Size) -> Result:
-    """Release 1.0 in process, in turns with today's code, so that a drift hits both alike."""
-    loads = [{"work": "run", "callers": n, "seconds": size.seconds} for n in (1, HEADLINE)]
-
-    def once(host: str, env: dict[str, str]) -> dict[str, float]:
-        lone, many = _in_process("board.loads", env=env, host=host, loads=loads)
-        median, p99 = lone["spans"]["result"]["p50"], many["spans"]["result"]["p99"]
-        return {"median": median, "throughput": many["throughput"], "p99": p99}
-
-    results = {}
-    for host in HOSTS:
-        turns = [(once(host, release()), once(host, {})) for _ in range(min(size.repeats, 3))]
-        results[host] = dict(
-            zip(("1.0", "now"), map(_medians, zip(*turns, strict=True)), strict=True)
-        )
-    return results
+    return {host: _measure(size, in_process, "board.loads", [{"host": host}]) for host in HOSTS}
 
 
 def huey(size: Size) -> Result:
     """Huey on SQLite."""
-    return _measure(size, _in_process, "huey_queue.loads", HUEY_SETUPS)
+    return _measure(size, in_process, "huey_queue.loads", HUEY_SETUPS)
 
 
 def dbos(size: Size) -> Result:
     """DBOS on SQLite."""
-    return _measure(size, _in_process, "dbos_workflows.loads", DBOS_SETUPS)
+    return _measure(size, in_process, "dbos_workflows.loads", [{}])
 
 
 def http(size: Size) -> Result:
     """Callboard over HTTP."""
     return {
-        host: _measure(size, _over_http, "task_server.serve", [{"host": host}]) for host in HOSTS
+        host: _measure(size, over_http, "task_server.serve", [{"host": host}]) for host in HOSTS
     }
 
 
 def sdk(size: Size) -> Result:
     """The floor over HTTP: the SDK with no runtime behind it."""
-    return _measure(size, _over_http, "sdk_server.serve", [{}])
+    return _measure(size, over_http, "sdk_server.serve", [{}])
 
 
 def fastmcp(size: Size) -> Result:
     """FastMCP over HTTP, in memory and on Redis."""
     return {
-        "memory": _measure(size, _over_http, "fastmcp_server.serve", FASTMCP_SETUPS),
+        "memory": _measure(size, over_http, "fastmcp_server.serve", FASTMCP_SETUPS),
         "redis": _measure(size, _over_http_on_redis, "fastmcp_server.serve", FASTMCP_SETUPS),
     }
 
@@ -90,62 +76,62 @@ def fastmcp(size: Size) -> Result:
 def inline(size: Size) -> Result:
     """A quick tool as a task that its call answers, against the same tool with no task."""
     loads = [{"work": "call", "callers": HEADLINE, "seconds": 2 * size.seconds}]
-    [task] = _over_http("task_server.serve", loads=loads, host="asyncio")
-    [plain] = _over_http("sdk_server.serve_plain", loads=loads)
+    [task] = over_http("task_server.serve", loads=loads, host="asyncio")
+    [plain] = over_http("sdk_server.serve_plain", loads=loads)
     return {"task": task, "plain": plain}
 
 
 def proxy(size: Size) -> Result:
     """What `callboard proxy` adds to a call."""
-    result: Result = _in_process("proxy.calls", seconds=2 * size.seconds)
+    result: Result = in_process("proxy.calls", seconds=2 * size.seconds)
     return result
 
 
 def overload(size: Size) -> Result:
     """Four times the load that a board can do."""
-    with _serving("task_server.serve", host="asyncio", live_tasks=256) as (port, pid):
-        over_http = probe("overload.over_http", port=port, pid=pid, seconds=size.seconds)
-    in_process = _in_process("overload.in_process", seconds=size.seconds)
-    return {"In process": in_process, "Over HTTP": over_http}
+    with serving("task_server.serve", host="asyncio", live_tasks=256) as (port, pid):
+        remote = probe("overload.over_http", port=port, pid=pid, seconds=size.seconds)
+    local = in_process("overload.in_process", seconds=size.seconds)
+    return {"In process": local, "Over HTTP": remote}
 
 
 def busy(size: Size) -> Result:
     """Tasks beside a coroutine that keeps the loop busy."""
     load = {"callers": HEADLINE, "seconds": 2 * size.seconds}
-    return {host: _in_process("board.beside_busy_loop", host=host, **load) for host in HOSTS}
+    return {host: in_process("board.beside_busy_loop", host=host, **load) for host in HOSTS}
 
 
 def stalls(size: Size) -> Result:
     """Stalls of the host's loop, with 20 ms added to each fsync."""
     load = {"callers": HEADLINE, "seconds": 2 * size.seconds}
     env = {"LD_PRELOAD": str(slow_disk())}
-    results = {host: _in_process("stalls.measure", env=env, host=host, **load) for host in HOSTS}
+    results = {host: in_process("stalls.measure", env=env, host=host, **load) for host in HOSTS}
     if any(result["commit"] < 0.02 for result in results.values()):
         raise BenchmarkError("A commit took under 20 ms: it made no fsync, or LD_PRELOAD failed.")
     env["DISK_IS_QUICK"] = "1"
     return {
         "hosts": results,
-        "lone": _in_process("stalls.turning_slow", env=env, seconds=size.seconds),
+        "lone": in_process("stalls.turning_slow", env=env, seconds=size.seconds),
     }
 
 
 def holds(size: Size) -> Result:
     """The longest holds of the host's loop, by the largest work that the default limits allow."""
     rounds = [
-        {name: _in_process("holds.measure", name=name, share=size.share) for name in CASES}
+        {name: in_process("holds.measure", name=name, share=size.share) for name in CASES}
         for _ in range(min(size.repeats, 3))
     ]
-    return {name: _medians([each[name] for each in rounds]) for name in CASES}
+    return {name: medians([each[name] for each in rounds]) for name in CASES}
 
 
 def parked(size: Size) -> Result:
     """The cost of tasks that wait for an answer."""
     lone = {"work": "run", "callers": 1, "seconds": 3 * size.seconds}
-    [before] = _in_process("board.loads", host="asyncio", loads=[lone])
-    tasks = _in_process("board.parked", count=size.parked, seconds=lone["seconds"])
-    [after] = _in_process("board.loads", host="asyncio", loads=[lone])  # in case the machine drifts
+    [before] = in_process("board.loads", host="asyncio", loads=[lone])
+    tasks = in_process("board.parked", count=size.parked, seconds=lone["seconds"])
+    [after] = in_process("board.loads", host="asyncio", loads=[lone])  # in case the machine drifts
     control = statistics.mean(each["spans"]["result"]["p50"] for each in (before, after))
-    with _serving("task_server.serve", host="asyncio") as (port, pid):
+    with serving("task_server.serve", host="asyncio") as (port, pid):
         tools = probe("client.parked", port=port, pid=pid, count=size.parked_tools)
     return {"tasks": tasks, "tools": tools, "median_with_none": control}
 
@@ -157,7 +143,7 @@ def full_log(size: Size) -> Result:
     with scratch() as folder:
         logs.copy(logs.cached(size.finished), folder)
         for _ in range(min(size.repeats, 3)):  # in turns, so that a drift hits both alike
-            [empty] = _in_process("board.loads", host="asyncio", loads=[load])
+            [empty] = in_process("board.loads", host="asyncio", loads=[load])
             [full] = probe("board.loads", folder=folder, host="asyncio", loads=[load])
             rates["empty"].append(empty["throughput"])
             rates["full"].append(full["throughput"])
@@ -173,7 +159,7 @@ def startup(size: Size) -> Result:
             command = [sys.executable, "-P", HERE / "probes/startup.py", folder / "tasks.db"]
             new.append(json.loads(output_of("startup", command)))
             existing.append(json.loads(output_of("startup", command)))
-    return {"new": _medians(new[1:]), "existing": _medians(existing[1:])}  # the first compiles
+    return {"new": medians(new[1:]), "existing": medians(existing[1:])}  # the first compiles
 
 
 def reopen(size: Size) -> Result:
@@ -186,7 +172,7 @@ def reopen(size: Size) -> Result:
             return probe("board.reopen", folder=folder, task=newest)
 
     turns = [(once(0), once(size.reopen_finished)) for _ in range(min(size.repeats, 3))]
-    empty, full = map(_medians, zip(*turns, strict=True))
+    empty, full = map(medians, zip(*turns, strict=True))
     counts = {"finished": size.reopen_finished, "parked": size.reopen_parked}
     return {**counts, "empty": empty, "full": full}
 
@@ -194,7 +180,7 @@ def reopen(size: Size) -> Result:
 def wake(size: Size) -> Result:
     """From a start or an answer to the handler, within one process and across two."""
     return {
-        how: _in_process(f"neighbours.{how}", count=size.answers) for how in ("within", "across")
+        how: in_process(f"neighbours.{how}", count=size.answers) for how in ("within", "across")
     }
 
 
@@ -216,7 +202,7 @@ def cli(size: Size) -> Result:
             {"list": timed("list"), "show": timed("show", task), "replay": timed("replay", task)}
             for _ in range(min(size.repeats, 3))
         ]
-    return {"events": tasks * logs.EVENTS_PER_TASK, "seconds": _medians(runs)}
+    return {"events": tasks * logs.EVENTS_PER_TASK, "seconds": medians(runs)}
 
 
 def agents(size: Size) -> Result:
@@ -232,16 +218,17 @@ def agents(size: Size) -> Result:
     results, systems = {}, ("plain", "callboard", "dbos")
     for turns in size.turns:  # the systems take turns, so that a drift hits all alike
         runs = [[once(each, turns) for each in systems] for _ in range(min(size.repeats, 3))]
-        medians = map(_medians, zip(*runs, strict=True))
-        results[str(turns)] = dict(zip(systems, medians, strict=True))
+        middles = map(medians, zip(*runs, strict=True))
+        results[str(turns)] = dict(zip(systems, middles, strict=True))
     return results
 
 
 PARTS: dict[str, Callable[[Size], Result]] = {
     part.__name__.replace("_", "-"): part
     for part in (
-        *(commit, board, released, huey, dbos, http, sdk, fastmcp, inline, proxy, overload),
-        *(busy, stalls, holds, parked, full_log, startup, reopen, wake, cli, agents),
+        *(steps, restate, temporal, dbos_steps, holds, released),
+        *(commit, board, huey, dbos, http, sdk, fastmcp, inline, proxy, overload),
+        *(busy, stalls, parked, full_log, startup, reopen, wake, cli, agents),
     )
 }
 
@@ -251,6 +238,10 @@ def prepare(names: Sequence[str], size: Size) -> None:
     scripts()
     if "released" in names:
         release()
+    if "restate" in names:
+        restate_server()
+    if "temporal" in names:
+        temporal_server()
     if "fastmcp" in names:
         with scratch() as folder, redis(folder):
             pass
@@ -276,16 +267,7 @@ def _measure(
     setups: Sequence[Result],
 ) -> Result:
     """Closed loops in each set-up, of which the best count; then open loops in the fastest."""
-    loads = [
-        {"work": "run", "callers": n, "seconds": size.seconds * (2 if n == HEADLINE else 1)}
-        for n in size.callers
-    ]
-    trials = [
-        [{**result, "setup": setup} for result in run(name, loads=loads, **setup)]
-        for setup in setups[: size.setups]
-    ]
-    closed = [max(same, key=lambda each: each["throughput"]) for same in zip(*trials, strict=True)]
-
+    closed = closed_loops(size, functools.partial(run, name), setups)["closed"]
     fastest = max(closed, key=lambda r: r["throughput"])
     rate = LOWEST_RATE
     while rate * 16 < fastest["throughput"]:
@@ -296,27 +278,7 @@ def _measure(
     return {"closed": closed, "open": run(name, loads=rising, **fastest["setup"])}
 
 
-def _in_process(name: str, /, **arguments: Any) -> Any:
-    with scratch() as folder:
-        return probe(name, folder=folder, **arguments)
-
-
-@contextlib.contextmanager
-def _serving(name: str, **setup: Any) -> Iterator[tuple[int, int]]:
-    with scratch() as folder, server(name, folder=folder, **setup) as address:
-        yield address
-
-
-def _over_http(name: str, *, loads: list[Result], **setup: Any) -> Any:
-    with _serving(name, **setup) as (port, _):
-        return probe("client.loads", port=port, loads=loads)
-
-
 def _over_http_on_redis(name: str, **arguments: Any) -> Any:
     with scratch() as folder, redis(folder) as url:
         # The default pool is too small for 256 clients, and fails their requests.
-        return _over_http(name, url=f"{url}?max_connections=1000", **arguments)
-
-
-def _medians(runs: Sequence[dict[str, float]]) -> dict[str, float]:
-    return {key: statistics.median(run[key] for run in runs) for key in runs[0]}
+        return over_http(name, url=f"{url}?max_connections=1000", **arguments)

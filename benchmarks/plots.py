@@ -8,8 +8,18 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
-from .figures import PLACES, Results, closed_loop, latency, ms, number, systems
-from .parts import HEADLINE
+from .figures import (
+    PLACES,
+    Results,
+    closed_loop,
+    empty_tasks,
+    latency,
+    ms,
+    number,
+    systems,
+    with_steps,
+)
+from .measuring import HEADLINE
 from .tables import PERCENTILES
 
 # By a system's position in its place. These stay apart for colour-blind readers.
@@ -18,20 +28,24 @@ MARKERS = "os^vx"
 
 
 def throughput(results: Results) -> Figure:
-    figure = Figure(figsize=(10, 3), layout="constrained")
-    for axes, place in zip(figure.subplots(1, len(PLACES)), PLACES, strict=True):
-        loads = {name: closed_loop(system, HEADLINE) for name, system in systems(results, place)}
-        rates = [load["throughput"] for load in loads.values()]
-        labels = [
-            f"{number(load['throughput'])}/s, p99 {ms(latency(load, 'p99'))} ms"
-            for load in loads.values()
-        ]
-        bars = axes.barh(list(loads), rates, color=COLOURS, height=0.6)
+    panels = {"Ten steps": dict(with_steps(results))}
+    panels |= {empty_tasks(place): dict(systems(results, place)) for place in PLACES}
+    figure = Figure(figsize=(10, 6), layout="constrained")
+    rows = figure.subplots(len(panels), height_ratios=list(map(len, panels.values())))
+    for axes, (title, measured) in zip(rows, panels.items(), strict=True):
+        loads = [closed_loop(system, HEADLINE) for system in measured.values()]
+        rates = [load["throughput"] for load in loads]
+        labels = [f"{number(x['throughput'])}/s, p99 {ms(latency(x, 'p99'))} ms" for x in loads]
+        bars = axes.barh(list(measured), rates, color=list(map(_colour, measured)), height=0.6)
         axes.bar_label(bars, labels, padding=4, fontsize=9)
-        axes.set(xlim=(0, 1.75 * max(rates)), ylim=(len(COLOURS) - 0.5, -0.5), xticks=[])
-        axes.set_title(f"{place}, {HEADLINE} callers: tasks a second", loc="left", fontsize=11)
+        axes.set(xlim=(0, 1.3 * max(rates)), ylim=(len(rates) - 0.5, -0.5), xticks=[])
+        axes.set_title(f"{title}, {HEADLINE} callers: tasks a second", loc="left", fontsize=11)
         axes.spines[["top", "right", "bottom"]].set_visible(False)
     return figure
+
+
+def _colour(system: str) -> str:
+    return COLOURS[0 if system.startswith("Callboard") else -1 if "floor" in system else 2]
 
 
 def latencies(results: Results) -> Figure:

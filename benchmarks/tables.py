@@ -1,13 +1,30 @@
 """The results as Markdown, for the terminal and for the docs."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from typing import Any, TypeAlias
 
-from .figures import PLACES, Results, ms, number, systems, table
+from .figures import (
+    PLACES,
+    STORES,
+    Results,
+    closed_loop,
+    empty_tasks,
+    latency,
+    ms,
+    number,
+    systems,
+    table,
+    with_steps,
+)
+from .measuring import HEADLINE
 from .probes.holds import CASES
 from .targets import Verdict
 
 PERCENTILES = ("p50", "p99", "p99.9")
+_STEPS = ("One caller: p50", "32 callers: tasks/s", "p99", "CPU a task")
+
+Descriptions: TypeAlias = dict[str, tuple[str, Callable[[Any], str]]]
+"""By a part's name, its heading and what describes its result."""
 
 
 def of_targets(verdicts: Iterable[Verdict]) -> str:
@@ -16,11 +33,20 @@ def of_targets(verdicts: Iterable[Verdict]) -> str:
 
 def of_results(results: Results) -> Iterator[str]:
     """Headings, sentences and tables for whichever parts are in `results`."""
+    if measured := list(with_steps(results)):
+        yield "### Ten steps"
+        rows = [[name, _setups(system), *_steps(system)] for name, system in measured]
+        yield table(["System", "Set-up", *_STEPS], rows, text=2)
+    yield from _described(results, _OF_STEPS)
     for place in PLACES:
         if measured := list(systems(results, place)):
-            yield f"### {place}"
+            yield f"### {empty_tasks(place)}"
             yield from _loads(measured)
-    for part, (title, describe) in _OTHER_PARTS.items():
+    yield from _described(results, _OTHER_PARTS)
+
+
+def _described(results: Results, parts: Descriptions) -> Iterator[str]:
+    for part, (title, describe) in parts.items():
         if part in results:
             yield f"### {title}"
             yield describe(results[part])
@@ -44,9 +70,29 @@ def _setup(load: Any) -> str:
     match load["setup"]:
         case {"workers": workers, "poll": poll}:
             return f"workers: {workers}, poll: {1000 * poll:g} ms"
-        case {"inline": inline}:
-            return "direct call" if inline else "`start_workflow`"
+        case {"style": style}:
+            return style
+        case {"partitions": partitions, "web": web}:
+            return f"{web}, partitions: {partitions}"
+        case {"eager": eager}:
+            return "eager" if eager else "not eager"
     return "defaults"
+
+
+def _setups(system: Any) -> str:
+    """The lone caller's and the many callers', if they differ."""
+    return "; ".join(dict.fromkeys(map(_setup, system["closed"])))
+
+
+def _steps(system: Any) -> list[str]:
+    lone, many = closed_loop(system, 1), closed_loop(system, HEADLINE)
+    median, p99 = latency(lone, "p50"), latency(many, "p99")
+    return [ms(median), number(many["throughput"]), ms(p99), ms(many["cpu"])]
+
+
+def _kinds(steps: Any) -> str:
+    rows = [[store, work, *_steps(each)] for store in STORES for work, each in steps[store].items()]
+    return table(["Store", "Work", *_STEPS], rows, text=2)
 
 
 def _holds(holds: Any) -> str:
@@ -76,13 +122,19 @@ def _busy(busy: Any) -> str:
 
 
 def _released(released: Any) -> str:
+    figures = {
+        "median": ("one caller's p50", ms),
+        "throughput": ("32 callers' tasks/s", number),
+        "seconds": ("time", ms),
+        "bytes": ("bytes a task", number),
+    }
     rows = [
-        [host, version, ms(each["median"]), number(each["throughput"]), ms(each["p99"])]
-        for host, versions in released.items()
-        for version, each in versions.items()
+        [work, title, show(runs["then"][figure]), show(runs["now"][figure])]
+        for work, runs in released.items()
+        for figure, (title, show) in figures.items()
+        if figure in runs["now"]
     ]
-    header = ["Host", "Release", "One caller: p50", "32 callers: tasks/s", "p99"]
-    return table(header, rows, text=2)
+    return table(["Work", "Figure", "1.1", "Now"], rows, text=2)
 
 
 def _inline(inline: Any) -> str:
@@ -167,13 +219,16 @@ def _agents(agents: Any) -> str:
     return table(header, rows)
 
 
-_OTHER_PARTS: dict[str, tuple[str, Callable[[Any], str]]] = {
+_OF_STEPS: Descriptions = {
+    "steps": ("Kinds of step", _kinds),
     "holds": ("Holds of the loop", _holds),
+}
+_OTHER_PARTS: Descriptions = {
     "inline": ("A quick tool", _inline),
     "proxy": ("Through the proxy", _proxy),
     "wake": ("From a call to the handler", _wake),
     "overload": ("Offered four times too much", _overload),
-    "released": ("Beside release 1.0", _released),
+    "released": ("Beside release 1.1", _released),
     "commit": ("A bare SQLite commit", _commit),
     "busy": ("Beside a busy coroutine", _busy),
     "stalls": ("Stalls of the loop on a slow disk", _stalls),

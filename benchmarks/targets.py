@@ -7,10 +7,15 @@ from typing import Any
 
 import attrs
 
-from .figures import Results, closed_loop, latency, number
-from .parts import HEADLINE
+from .figures import PLAIN_STEPS, Results, closed_loop, latency, number
+from .measuring import HEADLINE
 
-_RELATIONS = {"at least": operator.ge, "at most": operator.le, "under": operator.lt}
+_RELATIONS = {
+    "over": operator.gt,
+    "at least": operator.ge,
+    "at most": operator.le,
+    "under": operator.lt,
+}
 
 
 @attrs.frozen
@@ -41,7 +46,7 @@ class Verdict:
         target = self.target
         return [
             target.what,
-            f"{target.relation} {target.bound:,g}{target.unit}",
+            f"{target.relation} {round(target.bound, 3):,g}{target.unit}",
             f"{number(self.figure)}{target.unit}",
             "met" if self.met else "**missed**",
         ]
@@ -63,15 +68,42 @@ def _faster(setups: Any) -> Any:
     return max(setups.values(), key=_throughput)
 
 
+def _against_release(work: str, figure: str) -> Callable[..., float]:
+    return lambda released: released[work]["now"][figure] / released[work]["then"][figure]
+
+
+def _hold(case: str) -> Callable[..., float]:
+    return lambda holds: 1000 * holds[case]["held"]
+
+
 TIMES = "\N{MULTIPLICATION SIGN}"
+_NO_WORSE = {"empty": "Empty tasks", "http": "Empty tasks over HTTP", "children": "Five children"}
 
 # ruff: noqa: E501 - one target, two lines
 # fmt: off
 TARGETS = (
+    Target("Ten steps, 32 callers: throughput against 1.1's", "at least", 1.5, TIMES,
+           _against_release("steps", "throughput")),
+    Target("Ten steps, 32 callers: throughput against Restate's", "over", 3, TIMES,
+           lambda steps, restate: _throughput(steps["SQLite"][PLAIN_STEPS]) / _throughput(restate)),
+    Target("Ten steps, one caller: median against 1.1's", "at most", 0.85, TIMES,
+           _against_release("steps", "median")),
+    Target("Resuming 10,000 steps: time against 1.1's", "at most", 1 / 3, TIMES,
+           _against_release("resume", "seconds")),
+    *(target for work, title in _NO_WORSE.items() for target in (
+        Target(f"{title}, 32 callers: throughput against 1.1's", "at least", 1, TIMES,
+               _against_release(work, "throughput")),
+        Target(f"{title}, one caller: median against 1.1's", "at most", 1, TIMES,
+               _against_release(work, "median")),
+    )),
+    Target("Parked tasks: memory against 1.1's", "at most", 1, TIMES,
+           _against_release("parked", "bytes")),
+    Target("The longest hold, gather: against a gather of bare sleeps", "under", 3, TIMES,
+           lambda holds: holds["gather"]["held"] / holds["sleeps"]["held"]),
+    *(Target(f"The longest hold, {case}", "under", 100, " ms", _hold(case))
+      for case in ("close", "reopen", "retry", "resume", "messages", "prune")),
     Target("In process, one caller: median against Huey's", "under", 1, TIMES,
            lambda board, huey: _lone_median(board["asyncio"]) / _lone_median(huey)),
-    Target("In process, 32 callers: throughput against 1.0's, on the worse host", "at least", 1.5, TIMES,
-           lambda released: min(h["now"]["throughput"] / h["1.0"]["throughput"] for h in released.values())),
     Target("In process, 32 callers: p99 against Huey's", "under", 0.2, TIMES,
            lambda board, huey: _p99(board["asyncio"]) / _p99(huey)),
     Target("A start in another process: median against that within one", "at most", 4, TIMES,

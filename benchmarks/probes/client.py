@@ -40,28 +40,33 @@ class Client:
         self._idle: list[tuple[asyncio.StreamReader, asyncio.StreamWriter]] = []
         self._sent = 0
 
+    async def post(self, path: str, body: bytes, headers: str = "") -> bytes:
+        head = (
+            f"POST {path} HTTP/1.1\r\nHost: 127.0.0.1:{self._port}\r\n{headers}"
+            f"Content-Type: application/json\r\nContent-Length: {len(body)}\r\n\r\n"
+        )
+        reader, writer = self._idle.pop() if self._idle else await self._connect()
+        writer.write(head.encode() + body)
+        reply_head = await reader.readuntil(b"\r\n\r\n")
+        if (length := _LENGTH.search(reply_head)) is None:
+            raise AssertionError(f"the reply to {body!r} has no length: {reply_head!r}")
+        reply = await reader.readexactly(int(length[1]))
+        self._idle.append((reader, writer))
+        if not reply_head.startswith(b"HTTP/1.1 20"):
+            raise AssertionError(f"{body!r} was refused: {reply_head + reply!r}")
+        return reply
+
     async def request(self, method: str, name: str, params: dict[str, Any]) -> Any:
         self._sent += 1
         params = {**params, "_meta": META}
         body = msgspec.json.encode(
             {"jsonrpc": "2.0", "id": self._sent, "method": method, "params": params}
         )
-        head = (
-            f"POST /mcp HTTP/1.1\r\nHost: 127.0.0.1:{self._port}\r\n"
-            "Accept: application/json, text/event-stream\r\nContent-Type: application/json\r\n"
+        headers = (
+            "Accept: application/json, text/event-stream\r\n"
             f"MCP-Protocol-Version: {REVISION}\r\nMcp-Method: {method}\r\nMcp-Name: {name}\r\n"
-            f"Content-Length: {len(body)}\r\n\r\n"
         )
-        reader, writer = self._idle.pop() if self._idle else await self._connect()
-        writer.write(head.encode() + body)
-        reply_head = await reader.readuntil(b"\r\n\r\n")
-        if (length := _LENGTH.search(reply_head)) is None:
-            raise AssertionError(f"the reply to {method} has no length: {reply_head!r}")
-        reply = await reader.readexactly(int(length[1]))
-        self._idle.append((reader, writer))
-        if not reply_head.startswith(b"HTTP/1.1 200"):
-            raise AssertionError(f"{method} was refused: {reply_head + reply!r}")
-        message = msgspec.json.decode(reply)
+        message = msgspec.json.decode(await self.post("/mcp", body, headers))
         if (message.get("error", {}).get("data") or {}).get("reason") == "limit":
             raise Refused(message["error"]["message"])
         expect(message.get("error"), None)

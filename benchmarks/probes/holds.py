@@ -16,6 +16,7 @@ import attrs
 from callboard import Board, TaskConfig, TaskContext, TaskFailed
 
 from .load import expect, now
+from .questions import ANSWERS, QUESTIONS
 from .stalls import lateness_during
 
 Watch: TypeAlias = Callable[[Callable[[], Awaitable[object]]], Awaitable[None]]
@@ -91,7 +92,7 @@ async def nap(n: int) -> int:
 
 
 async def ask(task: TaskContext) -> None:
-    await task.ask("Go on?", bool, key="go")
+    await task.require_input(QUESTIONS)
 
 
 @case("A gather of {:,} bare sleeps (floor)", 10_000)
@@ -174,7 +175,7 @@ async def resuming(
 
     async def resume() -> None:
         board = await stack.enter_async_context(board_with(log, job))
-        await board.answer(id, {"go": True})
+        await board.answer(id, ANSWERS)
         expect(await totals.get(), total)
 
     async with contextlib.AsyncExitStack() as stack:

@@ -13,6 +13,12 @@ def bytes_read() -> int:
     return int(Path("/proc/self/io").read_text().split()[1])
 
 
+def busy_seconds() -> float:
+    """The processor time of the whole machine so far."""
+    user, nice, system, _idle, _disk, *interrupts = Path("/proc/stat").read_text().split()[1:8]
+    return sum(map(int, [user, nice, system, *interrupts])) / os.sysconf("SC_CLK_TCK")
+
+
 class CoreWait:
     """How long the thread that made this has been ready to run with no core to run on."""
 

@@ -15,12 +15,15 @@ from typing import Any, TypeAlias
 
 import anyio
 
+from .kernel import busy_seconds
+
 now = time.monotonic  # one clock for all processes of the machine
 
 Spans: TypeAlias = Mapping[str, float]
 Work: TypeAlias = Callable[[int, float], Awaitable[Spans]]
 """Takes the piece's number and the time it was due, and returns how long its stages took."""
 
+STEPS = 10  # in a task that has steps
 KEEPING_UP = 0.9  # of the offered rate
 LEAD_IN = 0.1  # seconds for all callers to get ready before an open loop's first piece is due
 WARM_UP = 0.15  # of a load's length
@@ -47,6 +50,7 @@ class Run:
         self._numbers = itertools.count()
         self._seen: list[Spans] = []
         self._began = now() + (0 if rate is None else LEAD_IN)
+        self._busy = busy_seconds()
 
     def pieces(self) -> Iterator[tuple[int, float]]:
         """One caller's share of the work: each piece's number, and when it is due."""
@@ -69,6 +73,7 @@ class Run:
         return {
             "count": len(self._seen),
             "throughput": throughput,
+            "cpu": (busy_seconds() - self._busy) / len(self._seen),
             "kept_up": self._rate is None or throughput >= KEEPING_UP * self._rate,
             "spans": {name: percentiles(each) for name, each in samples.items()},
         }

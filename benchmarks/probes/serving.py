@@ -8,7 +8,10 @@ import sys
 import threading
 from typing import Any
 
-from callboard._engine.loops.collector import collecting_rarely
+try:
+    from callboard._engine.loops.collector import collecting_rarely
+except ModuleNotFoundError:  # release 1.1, which is measured beside today's code
+    from callboard._core.loops.collector import collecting_rarely
 
 KEEP_ALIVE = 600
 
