@@ -44,8 +44,7 @@ def with_steps(results: Results) -> Iterator[tuple[str, Any]]:
     if dbos := results.get("dbos-steps"):
         yield from ((f"DBOS, {store}", dbos[store]) for store in STORES)
     if temporal := results.get("temporal"):
-        yield "Temporal, activities", temporal["activities"]
-        yield "Temporal, local activities", temporal["local"]
+        yield from ((f"Temporal, {kind}", system) for kind, system in temporal.items())
     if steps:
         yield "A bare loop (floor)", steps["floor"]
 

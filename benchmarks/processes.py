@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from .environment import CACHE, ROOT, BenchmarkError, scripts, variables
+from .environment import CACHE, ROOT, BenchmarkError, program, scripts, variables
 
 PATIENCE = 300  # seconds, for any one process
 
@@ -30,6 +30,19 @@ def output_of(what: str, command: Sequence[str | Path], env: Mapping[str, str] =
 def probe(name: str, /, *, env: Mapping[str, str] = {}, **arguments: Any) -> Any:
     """Call `module.function` of `probes` in a fresh process, and return what it returned."""
     return json.loads(output_of(name, _probe_command(name, arguments), env).splitlines()[-1])
+
+
+def offline_probe(name: str, /, **arguments: Any) -> Any:
+    """The same in a network that has nothing but loopback, as has each process that it starts."""
+    unshare = [
+        program("unshare", "util-linux"),
+        "--map-root-user",
+        "--net",
+        "--pid",
+        "--kill-child",
+    ]
+    connect = ["sh", "-c", '"$0" link set lo up && exec "$@"', program("ip", "iproute2")]
+    return json.loads(output_of(name, [*unshare, *connect, *_probe_command(name, arguments)]))
 
 
 @contextlib.contextmanager

@@ -1,4 +1,4 @@
-"""The peers' servers: on loopback only, with fsync on, and with nothing reported to anyone."""
+"""The peers' servers: on loopback only, with fsync on, and with telemetry off."""
 
 import contextlib
 import socket
@@ -27,7 +27,7 @@ def redis(folder: Path) -> Iterator[str]:
 
 
 @contextlib.contextmanager
-def restate(folder: Path, partitions: int, web: str) -> Iterator[dict[str, int]]:
+def restate(folder: Path, partitions: int, web: str) -> Iterator[tuple[int, int, int]]:
     """The server, and the handler's service under the web server `web`. Yields their ports."""
     node, admin, ingress, service = _free_ports(4)
     settings = {
@@ -55,7 +55,7 @@ def restate(folder: Path, partitions: int, web: str) -> Iterator[dict[str, int]]
         _listening([*serve, "benchmarks.probes.restate_service:app"], folder, [service]),
         _listening([restate_server()], folder, [admin, ingress], env),
     ):
-        yield {"admin": admin, "ingress": ingress, "service": service}
+        yield admin, ingress, service
 
 
 @contextlib.contextmanager

@@ -8,7 +8,7 @@ from tests.postgres.servers import Postgres
 from . import servers
 from .figures import PLAIN_STEPS
 from .measuring import Result, closed_loops, in_process
-from .processes import probe, scratch
+from .processes import offline_probe, probe, scratch
 from .sizes import Size
 
 # Each differs from the first in one thing.
@@ -55,9 +55,10 @@ def dbos_steps(size: Size) -> Result:
 def restate(size: Size) -> Result:
     """Ten steps on Restate."""
 
-    def run(loads: list[Result], **setup: Any) -> Any:
-        with scratch() as folder, servers.restate(folder, **setup) as ports:
-            return probe("restate_callers.loads", loads=loads, **ports)
+    def run(**arguments: Any) -> Any:
+        with scratch() as folder:
+            # Its server asks GitHub for a newer release, and no setting turns that off.
+            return offline_probe("restate_callers.loads", folder=folder, **arguments)
 
     return closed_loops(size, run, RESTATE_SETUPS)
 
@@ -69,7 +70,8 @@ def temporal(size: Size) -> Result:
         with scratch() as folder, servers.temporal(folder) as port:
             return probe("temporal_workflows.loads", port=port, **arguments)
 
+    kinds = [("local activities", True), ("activities", False)]
     return {
-        kind: closed_loops(size, partial(run, local=kind == "local"), TEMPORAL_SETUPS)
-        for kind in ("activities", "local")
+        kind: closed_loops(size, partial(run, local=local), TEMPORAL_SETUPS)
+        for kind, local in kinds[: size.setups]
     }

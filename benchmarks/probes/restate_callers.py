@@ -3,13 +3,15 @@
 import asyncio
 import contextlib
 import json
+from pathlib import Path
 from typing import Any
 
+from .. import servers
 from .client import Client
 from .load import STEPS, Spans, all_on_tasks, expect, now
 
 
-def loads(admin: int, ingress: int, service: int, loads: list[dict[str, Any]]) -> Any:
+def loads(folder: str, partitions: int, web: str, loads: list[dict[str, Any]]) -> Any:
     async def post(client: Client, path: str, value: object) -> Any:
         return json.loads(await client.post(path, json.dumps(value).encode()))
 
@@ -35,5 +37,6 @@ def loads(admin: int, ingress: int, service: int, loads: list[dict[str, Any]]) -
         with contextlib.closing(client):
             return await all_on_tasks({"run": run}, loads)
 
-    client = Client(ingress)
-    return asyncio.run(main())
+    with servers.restate(Path(folder), partitions, web) as (admin, ingress, service):
+        client = Client(ingress)
+        return asyncio.run(main())
