@@ -2,6 +2,7 @@ import pytest
 
 from benchmarks.page import BEGIN, END, PAGE
 from benchmarks.parts import PARTS
+from benchmarks.probes.holds import CASES
 from benchmarks.targets import TARGETS, verdicts
 
 
@@ -32,3 +33,26 @@ def test_every_target_is_judged_in_a_whole_run():
 def test_the_page_has_a_place_for_the_figures():
     text = PAGE.read_text()
     assert text.index(BEGIN) < text.index(END)
+
+
+def missed(results):
+    return [each.target.what for each in verdicts(results) if not each.met]
+
+
+def test_a_hold_is_judged_with_garbage_collection_and_the_gather_against_bare_sleeps():
+    holds = {name: {"raw": 9, "held": 0.099, "own": 0} for name in CASES}
+    assert missed({"holds": holds | {"gather": {"held": 0.29}}}) == []
+    assert missed({"holds": holds | {"gather": {"held": 0.3}, "retry": {"held": 0.1}}}) == [
+        "The longest hold, gather: against a gather of bare sleeps",
+        "The longest hold, retry",
+    ]
+
+
+def test_standing_still_misses_only_the_targets_that_ask_for_a_gain_on_the_last_release():
+    figures = {"median": 2, "throughput": 3, "seconds": 4, "bytes": 5}
+    works = ("steps", "children", "empty", "http", "resume", "parked")
+    assert missed({"released": {work: {"then": figures, "now": figures} for work in works}}) == [
+        "Ten steps, 32 callers: throughput against 1.1's",
+        "Ten steps, one caller: median against 1.1's",
+        "Resuming 10,000 steps: time against 1.1's",
+    ]
