@@ -13,7 +13,7 @@ from .environment import RESTATE, TEMPORAL, file_system, program, scripts
 from .processes import output_of
 
 PACKAGES = ("mcp", "trio", "uvicorn", "Hypercorn", "fastmcp", "pydocket", "huey", "dbos")
-PACKAGES += ("restate_sdk", "granian", "temporalio")
+PACKAGES += ("restate-sdk", "granian", "temporalio")
 
 
 def describe() -> str:

@@ -217,7 +217,8 @@ def agents(size: Size) -> Result:
 
     results, systems = {}, ("plain", "callboard", "dbos")
     for turns in size.turns:  # the systems take turns, so that a drift hits all alike
-        runs = [[once(each, turns) for each in systems] for _ in range(min(size.repeats, 3))]
+        repeats = min(size.repeats, 3) if turns < 100 else 1  # a long run evens itself out
+        runs = [[once(each, turns) for each in systems] for _ in range(repeats)]
         middles = map(medians, zip(*runs, strict=True))
         results[str(turns)] = dict(zip(systems, middles, strict=True))
     return results
