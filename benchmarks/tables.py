@@ -216,9 +216,6 @@ def _agents(agents: Any) -> str:
     header.append("To import")
     for row, system in zip(rows, titles, strict=True):
         row.append(ms(measured[system]["import"]) if "import" in measured[system] else "")
-    header.append("Imports")
-    for row, system in zip(rows, titles, strict=True):
-        row.append(ms(measured[system]["import"]) if "import" in measured[system] else "")
     return table(header, rows)
 
 
