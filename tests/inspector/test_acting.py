@@ -249,6 +249,7 @@ def test_a_questions_words_stay_text_and_only_a_web_address_is_a_link(shop, clie
 def test_a_message_that_may_be_secret_is_typed_as_one(shop, client):
     send = opened(client, "send", task=shop.run("plain", "log_in", password="x"))
     assert 'type="password" id="input-value"' in send.text
+    assert 'name="as" value="1" checked' in send.text
     assert SECRET not in send({"name": "code", "value": SECRET, "as": 0}).text
 
 

@@ -114,8 +114,10 @@ def question_of(state: State, key: str, name: str, *, alone: bool) -> Question:
     fields = fields_of(request) if kind == "form" else []
     inputs: list[tuple[Field | None, Input]] = []
     verbs: dict[str, dict[str, Any] | None] = {"Answer": None, "Decline": {"action": "decline"}}
+    hint = ""
     match fields:
-        case [Field(kind="boolean", name="value")]:
+        case [Field(kind="boolean", name="value", schema=schema)]:
+            hint = str(schema.get("description", ""))
             yes, no = ({"action": "accept", "content": {"value": each}} for each in (True, False))
             if _APPROVAL.search(key):
                 verbs = {"Approve": yes, "Refuse": no}
@@ -134,7 +136,7 @@ def question_of(state: State, key: str, name: str, *, alone: bool) -> Question:
             inputs = [(None, Input(f"{name}-0", "The response, as JSON", "lines"))]
     # Nothing is approved or accepted unless someone chooses that.
     first = [str(len(verbs))] if not alone else ["0"] if inputs else []
-    verb = Input(name, "Your response", "radio", first, [*verbs, *[LEAVE] * (not alone)])
+    verb = Input(name, "Your response", "radio", first, [*verbs, *[LEAVE] * (not alone)], hint)
     return Question(key, request, inputs, verb, [*verbs.values()])
 
 

@@ -86,9 +86,10 @@ def send(source: Source, query: Query) -> Plan:
     awaited = [*dict.fromkeys(call.name for call in seen.waits if call.kind == "message")]
     hint = f"It waits for {listed(awaited)}." if awaited else "It waits for no message now."
     name = Input("name", "Name", first=awaited[:1], hint=hint)
-    takes_secrets = any((seen.inbox.secrets or {}).values())
-    value = Input("value", "Value", "password" if takes_secrets else "lines")
-    spelling = Input("as", "Send the value as", "radio", ["0"], ["JSON", "Text"])
+    secrets = seen.inbox.secrets or {}
+    value = Input("value", "Value", "password" if any(secrets.values()) else "lines")
+    is_text = any(secrets.get(each) == ("",) for each in awaited[:1])  # all of it is the secret
+    spelling = Input("as", "Send the value as", "radio", [f"{is_text:d}"], ["JSON", "Text"])
 
     def carry_out(operator: Operator, posted: Posted) -> list[str]:
         typed, text = name.text(posted), value.text(posted)
