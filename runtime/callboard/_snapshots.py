@@ -16,6 +16,7 @@ from callboard_statemachine.state import State, Status
 
 from ._errors import InvalidInput, TaskCancelled, TaskFailed, UnknownTask, quoted
 from ._values import (
+    MASK,
     Returns,
     Stored,
     from_json,
@@ -265,12 +266,25 @@ class Secrets:
         first = first and (masked(*first), self._types(first[1]))
         shown, types = masked(spec.arguments, spec.types), self._types(spec.types)
         spec = replace(spec, arguments=shown, types=types, started_with=first, read_keys=keys)
-        match origin := b'"replies"' in bytes(spec.origin) and from_json(spec.origin):
-            case {"replies": list(replies)}:  # what an MCP client answered before the task began
-                for pair in replies:
-                    pair[1] = from_json(_answer(*(events.Json(events.encode(p)) for p in pair)))
-                spec = replace(spec, origin=events.Json(events.encode(origin)))
-        return spec
+        return spec if spec.origin == NULL else replace(spec, origin=_origin(spec.origin))
+
+
+def _origin(json: events.Json) -> events.Json:
+    """It has what an MCP client answered before the task began.
+
+    Of answers that came in the request itself the log lacks the questions, so any may be secret.
+    """
+    origin = from_json(json)
+    if not isinstance(origin, dict) or {"replies", "input_responses"}.isdisjoint(origin):
+        return json
+    for pair in origin.get("replies", ()):
+        pair[1] = from_json(_answer(*(events.Json(events.encode(part)) for part in pair)))
+    for response in (origin.get("input_responses") or {}).values():
+        if response.get("action") == "accept" and response.get("content"):
+            response["content"] = dict.fromkeys(response["content"], MASK)
+    if "input_responses" in origin and "request_state" in origin:  # it has the earlier ones
+        origin["request_state"] = MASK
+    return events.Json(events.encode(origin))
 
 
 def _answer(request: events.Json, response: events.Json) -> events.Json:

@@ -2,15 +2,19 @@
 
 import dataclasses
 import datetime
+from typing import Annotated
 
 import anyio
 import pytest
+from mcp.server.mcpserver import Elicit, Resolve
 from pydantic import BaseModel, Field, SecretStr
 
 from callboard import Board, Continue, InvalidInput, TaskConfig, TaskContext
+from callboard.mcp import TaskServer
 from callboard.testing import rerun
 from tests.cli.running import callboard, data, error_of
 from tests.inspector.test_acting import inspector
+from tests.mcp.clients import connect, saying
 
 SECRET, CODE, PRIVATE = "hunter2-the-password", "a-code-by-message", "kept-in-private"
 
@@ -139,3 +143,35 @@ def test_messages_that_only_a_secret_tells_apart_are_sound_and_a_rerun_names_the
 def test_a_large_message_that_a_round_carries_over_is_found_in_the_export(log):
     export = record(log, "carry", {}, True, [("text", "x" * 100_000)])
     assert anyio.run(rerun, app(log), export).result == 100_000
+
+
+@pytest.mark.parametrize("kind", ["tasks", "waits-2025"])
+def test_a_secret_that_a_client_gave_before_the_task_began_is_masked(log, kind):
+    class Pin(BaseModel):
+        pin: str = Field(json_schema_extra={"writeOnly": True})
+
+    def first() -> Elicit[Pin]:
+        return Elicit("Old pin?", Pin)
+
+    def second(old: Annotated[Pin, Resolve(first)]) -> Elicit[Pin]:
+        return Elicit("New pin?", Pin)
+
+    server = TaskServer("bank", board=Board(log))
+
+    @server.tool(task=True)
+    async def change(new: Annotated[Pin, Resolve(second)]) -> int:
+        return len(new.pin)
+
+    async def call():
+        answers = saying({"pin": SECRET}, {"pin": CODE})
+        async with connect(server, kind, elicitation_callback=answers) as client:
+            assert (await client.call_tool("change")).content[0].text == str(len(CODE))
+
+    anyio.run(call)
+    plain, whole = callboard("export", log), callboard("export", log, "--with-secrets")
+    for secret in SECRET, CODE:
+        assert (secret in plain.out, secret in whole.out) == (False, True)
+        assert secret not in callboard("replay", log, "--json").out
+    (path := log.with_name("task.jsonl")).write_text(plain.out)
+    with pytest.raises(Exception, match=r"Its secrets are masked.*--with-secrets"):
+        anyio.run(rerun, server, path)

@@ -133,8 +133,9 @@ def test_links_lead_to_children_parents_and_an_export(night, visit):
     page.get_by_label("Find a task").fill(ids["bug"][:14])
     page.keyboard.press("Enter")
     expect(page.locator("#traceback")).to_contain_text("KeyError: 'total'")
+    page.locator("#export summary").click()
     with page.expect_download() as download:
-        page.get_by_role("link", name="Export", exact=True).click()
+        page.get_by_role("link", name="Download, masked").click()
     assert len(download.value.path().read_text().splitlines()) == 5
 
 
