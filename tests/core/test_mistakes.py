@@ -45,6 +45,23 @@ async def test_sync_handler_that_forgets_blocking_is_told(board):
     assert "use task.blocking.step()" in (await finish(board, pay)).message
 
 
+@pytest.mark.parametrize("as_task", [False, True])
+async def test_step_awaited_on_another_event_loop_is_refused(board, as_task):
+    paid = []
+
+    async def job(task: TaskContext):
+        async def pay():
+            await task.step("pay", paid.append, 1)
+
+        def elsewhere():
+            with pytest.raises(InvalidInput, match="another event loop"):
+                asyncio.run(task.step("pay", paid.append, 1) if as_task else pay())
+
+        await task.step("elsewhere", elsewhere)
+
+    assert ((await finish(board, job)).status, paid) == ("completed", [])
+
+
 @pytest.mark.parametrize("anyio_backend", ["asyncio"])
 async def test_calls_of_the_context_still_serve_as_coroutines(board, anyio_backend):
     async def job(task: TaskContext):

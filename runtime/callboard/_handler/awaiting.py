@@ -14,11 +14,12 @@ Call = TypeVar("Call", bound=Callable[..., Any])
 
 
 class _Unawaited(Coroutine[Any, Any, Any]):
-    """A coroutine that refuses to be a condition."""
+    """A coroutine that refuses to be a condition, or to run off its task's event loop."""
 
-    __slots__ = ("_coroutine", "_name")
+    __slots__ = ("_coroutine", "_name", "_thread")
 
-    def __init__(self, name: str, coroutine: Coroutine[Any, Any, Any]) -> None:
+    def __init__(self, name: str, task: Any, coroutine: Coroutine[Any, Any, Any]) -> None:
+        self._thread = task._attempt.host.thread
         self._name = name
         self._coroutine = coroutine
 
@@ -36,10 +37,21 @@ class _Unawaited(Coroutine[Any, Any, Any]):
         return getattr(self._coroutine, name)
 
     def __await__(self) -> Generator[Any, None, Any]:
+        if threading.get_ident() != self._thread:
+            self._refuse_loop()
         return self._coroutine.__await__()
 
     def send(self, value: Any, /) -> Any:
+        if threading.get_ident() != self._thread:
+            self._refuse_loop()
         return self._coroutine.send(value)
+
+    def _refuse_loop(self) -> NoReturn:
+        self.close()
+        raise InvalidInput(
+            f"task.{self._name}() was awaited on another event loop than its task's, such as"
+            f" asyncio.run starts. In a thread, use task.blocking.{self._name}()."
+        )
 
     def throw(self, *error: Any) -> Any:
         return self._coroutine.throw(*error)
@@ -72,8 +84,8 @@ def must_be_awaited(call: Call) -> Call:
                 calls.task_of(task._attempt.host.current_task())
             )
         if (handling := sys.exception()) is None:
-            return _Unawaited(name, call(task, *args, **kwargs))
-        return _Unawaited(name, _while_handling(handling, call, task, *args, **kwargs))
+            return _Unawaited(name, task, call(task, *args, **kwargs))
+        return _Unawaited(name, task, _while_handling(handling, call, task, *args, **kwargs))
 
     if sys.version_info >= (3, 12):
         inspect.markcoroutinefunction(guarded)
