@@ -53,7 +53,8 @@ async def live(tree, log, records=()):
     def open_log(path):
         opened = Planted(path)
         opened._writer.execute("PRAGMA synchronous = OFF")
-        Log.stage(opened, [Append(each, fold(id, each)) for id, each in by_task(records).items()])
+        tasks = by_task(records).items()
+        Log.stage(opened, [Append(each, fold(id, each), is_copy=True) for id, each in tasks])
         opened.commit()
         return opened
 

@@ -106,7 +106,7 @@ async def test_read_does_no_more_work_beside_a_longer_backlog(store, work_of, na
     await store.append([then(first, c.Admit("1-a"))])
     seen = []
     for numbers in [range(20), range(20, 200)]:
-        await store.append([task for n in numbers for task in backlog(n)])
+        await store.append([task._replace(is_copy=True) for n in numbers for task in backlog(n)])
         seen.append(await work_of(BESIDE_A_BACKLOG[name]))
     assert seen[0][1] == seen[1][1]
     assert seen[0][0]

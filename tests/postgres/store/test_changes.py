@@ -62,3 +62,12 @@ async def test_nothing_is_left_in_a_poolers_sessions(open_store, pgbouncer):
     await (await open_store(pgbouncer)).changes()
     for _ in range(6):
         assert pgbouncer.query("SELECT pg_listening_channels()") == []
+
+
+async def test_task_is_not_pruned_while_its_successor_is_being_written(store, postgres, schema):
+    await append_finished(store, ["old"], key="k")
+    with postgres.connect() as slow, slow.transaction():
+        check = f"SELECT {schema}.is_as_found(NULL, 'job', NULL, 'k', 'old')"
+        assert slow.execute(check).fetchone() == (True,)
+        assert await store.prune(NOW + 10, 100) == 0
+    assert await store.prune(NOW + 10, 100) == 1
