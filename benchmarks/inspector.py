@@ -35,6 +35,7 @@ PAGES = {
     "The overview": ("", "dropped order"),
     "A search by key": ("tasks?key=order-7", "order-7"),
     "A search by argument that finds nothing": ("tasks?search=nobody", "Looked"),
+    "A queue's tasks": ("tasks?queue=vendor", "its turn"),
     "All tasks": ("tasks", "Older"),
     "Failed tasks": ("tasks?status=failed", "dropped order"),
 }

@@ -116,6 +116,14 @@ def declare(server, kind):
             return Continue({"months": months + 1})
         return (await task.receive("notice", str)).value
 
+    @task(resume=True)
+    async def support(task: TaskContext) -> None:
+        """Steps as an agent's adapter names and records them."""
+        call = {"part_kind": "tool-call", "tool_name": "find", "args": {"order": 7}}
+        await task.step("clerk/turn 1", lambda: {"parts": [call]})
+        await task.step("clerk/tool find call_9f2c", lambda: {"outcome": {"result": "lost"}})
+        await task.ask("Allow refund(order=7)?", bool, key="clerk/approve refund call_51aa")
+
     @task()
     async def sweep() -> None: ...
 

@@ -206,6 +206,25 @@ def test_rounds_have_their_own_steps_and_published_state(page, ids):
     expect(page.locator("#rounds strong")).to_have_text("Round 2")
 
 
+def test_an_agents_run_reads_as_a_conversation(shop, page, kind):
+    id = shop.run(kind, "support")
+    shop.call(shop.board.answer, id, {"clerk/approve refund call_51aa": False}, by="Grace")
+    page.open(f"tasks/{shop.ended(id)}")
+    said = page.locator("#turns a")
+    expect(said).to_have_text(
+        [
+            "turn clerk 1 find(order=7)",
+            'tool find "lost"',
+            "question Allow refund(order=7)?",
+            "answer Grace false",
+        ]
+    )
+    assert said.evaluate_all(CUT) == []
+    expect(page.locator(".events")).not_to_contain_text("call_")
+    press(said.nth(1))
+    expect(page.locator("#payload")).to_contain_text("call_9f2c")
+
+
 def test_rows_hold_still_under_the_pointer_and_the_focus(shop, page, kind):
     first = shop.run(kind, "sweep")
     page.open(f"tasks?name={named(kind, 'sweep')}")

@@ -120,7 +120,7 @@ def describe(record: Record) -> str:
         case e.Asked(requests):
             return "; ".join(f"{key}: {clip(question_text(q))}" for key, q in requests.items())
         case e.Answered(responses):
-            return "; ".join(f"{key}: {_answer_text(each)}" for key, each in responses.items())
+            return "; ".join(f"{key}: {answer_text(each)}" for key, each in responses.items())
         case e.Withdrawn(keys, reason):
             return f"{', '.join(keys)}: {'timed out' if reason == 'timeout' else 'given up'}"
         case e.StepBegun():
@@ -312,7 +312,7 @@ def question_text(request: Json) -> str:
     return preview(request)
 
 
-def _answer_text(response: Json) -> str:
+def answer_text(response: Json) -> str:
     match msgspec.json.decode(response):
         case {"action": "accept", "content": {"value": value, **others}} if not others:
             return preview(Json(e.encode(value)))

@@ -10,6 +10,12 @@ import msgspec
 from callboard_statemachine.events import Json
 
 _NAME = re.compile(r"(.+?)/(?:turn (\d+)|tool (\S+) .+)")
+_CALL_ID = re.compile(r"(/(?:tool|approve) \S+) [^\s/:]+")
+
+
+def without_call_ids(text: str) -> str:
+    """An id tells a person nothing, and is long enough to push a tool's result from view."""
+    return _CALL_ID.sub(r"\1", text)
 
 
 def agent_step(name: str) -> tuple[Literal["turn", "tool"], str] | None:

@@ -75,13 +75,14 @@ def _marks(values: Collection[object]) -> str:
 
 
 def _where(reader: Browser, which: Filter, before: str | None = None) -> tuple[str, list[object]]:
+    # An index of keys or owners serves only a query that rules out null in so many words.
     indexed = reader.AS_INDEXED.format
-    owner = f"{indexed('owner')} = {indexed('?')}"
+    owner = f"owner IS NOT NULL AND {indexed('owner')} = {indexed('?')}"
     conditions = {
         "name = ?": which.name,
         owner if which.owner else "coalesce(owner, '') = ?": which.owner,
         f"expires_at IS NULL AND {HOLDER} = ?": which.holder,
-        "id IN (SELECT task FROM queued WHERE queue = ?)": which.queue,
+        "expires_at IS NULL AND (SELECT queue FROM queued WHERE task = tasks.id) = ?": which.queue,
         "created_at >= ?": which.created_after,
         "created_at < ?": which.created_before,
         "expires_at IS NOT NULL AND updated_at >= ?": which.ended_after,
@@ -93,7 +94,8 @@ def _where(reader: Browser, which: Filter, before: str | None = None) -> tuple[s
     given = {sql: [value] for sql, value in conditions.items() if value is not None}
     if which.key is not None:
         keys = [prefix + which.key for prefix in KEY_PREFIXES]
-        given[f"{indexed('key')} IN ({', '.join([indexed('?')] * len(keys))})"] = [*keys]
+        marks = ", ".join([indexed("?")] * len(keys))
+        given[f"key IS NOT NULL AND {indexed('key')} IN ({marks})"] = [*keys]
     if which.parent is not None:
         parents = [which.parent, *which.earlier]
         kept = f"(parent = ? OR (status NOT IN ('failed', 'cancelled') AND {STANDS}))"
@@ -118,7 +120,9 @@ def _page(
 ) -> tuple[str, list[object]]:
     if not is_by_failure(which):
         where, values = _where(reader, which, before)
-        return f"FROM tasks WHERE {where} ORDER BY id DESC LIMIT ?", [*values, limit]
+        # PostgreSQL expects many tasks to a key, and would go through all ids in order for them.
+        order = "id" if which.key is None else "id || ''"
+        return f"FROM tasks WHERE {where} ORDER BY {order} DESC LIMIT ?", [*values, limit]
     where, values = _where(reader, which)
     if before is not None:
         then = "(SELECT updated_at FROM tasks WHERE id = ?)"

@@ -58,9 +58,9 @@ def latest_failures(
     """
     place = "row_number() OVER (PARTITION BY name ORDER BY updated_at DESC)"
     sql = (
-        f"SELECT {_LISTED}, {STANDS}, {event_data(reader, LAST_EVENT)} FROM tasks WHERE id IN"
-        f" (SELECT id FROM (SELECT id, {place} AS place {_FAILED_SINCE}) AS failed"
-        " WHERE place <= ?) ORDER BY updated_at DESC"
+        f"SELECT {_LISTED}, {STANDS}, {event_data(reader, LAST_EVENT)} FROM"
+        f" (SELECT * FROM (SELECT {_LISTED}, {place} AS place {_FAILED_SINCE}) AS failed"
+        " WHERE place <= ?) AS tasks ORDER BY updated_at DESC"
     )
     rows = reader.rows(sql, [since, each])
     return [(Listed(*row), bool(stands), data) for *row, stands, data in rows]
@@ -105,7 +105,8 @@ def queue_shares(reader: Browser) -> list[QueueShare]:
     sql = (
         "SELECT queue, queued.name, count(*) FILTER (WHERE holder = ?),"
         " sum(CAST(admitted AS INTEGER)), min(updated_at) FILTER (WHERE holder = ?)"
-        " FROM queued JOIN tasks ON id = task GROUP BY queue, queued.name"
+        " FROM queued JOIN tasks ON id = task WHERE expires_at IS NULL"
+        " GROUP BY queue, queued.name"
     )
     rows = reader.rows(sql, [WAITING, WAITING])
     return [QueueShare(*row) for row in rows]

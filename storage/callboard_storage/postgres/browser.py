@@ -83,6 +83,7 @@ class PostgresBrowser:
                 "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ",
                 f"SET LOCAL search_path = {path}, pg_temp".replace("%", "%%"),
                 "SET LOCAL extra_float_digits = 1",
+                "SET LOCAL jit = off",  # compiling these takes longer than running them
             ]
             marked = [each.replace("%", "%%").replace("?", "%s") for each in statements]
             cursor = psycopg.ClientCursor(connection)

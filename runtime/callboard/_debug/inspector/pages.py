@@ -32,6 +32,7 @@ from .listing import FIELDS, FILTERS, TABS, counts_of, filter_of, page_of
 from .overview import overview_of
 from .rendering import environment
 from .reuse import Reuse
+from .transcript import transcript
 
 EVENTS_PER_PAGE = 200
 CHILDREN_SHOWN = 8
@@ -161,6 +162,7 @@ class Pages:
             message_count=len(sent),
             messages_per_page=MESSAGES_PER_PAGE,
             output=passages(state, records, last_chunk),
+            turns=[*transcript(entries[top : top + EVENTS_PER_PAGE])],
             tries=[(each, raised_in(each.traceback)[:1]) for each in tries[-TRIES_SHOWN:]],
             try_count=len(tries),
             children=children,

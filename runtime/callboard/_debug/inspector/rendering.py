@@ -15,6 +15,7 @@ from ..._text import escaped
 from ..failures import shortened
 from ..timeline import clip, duration, holder_name, short_id
 from ..traffic import LONGEST_OUTPUT
+from ..turns import without_call_ids
 
 LONGEST_VALUE = 20_000  # characters
 
@@ -45,6 +46,7 @@ def environment() -> jinja2.Environment:
         shortened=shortened,
         thousands="{:,}".format,
         tokens=_tokens,
+        without_call_ids=without_call_ids,
     )
     return templates
 
