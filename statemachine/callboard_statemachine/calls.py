@@ -7,6 +7,8 @@ Kind: TypeAlias = Literal[
 ]
 Path: TypeAlias = tuple[str, ...]
 
+_new = tuple.__new__
+
 
 class CallId(NamedTuple):
     """`child` is the start of a task, and `task` is a wait for the end of one.
@@ -33,3 +35,8 @@ class CallId(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.kind}:{self.full_name}" + (f"#{self.number}" if self.number else "")
+
+
+def call_id(kind: Kind, path: Path, number: int = 0) -> CallId:
+    """In half the time that `CallId` takes, which counts since every call needs several."""
+    return _new(CallId, (kind, path, number))

@@ -11,7 +11,7 @@ from typing import Literal, TypeAlias
 import msgspec
 
 from . import format_2
-from .calls import CallId, Path
+from .calls import CallId, Path, call_id
 
 Json: TypeAlias = msgspec.Raw
 NULL = Json(b"null")
@@ -137,7 +137,7 @@ class _StepFact(Fact, frozen=True, kw_only=True):
 
     @property
     def call(self) -> CallId:
-        return CallId("step", (*self.inside, self.name))  # type: ignore[attr-defined]
+        return call_id("step", (*self.inside, self.name))  # type: ignore[attr-defined]
 
 
 class StepBegun(_StepFact, frozen=True):

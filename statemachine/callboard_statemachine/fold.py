@@ -1,7 +1,7 @@
 """The fold that makes a task's state out of its events, in linear time."""
 
 from collections.abc import Iterable
-from typing import Literal
+from typing import Literal, get_args
 
 from msgspec.structs import replace
 
@@ -9,10 +9,12 @@ from . import events as e
 from . import journal
 from .events import Record
 from .inbox import Inbox
+from .maps import EMPTY
 from .output import Output
 from .state import HANDLED, Phase, Round, State
 
 _FINAL = {e.Completed: Phase.COMPLETED, e.Failed: Phase.FAILED, e.Cancelled: Phase.CANCELLED}
+_OF_CALLS = frozenset({*get_args(e.Progress), e.Waiting, e.Unwound, e.Emitted})
 # A task's limit counts only the events that its code asks for. Some others have an allowance, and
 # the rest cannot outnumber the calls that they are about.
 _ALLOWED = frozenset({e.StepFailed, e.ChildStarted, e.GaveUp})
@@ -33,17 +35,16 @@ def evolve(state: State, record: Record) -> State:
     A `Continued` needs none of the events before it.
     """
     event, kind = record.event, type(record.event)
-    if isinstance(event, e.Continued) and record.seq > state.seq and state.end is None:
+    if type(event) is e.Continued and record.seq > state.seq and state.end is None:
         return _new_round(record, event)
     if record.seq != state.seq + 1:
         raise ValueError(f"event {state.seq + 1} is missing")
     if (state.seq == 0) != (kind is e.Created) or state.end is not None:
         raise ValueError(f"event {record.seq} ({event.kind()}) cannot follow {state.phase}")
-    state = _after(state, record)
-    if kind in _UNASKED or (isinstance(event, e.StepBegun) and not event.once):
-        state = replace(
-            state, unasked=state.unasked + 1, allowed=state.allowed + (kind in _ALLOWED)
-        )
+    state = journal.apply(state, record) if kind in _OF_CALLS else _after(state, record)
+    if kind in _UNASKED or (type(event) is e.StepBegun and not event.once):
+        unasked, allowed = state.unasked + 1, state.allowed + (kind in _ALLOWED)
+        state = replace(state, unasked=unasked, allowed=allowed)
     return replace(state, seq=record.seq, updated_at=record.at)
 
 
@@ -85,12 +86,10 @@ def _created(blank: State, spec: e.Created, at: float) -> State:
 
 def _after(state: State, record: Record) -> State:
     match event := record.event:
-        case e.StepRecorded():  # the commonest, so it comes first
-            return journal.apply(state, record)
         case e.Created():
             return _created(state, event, record.at)
         case e.Started(attempt):
-            phase = Phase.ASKING if state.open else Phase.RUNNING
+            phase = Phase.ASKING if state.open is not EMPTY else Phase.RUNNING
             phase = phase if state.stop_by is None else Phase.STOPPING
             return replace(
                 state,
@@ -147,8 +146,6 @@ def _after(state: State, record: Record) -> State:
                 grace=getattr(event, "grace", None),
                 not_before=0.0,
             )
-        case e.Abandoned():
-            return state
         case e.Inherited(events):
             # They are numbered below zero, so that their endings come before any new one.
             for seq, each in enumerate(events, -len(events)):
@@ -156,4 +153,6 @@ def _after(state: State, record: Record) -> State:
             if state.open:
                 raise ValueError(f"event {record.seq} leaves a question open")
             return replace(state, phase=Phase.QUEUED, caught_up=False)
-    return journal.apply(state, record)
+        case e.Abandoned():
+            return state
+    raise ValueError(f"event {record.seq} ({event.kind()}) cannot follow {state.phase}")

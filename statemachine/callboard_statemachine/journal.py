@@ -17,16 +17,14 @@ from .state import Phase, State
 def calls_in(state: State, event: e.Event) -> Sequence[CallId]:
     """The calls that an event begins, moves on or ends. `state` is any one that follows it."""
     match event:
-        case e.StepRecorded() | e.StepFailed() | e.StepBegun() | e.SleepBegun():
+        case e.StepRecorded() | e.ChildStarted() | e.Joined() | e.Waiting() | e.Received():
+            return (event.call,)
+        case e.StepFailed() | e.StepBegun() | e.SleepBegun() | e.GaveUp():
             return (event.call,)
         case e.Asked(keys) | e.Answered(keys) | e.Withdrawn(keys):
             return [state.keys[key] for key in keys]
         case e.Woke(calls) | e.Unwound(calls):
             return calls
-        case e.ChildStarted(call) | e.Waiting(call) | e.Received(call) | e.Joined(call):
-            return (call,)
-        case e.GaveUp(call):
-            return (call,)
     return ()
 
 
@@ -34,7 +32,10 @@ def is_new(state: State, event: e.OfHandler) -> bool:
     """False if it has been recorded, or comes too late. So any may be sent again in safety."""
     match event:
         case e.StepRecorded():
-            return state.entry(event.call).result is None
+            return (entry := state.calls.get(event.call)) is None or entry.result is None
+        case e.ChildStarted(call) | e.Joined(call):
+            entry = state.calls.get(call)
+            return entry is None or not (entry.outcome or entry.is_past(state.attempt))
         case e.StepBegun():
             entry = state.entry(event.call)
             return entry.result is None and not (entry.under_way or entry.is_past(state.attempt))
@@ -45,8 +46,6 @@ def is_new(state: State, event: e.OfHandler) -> bool:
             return state.entry(event.call).began is None
         case e.Woke(calls):
             return all(each.began and not each.outcome for each in map(state.entry, calls))
-        case e.ChildStarted(call) | e.Joined(call):
-            return not (state.entry(call).outcome or state.entry(call).is_past(state.attempt))
         case e.Waiting(call, None):
             return call in state.waits
         case e.Waiting(call):
@@ -68,15 +67,21 @@ def is_new(state: State, event: e.OfHandler) -> bool:
 
 def apply(state: State, record: Record) -> State:
     """The state after one such event. Raises ValueError if it cannot follow."""
-    if isinstance(event := record.event, e.Waiting | e.Received) and event.secrets:
-        state = replace(state, inbox=state.inbox.with_secrets(event.secrets))
-    match event:
-        case e.StepRecorded():
-            state = _keep_unsaid(state, event.call, event.began_at)
-            if state.output.steps:
-                output = state.output.with_replaced(event.call, unless_from=state.attempt)
+    match event := record.event:
+        case e.StepRecorded(call=call):
+            if state.spec.format < 3:
+                state = _keep_unsaid(state, call, event.began_at)
+            if state.output.steps is not EMPTY:
+                output = state.output.with_replaced(call, unless_from=state.attempt)
                 state = replace(state, output=output)
-            return _progressed(_end(state, record, event.call, under_way=False), record)
+            return _progressed(_end(state, record, call), record)
+        case e.ChildStarted(call):
+            return _progressed(_end(state, record, call, began=event), record)
+        case e.Joined(call, failed):
+            return replace(_end(state, record, call, failed=failed), active_at=record.at)
+        case e.Waiting() | e.Received() if event.secrets:
+            state = replace(state, inbox=state.inbox.with_secrets(event.secrets))
+    match event:
         case e.StepBegun(once=once):
             began_once = once or state.entry(event.call).began_once
             state = _keep_unsaid(state, event.call, record.at) if once else state
@@ -94,10 +99,6 @@ def apply(state: State, record: Record) -> State:
             for place, call in enumerate(calls, -len(calls)):
                 state = _end(state, record, call, place=place)
             return state
-        case e.ChildStarted(call):
-            return _progressed(_end(state, record, call, began=event), record)
-        case e.Joined(call, failed):
-            return replace(_end(state, record, call, failed=failed), active_at=record.at)
         case e.Asked():
             return _asked(state, record, event)
         case e.Answered(keys) | e.Withdrawn(keys):
@@ -136,9 +137,14 @@ def apply(state: State, record: Record) -> State:
 
 
 def _update(state: State, record: Record, call: CallId, **changes: Any) -> State:
-    if (entry := state.calls.get(call)) is None and call.inside:
-        state = _update(state, record, CallId("step", call.inside), holds=True)
-    entry = Entry(record.seq, **changes) if entry is None else replace(entry, **changes)
+    if (entry := state.calls.get(call)) is None:
+        if len(call.path) > 1:
+            state = _update(state, record, CallId("step", call.inside), holds=True)
+        entry = Entry(record.seq, **changes)
+    else:
+        if changes.get("outcome") and entry.given_up:  # a later attempt went on with it
+            changes |= {"cut": None, "kept_by": None}
+        entry = replace(entry, **changes)
     return replace(state, calls=state.calls.set(call, entry))
 
 
@@ -168,11 +174,9 @@ def _end(
     **changes: Any,
 ) -> State:
     """`place` orders the calls that one event ends."""
-    if state.entry(call).given_up:  # a later attempt went on with it
-        changes |= {"cut": None, "kept_by": None}
     outcome = Ending((record.seq, place), record.at, record.event, state.attempt)
-    state = _update(state, record, call, outcome=outcome, **changes)
-    if not (failed or state.failed or state.waits):
+    state = _update(state, record, call, outcome=outcome, under_way=False, **changes)
+    if not failed and state.failed is state.waits is EMPTY:
         return state
     failures = state.failed.set(call, record.at) if failed else state.failed.without(call)
     return replace(state, failed=failures, waits=state.waits.without(call))
@@ -190,14 +194,11 @@ def _cut(state: State, record: Record, call: CallId, order: tuple[int, int]) -> 
 def _step_failed(state: State, record: Record, event: e.StepFailed) -> State:
     call = event.call
     state = forget(state, [each for each in event.forgets if each in state.failed], tries=False)
-    tried: Any = {
-        "tries": state.entry(call).tries + 1,
-        "retry_at": event.retry_at,
-        "under_way": False,
-    }
+    tried: Any = {"tries": state.entry(call).tries + 1, "retry_at": event.retry_at}
     if event.retry_at is not None:
         state = replace(state, output=state.output.with_replaced(call))
-        return _wait(_update(state, record, call, **tried), record, call, event.retry_at)
+        state = _update(state, record, call, under_way=False, **tried)
+        return _wait(state, record, call, event.retry_at)
     output = state.output.with_replaced(call, unless_from=state.attempt).with_failure(call)
     state = _end(replace(state, output=output), record, call, failed=True, **tried)
     return _progressed(state, record)
@@ -231,7 +232,7 @@ def _closed(state: State, record: Record, keys: Iterable[str]) -> State:
 
 
 def stop_asking(state: State) -> State:
-    return replace(state, open=EMPTY, said=None) if state.open else state
+    return replace(state, open=EMPTY, said=None) if state.open is not EMPTY else state
 
 
 def _keep(state: State, calls: Iterable[CallId], by: CallId) -> State:

@@ -11,7 +11,10 @@ D = TypeVar("D")
 
 
 class Map(Mapping[K, V]):
-    """Like a `dict`, it keeps its keys in the order in which they first came."""
+    """Like a `dict`, it keeps its keys in the order in which they first came.
+
+    `EMPTY` is the only empty one, which is quicker to ask than its length.
+    """
 
     __slots__ = ("_added", "_entries", "_oldest")
 
@@ -46,6 +49,11 @@ class Map(Mapping[K, V]):
             return iter(self._entries)
         return iter(sorted(self._entries, key=self._entries.__getitem__))  # no two share a place
 
+    def in_order(self) -> list[tuple[K, V]]:
+        """Its items, with no look-up for each."""
+        found = sorted((place, key, value) for key, (place, value) in self._entries.items())
+        return [(key, value) for _, key, value in found]
+
     def __repr__(self) -> str:
         return repr(dict(self))
 
@@ -62,13 +70,15 @@ class Map(Mapping[K, V]):
         return next(iter(oldest))[1]
 
     def set(self, key: K, value: V) -> "Map[K, V]":
-        place, _ = self._entries.get(key) or (self._added, None)
-        return Map(self._entries.insert(key, (place, value)), self._added + 1, self._oldest)
+        entries, added = self._entries, self._added
+        place = found[0] if (found := entries.get(key)) else added
+        return Map(entries.insert(key, (place, value)), added + 1, self._oldest)
 
     def without(self, key: K) -> "Map[K, V]":
         if key not in self._entries:
             return self
-        return Map(self._entries.remove(key), self._added, self._oldest)
+        rest = self._entries.remove(key)
+        return Map(rest, self._added, self._oldest) if rest else EMPTY
 
 
 EMPTY: Map[Any, Any] = Map(HashTrieMap(), 0, List())

@@ -69,13 +69,15 @@ def outline(record: Record) -> Record:
 
 
 def large_values(event: e.Event) -> list[Json]:
-    match event:
-        case e.StepRecorded(result=value) | e.Sent(value=value):
-            return [value] if len(value) > LARGE else []
-        case e.Emitted(values=values):
-            return [value for value in values if len(value) > LARGE]
-        case e.Inherited(earlier):
-            return [value for each in earlier for value in large_values(each.event)]
+    # Every event passes here, and `match` would take four times as long.
+    if type(event) is e.StepRecorded:
+        return [event.result] if len(event.result) > LARGE else []
+    if type(event) is e.Sent:
+        return [event.value] if len(event.value) > LARGE else []
+    if type(event) is e.Emitted:
+        return [value for value in event.values if len(value) > LARGE]
+    if type(event) is e.Inherited:
+        return [value for each in event.events for value in large_values(each.event)]
     return []
 
 

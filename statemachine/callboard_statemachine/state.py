@@ -114,7 +114,7 @@ class State(Struct, frozen=True, gc=False):
     def status(self) -> Status:
         if self.phase in ENDED:
             return _FINAL_STATUS[self.phase]
-        return Status.INPUT_REQUIRED if self.open else Status.WORKING
+        return Status.WORKING if self.open is EMPTY else Status.INPUT_REQUIRED
 
     @property
     def message(self) -> str | None:
@@ -145,14 +145,14 @@ class State(Struct, frozen=True, gc=False):
             return (
                 f"Waiting for its turn to resume, since it was at work in {self.crashes} crashes."
             )
-        if self.open:
+        if self.open is not EMPTY:
             return f"Waiting for an answer to {self.open.first()!r}."
         if self.retrying and self.spec.queue is not None and self.stop_by is None:
             turn = f"then for its turn in the queue {self.spec.queue!r}"
             return f"Waiting until {_clock(self.not_before)} to try again, and {turn}."
         if self.phase is Phase.QUEUED and self.failures and self.not_before > self.updated_at:
             return f"Waiting until {_clock(self.not_before)} to try again."
-        if not self.waits:
+        if self.waits is EMPTY:
             return None
         entry = self.calls[call := self.waits.first()]
         if isinstance(entry.began, e.Waiting):
@@ -192,7 +192,7 @@ class State(Struct, frozen=True, gc=False):
     @property
     def due_at(self) -> float | None:
         """When a live task must next be seen to: its start, its timeout, the end of its grace."""
-        if not self.live:
+        if self.phase not in LIVE:
             return None
         if self.stop_by is not None:
             return self.stop_by

@@ -9,7 +9,7 @@ from typing import Any, cast, get_args
 import msgspec
 
 from callboard_statemachine.events import Continued, Event, Record, Sent, decode, encode
-from callboard_statemachine.outlines import outline, stub_of
+from callboard_statemachine.outlines import large_values, outline, stub_of
 from callboard_statemachine.state import State
 
 from .errors import damaged
@@ -46,7 +46,7 @@ def row_of(record: Record) -> tuple[str, int, float, str, str, bytes, int]:
 
 def outline_rows(records: Iterable[Record]) -> list[tuple[str, int, bytes, int]]:
     """Their rows in `outlines`. Only an event with a large value has one."""
-    rows = (row_of(short) for record in records if (short := outline(record)) is not record)
+    rows = [row_of(outline(record)) for record in records if large_values(record.event)]
     return [(task, seq, data, checksum) for task, seq, *_, data, checksum in rows]
 
 

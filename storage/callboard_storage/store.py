@@ -9,6 +9,8 @@ from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from types import EllipsisType
 from typing import NamedTuple, Protocol, TypeAlias, TypeVar
 
+from msgspec import Struct
+
 from callboard_statemachine.events import Record
 from callboard_statemachine.state import State
 
@@ -75,7 +77,7 @@ class Cursor(NamedTuple):
     value: str = ""
 
 
-class Append(NamedTuple):
+class Append(Struct, frozen=True):
     """One task's next events, and its state after them."""
 
     records: Sequence[Record]

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import threading
+import time
 from pathlib import Path
 
 import pytest
@@ -66,7 +67,16 @@ def test_log_that_fills_its_own_volume_is_pruned_and_goes_on(log, volume, value)
 
 @pytest.mark.parametrize("suffix", ["", "-wal", "-shm"])
 @pytest.mark.parametrize("replaced", [False, True], ids=["deleted", "replaced"])
-async def test_log_whose_file_has_gone_acknowledges_nothing(store, log, suffix, replaced):
+@pytest.mark.parametrize("later", [0, 60], ids=["in a busy folder", "in a still folder"])
+async def test_log_whose_file_has_gone_acknowledges_nothing(
+    store, log, suffix, replaced, later, monkeypatch
+):
+    if later:  # than the folder's last change, by which a commit then goes
+        (probe := log.with_name("tick")).touch()
+        changed_at = log.parent.stat().st_ctime_ns
+        while probe.stat().st_ctime_ns <= changed_at:  # until the file system's clock has moved
+            probe.touch()
+        monkeypatch.setattr(time, "time_ns", lambda: changed_at + later * 10**9)
     await store.append([created("a")])
     os.unlink(path := f"{log}{suffix}")
     if replaced:

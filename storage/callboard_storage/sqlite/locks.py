@@ -44,7 +44,7 @@ class FileLock:
     def try_acquire(self) -> bool:
         return lock_descriptor(self._fd, blocking=False)
 
-    def is_at(self, path: Path) -> bool:
+    def is_at(self, path: Path | str) -> bool:
         try:
             return os.path.samestat(os.stat(path), self._opened)
         except FileNotFoundError:
@@ -65,6 +65,7 @@ class WriteLock(FileLock):
 
     def __init__(self, log: Path) -> None:
         self._path = folder_of(log) / "write"
+        self._name = str(self._path)
         self._open()
 
     def _open(self) -> None:
@@ -72,7 +73,7 @@ class WriteLock(FileLock):
         super().__init__(self._path)
 
     def try_acquire(self) -> bool:
-        if self in _open_locks and not self.is_at(self._path):
+        if self in _open_locks and not self.is_at(self._name):
             stale = self._fd
             self._open()
             os.close(stale)

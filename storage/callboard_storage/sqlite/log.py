@@ -155,7 +155,7 @@ class Log:
 
     def changes(self) -> list[str] | None:
         """The tasks that others changed since the last call, or None if pruning hides which."""
-        self._volume.check_files("", "-shm", "-wal")
+        self._volume.check_files()
         with contextlib.suppress(OSError):
             self.holder.restore()
         seen = self._seen
@@ -235,9 +235,9 @@ class Log:
     def commit(self) -> None:
         """Put what is staged on disk. If this raises, the outcome is unknown."""
         try:
-            self._volume.check_files("", "-shm")
+            self._volume.check_files()
             self._writer.execute("COMMIT")
-            self._volume.check_files("-wal")
+            self._volume.check_files()
         except LogError:
             self.abort()
             raise

@@ -135,10 +135,12 @@ class SQLiteStore(Queries):
         self._check_open()
         began = self._waits.monotonic()
         while True:
-            with contextlib.suppress(Busy):
+            try:
                 staged = await self._on_thread(stage) if on_thread else stage()
                 break
-            if (waited := self._waits.monotonic() - began) > locks.LOCK_TIMEOUT:
+            except Busy:
+                waited = self._waits.monotonic() - began
+            if waited > locks.LOCK_TIMEOUT:
                 raise locks.locked_out(self.log.path)
             await self._waits.sleep(min(max(waited / 50, SHORTEST_POLL), LONGEST_POLL))
         await self._or_abort(self._committer.commit(alone=alone))

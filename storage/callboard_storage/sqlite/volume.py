@@ -12,6 +12,7 @@ from ..errors import LogError, explain
 RESERVE = 2 * 2**20  # what the log leaves free, since pruning has to write before it frees a page
 TIGHT = 32 * 2**20  # with less than this free, the WAL is emptied after every commit
 PLENTY = 4 * 2**30  # with more than this free, one look in a second is enough
+FINE_TICK, COARSE_TICK = 10**8, 3 * 10**9  # nanoseconds; the second, where times are whole seconds
 
 MOUNTS = Path("/proc/self/mountinfo")  # Linux's
 NETWORKED = {
@@ -41,6 +42,7 @@ class Volume:
 
     def __init__(self, path: Path) -> None:
         self._path = path
+        self._folder, self._folder_was = str(path.parent), (0, 0)
         self._files = {suffix: os.stat(f"{path}{suffix}") for suffix in ("", "-shm", "-wal")}
         self._gone: str | None = None  # the suffix of the first file that was missed
         self._look_at = 0.0
@@ -54,14 +56,27 @@ class Volume:
         except OSError as error:
             raise explain(self._path, error) from error
 
+    def _folder_may_have_changed(self) -> bool:
+        """Since the last call. To ask about the WAL itself makes Linux's next commit far slower."""
+        was, self._folder_was = self._folder_was, (0, 0)
+        try:
+            folder = os.stat(self._folder)
+        except OSError:
+            return True
+        now = folder.st_ino, (changed_at := folder.st_ctime_ns)
+        # A second change within one tick of the file system's clock would not show.
+        if time.time_ns() - changed_at > (FINE_TICK if changed_at % 10**9 else COARSE_TICK):
+            self._folder_was = now
+        return now != was
+
     def only_wal_is_gone(self) -> bool:
         """Whether a checkpoint would save its commits, and harm nobody who has begun another."""
         return self._gone == "-wal" and not os.path.exists(f"{self._path}-wal")
 
-    def check_files(self, *suffixes: str) -> None:
+    def check_files(self) -> None:
         """SQLite would go on committing to a file that nobody can ever open again."""
-        if self._gone is None:
-            self._gone = next((each for each in suffixes if not self._is_there(each)), None)
+        if self._gone is None and self._folder_may_have_changed():
+            self._gone = next((each for each in self._files if not self._is_there(each)), None)
         if self._gone is not None:
             raise LogError(
                 f"{self._path}{self._gone} was deleted or replaced while it was open, so nothing"

@@ -3,8 +3,9 @@
 import functools
 import itertools
 import sqlite3
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 
+from callboard_statemachine import events as e
 from callboard_statemachine.events import Record
 from callboard_statemachine.state import State
 
@@ -29,6 +30,15 @@ _TASKS = (
     " expires_at = excluded.expires_at, parent = excluded.parent",
     f"({', '.join('?' * len(INDEX_COLUMNS))})",
 )
+# For events that change no other column. It leaves the indexes alone, and takes a quarter as long.
+_MOVED_ON = (
+    "UPDATE tasks SET (seq, updated_at) = (SELECT seq, at FROM events WHERE task = tasks.id"
+    " ORDER BY events.seq DESC LIMIT 1) WHERE id IN ({})",
+    "?",
+)
+_ONLY_MOVE_ON = frozenset(
+    {e.StepBegun, e.StepRecorded, e.ChildStarted, e.Joined, e.StatusSet, e.Emitted, e.Published}
+)
 _QUEUED = (
     "INSERT INTO queued VALUES {} ON CONFLICT (task) DO UPDATE SET admitted = excluded.admitted"
     " WHERE admitted != excluded.admitted",
@@ -40,27 +50,37 @@ def append(
     db: sqlite3.Connection, appends: Sequence[Append], cursors: Sequence[Cursor]
 ) -> tuple[set[str], range]:
     """Returns who lost, and the positions of the new events."""
-    moved = {cursor.name for cursor in cursors if _move(db, cursor)}
-    losers = {cursor.name for cursor in cursors} - moved
-    asked = _execute(db, _HEADS, [(each.state.id,) for each in appends])
-    heads = [head or 0 for cursor in asked for head in cursor.fetchone()]
+    moved, losers = set[str](), set[str]()
+    for cursor in cursors:
+        (moved if _move(db, cursor) else losers).add(cursor.name)
+    heads: list[int | None] = []
+    for asked in _execute(db, _HEADS, [(each.state.id,) for each in appends]):
+        heads += asked.fetchone()
     keys: set[Key] = set()
-    states: list[State] = []
+    changed: list[State] = []
+    moved_on: list[tuple[str]] = []
     events: list[Record] = []
     for each, head in zip(appends, heads, strict=True):
         state, expected = each.state, each.after
         if (
             (each.under is not None and each.under not in moved)
-            or head != expected
+            or (head or 0) != expected
             or (not expected and not each.is_copy and _has_lost(db, key_of(state), keys))
         ):
             losers.add(state.id)
+            continue
+        events += each.records
+        for record in each.records:
+            if type(record.event) not in _ONLY_MOVE_ON:
+                changed.append(state)
+                break
         else:
-            states.append(state)
-            events += each.records
-    _index(db, states)
-    _insert(db, _ROUNDS, round_rows(events))
+            moved_on.append((state.id,))
+    if changed:
+        _index(db, changed)
+        _execute(db, _ROUNDS, round_rows(events))
     last = _insert_events(db, events)
+    _execute(db, _MOVED_ON, moved_on)
     return losers, range(last + 1 - len(events), last + 1)
 
 
@@ -90,7 +110,7 @@ def trim(db: sqlite3.Connection, rounds: Collection[tuple[str, int]]) -> None:
 def reindex(db: sqlite3.Connection, state: State, records: Sequence[Record]) -> None:
     """Make a task's rows in the indexes anew, given all its events. A blank state has none."""
     db.execute("DELETE FROM rounds WHERE task = ?", [state.id])
-    _insert(db, _ROUNDS, round_rows(records))
+    _execute(db, _ROUNDS, round_rows(records))
     db.execute("DELETE FROM tasks WHERE id = ?", [state.id])
     db.execute("DELETE FROM queued WHERE task = ?", [state.id])
     _index(db, [state] if state.seq else [])
@@ -121,9 +141,9 @@ def _has_lost(db: sqlite3.Connection, key: Key | None, in_group: set[Key]) -> bo
 
 
 def _index(db: sqlite3.Connection, states: list[State]) -> None:
-    _insert(db, _TASKS, [index_row(state) for state in states])
+    _execute(db, _TASKS, list(map(index_row, states)))
     if queued := [state for state in states if state.spec.queue is not None]:
-        _insert(db, _QUEUED, list(filter(None, map(queued_row, queued))))
+        _execute(db, _QUEUED, list(filter(None, map(queued_row, queued))))
         if ended := [state.id for state in queued if not state.live]:
             db.execute(f"DELETE FROM queued WHERE task {_IN_LIST}", [json_list(ended)])
 
@@ -132,8 +152,8 @@ def _insert_events(db: sqlite3.Connection, events: list[Record]) -> int:
     """Returns the last one's position."""
     rows = list(map(row_of, events))
     if not (outlines := outline_rows(events)):
-        return _insert(db, _EVENTS, rows)
-    _insert(db, _OUTLINES, outlines)
+        return (_execute(db, _EVENTS, rows)[-1].lastrowid or 0) if rows else 0
+    _execute(db, _OUTLINES, outlines)
     # A prepared statement keeps a copy of its last values, which must not be the large ones.
     for row in *rows, (None,) * 7:
         sql = f"{_INSERT_EVENTS} SELECT {_EVENT} WHERE ? IS NOT NULL"
@@ -141,23 +161,18 @@ def _insert_events(db: sqlite3.Connection, events: list[Record]) -> int:
     return last or 0
 
 
-def _insert(
-    db: sqlite3.Connection, statement: tuple[str, str], rows: Sequence[Sequence[object]]
-) -> int:
-    return [0, *(cursor.lastrowid or 0 for cursor in _execute(db, statement, rows))][-1]
-
-
 def _execute(
     db: sqlite3.Connection, statement: tuple[str, str], rows: Sequence[Sequence[object]]
-) -> Iterator[sqlite3.Cursor]:
+) -> list[sqlite3.Cursor]:
     # Each statement gives up the GIL, and beside a busy thread takes 5 ms to win it back. So rows
     # go many to a statement, in a few sizes that stay prepared.
-    start = 0
-    while start < len(rows):
-        size = min(1 << (len(rows) - start).bit_length() - 1, 64)
+    start, count, done = 0, len(rows), []
+    while start < count:
+        size = min(1 << (count - start).bit_length() - 1, 64)
         values = list(itertools.chain.from_iterable(rows[start : start + size]))
-        yield db.execute(_with_rows(statement, size), values)
+        done.append(db.execute(_with_rows(statement, size), values))
         start += size
+    return done
 
 
 @functools.cache

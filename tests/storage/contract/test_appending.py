@@ -2,6 +2,7 @@
 
 import pytest
 import trio
+from msgspec.structs import replace
 
 from callboard_statemachine import commands as c
 from callboard_statemachine.events import NULL, Json
@@ -141,7 +142,7 @@ async def test_cursor_is_written_only_over_the_version_before(store, other):
 
 async def test_append_under_a_cursor_that_did_not_move_is_left_out(store, other):
     await other.append([], [Cursor("queue:late", 1, "theirs")])
-    appends = [created(name)._replace(under=f"queue:{name}") for name in ("late", "early")]
+    appends = [replace(created(name), under=f"queue:{name}") for name in ("late", "early")]
     cursors = [Cursor("queue:late", 1, "ours"), Cursor("queue:early", 1, "ours")]
     assert await store.append([*appends, created("plain")], cursors) == {"late", "queue:late"}
     assert await ids(store) == ["early", "plain"]
