@@ -68,7 +68,7 @@ def _or_no_time(duration: Duration) -> float:
 
 
 def checked_backoff(given: Backoff | None) -> Backoff | None:
-    if inspect.iscoroutinefunction(given):
+    if callable(given) and inspect.iscoroutinefunction(given):
         raise InvalidInput("backoff is a duration or a plain function, not an async one.")
     return given if callable(given) else optional_seconds(given)
 

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from callboard_statemachine import events
 from callboard_statemachine.events import NULL
+from callboard_statemachine.maps import EMPTY
 from callboard_statemachine.state import State, Status
 
 from ._errors import InvalidInput, TaskCancelled, TaskFailed, UnknownTask, quoted
@@ -177,7 +178,7 @@ def task_of(state: State) -> Task:
         parent=state.parent,
         status=state.status,
         message=state.message,
-        questions=_questions(state) if state.open else {},
+        questions={} if state.open is EMPTY else _questions(state),
         result=from_json(completed.result) if completed else None,
         result_meta=from_json(completed.meta) if completed else None,
         error=TaskError(why.code, why.message, from_json(why.data)) if why else None,

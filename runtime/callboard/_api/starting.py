@@ -37,6 +37,7 @@ EXACT_COUNT = 64  # fewer live tasks than this are counted anew at every start
 MOST_SEARCHED = 32  # tasks with one key, for the one that a handler began before its restart
 
 IfExists: TypeAlias = Literal["join", "join_live", "replace"]
+_IF_EXISTS = get_args(IfExists)
 
 
 class StartOptions(TypedDict, total=False):
@@ -246,13 +247,15 @@ class _NewTask:
         if key is None and (start_key := request.handler.config.start_key) is not None:
             key = start_key(request.checked)
         key = None if key is None else to_name(key, "The key", limits)
-        if request.if_exists not in get_args(IfExists):
+        if request.if_exists not in _IF_EXISTS:
             raise InvalidInput(
                 f"if_exists is 'join', 'join_live' or 'replace', not {quoted(request.if_exists)}."
             )
         if key is None and request.if_exists != "join":
             raise InvalidInput(f"if_exists={request.if_exists!r} needs a key.")
-        self._meta = meta_to_json(request.meta, "The metadata", limits)
+        self._meta = (
+            NULL if request.meta is None else meta_to_json(request.meta, "The metadata", limits)
+        )
         self.handler, self.keyed = request.handler.name, key is not None
         self.detached = request.detached
         self._key = Key(owner, self.handler, self._parent.state.id if self._parent else None, key)

@@ -94,9 +94,12 @@ class Actor:
         self._leftovers: Leftovers | None = None
 
     def changed(self, state: State, records: Sequence[Record]) -> None:
-        self.state = state
-        if self.attempt is not None and state.seq:
-            self.attempt.advance(state, records)
+        before, self.state = self.state, state
+        if (attempt := self.attempt) is not None and state.seq:
+            attempt.advance(state, records)
+            works_on = attempt.is_current and before.phase is state.phase is Phase.RUNNING
+            if works_on and before.waits_until == state.waits_until:  # so no deadline has moved
+                return
         self.wakeup.set()
 
     @property

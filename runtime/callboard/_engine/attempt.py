@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from callboard_statemachine import commands as c
 from callboard_statemachine.calls import CallId
 from callboard_statemachine.events import Asked, OfHandler, Record
+from callboard_statemachine.maps import EMPTY
 from callboard_statemachine.state import HANDLED, State
 from callboard_statemachine.table import Decision
 from callboard_storage.store import Store, Waiter
@@ -115,6 +116,7 @@ class Attempt:
     flush_output: Callable[[], None] = _nothing
 
     # How it ends
+    is_current: bool = True  # it may still change the task
     stop_reason: StopReason | None = None
     interrupted: bool = False
     fault: TaskFailed | None = None  # fails the task, even if the handler catches it
@@ -151,13 +153,6 @@ class Attempt:
         """Whether it can be interrupted with nothing lost."""
         return self.parked > 0 and not (self.working or self.once_steps)
 
-    @property
-    def is_current(self) -> bool:
-        """Whether this run may still change the task."""
-        state = self.state
-        current = state.attempt == self.number and state.phase in HANDLED
-        return current and not self.over and self.outcome is None
-
     # For the actor
 
     def start(
@@ -167,18 +162,19 @@ class Attempt:
         context: contextvars.Context,
     ) -> None:
         self._seize_permit()
-        for key, deadline in self.state.open.items() if self.state.open else ():
+        for key, deadline in () if self.state.open is EMPTY else self.state.open.in_order():
             self._time_out([key], deadline)
         self._job = self.host.spawn(functools.partial(self._run, body, handler), context)
 
     def advance(self, state: State, records: Sequence[Record]) -> None:
         if state.round.attempt < self.number:  # what it left running must not see the next round
             self.state = state
+            self.is_current &= state.attempt == self.number and state.phase in HANDLED
         if (state.stop_by or state.end) and not (self.outcome or self._stop_lingering):
             self._stop_lingering = self.services.lingering.add(state)  # it may be abandoned
-        if self.outcome is None and self.is_current:
+        if self.is_current:
             for record in records:
-                if isinstance(record.event, Asked) and record.event.deadline is not None:
+                if type(record.event) is Asked and record.event.deadline is not None:
                     self._time_out(list(record.event.requests), record.event.deadline)
             if self.calls is not None:
                 self.calls.changed(records)
@@ -205,7 +201,7 @@ class Attempt:
 
     def end(self, why: StopReason = "stop") -> None:
         """The task has moved on. A handler that still runs keeps its permit until it stops."""
-        self.over = True
+        self.over, self.is_current = True, False
         for timer in self._timers:
             self.services.deadlines.cancel(timer)
         if self.outcome is None:
@@ -250,7 +246,7 @@ class Attempt:
         except BaseException as error:  # SystemExit too: it would stop an asyncio loop
             outcome = self._outcome_of(error, handler.config)
         self.flush_output()
-        self.outcome = outcome
+        self.outcome, self.is_current = outcome, False
         self._job, self.context, self.flush_output = None, None, _nothing
         if self._stop_lingering is not None:
             self._stop_lingering()
@@ -441,8 +437,9 @@ class Attempt:
         state = self.state
         if self._back_at_a_wait or state.stop_by is not None or self.services.shutdown.begun:
             self._wake_actor(self)
-        if self._suspects_place and (self.idle or not state.resumes_in_groups):
-            self.services.permits.give_back(self._permit, self._suspects_place)
+        place = self._permit.held is not self._pools and self._suspects_place
+        if place and (self.idle or not state.resumes_in_groups):
+            self.services.permits.give_back(self._permit, place)
 
     @property
     def idle(self) -> bool:

@@ -187,7 +187,11 @@ class Router:
 
     def _take(self, room: int) -> dict[str, list[Envelope]]:
         """One command from each task in turn, then more of theirs while there is room."""
-        queues = [self._queued.popitem(last=False) for _ in range(min(len(self._queued), room))]
+        if len(self._queued) <= room:
+            queues = list(self._queued.items())
+            self._queued.clear()
+        else:
+            queues = [self._queued.popitem(last=False) for _ in range(room)]
         room -= len(queues)
         taken = {}
         for task, queue in queues:
@@ -279,7 +283,7 @@ class Router:
     async def _commit(self, group: dict[str, _Decided], now: float) -> None:
         appends, cursors, size = [], dict[str, Cursor](), 0
         for task, decided in list(group.items()):
-            if size > BATCH_BYTES or _is_rival(decided[0][0], cursors, now):
+            if size > BATCH_BYTES or (cursors and _is_rival(decided[0][0], cursors, now)):
                 self._put_back(task, [envelope for envelope, _ in group.pop(task)])
                 continue
             records: list[events.Record] = []

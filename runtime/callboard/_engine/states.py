@@ -66,10 +66,13 @@ class States:
 
     async def read_many(self, tasks: Iterable[str]) -> dict[str, State | LogDamaged]:
         self.check_open()
-        behind = {task: self.known(task) or State(task) for task in tasks}
+        behind = {task: State(task) for task in tasks}
         found: dict[str, State | LogDamaged] = {}
         while behind:
             asked = dict(itertools.islice(behind.items(), TASKS_AT_ONCE))
+            for task, state in asked.items():  # another reader may have got further meanwhile
+                if (further := self.known(task)) is not None and further.seq > state.seq:
+                    asked[task] = further
             known = {task: state.seq for task, state in asked.items()}
             loaded = await self._store.load(known, EVENTS_AT_ONCE, outlined=True, newest=True)
             # The events have the last word, should only an outline be damaged.

@@ -4,10 +4,11 @@ import contextlib
 import logging
 import sys
 import traceback
-from collections.abc import Iterator
+from collections.abc import Awaitable, Iterator
 from contextlib import AbstractContextManager
-from typing import Any
+from typing import Any, TypeVar
 
+from callboard_statemachine.calls import CallId
 from callboard_statemachine.events import Error
 from callboard_statemachine.state import State
 from callboard_storage.errors import CallboardError
@@ -15,6 +16,8 @@ from callboard_storage.errors import CallboardError
 from .._errors import Crash, TaskCancelled, sole_cause
 from .._text import escaped
 from .._values import from_json, storable
+
+T = TypeVar("T")
 
 logger = logging.getLogger("callboard")
 
@@ -106,9 +109,13 @@ def attempt_span(state: State) -> AbstractContextManager[Any]:
     return _span(trace, f"task {state.spec.name}", state, context=Context(), links=links)
 
 
-def step_span(state: State, name: str) -> AbstractContextManager[Any]:
-    trace = _tracing()
-    return _NO_SPAN if trace is None else _span(trace, f"step {name}", state)
+def in_step_span(state: State, step: CallId, run: Awaitable[T]) -> Awaitable[T]:
+    return run if (trace := _tracing()) is None else _traced(trace, state, step, run)
+
+
+async def _traced(trace: Any, state: State, step: CallId, run: Awaitable[T]) -> T:
+    with _span(trace, f"step {step.full_name}", state):
+        return await run
 
 
 @contextlib.contextmanager

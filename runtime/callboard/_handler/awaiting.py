@@ -8,7 +8,7 @@ from collections.abc import Callable, Coroutine, Generator
 from typing import Any, NoReturn, TypeVar, cast
 
 from .._errors import InvalidInput
-from .journal.calls import Caller, caller, inside
+from .journal.calls import Caller, caller, calls_of, inside
 
 Call = TypeVar("Call", bound=Callable[..., Any])
 
@@ -76,13 +76,16 @@ def must_be_awaited(call: Call) -> Call:
 
     @functools.wraps(call)
     def guarded(task: Any, /, *args: Any, **kwargs: Any) -> _Unawaited:
-        # A step may be a lambda that returns the coroutine, and is awaited on the loop.
-        if threading.get_ident() != task._attempt.host.thread and inside.get() is None:
-            raise InvalidInput(f"task.{name}() is async. In a thread, use task.blocking.{name}().")
-        if threading.get_ident() == task._attempt.host.thread:  # it may be run as a task of its own
-            (calls := task._calls).choices.branch_of(
-                calls.task_of(task._attempt.host.current_task())
-            )
+        attempt = task._attempt
+        if threading.get_ident() != attempt.host.thread:
+            # A step may be a lambda that returns the coroutine, and is awaited on the loop.
+            if inside.get() is None:
+                raise InvalidInput(
+                    f"task.{name}() is async. In a thread, use task.blocking.{name}()."
+                )
+        elif id(branch := attempt.host.current_task()) != attempt.task:
+            # The call may be run as a task of its own, which must know who started it.
+            calls_of(attempt).choices.branch_of(id(branch))
         if (handling := sys.exception()) is None:
             return _Unawaited(name, task, call(task, *args, **kwargs))
         return _Unawaited(name, task, _while_handling(handling, call, task, *args, **kwargs))

@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import operator
 import uuid
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
@@ -42,7 +43,7 @@ from .messages import Message
 from .output import Emitter
 from .questions import DefaultKeys, PendingInput, Position
 from .status import StatusMessages
-from .steps import Policy, RetryOn, Runner, Step
+from .steps import PLAIN, PLAIN_OPTIONS, Policy, RetryOn, Runner, Step
 
 T = TypeVar("T")
 Args = TypeVarTuple("Args")
@@ -56,16 +57,14 @@ def _yields_before_refusing(call: Call) -> Call:
 
     @functools.wraps(call)
     async def yielding(self: "TaskContext", /, *args: Any, **kwargs: Any) -> Any:
-        made = self._calls.choices.calls
+        made = (choices := calls_of(self._attempt).choices).calls
         try:
             if self._attempt.fault is not None:
                 raise copy.copy(self._attempt.fault)  # its own traceback would grow at each raise
             return await call(self, *args, **kwargs)
         except (CallboardError, ShuttingDown) as error:
             # A call's outcome has had its wait, and a cancellation must not take its place now.
-            if self._calls.choices.calls == made or not isinstance(
-                error, TaskFailed | TaskCancelled
-            ):
+            if choices.calls == made or not isinstance(error, TaskFailed | TaskCancelled):
                 await self._attempt.host.checkpoint()
             raise
 
@@ -345,7 +344,8 @@ class TaskContext:
         runner: Runner | None = None,
     ) -> Any:
         name = to_name(name, "A step's name", self._attempt.limits)
-        return await Step(self._scope, name, fn, args, Policy.of(*options), runner).run()
+        policy = PLAIN if all(map(operator.is_, options, PLAIN_OPTIONS)) else Policy.of(*options)
+        return await Step(calls_of(self._attempt).scope, name, fn, args, policy, runner).run()
 
     async def _say(self, said: StatusSet) -> None:
         self._status = self._status or StatusMessages(self._attempt)

@@ -12,6 +12,7 @@ import attrs
 from callboard_statemachine import events as e
 from callboard_statemachine.calls import CallId
 from callboard_statemachine.effects import backoff
+from callboard_statemachine.outlines import stub_of
 
 from .._checks import Backoff, Duration, checked_backoff, flag, optional_seconds, pause_after, whole
 from .._engine import django_orm, telemetry
@@ -78,6 +79,10 @@ def _are_classes(given: object) -> bool:
     return all(isinstance(each, type) and issubclass(each, BaseException) for each in classes)
 
 
+PLAIN_OPTIONS = False, 0, Exception, None, None
+PLAIN = Policy(*PLAIN_OPTIONS)
+
+
 class Step:
     """One call of `task.step`. Whatever is wrong with `fn` is found before it has had its effect.
 
@@ -116,14 +121,17 @@ class Step:
         with Call(self._scope, [self._id]) as call:
             if call.entry.began_once:
                 call.acted()
-            await call.replay()
+            if call.replays_giving_up:
+                await call.replay()
             while call.open:
                 await self._try(call)
             ending = await call.wait()
             assert ending is not None
-            if isinstance(event := ending.event, e.StepRecorded):
+            if type(event := ending.event) is e.StepRecorded:
                 call.acted()
-                return self._load(Stored(await read_whole(self._scope, event.result), event.types))
+                if stub_of(result := event.result) is not None:
+                    result = await read_whole(self._scope, result)
+                return self._load(Stored(result, event.types))
             assert isinstance(event, e.StepFailed)
             error, self._raised = self._raised or load_error(event.error), None
             call.failed(error, self._cleanup)
@@ -165,12 +173,10 @@ class Step:
             except Exception as error:
                 return await self._record_failure(call, error, began_at, held)
             call.acted()
-            await self._record(value, began_at)
+            await attempt.commit(self._recorded(value, began_at))
         finally:
-            if (
-                attempt.stop_reason is not None
-            ):  # it may have had its effect before it was cut short
-                call.acted()
+            if attempt.stop_reason is not None:
+                call.acted()  # it may have had its effect before it was cut short
             call.runs = False
             attempt.once_steps -= once
 
@@ -182,9 +188,8 @@ class Step:
         await scope.caught_up()
         if attempt.stop_reason == "shutdown":
             await attempt.raise_stop()
-        attempt.check_current()
         scope.check_open()
-        if call.open and self._policy.once and call.entry.began_once:
+        if self._policy.once and call.open and call.entry.began_once:
             interrupted = StepInterrupted(
                 f"The step {self._name!r} began earlier and did not finish. It may have had its"
                 " effect, and it is marked once=True, so it does not run again.",
@@ -206,16 +211,14 @@ class Step:
             )
             telemetry.log(logging.WARNING, self._attempt.state, text, self._id.full_name)
 
-    async def _record(self, value: object, began_at: float) -> None:
+    def _recorded(self, value: object, began_at: float) -> e.StepRecorded:
         attempt = self._attempt
         try:
             result, types = self._returns.dump(value, attempt.limits)
         except (InvalidInput, LimitExceeded) as error:
             raise attempt.fail(as_failure(error)) from None
         attempt.flush_output()
-        await attempt.commit(
-            e.StepRecorded(self._name, result, began_at, types, inside=self._scope.path)
-        )
+        return e.StepRecorded(self._name, result, began_at, types, inside=self._scope.path)
 
     async def _record_failure(
         self, call: Call, error: Exception, began_at: float, held: Scope | None = None
@@ -248,16 +251,14 @@ class Step:
 
     async def _run_function(self, call: Call, held: Scope) -> Any:
         attempt, timeout = self._attempt, self._policy.timeout
-        token = inside.set(held)
+        token, self._is_async = inside.set(held), is_async(self._fn)
         try:
-            if not is_async(self._fn) and (self._runner is None or timeout is not None):
+            if not self._is_async and (self._runner is None or timeout is not None):
                 self._scope.free_threads()
                 call.thread, pool = Permit(), Pool("step threads", attempt.limits.threads)
                 await attempt.services.permits.acquire(call.thread, (pool,))
-            with telemetry.step_span(attempt.state, self._id.full_name):
-                if timeout is None:
-                    return await self._invoke(call, [])
-                return await self._invoke_in_time(call, timeout)
+            run = self._invoke(call, []) if timeout is None else self._invoke_in_time(call, timeout)
+            return await telemetry.in_step_span(attempt.state, self._id, run)
         finally:
             inside.reset(token)
             previous.set(self._id)  # not its last call, which a replay does not come to
@@ -266,7 +267,7 @@ class Step:
                 attempt.services.permits.release(call.thread)
 
     async def _invoke(self, call: Call, in_thread: list[bool]) -> Any:
-        if is_async(self._fn):
+        if self._is_async:
             django_orm.check_for_async()
             return await self._fn(*self._args)
         attempt, permit = self._attempt, call.thread

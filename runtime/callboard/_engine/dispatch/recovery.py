@@ -84,10 +84,10 @@ class Recovery:
         if state.cancelling:
             self._cancelled.add(state.id)
             self._wakeup.set()
+            if state.end is not None and state.spec.key is not None:
+                self.hint()  # its replacement may be waiting for this
         if state.waiting == "time" and (state.due_at or math.inf) < self._next_due:
             self.hint()
-        if state.cancelling and state.end is not None and state.spec.key is not None:
-            self.hint()  # its replacement may be waiting for this
 
     async def run(self) -> None:
         while not self._closed or self._cancelled or self._cancels_under_way:

@@ -14,7 +14,7 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import Any, Self
 
 import trio
@@ -112,7 +112,7 @@ class AsyncioHost(Host):
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
         super().__init__()
         self._loop = loop
-        self.quiet = Quiet(listen_to_asyncio, lambda: asyncio.sleep(0), turns=1)
+        self.quiet = Quiet(listen_to_asyncio, lambda: asyncio.sleep(0), self.monotonic, turns=1)
         self._jobs: set[_Job] = set()  # the loop holds a waiting task only weakly
         self._users = 0
         self._ended: _Waiter | None = None  # None while there is no guest run
@@ -237,8 +237,8 @@ class AsyncioHost(Host):
             task.cancel()  # raised at the next wait, as in trio
         return None
 
-    async def checkpoint(self) -> None:
-        await (trio.lowlevel.checkpoint() if trio.lowlevel.in_trio_task() else asyncio.sleep(0))
+    def checkpoint(self) -> Awaitable[None]:
+        return trio.lowlevel.checkpoint() if trio.lowlevel.in_trio_task() else asyncio.sleep(0)
 
     async def sleep(self, duration: float) -> None:
         await (trio.sleep if trio.lowlevel.in_trio_task() else asyncio.sleep)(duration)
@@ -264,8 +264,7 @@ class AsyncioHost(Host):
             remove(fd)
         return bool(ready)
 
-    def current_task(self) -> object:
-        return asyncio.current_task()
+    current_task = staticmethod(asyncio.current_task)
 
     def this_turn(self) -> Callable[[], bool]:
         turn = [True]

@@ -72,12 +72,15 @@ class Host(abc.ABC):
 
     Cancelled: type[BaseException]
     in_order = False  # whether tasks run in the order in which they were woken
+    current_task: Callable[[], object] = staticmethod(trio.lowlevel.current_task)
+    monotonic = staticmethod(trio.current_time)
 
     def __init__(self) -> None:
         self.thread = threading.get_ident()
         self.disk_is_slow = False  # the loop had many turns during the last commit
         self._threads: set[Waiter] = set()
-        self.quiet = Quiet(listen_to_trio, trio.lowlevel.checkpoint, turns=2)  # it shuffles each
+        # Trio shuffles each turn's tasks, so it takes two to be sure that all have run.
+        self.quiet = Quiet(listen_to_trio, trio.lowlevel.checkpoint, self.monotonic, turns=2)
 
     async def open(self) -> None:  # noqa: B027
         """Make sure that trio runs, until the matching `close`."""
@@ -106,7 +109,7 @@ class Host(abc.ABC):
         """Wait through any cancellation, which takes effect afterwards."""
 
     @abc.abstractmethod
-    async def checkpoint(self) -> None:
+    def checkpoint(self) -> Awaitable[None]:
         """Let other tasks run, and raise any cancellation that is due."""
 
     @abc.abstractmethod
@@ -116,15 +119,9 @@ class Host(abc.ABC):
     def raise_if_cancelling(self) -> None:  # noqa: B027
         """Raise again a cancellation that was caught, on a loop that raises each only once."""
 
-    def current_task(self) -> object:
-        return trio.lowlevel.current_task()
-
     def this_turn(self) -> Callable[[], bool]:
         """A function that is true while the loop is in its present turn, if order is fixed."""
         return lambda: False  # trio shuffles its tasks
-
-    def monotonic(self) -> float:
-        return trio.current_time()
 
     async def sleep(self, duration: float) -> None:
         await trio.sleep(duration)
@@ -236,8 +233,8 @@ class TrioHost(Host):
         with trio.CancelScope(shield=True):
             await waiter.wait()
 
-    async def checkpoint(self) -> None:
-        await trio.lowlevel.checkpoint()
+    def checkpoint(self) -> Awaitable[None]:
+        return trio.lowlevel.checkpoint()
 
     def is_cancelling(self) -> bool:
         return True  # trio raises Cancelled for no other reason

@@ -15,15 +15,25 @@ Noticed: TypeAlias = Callable[[contextvars.Context], None]
 Listen: TypeAlias = Callable[[Noticed], Callable[[], None]]  # returns what stops it
 OwnerOf: TypeAlias = Callable[[contextvars.Context], object]
 
+RUN_ON = 0.005  # how long all who are waited for may together run on, with no turn of the loop
+
 
 class Quiet:
     """It listens only while someone waits. `turns` is how many the loop needs to run all it has."""
 
-    def __init__(self, listen: Listen, turn: Callable[[], Awaitable[None]], turns: int) -> None:
+    def __init__(
+        self,
+        listen: Listen,
+        turn: Callable[[], Awaitable[None]],
+        clock: Callable[[], float],
+        turns: int,
+    ) -> None:
         self._listen = listen
         self._turn = turn
+        self._clock = clock
         self._turns = turns
-        self._woken: dict[object, bool] = {}
+        self._woken: dict[object, int] = {}  # how often, since the wait for that owner began
+        self._runs_on_until: dict[object, float] = {}
         self._stop: Callable[[], None] = lambda: None
 
     async def wait(self, owner: object, owner_of: OwnerOf, most_turns: int) -> bool:
@@ -32,21 +42,30 @@ class Quiet:
 
         def noticed(context: contextvars.Context) -> None:
             if (whose := owner_of(context)) in woken:
-                woken[whose] = True
+                woken[whose] += 1
 
         if not woken:
             self._stop = self._listen(noticed)
+        woken[owner] = 0
         try:
             for _ in range(most_turns):
-                woken[owner] = False
+                before = woken[owner]
                 await self._turn()
-                if (still := 0 if woken[owner] else still + 1) == self._turns:
+                if (still := still + 1 if woken[owner] == before else 0) == self._turns:
                     return True
             return False
         finally:
             del woken[owner]
+            self._runs_on_until.pop(owner, None)
             if not woken:
                 self._stop()
+
+    def may_run_on(self, owner: object) -> bool:
+        """Whether none of its tasks has been woken during this wait, and the loop has time."""
+        if self._woken.get(owner) != 0:
+            return False
+        now = self._clock()
+        return now <= self._runs_on_until.setdefault(owner, now + RUN_ON / len(self._woken))
 
 
 class _TrioListener(trio.abc.Instrument):

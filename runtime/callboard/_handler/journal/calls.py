@@ -1,19 +1,22 @@
 """A handler's calls: each begins here, and ends as the journal says that it did."""
 
-import collections
 import contextvars
 import functools
 import sys
 import threading
 from collections.abc import Awaitable, Callable, Iterator, Sequence
-from typing import Any, NamedTuple, Self, cast
+from typing import Any, Self
+
+from msgspec import Struct
 
 from callboard_statemachine import commands as c
 from callboard_statemachine import events as e
-from callboard_statemachine.calls import CallId, Kind, Path
-from callboard_statemachine.entries import Ending, Entry
+from callboard_statemachine.calls import CallId, Kind, Path, call_id
+from callboard_statemachine.entries import BLANK, Ending, Entry
 from callboard_statemachine.journal import calls_in
+from callboard_statemachine.maps import EMPTY
 from callboard_storage.large_values import LargeValues
+from callboard_storage.store import Waiter
 
 from ..._engine.attempt import Attempt, current
 from ..._engine.loops.deadlines import Timer
@@ -28,7 +31,7 @@ MARGIN = 1.0  # for a wait that was given up before, on top of half as long agai
 LONGEST_LEAD = 3600.0  # how long before a call a timeout of the handler's own may have begun
 
 
-class Caller(NamedTuple):
+class Caller(Struct, frozen=True):
     """Who makes a call, where the task that runs it does not tell."""
 
     branch: object | None
@@ -55,6 +58,7 @@ class Call:
         self.ids = ids
         self.id = ids[0]
         self.branch, handling = scope.identify()
+        self._entry, self._entry_in = BLANK, EMPTY
         self.place = calls.choices.place(calls.task_of(self.branch), handling)
         self.stops = stops  # a plain cancel ends it
         self.missing = len(ids)  # outcomes
@@ -68,7 +72,8 @@ class Call:
         self.on_give_up: Callable[[], None] | None = None  # before it queues for a permit
         self.made_at = scope.now
         self._began = attempt.host.monotonic()
-        self._turn = attempt.host.waiter()
+        self._has_turn = False
+        self._turn: Waiter | None = None  # made only if it must wait for that
         self._gave_up: e.GaveUp | None = None  # in an earlier attempt
         self._cancelled = self._parked = self._counted = False
         self._timer: Timer | None = None
@@ -76,33 +81,39 @@ class Call:
     def __enter__(self) -> Self:
         self.scope.enter(self)
         self.recount()
-        match cut := self.entry.cut:
-            case Ending(event=e.GaveUp() as gave_up) if self.attempt.stop_reason is None:
-                self._gave_up = gave_up
-                self.scope.replay.add(self, cut.order, just_came=False)
-            case Ending(event=e.Unwound()):
-                self.end(cut, just_came=False)
-            case _:
-                self._look()
+        if (cut := self.entry.cut) is None:
+            self._look()
+        elif not isinstance(cut.event, e.GaveUp):
+            self.end(cut, just_came=False)
+        elif self.attempt.stop_reason is None:
+            self._gave_up = cut.event
+            self.scope.replay.add(self, cut.order, just_came=False)
+        else:
+            self._look()
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         attempt = self.attempt
         self.done, self.on_give_up = True, None
         self.recount()
-        attempt.services.deadlines.cancel(self._timer)
+        if self._timer is not None:
+            attempt.services.deadlines.cancel(self._timer)
         if error is not None and attempt.is_own_cancellation(error):
             if self._gave_up is None:
                 self.give_up()
             self.failed(error)
-        if self.id.kind == "step" and attempt.stop_reason is None and attempt.is_current:
-            self.scope.calls.step_ended(self, self.id.path)
+        calls, path = self.scope.calls, self.id.path
+        held_calls = path in calls.by_scope and self.id.kind == "step"
+        if held_calls and attempt.stop_reason is None and attempt.is_current:
+            calls.step_ended(self, path)
         self.scope.leave(self)
         self.branch = None
 
     @property
     def entry(self) -> Entry:
-        return self.attempt.state.entry(self.id)
+        if (journal := self.attempt.state.calls) is not self._entry_in:
+            self._entry, self._entry_in = journal.get(self.id, BLANK), journal
+        return self._entry
 
     @property
     def open(self) -> bool:
@@ -114,8 +125,9 @@ class Call:
         return not (self.done or self._parked or self.held)
 
     def recount(self) -> None:
-        self.attempt.working += self.works - self._counted
-        self._counted = self.works
+        works = self.works
+        self.attempt.working += works - self._counted
+        self._counted = works
 
     # What the handler went on from
 
@@ -136,12 +148,17 @@ class Call:
     # Getting its ending
 
     def _look(self) -> None:
-        outcomes = [o for each in self.ids if (o := self.attempt.state.entry(each).outcome)]
-        self.missing = len(self.ids) - len(outcomes)
+        last = self.entry.outcome
+        self.missing = int(last is None)
+        for each in self.ids[1:]:
+            if (outcome := self.attempt.state.entry(each).outcome) is None:
+                self.missing += 1
+            elif last is None or outcome.order > last.order:
+                last = outcome
         if self.missing:
             self.scope.calls.consider_cancel(self)
         else:
-            self.end(max(outcomes, key=lambda each: each.order), just_came=False)
+            self.end(last, just_came=False)
 
     def end(self, ending: Ending | None, *, just_came: bool = True) -> None:
         attempt = self.attempt
@@ -230,28 +247,44 @@ class Call:
             await self._await_turn(park=True, left_off=False)
             if self.attempt.stop_reason is not None:
                 await self.attempt.raise_stop()
-            self._gave_up, self._turn = None, self.attempt.host.waiter()
+            self._gave_up, self._has_turn, self._turn = None, False, None
             self._look()
 
     # Waiting
 
     def hand_over(self) -> None:
-        self._turn.set()
+        self._has_turn = True
+        if self._turn is not None:
+            self._turn.set()
+
+    def _waiter(self) -> Waiter:
+        if self._turn is None:
+            self._turn = self.attempt.host.waiter()
+            if self._has_turn:
+                self._turn.set()
+        return self._turn
 
     async def wait(self, *, parks: bool = True) -> Ending | None:
         """The call's ending, in its turn. Raises if the task stops first, or is unwound."""
-        self.release_if_stopping()
-        await self._await_turn(park=parks and not self.ended)
+        scope = self.scope
+        if not self._has_turn:
+            self.release_if_stopping()
+            scope.replay.about_to_block(self)
+        if not (self._has_turn and self.ended) or self.branch in scope.calls.overdue:
+            await self._await_turn(park=parks and not self.ended)
         if not self.ended:
-            self.scope.check_open()
+            if scope.closed:
+                raise scope.has_ended()
             await self.attempt.raise_stop()
-        # The others are handed over before their commits, and so have times of their own.
-        if self.ending and (self._unwound or self.id.kind in ("step", "question", "message")):
-            self.scope.saw(self.ending.at)
-        if self._unwound:
-            self.scope.calls.met_cancel(self)
-            raise TaskCancelled
-        return self.ending
+        if (ending := self.ending) is not None:
+            unwound = type(ending.event) is e.Unwound
+            # The others are handed over before their commits, and so have times of their own.
+            if unwound or self.id.kind in ("step", "question", "message"):
+                scope.saw(ending.at)
+            if unwound:
+                scope.calls.met_cancel(self)
+                raise TaskCancelled
+        return ending
 
     def release_if_stopping(self) -> None:
         attempt = self.attempt
@@ -268,16 +301,12 @@ class Call:
             await self._park(left_off=True)
         attempt.services.deadlines.cancel(self._timer)
         if self.open:
-            self._turn = attempt.host.waiter()
-
-    @property
-    def _unwound(self) -> bool:
-        return self.ending is not None and isinstance(self.ending.event, e.Unwound)
+            self._has_turn, self._turn = False, None
 
     async def _park(self, *, left_off: bool) -> None:
         async def wait() -> None:
             try:
-                await self._turn.wait()
+                await self._waiter().wait()
             except BaseException:
                 if self.on_give_up is not None and not self.ended:
                     self.on_give_up()
@@ -297,17 +326,17 @@ class Call:
         try:
             if overdue:
                 attempt.host.raise_if_cancelling()
-            await (self._park(left_off=left_off) if park else self._turn.wait())
+            await (self._park(left_off=left_off) if park else self._waiter().wait())
         except attempt.host.Cancelled:
             replay = scope.replay
             if attempt.stop_reason is not None or not attempt.is_current:
                 raise
-            if self._unwound and self._turn.is_set():  # by a sibling that met the cancel first
-                return
+            if self._has_turn and self.ending and isinstance(self.ending.event, e.Unwound):
+                return  # it was cancelled by a sibling that met the task's cancel first
             if self._gave_up is not None:
                 self._cancelled = True
                 replay.wake()
-                await attempt.host.wait_shielded(self._turn)
+                await attempt.host.wait_shielded(self._waiter())
                 raise
             # A timeout of the handler's own ran out while the replay was held up. The first run
             # got this outcome in time, so this one does too, and the timeout strikes later.
@@ -315,7 +344,7 @@ class Call:
             if not (replayed and (overdue or replay.stalled or not replay.branched)):
                 raise
             scope.calls.overdue.add(self.branch)
-            await attempt.host.wait_shielded(self._turn)
+            await attempt.host.wait_shielded(self._waiter())
 
 
 class Scope:
@@ -335,13 +364,16 @@ class Scope:
         self.default_keys: Any = None
         self._counts: dict[tuple[Kind, str], int] = {}
         self._first_branch: int | None = None
+        self._handling = step and step.place.handling
 
     @functools.cached_property
     def replay(self) -> Replay:
         calls = self.calls
         owner = id(calls.attempt if self.step is None else self)
-        blocked = functools.partial(calls.attempt.host.quiet.wait, owner, _owner_of)
-        return Replay(calls.attempt, self.recorded, blocked, calls.raise_cancel)
+        recorded, journal = calls.by_scope.get(self.path, {}), calls.attempt.state.calls
+        if journal is not calls.first_journal:
+            recorded = {call: journal.get(call, BLANK) for call in recorded}
+        return Replay(calls.attempt, recorded.items(), owner, _owner_of, calls.raise_cancel)
 
     @property
     def recorded(self) -> Sequence[CallId]:
@@ -349,7 +381,8 @@ class Scope:
         return list(self.calls.by_scope.get(self.path, ()))
 
     def saw(self, moment: float) -> None:
-        self.now = max(self.now, moment)
+        if moment > self.now:
+            self.now = moment
 
     def and_outer(self) -> Iterator["Scope"]:
         scope: Scope | None = self
@@ -361,65 +394,78 @@ class Scope:
 
     def named(self, kind: Kind, name: str) -> CallId:
         """For a call whose name may be used once."""
-        self.claim(f"{kind} name", name)
-        return CallId(kind, (*self.path, name))
+        self.claim(kind, name)
+        return call_id(kind, (*self.path, name))
 
     def numbered(self, kind: Kind, name: str) -> CallId:
         """For a call that the handler may make many times."""
         self._counts[kind, name] = count = self._counts.get((kind, name), 0) + 1
-        return CallId(kind, (*self.path, name), count)
+        return call_id(kind, (*self.path, name), count)
 
     def claim(self, what: str, *names: str) -> None:
-        self.calls.attempt.check_current()
         self.check_open()
         for name in names:
             if (what, name) in self.used:
+                what = what if what == "key" else f"{what} name"
                 raise InvalidInput(f"The {what} {name!r} has been used already in this attempt.")
-        self.used.update((what, name) for name in names)
+        for name in names:
+            self.used.add((what, name))
 
     def check_open(self) -> None:
+        """Raise if its code may make no more calls."""
+        self.calls.attempt.check_current()
         if self.closed:
-            raise InvalidInput(
-                f"The step {self.path[-1]!r} has ended, so what it left running can make no calls."
-            )
+            raise self.has_ended()
+
+    def has_ended(self) -> InvalidInput:
+        return InvalidInput(
+            f"The step {self.path[-1]!r} has ended, so what it left running can make no calls."
+        )
 
     # Calls coming and going
 
-    def identify(self) -> Caller:
-        attempt, given = self.calls.attempt, caller.get() or Caller(None, None)
-        branch = given.branch or attempt.host.current_task()
-        self._first_branch = self._first_branch or id(branch)
-        self.replay.branched |= id(branch) != self._first_branch or bool(self.under_way)
-        of_step = self.step.place.handling if self.step else None
+    def identify(self) -> tuple[object, BaseException | None]:
+        """The calling branch, and the exception that it is handling."""
+        attempt, given = self.calls.attempt, caller.get()
+        branch = (given and given.branch) or attempt.host.current_task()
+        if self._first_branch is None:
+            self._first_branch = id(branch)
+        if id(branch) != self._first_branch or self.under_way:
+            self.replay.branched = True
         # A loop that was started in an `except` block seems to handle that exception for ever.
-        for handling in sys.exception(), given.handling, of_step:
+        for handling in sys.exception(), given and given.handling, self._handling:
             if handling is not None and handling is not attempt.ambient:
-                return Caller(branch, handling)
-        return Caller(branch, None)
+                return branch, handling
+        return branch, None
 
     def come_to(self, call: CallId) -> None:
         self.calls.come_to(call)
         self.replay.asked_for(call)
 
     def enter(self, call: Call) -> None:
+        calls = self.calls
         self.under_way[call] = None
         for each in call.ids:
-            self.calls.under_way[each] = call
+            calls.under_way[each] = call
             self.come_to(each)
         if call.id.kind != "child":  # which earlier formats did not count as a call
             previous.set(call.id)
-        if self.calls.unwinding is not None:
-            self.calls.unwinding.note(call.branch)
-        self._hold(1)
+        if calls.unwinding is not None:
+            calls.unwinding.note(call.branch)
+        if self.step is not None:
+            self._hold(1)
 
     def leave(self, call: Call) -> None:
+        calls = self.calls
         del self.under_way[call]
         for each in call.ids:
-            if self.calls.under_way.get(each) is call:
-                del self.calls.under_way[each]
-        self._hold(-1)
-        self.calls.look_at_cancel()
-        self.calls.attempt.activity_changed()
+            if calls.under_way.get(each) is call:
+                del calls.under_way[each]
+        if self.step is not None:
+            self._hold(-1)
+        if calls.unwinding is not None:
+            calls.unwinding.look()
+        calls.attempt.activity_changed()
 
     def _hold(self, change: int) -> None:
         if self.step is not None and not self.closed:
@@ -439,8 +485,8 @@ class Scope:
     async def caught_up(self) -> None:
         """Wait before anything that has an effect. See `Replay.when_caught_up`."""
         attempt = self.calls.attempt
-        self.replay.when_caught_up((go_on := attempt.host.waiter()).set)
-        if not go_on.is_set():
+        if not self.replay.caught_up:
+            self.replay.when_caught_up((go_on := attempt.host.waiter()).set)
             await go_on.wait()
         if not (store := attempt.services.store).leased:
             await attempt.until(lambda: store.leased or attempt.stop_reason is not None)
@@ -459,7 +505,8 @@ class Scope:
         attempt, freed = self.calls.attempt, self.free_threads()
         self._hold(1)
         try:
-            self.calls.look_at_cancel()
+            if self.calls.unwinding is not None:
+                self.calls.unwinding.look()
             await attempt.park(wait(), left_off=left_off)
             for step, pools in freed:
                 if step.thread and not self.closed and attempt.stop_reason is None:
@@ -482,14 +529,15 @@ class Calls:
         self.started: dict[str, CallId] = {}  # children, and the call that started each
         self.warned = False  # of a new step
         self.overdue: set[object] = set()  # branches whose cancellation has been put off
-        self.by_scope = collections.defaultdict[Path, dict[CallId, None]](dict)
-        for call in attempt.state.calls:
-            self.by_scope[call.path[:-1]][call] = None
-        self.large_values = LargeValues(attempt.services.store, attempt.state.id)
+        self.first_journal = attempt.state.calls
+        self.by_scope: dict[Path, dict[CallId, Entry]] = {}  # with their entries in that
+        for call, entry in self.first_journal.in_order():
+            self.by_scope.setdefault(call.path[:-1], {})[call] = entry
+        self.root = Scope(self)
 
     @functools.cached_property
-    def root(self) -> Scope:
-        return Scope(self)
+    def large_values(self) -> LargeValues:
+        return LargeValues(self.attempt.services.store, self.attempt.state.id)
 
     @property
     def scope(self) -> Scope:
@@ -503,7 +551,7 @@ class Calls:
 
     def task_of(self, branch: object) -> int:
         """Threads count as the handler's own branch."""
-        is_own = isinstance(branch, threading.Thread) or id(branch) == self.attempt.task
+        is_own = id(branch) == self.attempt.task or isinstance(branch, threading.Thread)
         return 0 if is_own else id(branch)
 
     def step_ended(self, step: Call, path: Path) -> None:
@@ -526,7 +574,7 @@ class Calls:
 
     def come_to(self, call: CallId) -> None:
         if len(call.path) > 1:  # for the next try of its step
-            self.by_scope[call.inside][call] = None
+            self.by_scope.setdefault(call.inside, {}).setdefault(call, BLANK)
 
     async def may_run(self, step: Call) -> bool:
         return True
@@ -538,7 +586,7 @@ class Calls:
         for record in records:
             for each in calls_in(state, record.event):
                 if (call := self.under_way.get(each)) is not None:
-                    _follow(call, state.calls[each], record)
+                    _follow(call, call.entry if each == call.id else state.calls[each], record)
         if self.listening and records and state.inbox.unread:
             self._tell_listeners(records)
         if attempt.stop_reason is not None or not attempt.is_current:
@@ -577,14 +625,10 @@ class Calls:
     # Unwinding
 
     def consider_cancel(self, call: Call) -> None:
-        stopping = self.attempt.state.stop_by is not None
+        stopping = self.unwinding and self.attempt.state.stop_by is not None
         if self.unwinding and stopping and call.open and not call.replays_giving_up:
             has_begun = call.runs or call.entry.under_way
             self.unwinding.consider(call, call.scope.replay, has_begun=has_begun)
-
-    def look_at_cancel(self) -> None:
-        if self.unwinding is not None:
-            self.unwinding.look()
 
     def raise_cancel(self) -> None:
         if self.unwinding is not None:
@@ -600,12 +644,12 @@ class Calls:
         if self.unwinding is None or self.attempt.state.stop_by is None:
             return False
         scope = self.scope
-        handling = scope.identify().handling if scope.step is None else scope.step.place.handling
+        handling = scope.identify()[1] if scope.step is None else scope.step.place.handling
         return self.unwinding.raised or handling is not None
 
 
 def _follow(call: Call, entry: Entry, record: e.Record) -> None:
-    if isinstance(record.event, e.Unwound):
+    if type(record.event) is e.Unwound:
         call.end(entry.cut, just_came=False)  # so that all go at once
     elif entry.outcome is not None and entry.outcome.order[0] == record.seq:
         call.missing -= 1
@@ -624,7 +668,7 @@ def first_start(attempt: Attempt) -> float:
 def calls_of(attempt: Attempt) -> Calls:
     if attempt.calls is None:
         attempt.calls = Calls(attempt)
-    return cast(Calls, attempt.calls)
+    return attempt.calls  # type: ignore[return-value]
 
 
 def forget_caller() -> None:

@@ -9,9 +9,9 @@ import bisect
 import contextvars
 import operator
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
 
 import attrs
+from msgspec import Struct
 
 from callboard_statemachine.calls import CallId
 from callboard_statemachine.events import Kept
@@ -37,7 +37,7 @@ class Branch:
             branch = branch.parent
 
 
-class Place(NamedTuple):
+class Place(Struct, frozen=True):
     """Where and when a call was made."""
 
     number: int
@@ -93,6 +93,8 @@ class Choices:
 
     def acted(self, call: CallId, place: Place) -> None:
         """The call has had an effect, or may have."""
+        if place.handling is None and not self._root.failures:  # which has every branch's
+            return
         followed: list[FailedCall] = []
         if place.handling is not None:
             self._cleanups.setdefault(id(place.handling), (place.handling, call))

@@ -10,8 +10,11 @@ import heapq
 import itertools
 import logging
 import math
-from collections.abc import Awaitable, Callable, Iterable, Iterator
-from typing import NamedTuple, Protocol
+import operator
+from collections.abc import Callable, Iterable, Iterator
+from typing import Protocol
+
+from msgspec import Struct
 
 from callboard_statemachine import events as e
 from callboard_statemachine.calls import CallId
@@ -20,6 +23,7 @@ from callboard_statemachine.entries import Entry, Order
 from ..._engine import telemetry
 from ..._engine.attempt import Attempt
 from ..._engine.loops.deadlines import Timer
+from ..._engine.loops.quiet import OwnerOf
 from ..._errors import failure
 
 # These bound how long the others are held up by a branch that awaits something besides Callboard.
@@ -35,6 +39,9 @@ class Ended(Protocol):
     def id(self) -> CallId: ...
 
     @property
+    def entry(self) -> Entry: ...
+
+    @property
     def done(self) -> bool:
         """Whether it has left, and waits for nothing."""
 
@@ -45,7 +52,7 @@ class Ended(Protocol):
     def hand_over(self) -> None: ...
 
 
-class _Recorded(NamedTuple):
+class _Recorded(Struct, gc=False):
     order: Order
     call: CallId
 
@@ -53,24 +60,26 @@ class _Recorded(NamedTuple):
 class Replay:
     """For the calls of one scope, of which `recorded` are in the journal.
 
-    `blocked` waits, for so many turns at most, until the scope's branches have blocked.
+    `owner_of` gives `owner` for the context of each of the scope's branches.
     """
 
     def __init__(
         self,
         attempt: Attempt,
-        recorded: Iterable[CallId],
-        blocked: Callable[[int], Awaitable[bool]],
+        recorded: Iterable[tuple[CallId, Entry]],
+        owner: object,
+        owner_of: OwnerOf,
         when_idle: Callable[[], None],
     ) -> None:
         self._attempt = attempt
-        self._blocked = blocked
+        self._owner, self._owner_of = owner, owner_of
         self._when_idle = when_idle
         self._ready: list[tuple[Order, int, Ended]] = []  # a heap
         self._new_work: list[tuple[float, int, Callable[[], None]]] = []
         self._count = itertools.count()
         self._held: tuple[object, Timer] | None = None  # by what, and for how long at most
         self._running = False
+        self._one_runs = False  # all branches had blocked, and just one was then let go
         self._most_turns = MOST_TURNS
         self._at_store = 0
         self._at_store_since: float | None = None
@@ -84,48 +93,66 @@ class Replay:
 
         state = attempt.state
         self.last_recorded, fresh = state.seq, state.fresh_from or 0
-        entries = {c: entry for c in recorded if _stands(c, entry := state.entry(c), fresh)}
-        endings = sorted(
-            (_Recorded(x.ending.order, c) for c, x in entries.items() if x.ending), reverse=True
-        )
-        self._unasked = entries
-        self.unasked_starts = {
-            c: x for c, x in entries.items() if c.kind == "child" and x.since >= fresh
-        }
+        self._unasked = {call: entry for call, entry in recorded if _stands(call, entry, fresh)}
+        self.unasked_starts: dict[CallId, Entry] = {}
+        self._expected: list[_Recorded] = []  # the next is last
         # The handler may rightly pass over what it did before a retry set it on another path.
-        self._expected = [each for each in endings if each.order[0] >= fresh]  # the next is last
-        self._optional = [each for each in endings if each.order[0] < fresh]
-        self._repeats = state.said is not None or any(x.since >= fresh for x in entries.values())
-        self._catching_up = attempt.number > state.round.attempt + 1 or bool(entries)
-        self.start = endings[-1].order[0] - 1 if endings else 0
+        self._optional: list[_Recorded] = []
+        self._repeats = state.said is not None
+        for call, entry in self._unasked.items():
+            if ending := entry.cut or entry.outcome:
+                line = self._expected if ending.order[0] >= fresh else self._optional
+                line.append(_Recorded(ending.order, call))
+            if entry.since >= fresh:
+                self._repeats = True
+                if call.kind == "child":
+                    self.unasked_starts[call] = entry
+        for line in self._expected, self._optional:
+            line.sort(key=operator.attrgetter("order", "call"), reverse=True)
+        self._catching_up = attempt.number > state.round.attempt + 1 or bool(self._unasked)
+        earliest = self._optional or self._expected
+        self.start = earliest[-1].order[0] - 1 if earliest else 0
         self.seen = self.start  # the newest event handed over
 
     # What the handler does
 
     def asked_for(self, call: CallId) -> None:
-        self._unasked.pop(call, None)
-        self.unasked_starts.pop(call, None)
+        if self._unasked and self._unasked.pop(call, None) and self.unasked_starts:
+            self.unasked_starts.pop(call, None)
         if self._ready or self._new_work:
             self.wake()
 
     def add(self, call: Ended, order: Order, *, just_came: bool) -> None:
-        alone = not (self.branched or self._running or self._ready or self._first(self._expected))
-        if just_came and alone:
+        alone = just_came and not (self.branched or self._running or self._ready)
+        if alone and not (self._expected and self._first(self._expected)):
             self._hand_over(call, order)
         else:
             heapq.heappush(self._ready, (order, next(self._count), call))
             self.wake()
+
+    def about_to_block(self, call: Ended) -> None:
+        """If its branch is the only one that runs, all have as good as blocked. So it may go on."""
+        attempt, is_next = (
+            self._attempt,
+            self._one_runs and self._ready and self._ready[0][2] is call,
+        )
+        if is_next and attempt.has_permit() and attempt.host.quiet.may_run_on(self._owner):
+            self._advance()
+
+    @property
+    def caught_up(self) -> bool:
+        return not (self._catching_up or self.unsaved)
 
     def when_caught_up(self, go_on: Callable[[], None], at: float = math.inf) -> None:
         """Call `go_on`, in order of `at`, once nothing on record can change the handler's mind.
 
         What it gave up must be on disk by then, too, or a later attempt would not.
         """
-        if self._catching_up or self.unsaved:
+        if self.caught_up:
+            go_on()
+        else:
             self._new_work.append((at, next(self._count), go_on))
             self.wake()
-        else:
-            go_on()
 
     @contextlib.contextmanager
     def at_store(self, *, always: bool = False) -> Iterator[None]:
@@ -208,17 +235,20 @@ class Replay:
         attempt = self._attempt
         try:
             while True:
-                if not await self._blocked(self._most_turns):
+                quiet = await attempt.host.quiet.wait(self._owner, self._owner_of, self._most_turns)
+                self._one_runs = False
+                if not quiet:
                     self._most_turns = FEW_TURNS
                 if not attempt.has_permit() and attempt.is_current:
                     await attempt.until(attempt.has_permit)
                 elif not (attempt.is_current and self._advance()):
                     break
+                self._one_runs &= quiet
         except BaseException:  # the loop is being torn down
             self.drop()
             raise
         finally:
-            self._running = False
+            self._running = self._one_runs = False
             attempt.working -= 1
             attempt.activity_changed()
 
@@ -230,12 +260,15 @@ class Replay:
         self._at_store_since = None
         while ready and ready[0][2].done:
             heapq.heappop(ready)
-        self.stalled = bool(ready) and not self._may_go(*ready[0][::2])
+        self.stalled = bool(ready) and not self._may_go(ready[0][0], ready[0][2])
         if ready and not self.stalled:
-            order, _, first = ready[0]
+            order, _, first = heapq.heappop(ready)
+            self._hand_over(first, order)
+            self._one_runs = True
             while ready and ready[0][0] == order:  # a cancel is raised in all its calls at once
                 self._hand_over(heapq.heappop(ready)[2], order)
-            if self._attempt.state.entry(first.id).given_up:
+                self._one_runs = False
+            if first.entry.given_up:
                 self.gave_up, self._timed_out = True, first.id if was_stalled else None
             return True
         if self._new_work and not self.unsaved:
@@ -258,7 +291,7 @@ class Replay:
     def _may_go(self, order: Order, call: Ended) -> bool:
         replayed, state = order[0] <= self.last_recorded, self._attempt.state
         for line in (self._optional, self._expected) if replayed else (self._expected,):
-            if (first := self._first(line)) is None or first.order > order:
+            if not line or (first := self._first(line)) is None or first.order > order:
                 continue
             if not self._has_held(first, HOLD):
                 return False
@@ -277,7 +310,8 @@ class Replay:
             telemetry.log(logging.WARNING, state, text, call.id)
         elif replayed and self._attempt.paced and not self._has_taken_its_time(call):
             return False
-        self._release()
+        if self._held is not None:
+            self._release()
         return True
 
     def _has_taken_its_time(self, call: Ended) -> bool:
@@ -318,5 +352,6 @@ def _stands(call: CallId, entry: Entry, fresh: int) -> bool:
     """Whether a handler that does as before comes to this call."""
     if call.kind == "question" and entry.since < fresh:  # it may have been returned, not asked
         return False
-    waits = entry.began is not None and not (entry.withdrawn or call.kind in ("child", "patch"))
-    return bool(entry.ending or entry.under_way or entry.tries or entry.holds or waits)
+    if entry.outcome or entry.cut or entry.under_way or entry.tries or entry.holds:
+        return True
+    return entry.began is not None and not (entry.withdrawn or call.kind in ("child", "patch"))
