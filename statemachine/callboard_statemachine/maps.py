@@ -1,5 +1,6 @@
 """A mapping that is never changed, and is cheap to extend, so that a fold takes linear time."""
 
+import operator
 from collections.abc import Iterator, Mapping
 from typing import Any, TypeVar, overload
 
@@ -47,12 +48,16 @@ class Map(Mapping[K, V]):
     def __iter__(self) -> Iterator[K]:
         if len(self._entries) < 2:
             return iter(self._entries)
-        return iter(sorted(self._entries, key=self._entries.__getitem__))  # no two share a place
+        return (key for key, _ in self._sorted())
 
     def in_order(self) -> list[tuple[K, V]]:
         """Its items, with no look-up for each."""
-        found = sorted((place, key, value) for key, (place, value) in self._entries.items())
-        return [(key, value) for _, key, value in found]
+        return [(key, value) for key, (_, value) in self._sorted()]
+
+    def _sorted(self) -> list[tuple[K, tuple[int, V]]]:
+        # Its iterators make a new trie at each step. What it gives pickle takes a fifth as long.
+        [pairs] = self._entries.__reduce__()[1]
+        return sorted(pairs, key=operator.itemgetter(1))  # no two share a place
 
     def __repr__(self) -> str:
         return repr(dict(self))
@@ -65,7 +70,7 @@ class Map(Mapping[K, V]):
                 break
             oldest = oldest.drop_first()
         else:
-            oldest = List(sorted((place, key) for key, (place, _) in entries.items()))
+            oldest = List([(place, key) for key, (place, _) in self._sorted()])
         self._oldest = oldest
         return next(iter(oldest))[1]
 

@@ -15,6 +15,7 @@ from .._config import exceeded
 from .._errors import BoardClosed
 from .actor import Actor, Handler, Launch
 from .attempt import Services
+from .loops.deadlines import A_TURN
 from .loops.hosts import Wakeup
 from .permits import Pool, Pools
 from .router import RETRY_AFTER, Envelope, Outcome, Reply
@@ -263,8 +264,11 @@ class Actors:
             self._wake()
 
     def _wake(self) -> None:
-        for actor in self._actors.values():
-            actor.wakeup.set()
+        for number, actor in enumerate(self._actors.values()):
+            if number < A_TURN:
+                actor.wakeup.set()
+            else:
+                self._services.deadlines.soon(actor.wakeup.set)
 
     def _shutting_down(self) -> None:
         for task in [task for task in self._kept if task not in self._actors]:

@@ -1,6 +1,7 @@
 """The router: every command goes through here, and nobody hears of it before it is on disk."""
 
 import collections
+import contextlib
 import functools
 import logging
 import math
@@ -23,7 +24,7 @@ from callboard_storage.store import Append, Cursor, Store, Waiter
 
 from .._errors import BoardClosed
 from .loops.hosts import Host, Wakeup
-from .states import States, tell
+from .states import EVENTS_AT_ONCE, States, tell
 from .telemetry import FaultLog, logger
 from .world import Timing
 
@@ -57,6 +58,7 @@ class Envelope(Struct):
     holder: str | None = None
     moves: Callable[[float], Cursor] | None = None  # a cursor that commits with it, given the time
     seen: State | None = None  # what its sender has just read, which saves the router a read
+    decided: Decision | None = None  # ahead of its group, for a task that does not exist yet
     replied: Waiter | None = None  # `send` waits for this, and then reads `outcome`
     outcome: Any = None
 
@@ -108,6 +110,10 @@ class Router:
 
     async def send(self, envelope: Envelope) -> Decision:
         """Submit a command and wait for its commit. It is carried out even if this is cancelled."""
+        if type(command := envelope.command) is Create and len(command.inherits) > EVENTS_AT_ONCE:
+            with contextlib.suppress(Exception):  # its group decides again, and tells the sender
+                early = functools.partial(_decided, State(envelope.task), envelope, self._now())
+                envelope.decided = await self._host.in_thread(early)
         envelope.replied = replied = self._host.waiter()
         self.submit(envelope)
         await replied.wait()
@@ -263,7 +269,7 @@ class Router:
         before = state.seq
         for envelope in envelopes:
             try:
-                decision = _outlined(state, decide(state, envelope.command, now, envelope.by))
+                decision = (not state.seq and envelope.decided) or _decided(state, envelope, now)
             except Exception as error:
                 refused.append((envelope, error))
             else:
@@ -406,8 +412,9 @@ def _is_rival(envelope: Envelope, cursors: dict[str, Cursor], now: float) -> boo
     return moves is not None and moves(now).name in cursors
 
 
-def _outlined(before: State, decision: Decision) -> Decision:
-    """The same decision, with stubs in its state for the large values in its events."""
+def _decided(before: State, envelope: Envelope, now: float) -> Decision:
+    """The table's decision, with stubs in its state for the large values in its events."""
+    decision = decide(before, envelope.command, now, envelope.by)
     for record in decision.records:
         if large_values(record.event):
             state = functools.reduce(evolve, map(outline, decision.records), before)

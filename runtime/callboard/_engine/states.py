@@ -4,6 +4,7 @@ The store's replies may come late and out of order, so a state only ever replace
 No state here holds a large value, only its stub.
 """
 
+import functools
 import itertools
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeAlias
@@ -11,7 +12,7 @@ from typing import Any, TypeAlias
 import trio
 from msgspec.structs import replace
 
-from callboard_statemachine.events import Record
+from callboard_statemachine.events import Inherited, Record
 from callboard_statemachine.fold import evolve
 from callboard_statemachine.maps import EMPTY
 from callboard_statemachine.outlines import outline
@@ -86,7 +87,7 @@ class States:
                     case None:
                         found[task] = self._gone(state)
                     case _:
-                        found[task] = newer = self._advance(state, records)
+                        found[task] = newer = await self._advance(state, records)
                         if len(records) == EVENTS_AT_ONCE and isinstance(newer, State):
                             behind[task] = newer
             if behind:
@@ -101,10 +102,13 @@ class States:
                 faults.log(each)
         return [each for each in found if isinstance(each, State)]
 
-    def _advance(self, state: State, records: list[Record]) -> State | LogDamaged:
+    async def _advance(self, state: State, records: list[Record]) -> State | LogDamaged:
+        # An older release stored no outlines.
+        fold = functools.partial(functools.reduce, evolve, map(outline, records), state)
+        events = [record.event for record in records[:2]]  # only the second can hold many others
+        is_long = any(type(e) is Inherited and len(e.events) > EVENTS_AT_ONCE for e in events)
         try:
-            for record in records:
-                state = evolve(state, outline(record))  # an older release stored no outlines
+            state = await self._host.in_thread(fold) if is_long else fold()
         except ValueError as error:
             return damaged(self._store.name, error, state.id)
         if records and state.id in self._observed:

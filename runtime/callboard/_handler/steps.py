@@ -16,6 +16,7 @@ from callboard_statemachine.outlines import stub_of
 
 from .._checks import Backoff, Duration, checked_backoff, flag, optional_seconds, pause_after, whole
 from .._engine import django_orm, telemetry
+from .._engine.loops.deadlines import A_TURN
 from .._engine.permits import Permit, Pool
 from .._errors import (
     InvalidInput,
@@ -118,7 +119,13 @@ class Step:
         self._cleanup: CallId | None = None  # what the step went on to from that
 
     async def run(self) -> Any:
-        with Call(self._scope, [self._id]) as call:
+        if len(self._scope.under_way) >= A_TURN and self._may_wait_in_line():
+            try:
+                await self._scope.replay.line_up().wait()
+            except BaseException:
+                with Call(self._scope, (self._id,)):  # which records that it was given up
+                    raise
+        with Call(self._scope, (self._id,)) as call:
             if call.entry.began_once:
                 call.acted()
             if call.replays_giving_up:
@@ -141,6 +148,10 @@ class Step:
                 raise error
             finally:
                 del error  # or its traceback would hold it in a cycle
+
+    def _may_wait_in_line(self) -> bool:
+        attempt = self._attempt
+        return attempt.stop_reason is None and attempt.state.entry(self._id).cut is None
 
     def _load(self, result: Stored) -> Any:
         try:

@@ -6,6 +6,7 @@ import time
 from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from typing import Any, Self, TypeVar
 
+from callboard_statemachine.events import Inherited
 from callboard_statemachine.outlines import large_values
 
 from ..errors import LogDamaged, LogError, WrongConnection
@@ -95,7 +96,8 @@ class SQLiteStore(Queries):
     # Writing
 
     async def append(self, appends: Sequence[Append], cursors: Sequence[Cursor] = ()) -> set[str]:
-        large = any(large_values(record.event) for each in appends for record in each.records)
+        events = (record.event for each in appends for record in each.records)
+        large = any(type(event) is Inherited or large_values(event) for event in events)
         alone = len(appends) == 1 and not large
         stage = functools.partial(self.log.stage, appends, cursors)
         losers = await self._write(stage, alone=alone, on_thread=large)

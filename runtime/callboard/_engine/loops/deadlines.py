@@ -10,6 +10,7 @@ from msgspec import Struct
 from .hosts import Host, Wakeup
 
 FEW = 32  # cancelled timers; fewer are not worth clearing out
+A_TURN = 128  # timers that ring in one turn of the loop, so that a crowd does not hold it
 JUMP = 0.5  # the clocks differ by less than this unless one has been set
 
 
@@ -41,6 +42,10 @@ class Deadlines:
     def after(self, duration: float, fn: Callable[[], object]) -> Timer:
         """The same after a span of real time, whatever is done to the wall clock."""
         return self._add(duration, Timer(math.inf, fn))
+
+    def soon(self, fn: Callable[[], object]) -> None:
+        """Call `fn` behind all that is due, when the loop has time."""
+        self.after(0, fn)
 
     def _add(self, left: float, timer: Timer) -> Timer:
         timer.passed = left <= 0
@@ -80,7 +85,10 @@ class Deadlines:
 
     async def run(self) -> None:
         while not self._closed:
-            while self._heap and self._heap[0][0] <= trio.current_time():
+            for _ in range(A_TURN):
+                if not self._heap or self._heap[0][0] > trio.current_time():
+                    await self._wakeup.wait(self._heap[0][0] if self._heap else math.inf)
+                    break
                 timer = heapq.heappop(self._heap)[2]
                 fn, timer.fn = timer.fn, None
                 if fn is None:
@@ -88,4 +96,5 @@ class Deadlines:
                 else:
                     timer.passed = True
                     fn()
-            await self._wakeup.wait(self._heap[0][0] if self._heap else math.inf)
+            else:
+                await trio.lowlevel.checkpoint()

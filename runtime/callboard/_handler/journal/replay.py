@@ -4,6 +4,7 @@ The first attempt and every later one go through here alike, which is why they s
 each ending the handler's branches run until they have all blocked, and only then comes the next.
 """
 
+import collections
 import contextlib
 import contextvars
 import heapq
@@ -19,10 +20,11 @@ from msgspec import Struct
 from callboard_statemachine import events as e
 from callboard_statemachine.calls import CallId
 from callboard_statemachine.entries import Entry, Order
+from callboard_storage.store import Waiter
 
 from ..._engine import telemetry
 from ..._engine.attempt import Attempt
-from ..._engine.loops.deadlines import Timer
+from ..._engine.loops.deadlines import A_TURN, Timer
 from ..._engine.loops.quiet import OwnerOf
 from ..._errors import failure
 
@@ -76,6 +78,8 @@ class Replay:
         self._when_idle = when_idle
         self._ready: list[tuple[Order, int, Ended]] = []  # a heap
         self._new_work: list[tuple[float, int, Callable[[], None]]] = []
+        self._line = collections.deque[Waiter]()  # each lets a batch of a crowd's calls begin
+        self._lined_up = 0
         self._count = itertools.count()
         self._held: tuple[object, Timer] | None = None  # by what, and for how long at most
         self._running = False
@@ -121,6 +125,17 @@ class Replay:
             self.unasked_starts.pop(call, None)
         if self._ready or self._new_work:
             self.wake()
+
+    def line_up(self) -> Waiter:
+        """For a call that would hold the loop, were it to begin with all the others of its crowd.
+
+        No ending is handed over while any waits here, so to the handler it is one long turn.
+        """
+        if not (self._line and self._lined_up % A_TURN):
+            self._line.append(self._attempt.host.waiter())
+            self.wake()
+        self._lined_up += 1
+        return self._line[-1]
 
     def add(self, call: Ended, order: Order, *, just_came: bool) -> None:
         alone = just_came and not (self.branched or self._running or self._ready)
@@ -226,6 +241,8 @@ class Replay:
         self._optional.clear()
         self._catching_up = self._repeats = self.stalled = False
         self._release()
+        while self._line:
+            self._line.popleft().set()
         for _, _, call in sorted(ready):
             call.hand_over()
         for _, _, go_on in new_work:
@@ -255,6 +272,9 @@ class Replay:
     def _advance(self) -> bool:
         """Do the next thing that can be done. False if there is none."""
         ready, was_stalled = self._ready, self.stalled
+        if self._line:
+            self._line.popleft().set()
+            return True
         if self._at_store:
             return False
         self._at_store_since = None
