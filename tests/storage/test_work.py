@@ -96,7 +96,8 @@ def backlog(n):
     yield created(f"elsewhere {n:03}", name="other", priority=1, **queued)
     yield created(f"ahead {n:03}", queue="r", group="full", priority=n + 1)
     yield created(f"behind {n:03}", queue="r")
-    yield created(f"time {n:03}", at=NOW + 99, key="chain", replaces=f"time {n - 1:03}")
+    earlier = f"time {n - 1:03}" if n else None
+    yield created(f"time {n:03}", at=NOW + 99, key="chain", replaces=earlier)
     yield created(f"unheld {n:03}", name=["job", "second"][n % 2])
 
 

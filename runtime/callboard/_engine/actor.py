@@ -308,10 +308,10 @@ class Actor:
             threaded=handler.threaded,
             prepared=launch.state,
             leftovers=self._leftovers,
-            holder=state.holder,
-            permit=self.permit,
-            pools=self.pools,
-            wake_actor=self._attempt_changed,
+            _holder=state.holder,
+            _permit=self.permit,
+            _pools=self.pools,
+            _wake_actor=self._attempt_changed,
         )
         attempt.start(launch.body or handler.body, handler, launch.context.copy())
         return attempt

@@ -9,6 +9,7 @@ from collections.abc import Awaitable, Callable, Iterable, Sequence
 from typing import Any, Literal, NoReturn, Protocol, TypeAlias, TypeVar
 
 import attrs
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from callboard_statemachine import commands as c
@@ -93,9 +94,8 @@ def _nothing() -> None:
     pass
 
 
-@attrs.define(eq=False)
-class Attempt:
-    """Its coroutines run on the host. `wake_actor` is called when the actor has more to decide."""
+class Attempt(Struct, eq=False):
+    """Its coroutines run on the host. `_wake_actor` is called when the actor has more to decide."""
 
     services: Services
     host: Host
@@ -134,8 +134,8 @@ class Attempt:
     ambient: BaseException | None = None  # what the event loop itself is handling
     _back_at_a_wait: bool = False  # which clears it of blame for a crash, once the log says so
     _unsaved: int = 0  # events on their way that count against the task's limit
-    _waits: dict[Waiter, Callable[[], bool]] = attrs.Factory(dict)
-    _timers: list[Timer] = attrs.Factory(list)
+    _waits: dict[Waiter, Callable[[], bool]] = field(default_factory=dict)
+    _timers: list[Timer] = field(default_factory=list)
     _job: Job | None = None
     _let_holder_go: Callable[[], None] | None = None
     _stop_lingering: Callable[[], None] | None = None

@@ -129,7 +129,7 @@ async def test_start_that_saw_an_older_task_of_its_key_or_none_loses(store):
 
 async def test_copy_has_the_tasks_of_a_key_whose_first_is_pruned(store):
     line = [created("c", key="k", replaces="b"), created("b", key="k", replaces="a")]
-    assert await store.append([each._replace(is_copy=True) for each in line]) == set()
+    assert await store.append([replace(each, is_copy=True) for each in line]) == set()
     assert await store.find(Key(None, "job", None, "k")) == "c"
 
 

@@ -258,8 +258,10 @@ class Replay:
                     self._most_turns = FEW_TURNS
                 if not attempt.has_permit() and attempt.is_current:
                     await attempt.until(attempt.has_permit)
-                elif not (attempt.is_current and self._advance()):
-                    break
+                elif not attempt.is_current:
+                    return self.drop()
+                elif not self._advance():
+                    return None
                 self._one_runs &= quiet
         except BaseException:  # the loop is being torn down
             self.drop()
