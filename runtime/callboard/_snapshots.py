@@ -168,7 +168,7 @@ def status_named(given: object) -> Status:
 
 
 def task_of(state: State) -> Task:
-    spec, end = state.spec, state.end
+    spec, end, waiting_for = state.spec, state.end, state.waiting_for
     completed = end if type(end) is events.Completed else None
     why = end.error if type(end) is events.Failed else None
     return Task(
@@ -177,18 +177,18 @@ def task_of(state: State) -> Task:
         owner=spec.owner,
         parent=state.parent,
         status=state.status,
-        message=state.message,
+        message=waiting_for if end is state.said is None else state.message,
         questions={} if state.open is EMPTY else _questions(state),
         result=from_json(completed.result) if completed else None,
         result_meta=from_json(completed.meta) if completed else None,
         error=TaskError(why.code, why.message, from_json(why.data)) if why else None,
-        meta=from_json(spec.meta),
+        meta=None if spec.meta is NULL else from_json(spec.meta),
         cancel_requested=state.cancel_requested,
         created_at=moment(state.created_at),
         updated_at=moment(state.updated_at),
         retry_of=next(reversed(spec.lineage)) if spec.lineage else None,
-        waiting_for=state.waiting_for,
-        published=from_json(state.published),
+        waiting_for=waiting_for,
+        published=None if state.published is NULL else from_json(state.published),
         key=None if spec.unkeyed else spec.key,
     )
 
@@ -307,16 +307,12 @@ def event_of(record: events.Record) -> Event:
 
 def result_of(state: State, returns: Returns | None, *, in_handler: bool) -> Any:
     """The value of a task that has ended, or else its error raised."""
-    match state.end:
-        case events.Completed(result, types=types) if returns is not None:
-            try:
-                return returns.load(Stored(result, types))
-            except ValueError as error:
-                raise InvalidInput(
-                    f"The result of task {state.id} no longer fits: {error}"
-                ) from None
-        case events.Completed(result):
-            return from_json(result)
+    if type(end := state.end) is events.Completed:
+        try:
+            return returns.load(Stored(end.result, end.types)) if returns else from_json(end.result)
+        except ValueError as error:
+            raise InvalidInput(f"The result of task {state.id} no longer fits: {error}") from None
+    match end:
         case events.Failed(why):
             raise TaskFailed(why.message, code=why.code, data=from_json(why.data))
         case events.Cancelled() if in_handler:

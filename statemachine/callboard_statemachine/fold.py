@@ -88,13 +88,13 @@ def _after(state: State, record: Record) -> State:
     match event := record.event:
         case e.Created():
             return _created(state, event, record.at)
-        case e.Started(attempt):
+        case e.Started():
             phase = Phase.ASKING if state.open is not EMPTY else Phase.RUNNING
             phase = phase if state.stop_by is None else Phase.STOPPING
             return replace(
                 state,
                 phase=phase,
-                attempt=attempt,
+                attempt=event.attempt,
                 retrying=False,
                 caught_up=False,
                 fresh_from=state.fresh_from or record.seq,

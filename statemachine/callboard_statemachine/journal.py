@@ -67,21 +67,21 @@ def is_new(state: State, event: e.OfHandler) -> bool:
 
 def apply(state: State, record: Record) -> State:
     """The state after one such event. Raises ValueError if it cannot follow."""
-    match event := record.event:
-        case e.StepRecorded(call=call):
-            if state.spec.format < 3:
-                state = _keep_unsaid(state, call, event.began_at)
-            if state.output.steps is not EMPTY:
-                output = state.output.with_replaced(call, unless_from=state.attempt)
-                state = replace(state, output=output)
-            return _progressed(_end(state, record, call), record)
+    if type(event := record.event) is e.StepRecorded:  # the commonest, and `match` is slow
+        call = event.call
+        if state.spec.format < 3:
+            state = _keep_unsaid(state, call, event.began_at)
+        if state.output.steps is not EMPTY:
+            output = state.output.with_replaced(call, unless_from=state.attempt)
+            state = replace(state, output=output)
+        return _progressed(_end(state, record, call), record)
+    if isinstance(event, (e.Waiting, e.Received)) and event.secrets:
+        state = replace(state, inbox=state.inbox.with_secrets(event.secrets))
+    match event:
         case e.ChildStarted(call):
             return _progressed(_end(state, record, call, began=event), record)
         case e.Joined(call, failed):
             return replace(_end(state, record, call, failed=failed), active_at=record.at)
-        case e.Waiting() | e.Received() if event.secrets:
-            state = replace(state, inbox=state.inbox.with_secrets(event.secrets))
-    match event:
         case e.StepBegun(once=once):
             began_once = once or state.entry(event.call).began_once
             state = _keep_unsaid(state, event.call, record.at) if once else state

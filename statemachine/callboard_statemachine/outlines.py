@@ -29,7 +29,7 @@ class Stub(NamedTuple):
 
 def stub_of(value: Json) -> Stub | None:
     """None if it is a value itself."""
-    if (text := memoryview(value))[: len(_STUB)] != _STUB:
+    if len(value) < len(_STUB) or (text := memoryview(value))[: len(_STUB)] != _STUB:
         return None
     return msgspec.json.decode(text[len(_STUB) : -1], type=Stub)
 

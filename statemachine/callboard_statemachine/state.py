@@ -187,7 +187,7 @@ class State(Struct, frozen=True, gc=False):
     @property
     def cancelling(self) -> bool:
         """Whether its children must be cancelled."""
-        return self.cancel_requested or self.phase is Phase.CANCELLED
+        return self.cancel_requested or type(self.end) is e.Cancelled
 
     @property
     def due_at(self) -> float | None:

@@ -34,7 +34,7 @@ YEAR_9999 = 253_370_764_800
 
 
 def checksum_of(task: str, seq: int, at: float, by: bytes, data: bytes) -> int:
-    return zlib.crc32(data, zlib.crc32(b"%b%b%b" % (task.encode(), _pack(seq, at), by)))
+    return zlib.crc32(data, zlib.crc32(task.encode() + _pack(seq, at) + by))
 
 
 def row_of(record: Record) -> tuple[str, int, float, str, str, bytes, int]:

@@ -115,9 +115,12 @@ class Tasks:
 
     async def read_to_join(self, task: str, owner: Owner) -> State:
         """A task that runs here is followed anyway, so a wait for its end need not read it."""
-        actor = self._actors.get(task) if type(task) is str else None
-        if actor is not None and actor.holds and (owner is ... or owner == actor.spec.owner):
-            return actor.state
+        if (
+            type(task) is str
+            and (state := self._at_hand(task))
+            and owner in (..., state.spec.owner)
+        ):
+            return state
         try:
             return await self.read(task, owner)
         except UnknownTask:
@@ -125,6 +128,13 @@ class Tasks:
                 why = f"The handler needs the detached task {task} again, which is past its ttl."
                 raise attempt.fail(failure("changed", why)) from None
             raise
+
+    def _at_hand(self, task: str) -> State | None:
+        if (actor := self._actors.get(task)) is not None:
+            return actor.state if actor.holds else None
+        # An end is final, and a child is not pruned while its parent lives.
+        child, caller = self._states.ended_children.pop(task, None), self.caller
+        return child if child and caller and child.parent == caller.state.id else None
 
     async def shown(self, state: State) -> Task:
         """To a handler, its child's failure is one that it may act on, however it learns of it."""

@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 import trio
 from msgspec.structs import replace
 
-from callboard_statemachine.events import Inherited, Record
+from callboard_statemachine.events import Completed, Inherited, Record
 from callboard_statemachine.fold import evolve
 from callboard_statemachine.maps import EMPTY
 from callboard_statemachine.outlines import outline
@@ -29,6 +29,7 @@ IDLE_EVERY = 1.0
 TASKS_AT_ONCE = 64  # these two bound how long one load holds up the loop
 EVENTS_AT_ONCE = 1000
 CACHED_TASKS = 64
+CACHED_CHILDREN, SMALL = 256, 4096  # and the bytes that each may hold
 WORTH_CACHING = 32  # events; a shorter history is about as quick to read again
 
 Observer: TypeAlias = Callable[[State, Sequence[Record]], None]
@@ -42,6 +43,7 @@ class States:
         self._observed: dict[str, State] = {}
         self._observers: dict[str, dict[Observer, None]] = {}
         self._recent: dict[str, State] = {}  # long histories that nobody observes, oldest first
+        self.ended_children: dict[str, State] = {}  # whose parents may soon ask for their results
         self._unread: set[str] = set()  # observed tasks that may have moved on
         self._pruned: set[str] = set()  # observed tasks that a late reply must not bring back
         self._own_ids: set[str] = set()  # all that this board has had as a holder
@@ -181,7 +183,11 @@ class States:
         if not observers:
             del self._observers[task]
             self._pruned.discard(task)
-            self._remember(self._observed.pop(task))
+            self._remember(state := self._observed.pop(task))
+            if state.parent is not None and _is_small_success(state):
+                self.ended_children[task] = state
+                if len(self.ended_children) > CACHED_CHILDREN:
+                    del self.ended_children[next(iter(self.ended_children))]
 
     def close(self) -> None:
         self.closed = True
@@ -195,6 +201,7 @@ class States:
             try:
                 if (changed := await self._store.changes()) is None:
                     self._recent.clear()  # this may be another server, with another history
+                    self.ended_children.clear()
                 stale, self._unread = self._unread, set()
                 stale.update(self._observed if changed is None else changed)
                 await self.read_sound(sorted(t for t in stale if t in self._observed), faults)
@@ -205,6 +212,12 @@ class States:
             self._listening = bool(self._observed)
             pause = self._timing.listen_every if self._listening else IDLE_EVERY
             await self.wakeup.wait(trio.current_time() + pause)
+
+
+def _is_small_success(state: State) -> bool:
+    if type(end := state.end) is not Completed or state.seq > WORTH_CACHING:
+        return False
+    return len(end.result) + len(state.spec.arguments) < SMALL
 
 
 def tell(listener: Callable[..., None], *what: Any) -> None:

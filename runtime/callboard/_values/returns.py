@@ -1,6 +1,5 @@
 """What a step or a handler returns, into the log and back."""
 
-import contextlib
 import functools
 import inspect
 import typing
@@ -126,9 +125,10 @@ class _HandlerReturns(Returns):
 
     def load(self, stored: Stored) -> Any:
         """The value by its annotation, or, if it does not fit that, as it was returned."""
-        with contextlib.suppress(ValueError):
-            return super().load(stored)
-        value = ANY.load(stored.json, read_types(stored.types))
+        try:
+            return self._codec.load(stored.json, read_types(stored.types))
+        except ValueError:
+            value = ANY.load(stored.json, read_types(stored.types))
         self._warn("does not fit its return annotation, so it is not converted")
         return value
 

@@ -96,8 +96,8 @@ class SQLiteStore(Queries):
     # Writing
 
     async def append(self, appends: Sequence[Append], cursors: Sequence[Cursor] = ()) -> set[str]:
-        events = (record.event for each in appends for record in each.records)
-        large = any(type(event) is Inherited or large_values(event) for event in events)
+        events = [record.event for each in appends for record in each.records]
+        large = Inherited in map(type, events) or any(map(large_values, events))
         alone = len(appends) == 1 and not large
         stage = functools.partial(self.log.stage, appends, cursors)
         losers = await self._write(stage, alone=alone, on_thread=large)

@@ -9,12 +9,14 @@ runnable or a deadline is due.
 import asyncio
 import contextlib
 import contextvars
+import functools
 import os
 import signal
 import sys
 import threading
 import time
-from collections.abc import Awaitable, Callable
+import types
+from collections.abc import Awaitable, Callable, Generator
 from typing import Any, Self
 
 import trio
@@ -70,11 +72,11 @@ class _Waiter:
     async def wait(self) -> None:
         if self._futures is None:
             return
-        if asyncio.current_task(loop := self._host._loop) is None:  # so this is a trio task
-            self._futures.append(wakeup := Wakeup(self._host))
+        if (host := self._host).current_task() is None:  # so this is a trio task
+            self._futures.append(wakeup := Wakeup(host))
             await wakeup.wait()
         else:
-            self._futures.append(future := loop.create_future())
+            self._futures.append(future := host._loop.create_future())
             await future
 
 
@@ -112,7 +114,9 @@ class AsyncioHost(Host):
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
         super().__init__()
         self._loop = loop
-        self.quiet = Quiet(listen_to_asyncio, lambda: asyncio.sleep(0), self.monotonic, turns=1)
+        # To look the loop up would cost a system call.
+        self.current_task = functools.partial(asyncio.current_task, loop)
+        self.quiet = Quiet(listen_to_asyncio, _next_turn, self.monotonic, turns=1)
         self._jobs: set[_Job] = set()  # the loop holds a waiting task only weakly
         self._users = 0
         self._ended: _Waiter | None = None  # None while there is no guest run
@@ -238,7 +242,7 @@ class AsyncioHost(Host):
         return None
 
     def checkpoint(self) -> Awaitable[None]:
-        return trio.lowlevel.checkpoint() if trio.lowlevel.in_trio_task() else asyncio.sleep(0)
+        return trio.lowlevel.checkpoint() if self.current_task() is None else _next_turn()
 
     async def sleep(self, duration: float) -> None:
         await (trio.sleep if trio.lowlevel.in_trio_task() else asyncio.sleep)(duration)
@@ -264,8 +268,6 @@ class AsyncioHost(Host):
             remove(fd)
         return bool(ready)
 
-    current_task = staticmethod(asyncio.current_task)
-
     def this_turn(self) -> Callable[[], bool]:
         turn = [True]
         self._loop.call_soon(turn.clear, context=self._context)
@@ -278,6 +280,12 @@ class AsyncioHost(Host):
     def is_cancelling(self) -> bool:
         task = asyncio.current_task()
         return task is not None and task.cancelling() > 0
+
+
+@types.coroutine
+def _next_turn() -> Generator[None, None, None]:
+    """What `asyncio.sleep(0)` comes to."""
+    yield
 
 
 def current_host() -> Host:
