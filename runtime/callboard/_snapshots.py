@@ -49,7 +49,7 @@ class TaskError:
     data: Any = None
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class Task(Generic[R]):
     """A task at one moment. Its values are plain JSON, and its times are in UTC.
 
@@ -171,7 +171,8 @@ def task_of(state: State) -> Task:
     spec, end, waiting_for = state.spec, state.end, state.waiting_for
     completed = end if type(end) is events.Completed else None
     why = end.error if type(end) is events.Failed else None
-    return Task(
+    task: Task = object.__new__(Task)
+    vars(task).update(  # in a third of the time that a frozen class's `__init__` takes
         id=state.id,
         name=spec.name,
         owner=spec.owner,
@@ -184,13 +185,14 @@ def task_of(state: State) -> Task:
         error=TaskError(why.code, why.message, from_json(why.data)) if why else None,
         meta=None if spec.meta is NULL else from_json(spec.meta),
         cancel_requested=state.cancel_requested,
-        created_at=moment(state.created_at),
-        updated_at=moment(state.updated_at),
+        created_at=(created_at := moment(state.created_at)),
+        updated_at=created_at if state.updated_at == state.created_at else moment(state.updated_at),
         retry_of=next(reversed(spec.lineage)) if spec.lineage else None,
         waiting_for=waiting_for,
         published=None if state.published is NULL else from_json(state.published),
         key=None if spec.unkeyed else spec.key,
     )
+    return task
 
 
 def _questions(state: State) -> dict[str, Any]:

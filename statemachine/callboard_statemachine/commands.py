@@ -9,7 +9,7 @@ from .calls import CallId, Path
 from .events import NULL, Created, Error, Json
 
 
-class Create(Struct, frozen=True):
+class Create(Struct, frozen=True, gc=False):
     """Make the task. With `start`, its holder has a permit for it and calls the handler at once."""
 
     spec: Created
@@ -17,71 +17,71 @@ class Create(Struct, frozen=True):
     inherits: tuple[e.Earlier, ...] = ()
 
 
-class Claim(Struct, frozen=True):
+class Claim(Struct, frozen=True, gc=False):
     """Move the task from `previous`, which is dead or nobody, to `holder`."""
 
     previous: str | None
     holder: str | None
 
 
-class Start(Struct, frozen=True):
+class Start(Struct, frozen=True, gc=False):
     """The holder has a permit for the task."""
 
     holder: str
 
 
-class Answer(Struct, frozen=True):
+class Answer(Struct, frozen=True, gc=False):
     """Answer questions, by key."""
 
     responses: dict[str, Json]
     from_owner: bool = False  # and not from the operator
 
 
-class Cancel(Struct, frozen=True):
+class Cancel(Struct, frozen=True, gc=False):
     """Ask the task to stop within `grace` seconds, or else within its own grace period."""
 
     grace: float | None = None
     with_parent: bool = False
 
 
-class Expire(Struct, frozen=True):
+class Expire(Struct, frozen=True, gc=False):
     """The task's timeout has passed."""
 
 
-class Abandon(Struct, frozen=True):
+class Abandon(Struct, frozen=True, gc=False):
     """The grace period has passed."""
 
 
-class FallDue(Struct, frozen=True):
+class FallDue(Struct, frozen=True, gc=False):
     """The time at which the task was to start has passed, or the tasks before it have ended."""
 
     waited_for: Literal["earlier", "time"] = "time"
 
 
-class Admit(Struct, frozen=True):
+class Admit(Struct, frozen=True, gc=False):
     """The task's queue has room for it, and `holder` has a permit."""
 
     holder: str
 
 
-class Adopt(Struct, frozen=True):
+class Adopt(Struct, frozen=True, gc=False):
     """Give the task a new parent."""
 
     parent: str
 
 
-class Send(Struct, frozen=True):
+class Send(Struct, frozen=True, gc=False):
     """Add a message, unless the task has `room` unread ones already."""
 
     message: e.Sent
     room: int
 
 
-class Wake(Struct, frozen=True):
+class Wake(Struct, frozen=True, gc=False):
     """End the sleeps that are due, so that whatever comes next is known to have come later."""
 
 
-class OfAttempt(Struct, frozen=True):
+class OfAttempt(Struct, frozen=True, gc=False):
     """A command from or about one run of the handler. It counts only while that run does."""
 
     attempt: int

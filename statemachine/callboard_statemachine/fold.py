@@ -34,18 +34,18 @@ def evolve(state: State, record: Record) -> State:
 
     A `Continued` needs none of the events before it.
     """
-    event, kind = record.event, type(record.event)
-    if type(event) is e.Continued and record.seq > state.seq and state.end is None:
+    event, seq = record.event, record.seq
+    if type(event) is e.Continued and seq > state.seq and state.end is None:
         return _new_round(record, event)
-    if record.seq != state.seq + 1:
+    if seq != state.seq + 1:
         raise ValueError(f"event {state.seq + 1} is missing")
-    if (state.seq == 0) != (kind is e.Created) or state.end is not None:
-        raise ValueError(f"event {record.seq} ({event.kind()}) cannot follow {state.phase}")
+    if (seq == 1) != ((kind := type(event)) is e.Created) or state.end is not None:
+        raise ValueError(f"event {seq} ({event.kind()}) cannot follow {state.phase}")
     state = journal.apply(state, record) if kind in _OF_CALLS else _after(state, record)
     if kind in _UNASKED or (type(event) is e.StepBegun and not event.once):
         unasked, allowed = state.unasked + 1, state.allowed + (kind in _ALLOWED)
         state = replace(state, unasked=unasked, allowed=allowed)
-    return replace(state, seq=record.seq, updated_at=record.at)
+    return replace(state, seq=seq, updated_at=record.at)
 
 
 def _time_or_turn(spec: e.Created) -> Literal["time", "turn"] | None:

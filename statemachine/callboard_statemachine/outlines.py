@@ -17,6 +17,7 @@ from .events import Json, Record
 
 LARGE = 2**16  # bytes of JSON
 
+_MAY_BE_LARGE = frozenset({e.StepRecorded, e.Sent, e.Emitted, e.Inherited})
 _STUB = b'{ "left out" :'  # no encoder writes these spaces, so no user's value begins like this
 
 
@@ -70,6 +71,8 @@ def outline(record: Record) -> Record:
 
 def large_values(event: e.Event) -> list[Json]:
     # Every event passes here, and `match` would take four times as long.
+    if type(event) not in _MAY_BE_LARGE:
+        return []
     if type(event) is e.StepRecorded:
         return [event.result] if len(event.result) > LARGE else []
     if type(event) is e.Sent:

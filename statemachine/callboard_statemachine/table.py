@@ -175,7 +175,7 @@ _ROWS = {
 }
 
 
-class Decision(Struct, frozen=True):
+class Decision(Struct, frozen=True, gc=False):
     """The row that applied, the events to commit, and the state once they are committed."""
 
     row: Row
@@ -186,7 +186,7 @@ class Decision(Struct, frozen=True):
 def decide(state: State, command: c.Command, now: float, by: str) -> Decision:
     """Apply the table to one command."""
     # A task's history never runs backward, but deadlines count from the clock as it is now.
-    at = max(now, state.updated_at)
+    at = now if now > state.updated_at else state.updated_at
     for row in _ROWS[state.phase, type(command)]:
         if row.guard is None or row.guard(state, command, now):
             break
@@ -194,11 +194,12 @@ def decide(state: State, command: c.Command, now: float, by: str) -> Decision:
         raise LookupError(f"the table has no row for {type(command).__name__} in {state.phase}")
 
     records: list[Record] = []
-    if isinstance(row.then, list):
+    if type(row.then) is list:
         expected = row.to or state.phase
         for effect in row.then:
-            records.append(Record(state.id, state.seq + 1, at, by, effect(state, command, now)))
-            state = evolve(state, records[-1])
+            record = Record(state.id, state.seq + 1, at, by, effect(state, command, now))
+            records.append(record)
+            state = evolve(state, record)
         if state.phase is not expected:
             raise LookupError(f"{type(command).__name__} led to {state.phase}, not to {expected}")
     return Decision(row, records, state)

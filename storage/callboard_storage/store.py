@@ -77,7 +77,7 @@ class Cursor(NamedTuple):
     value: str = ""
 
 
-class Append(Struct, frozen=True):
+class Append(Struct, frozen=True, gc=False):
     """One task's next events, and its state after them."""
 
     records: Sequence[Record]

@@ -45,7 +45,8 @@ class Opening:
     def parts(self) -> OpenBoard:
         if self.open is None or self.open.states.closed:
             raise BoardClosed(f"{self!r} is not open. Use it inside `async with board:`.")
-        self._check_thread()
+        if self._thread != threading.get_ident():
+            self._check_thread()
         return self.open
 
     def _check_thread(self) -> None:

@@ -139,6 +139,8 @@ class Starter:
             and not (scope := calls_of(caller).scope).closed
         ):
             return await children.start(scope, new)
+        if not new.keyed:
+            return await new.create(spared=False)
         if request.if_exists != "replace":
             return await new.find_by_key() or await new.create(spared=False)
         # Only one start can replace a given task, so a crowd would take quadratic time to race.

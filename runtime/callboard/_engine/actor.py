@@ -12,8 +12,8 @@ from msgspec import Struct
 from callboard_statemachine import commands as c
 from callboard_statemachine.effects import stated_error
 from callboard_statemachine.events import Created, Record
-from callboard_statemachine.state import HANDLED, Phase, State
-from callboard_statemachine.table import Decision
+from callboard_statemachine.state import HANDLED, State
+from callboard_statemachine.table import QUEUED, RUNNING, STOPPING, SUSPENDED, Decision
 from callboard_storage.errors import LogDamaged
 from callboard_storage.store import Cursor
 
@@ -97,7 +97,7 @@ class Actor:
         before, self.state = self.state, state
         if (attempt := self.attempt) is not None and state.seq:
             attempt.advance(state, records)
-            works_on = attempt.is_current and before.phase is state.phase is Phase.RUNNING
+            works_on = attempt.is_current and before.phase is state.phase is RUNNING
             if works_on and before.waits_until == state.waits_until:  # so no deadline has moved
                 return
         self.wakeup.set()
@@ -111,9 +111,9 @@ class Actor:
         """Called with the commit that gave this board the task, ahead of the actor's first turn."""
         if (self.spec.timeout or math.inf) < SOON:  # most tasks end before a later one is set
             self._due = self._timer(None, self.state.due_at)
-        if self.state.phase is Phase.QUEUED:
+        if self.state.phase is QUEUED:
             self.may_start()  # in the order of commits: trio starts tasks in any order
-        elif self.state.phase is Phase.RUNNING and self._services.host.in_order:
+        elif self.state.phase is RUNNING and self._services.host.in_order:
             self._start_attempt()  # on this host its starter still gets its reply first
 
     async def live(self) -> None:
@@ -158,12 +158,12 @@ class Actor:
         self._due = self._timer(self._due, state.due_at)
         if self._due is not None and self._due.passed:
             return c.Expire() if state.stop_by is None else c.Abandon()
-        if state.phase is Phase.QUEUED:
+        if state.phase is QUEUED:
             return c.Start(self._holder) if self.may_start() else None
-        if state.phase is Phase.SUSPENDED:
+        if state.phase is SUSPENDED:
             return None
         if attempt is None:
-            if state.phase is Phase.STOPPING and not state.unwinds:
+            if state.phase is STOPPING and not state.unwinds:
                 return c.Stop(state.attempt)
             attempt = self._start_attempt()
         return c.Expire() if self._has_hung(attempt) else self._supervise(attempt)
@@ -215,10 +215,10 @@ class Actor:
 
     def _supervise(self, attempt: Attempt) -> c.Command | None:
         state, shutdown = self.state, self._services.shutdown
-        if state.phase is Phase.STOPPING and state.unwinds:
+        if state.phase is STOPPING and state.unwinds:
             if self._grace_is_spent(attempt):
                 return c.Abandon()
-        elif state.phase is Phase.STOPPING and attempt.stop_reason is None:
+        elif state.phase is STOPPING and attempt.stop_reason is None:
             attempt.ask_to_stop("stop", interrupt=self.handler.config.on_cancel != "notify")
         if shutdown.begun:
             if not attempt.interrupted and (
@@ -259,7 +259,7 @@ class Actor:
     def _take_reply(self, command: c.Command, before: State) -> None:
         reply, self._sent, self._reply = self._reply, None, None
         if isinstance(reply, LostRace):  # for its queue's cursor, so it goes back in line
-            if self.state.phase is Phase.QUEUED:
+            if self.state.phase is QUEUED:
                 self._services.permits.release(self.permit)
         elif isinstance(reply, Exception):
             raise reply
@@ -287,9 +287,9 @@ class Actor:
         self._end_attempt()
         while self.holds:
             # Only an attempt can fail, so a task that has none is brought to one.
-            if self.state.phase is Phase.QUEUED:
+            if self.state.phase is QUEUED:
                 await self._send(c.Start(self._holder))
-            elif self.state.phase is Phase.SUSPENDED:
+            elif self.state.phase is SUSPENDED:
                 await self._send(c.Cancel(0))
             else:
                 await self._send(c.Fail(self.state.attempt, why))

@@ -132,6 +132,7 @@ class Attempt(Struct, eq=False):
     woke_at: float = 0.0  # when a wait last ended
     task: int = 0  # the id of the loop's task that runs the handler
     ambient: BaseException | None = None  # what the event loop itself is handling
+    _is_suspect: bool = False  # it began with a place in a group
     _back_at_a_wait: bool = False  # which clears it of blame for a crash, once the log says so
     _unsaved: int = 0  # events on their way that count against the task's limit
     _waits: dict[Waiter, Callable[[], bool]] = field(default_factory=dict)
@@ -161,7 +162,9 @@ class Attempt(Struct, eq=False):
         handler: outcomes.Kind,
         context: contextvars.Context,
     ) -> None:
-        self._seize_permit()
+        if self._permit.held != self._pools:
+            self._seize_permit()
+            self._is_suspect = bool(self._suspects_place)
         for key, deadline in () if self.state.open is EMPTY else self.state.open.in_order():
             self._time_out([key], deadline)
         self._job = self.host.spawn(functools.partial(self._run, body, handler), context)
@@ -169,8 +172,9 @@ class Attempt(Struct, eq=False):
     def advance(self, state: State, records: Sequence[Record]) -> None:
         if state.round.attempt < self.number:  # what it left running must not see the next round
             self.state = state
-            self.is_current &= state.attempt == self.number and state.phase in HANDLED
-        if (state.stop_by or state.end) and not (self.outcome or self._stop_lingering):
+            if state.attempt != self.number or state.phase not in HANDLED:
+                self.is_current = False
+        if not (self.outcome or self._stop_lingering) and (state.stop_by or state.end):
             self._stop_lingering = self.services.lingering.add(state)  # it may be abandoned
         if self.is_current:
             for record in records:
@@ -434,11 +438,10 @@ class Attempt(Struct, eq=False):
 
     def activity_changed(self) -> None:
         """Call it when the handler may have begun or ceased to work."""
-        state = self.state
-        if self._back_at_a_wait or state.stop_by is not None or self.services.shutdown.begun:
+        if self._back_at_a_wait or self.state.stop_by is not None or self.services.shutdown.begun:
             self._wake_actor(self)
-        place = self._permit.held is not self._pools and self._suspects_place
-        if place and (self.idle or not state.resumes_in_groups):
+        place = self._is_suspect and self._suspects_place
+        if place and (self.idle or not self.state.resumes_in_groups):
             self.services.permits.give_back(self._permit, place)
 
     @property

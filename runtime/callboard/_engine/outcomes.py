@@ -107,6 +107,8 @@ def returned(
     """The command for a return value. Raises `TaskFailed` if the value cannot be recorded."""
     try:
         match value:
+            case _ if not isinstance(value, (Continue, InputRequired, Round, Result)):
+                meta = NULL
             case Continue(arguments):
                 try:
                     stored, _ = handler.check(arguments, limits)
@@ -128,8 +130,6 @@ def returned(
                 return c.Suspend(state.attempt, requests, message, memo)
             case Result():
                 value, meta = value.value, meta_to_json(value.meta, "The result's metadata", limits)
-            case _:
-                meta = NULL
         if (returns := handler.returns) is None:
             return c.Complete(state.attempt, to_json(value, "The result", limits), meta)
         result, types = returns.dump(value, limits)

@@ -299,11 +299,12 @@ class Router:
                     self._put_back(task, [envelope for envelope, _ in decided[number:]])
                     del decided[number:]
                     break
-                records += decision.records
-                size += len(events.encode(decision.records[0].event)) if decision.records else 0
-                if envelope.moves is not None and decision.records:
-                    cursor = envelope.moves(now)
-                    cursors[cursor_name := cursor.name] = cursor
+                if decision.records:
+                    records += decision.records
+                    size += _size(decision.records[0].event)
+                    if envelope.moves is not None:
+                        cursor = envelope.moves(now)
+                        cursors[cursor_name := cursor.name] = cursor
             appends.append(Append(records, decided[-1][1].state, cursor_name))
         began = trio.current_time() if self._store.remote else -math.inf
         try:
@@ -320,7 +321,7 @@ class Router:
             appends = [append for append in appends if append.state.id not in losers]
         self._appended(appends)
         for number, append in enumerate(appends):
-            if number and self._host.disk_is_slow and not number % REPLIES_A_TURN:
+            if self._host.disk_is_slow and number and not number % REPLIES_A_TURN:
                 await trio.lowlevel.checkpoint()
             self._states.publish(append.state, append.records)
             for envelope, decision in group[append.state.id]:
@@ -329,8 +330,7 @@ class Router:
             await self._decide_again({t: [o for o, _ in group[t]] for t in group if t in losers})
 
     def _appended(self, appends: list[Append]) -> None:
-        for append in appends:
-            self.events += len(append.records)
+        self.events += sum([len(append.records) for append in appends])
         for listener in self.on_appends:
             tell(listener, appends)
 
@@ -404,6 +404,15 @@ class Router:
                 self._put_back(task, envelopes)
         if self._in_doubt or self._to_resend:
             self._retry_at = trio.current_time() + RETRY_AFTER
+
+
+def _size(event: events.Event) -> int:
+    """About the bytes that it takes. The commonest need not be encoded twice for that."""
+    if type(event) is events.StepRecorded or type(event) is events.Completed:
+        return len(event.result) + len(event.types)
+    if type(event) is events.Created:
+        return len(event.arguments) + len(event.types) + len(event.meta) + len(event.origin)
+    return len(events.encode(event))
 
 
 def _is_rival(envelope: Envelope, cursors: dict[str, Cursor], now: float) -> bool:

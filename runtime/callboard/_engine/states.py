@@ -32,6 +32,8 @@ CACHED_TASKS = 64
 CACHED_CHILDREN, SMALL = 256, 4096  # and the bytes that each may hold
 WORTH_CACHING = 32  # events; a shorter history is about as quick to read again
 
+_LISTENER_FAILED = "A listener of the router failed."
+
 Observer: TypeAlias = Callable[[State, Sequence[Record]], None]
 
 
@@ -132,8 +134,9 @@ class States:
 
     def _remember(self, state: State) -> None:
         # What this board held before it was taken for dead, a failover may have lost.
-        doubtful = state.holder in self._own_ids and state.holder != self._store.holder
-        if state.seq > WORTH_CACHING and not doubtful:
+        if state.seq > WORTH_CACHING and (
+            state.holder == self._store.holder or state.holder not in self._own_ids
+        ):
             if state.end is not None:
                 state = replace(state, calls=EMPTY, keys=EMPTY, waits=EMPTY, failed=EMPTY)
             before = self._recent.pop(state.id, state)
@@ -147,19 +150,22 @@ class States:
         if known is None:
             self._remember(state)
         elif known.seq < state.seq and state.id not in self._pruned:
-            self._tell(state, records[max(len(records) - (state.seq - known.seq), 0) :])
+            self._tell(state, records[known.seq - state.seq :])
         else:
             state = known
         try:
             for listener in self.on_change:
                 listener(state)
         except Exception:
-            logger.exception("A listener of the router failed.")
+            logger.exception(_LISTENER_FAILED)
 
     def _tell(self, state: State, records: Sequence[Record]) -> None:
         self._observed[state.id] = state
-        for observer in list(self._observers[state.id]):
-            tell(observer, state, records)
+        for observer in tuple(self._observers[state.id]):
+            try:
+                observer(state, records)
+            except Exception:
+                logger.exception(_LISTENER_FAILED)
 
     def observe(self, state: State, observer: Observer) -> State:
         """Call `observer` with each state after the one returned, however old `state` is."""
@@ -225,4 +231,4 @@ def tell(listener: Callable[..., None], *what: Any) -> None:
     try:
         listener(*what)
     except Exception:
-        logger.exception("A listener of the router failed.")
+        logger.exception(_LISTENER_FAILED)

@@ -131,9 +131,7 @@ _PLAIN = Survey(None, "", Limits())
 def write(value: Any, what: str, limits: Limits, purpose: Purpose) -> tuple[Json, Survey]:
     """Raises `InvalidInput` or `LimitExceeded`, whose message names the value by `what`."""
     try:
-        cls = type(value)
-        is_small = len(value) < 1000 if cls is str else cls is int and value.bit_length() < 64
-        survey = _PLAIN if is_small or value is None else Survey(value, what, limits)
+        survey = _PLAIN if _is_small(value, inner=False) else Survey(value, what, limits)
         if survey.is_plain:
             data = _encode(value)
         else:
@@ -151,6 +149,17 @@ def write(value: Any, what: str, limits: Limits, purpose: Purpose) -> tuple[Json
     if len(data) > limits.value_size:
         raise too_much(f"{what} takes {len(data)} bytes", limits)
     return Json(data), survey
+
+
+def _is_small(value: Any, inner: bool = True) -> bool:
+    """Whether it needs no survey: a short scalar, or a few of those by name."""
+    if (cls := type(value)) is int:
+        return bool(value.bit_length() < 64)
+    if cls is str:
+        return len(value) < 1000
+    if cls is dict and not inner and len(value) < 10:
+        return ONLY_TEXT.issuperset(map(type, value)) and all(map(_is_small, value.values()))
+    return value is None or cls is bool
 
 
 def meta_to_json(meta: object, what: str, limits: Limits) -> Json:

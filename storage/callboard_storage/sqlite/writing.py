@@ -2,11 +2,13 @@
 
 import functools
 import itertools
+import operator
 import sqlite3
 from collections.abc import Collection, Sequence
 
 from callboard_statemachine import events as e
 from callboard_statemachine.events import Record
+from callboard_statemachine.outlines import LARGE
 from callboard_statemachine.state import State
 
 from ..queries import NEWEST_WITH_KEY, REPLACING
@@ -17,6 +19,7 @@ from .reader import json_list, sql_of
 _INSERT_EVENTS = "INSERT INTO events (task, seq, at, by, kind, data, checksum)"
 _EVENT = "?, ?, ?, ?, ?, CAST(? AS TEXT), ?"
 _IN_LIST = "IN (SELECT value FROM json_each(?))"
+_data_of = operator.itemgetter(5)  # of an event's row
 
 # Statements for many rows, each with what stands at its `{}` for one row.
 _HEADS = "SELECT {}", "(SELECT max(seq) FROM events WHERE task = ?)"
@@ -151,7 +154,8 @@ def _index(db: sqlite3.Connection, states: list[State]) -> None:
 def _insert_events(db: sqlite3.Connection, events: list[Record]) -> int:
     """Returns the last one's position."""
     rows = list(map(row_of, events))
-    if not (outlines := outline_rows(events)):
+    longest = max(map(len, map(_data_of, rows)), default=0)
+    if longest <= LARGE or not (outlines := outline_rows(events)):
         return (_execute(db, _EVENTS, rows)[-1].lastrowid or 0) if rows else 0
     _execute(db, _OUTLINES, outlines)
     # A prepared statement keeps a copy of its last values, which must not be the large ones.
