@@ -64,7 +64,8 @@ class Map(Mapping[K, V]):
 
     def first(self) -> K:
         """New keys come last, so one sort serves every later map until its keys have gone."""
-        entries = self._entries
+        if len(entries := self._entries) == 1:
+            return next(iter(entries))
         for place, key in (oldest := self._oldest):
             if key in entries and entries[key][0] == place:
                 break

@@ -133,6 +133,7 @@ async def test_start_waits_one_or_two_commits_beside_a_task_that_gathers_steps(r
         ran.append(True)
         if len(ran) == 3000:
             all_ran.set()
+        await all_ran.wait()  # so that all have their results at once
 
     async def gathers(task: TaskContext):
         await asyncio.gather(*(task.step(f"step {n}", step) for n in range(3000)))

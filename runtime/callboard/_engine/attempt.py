@@ -9,7 +9,7 @@ from collections.abc import Awaitable, Callable, Iterable, Sequence
 from typing import Any, Literal, NoReturn, Protocol, TypeAlias, TypeVar
 
 import attrs
-from msgspec import Struct, field
+from msgspec import Struct
 from msgspec.structs import replace
 
 from callboard_statemachine import commands as c
@@ -135,8 +135,8 @@ class Attempt(Struct, eq=False):
     _is_suspect: bool = False  # it began with a place in a group
     _back_at_a_wait: bool = False  # which clears it of blame for a crash, once the log says so
     _unsaved: int = 0  # events on their way that count against the task's limit
-    _waits: dict[Waiter, Callable[[], bool]] = field(default_factory=dict)
-    _timers: list[Timer] = field(default_factory=list)
+    _waits: dict[Waiter, Callable[[], bool]] = {}
+    _timers: list[Timer] = []
     _job: Job | None = None
     _let_holder_go: Callable[[], None] | None = None
     _stop_lingering: Callable[[], None] | None = None

@@ -49,7 +49,7 @@ async def start(scope: Scope, new: NewTask) -> State:
     """The start is found again by what it asks for and how often that has come, not by position."""
     attempt, state = scope.calls.attempt, None
     await attempt.host.checkpoint()
-    with Call(scope, [await _name(scope, new)], stops=False) as call:
+    with scope.call(await _name(scope, new), stops=False) as call:
         await call.replay()
         if call.open:
             state = await _find_or_create(call, new)
@@ -147,7 +147,7 @@ async def join(scope: Scope, states: States, state: State) -> State:
 
     if not state.live:  # or a loop over finished tasks would never let others run
         await attempt.host.checkpoint()
-    with Call(scope, [scope.numbered("task", task)], stops=False) as call:
+    with scope.call(scope.numbered("task", task), stops=False) as call:
         await call.replay()
         follows = state.live
         changed(states.observe(state, changed) if follows else state)

@@ -394,13 +394,12 @@ class TaskContext:
     ) -> PendingInput:
         text, wait = None if message is None else self._message(message), self._time_left(timeout)
         (scope := self._scope).claim("key", *requests)
+        ask = c.Ask(self._attempt.number, requests, text, wait, *where, scope.path, for_operator)
+        return PendingInput(scope, ask, self._drop_status)
 
-        def ask(new: dict[str, Json]) -> c.Ask:
-            if self._status is not None:
-                self._status.drop()
-            return c.Ask(self._attempt.number, new, text, wait, *where, scope.path, for_operator)
-
-        return PendingInput(scope, requests, ask)
+    def _drop_status(self) -> None:
+        if self._status is not None:
+            self._status.drop()
 
     def _time_left(self, timeout: Timeout) -> float | None:
         return time_left(timeout, self._attempt.services.deadlines.now())

@@ -44,7 +44,7 @@ async def receive(scope: Scope, name: str, type: Any, timeout: float | None) -> 
     now = max(attempt.services.deadlines.now(), attempt.state.updated_at)
     deadline = None if timeout is None else now + timeout
     while True:
-        with Call(scope, [scope.numbered("message", name)]) as call:
+        with scope.call(scope.numbered("message", name)) as call:
             await call.replay()
             ending = await (_listen(call, deadline, receiver.secrets) if call.open else call.wait())
         assert ending is not None

@@ -5,13 +5,15 @@ import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from msgspec.structs import replace
+
 from callboard_statemachine import commands as c
 from callboard_statemachine.calls import CallId
 from callboard_statemachine.events import Asked, Json
 
 from .._errors import InvalidInput, Unanswered, failure
 from .._values import Refused, canonical, from_json, refusal_in, spellings
-from .journal.calls import Call, Scope, previous
+from .journal.calls import Scope, previous
 
 
 class Position(NamedTuple):
@@ -33,7 +35,7 @@ class DefaultKeys:
         self._count = 0
         self._latest: dict[tuple[bytes, str], tuple[str, bool, Callable[[], bool]]] = {}
         self._recorded: dict[object, collections.deque[str]] = {}
-        self._twins: set[str] = set()
+        self._twins: dict[str, None] = {}
         default_key = re.compile(rf"{re.escape(self._prefix)}\d+")
         for call in scope.recorded:
             asked, key = state.entry(call).began, state.as_given(call.name)
@@ -41,7 +43,7 @@ class DefaultKeys:
                 request = canonical(asked.requests[call.name])
                 for likeness in (request, asked.after), request, None:
                     self._recorded.setdefault(likeness, collections.deque()).append(key)
-                self._twins.update([key] * asked.twin)
+                self._twins |= dict.fromkeys([key] * asked.twin)
 
     async def take(self, request: Json) -> tuple[str, Position]:
         scope, calls = self._scope, self._scope.calls
@@ -64,7 +66,7 @@ class DefaultKeys:
             alike = self._unused((asks, None))  # release 1.0 did not note where
             if len(alike) > 1:
                 twin = twin_on_record = True
-        if (twin and twin_on_record) or not self._twins.isdisjoint(alike):
+        if (twin and twin_on_record) or not self._twins.keys().isdisjoint(alike):
             message = (
                 "Two branches of the handler ask the same question, and a resumed run cannot tell"
                 " whose answer is whose. Pass key= to each."
@@ -93,16 +95,12 @@ class DefaultKeys:
 class PendingInput:
     """Questions that are open, and that the handler has not yet waited for."""
 
-    def __init__(
-        self,
-        scope: Scope,
-        requests: dict[str, Json],
-        ask: Callable[[dict[str, Json]], c.Ask],
-    ) -> None:
+    def __init__(self, scope: Scope, ask: c.Ask, on_asking: Callable[[], None]) -> None:
         self._scope = scope
         self._attempt = scope.calls.attempt
-        self._requests = requests
+        self._requests = ask.requests
         self._ask = ask
+        self._on_asking = on_asking
         self._waited = False
         self._find_keys(given_up=True)
 
@@ -116,7 +114,7 @@ class PendingInput:
         self._waited = True
         attempt = self._attempt
         for given_up in True, False:
-            with Call(self._scope, [self._id(key) for key in self._keys.values()]) as call:
+            with self._scope.call(*map(self._id, self._keys.values())) as call:
                 await call.replay()
                 if given_up and self._was_given_up():  # and this time it was not
                     self._find_keys(given_up=False)
@@ -189,7 +187,8 @@ class PendingInput:
         new = {key: each for key, each in requests.items() if key not in attempt.state.questions}
         if new and attempt.state.stop_by is None:
             try:
-                await attempt.send(self._ask(new))
+                self._on_asking()
+                await attempt.send(replace(self._ask, requests=new))
             except BaseException:
                 self._withdraw()
                 raise

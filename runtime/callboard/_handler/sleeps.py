@@ -4,12 +4,12 @@ import functools
 
 from callboard_statemachine import events as e
 
-from .journal.calls import Call, Scope
+from .journal.calls import Scope
 
 
 async def sleep(scope: Scope, name: str, until: float) -> None:
     attempt = scope.calls.attempt
-    with Call(scope, [scope.named("sleep", name)]) as call:
+    with scope.call(scope.named("sleep", name)) as call:
         await call.replay()
         if call.open and call.entry.began is None:
             await attempt.commit(e.SleepBegun(name, until, scope.path))

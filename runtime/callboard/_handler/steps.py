@@ -123,9 +123,9 @@ class Step:
             try:
                 await self._scope.replay.line_up().wait()
             except BaseException:
-                with Call(self._scope, (self._id,)):  # which records that it was given up
+                with self._scope.call(self._id):  # which records that it was given up
                     raise
-        with Call(self._scope, (self._id,)) as call:
+        with self._scope.call(self._id) as call:
             if call.entry.began_once:
                 call.acted()
             if call.replays_giving_up:

@@ -43,7 +43,7 @@ previous: contextvars.ContextVar[CallId | None] = contextvars.ContextVar("previo
 inside: contextvars.ContextVar["Scope | None"] = contextvars.ContextVar("scope", default=None)
 
 
-class Call:
+class Call(Struct, eq=False):
     """One step or wait, as a context manager: to leave it by a cancellation is to give it up.
 
     `replay` comes first. If the call is then still `open`, its maker gets it an ending. `wait`
@@ -51,32 +51,35 @@ class Call:
     call with several ids.
     """
 
-    def __init__(self, scope: "Scope", ids: Sequence[CallId], *, stops: bool = True) -> None:
-        calls = scope.calls
-        self.scope = scope
-        self.attempt = attempt = calls.attempt
-        self.ids = ids
-        self.id = ids[0]
-        self.branch, handling = scope.identify()
-        self._entry, self._entry_in = BLANK, EMPTY
-        self.place = calls.choices.place(calls.task_of(self.branch), handling)
-        self.stops = stops  # a plain cancel ends it
-        self.missing = len(ids)  # outcomes
-        self.ended = False
-        self.ending: Ending | None = None  # None also if its event is still on its way
-        self.done = False  # the handler has left it
-        self.cancel_due = False  # the task's cancel is about to be raised in it
-        self.runs = False  # a step whose function has begun
-        self.held = 0  # how many calls are under way inside that step
-        self.thread: Permit | None = None  # for that step's thread
-        self.on_give_up: Callable[[], None] | None = None  # before it queues for a permit
-        self.made_at = scope.now
-        self._began = attempt.host.monotonic()
-        self._has_turn = False
-        self._turn: Waiter | None = None  # made only if it must wait for that
-        self._gave_up: e.GaveUp | None = None  # in an earlier attempt
-        self._cancelled = self._parked = self._counted = False
-        self._timer: Timer | None = None
+    scope: "Scope"
+    ids: Sequence[CallId]
+    id: CallId
+    attempt: Attempt
+    branch: object
+    place: choices.Place
+    made_at: float
+    _began: float  # on the loop's clock
+    stops: bool  # a plain cancel ends it
+
+    missing: int = 0  # outcomes
+    ended: bool = False
+    ending: Ending | None = None  # None also if its event is still on its way
+    done: bool = False  # the handler has left it
+    cancel_due: bool = False  # the task's cancel is about to be raised in it
+    runs: bool = False  # a step whose function has begun
+    held: int = 0  # how many calls are under way inside that step
+    thread: Permit | None = None  # for that step's thread
+    on_give_up: Callable[[], None] | None = None  # before it queues for a permit
+
+    _entry: Entry = BLANK
+    _entry_in: object = EMPTY  # the journal in which that was looked up
+    _has_turn: bool = False
+    _turn: Waiter | None = None  # made only if it must wait for that
+    _gave_up: e.GaveUp | None = None  # in an earlier attempt
+    _cancelled: bool = False
+    _parked: bool = False
+    _counted: bool = False
+    _timer: Timer | None = None
 
     def __enter__(self) -> Self:
         self.scope.enter(self)
@@ -304,21 +307,21 @@ class Call:
             self._has_turn, self._turn = False, None
 
     async def _park(self, *, left_off: bool) -> None:
-        async def wait() -> None:
-            try:
-                await self._waiter().wait()
-            except BaseException:
-                if self.on_give_up is not None and not self.ended:
-                    self.on_give_up()
-                raise
-
         self._parked = True
         self.recount()
         try:
-            await self.scope.park(wait, left_off=left_off)
+            await self.scope.park(self._wait_parked, left_off=left_off)
         finally:
             self._parked = False
             self.recount()
+
+    async def _wait_parked(self) -> None:
+        try:
+            await self._waiter().wait()
+        except BaseException:
+            if self.on_give_up is not None and not self.ended:
+                self.on_give_up()
+            raise
 
     async def _await_turn(self, *, park: bool, left_off: bool = True) -> None:
         attempt, scope = self.attempt, self.scope
@@ -343,7 +346,7 @@ class Call:
             replayed = self.ending is not None and self.ending.order[0] <= replay.last_recorded
             if not (replayed and (overdue or replay.stalled or not replay.branched)):
                 raise
-            scope.calls.overdue.add(self.branch)
+            scope.calls.overdue[self.branch] = None
             await attempt.host.wait_shielded(self._waiter())
 
 
@@ -373,7 +376,7 @@ class Scope:
         recorded, journal = calls.by_scope.get(self.path, {}), calls.attempt.state.calls
         if journal is not calls.first_journal:
             recorded = {call: journal.get(call, BLANK) for call in recorded}
-        return Replay(calls.attempt, recorded.items(), owner, _owner_of, calls.raise_cancel)
+        return Replay(calls.attempt, owner, _owner_of, calls.raise_cancel).of(recorded.items())
 
     @property
     def recorded(self) -> Sequence[CallId]:
@@ -438,6 +441,14 @@ class Scope:
                 return branch, handling
         return branch, None
 
+    def call(self, *ids: CallId, stops: bool = True) -> Call:
+        calls, (branch, handling) = self.calls, self.identify()
+        place, now = (
+            calls.choices.place(calls.task_of(branch), handling),
+            calls.attempt.host.monotonic(),
+        )
+        return Call(self, ids, ids[0], calls.attempt, branch, place, self.now, now, stops)
+
     def come_to(self, call: CallId) -> None:
         self.calls.come_to(call)
         self.replay.asked_for(call)
@@ -500,14 +511,20 @@ class Scope:
                 self.calls.attempt.services.permits.release(step.thread)
         return freed
 
-    async def park(self, wait: Callable[[], Awaitable[None]], *, left_off: bool = True) -> None:
+    def park(
+        self, wait: Callable[[], Awaitable[None]], *, left_off: bool = True
+    ) -> Awaitable[None]:
         """Wait with no permit. `left_off` is false if a later attempt would not wait here."""
+        if self.calls.unwinding is not None:
+            self.calls.unwinding.look()
+        parked = self.calls.attempt.park(wait(), left_off=left_off)
+        return parked if self.step is None else self._with_threads_freed(parked)
+
+    async def _with_threads_freed(self, parked: Awaitable[None]) -> None:
         attempt, freed = self.calls.attempt, self.free_threads()
         self._hold(1)
         try:
-            if self.calls.unwinding is not None:
-                self.calls.unwinding.look()
-            await attempt.park(wait(), left_off=left_off)
+            await parked
             for step, pools in freed:
                 if step.thread and not self.closed and attempt.stop_reason is None:
                     await attempt.services.permits.acquire(step.thread, pools)
@@ -528,7 +545,7 @@ class Calls:
         self.keys: dict[str, Path] = {}  # of questions, and the scope that has each
         self.started: dict[str, CallId] = {}  # children, and the call that started each
         self.warned = False  # of a new step
-        self.overdue: set[object] = set()  # branches whose cancellation has been put off
+        self.overdue: dict[object, None] = {}  # branches whose cancellation has been put off
         self.first_journal = attempt.state.calls
         self.by_scope: dict[Path, dict[CallId, Entry]] = {}  # with their entries in that
         for call, entry in self.first_journal.in_order():

@@ -4,7 +4,6 @@ The first attempt and every later one go through here alike, which is why they s
 each ending the handler's branches run until they have all blocked, and only then comes the next.
 """
 
-import collections
 import contextlib
 import contextvars
 import heapq
@@ -13,7 +12,7 @@ import logging
 import math
 import operator
 from collections.abc import Callable, Iterable, Iterator
-from typing import Protocol
+from typing import Protocol, Self
 
 from msgspec import Struct
 
@@ -32,6 +31,8 @@ from ..._errors import failure
 HOLD = 0.25  # for an earlier ending that nobody has asked for
 LONGEST_AT_STORE = 10.0  # for branches that never stop reading the board
 MOST_TURNS, FEW_TURNS = 2000, 12  # for those that never stop running: the first time, and after
+
+_count = itertools.count()  # keeps equals in the order in which they came
 
 
 class Ended(Protocol):
@@ -59,64 +60,67 @@ class _Recorded(Struct, gc=False):
     call: CallId
 
 
-class Replay:
-    """For the calls of one scope, of which `recorded` are in the journal.
+class Replay(Struct, eq=False):
+    """For the calls of one scope. `_owner_of` gives `_owner` for each of its branches' contexts."""
 
-    `owner_of` gives `owner` for the context of each of the scope's branches.
-    """
+    _attempt: Attempt
+    _owner: object
+    _owner_of: OwnerOf
+    _when_idle: Callable[[], None]
 
-    def __init__(
-        self,
-        attempt: Attempt,
-        recorded: Iterable[tuple[CallId, Entry]],
-        owner: object,
-        owner_of: OwnerOf,
-        when_idle: Callable[[], None],
-    ) -> None:
-        self._attempt = attempt
-        self._owner, self._owner_of = owner, owner_of
-        self._when_idle = when_idle
-        self._ready: list[tuple[Order, int, Ended]] = []  # a heap
-        self._new_work: list[tuple[float, int, Callable[[], None]]] = []
-        self._line = collections.deque[Waiter]()  # each lets a batch of a crowd's calls begin
-        self._lined_up = 0
-        self._count = itertools.count()
-        self._held: tuple[object, Timer] | None = None  # by what, and for how long at most
-        self._running = False
-        self._one_runs = False  # all branches had blocked, and just one was then let go
-        self._most_turns = MOST_TURNS
-        self._at_store = 0
-        self._at_store_since: float | None = None
-        self._reads_for_ever = False
-        self._last_at = -math.inf  # when the ending that was last handed over had come
-        self.branched = False  # calls have come from more than one branch
-        self.stalled = False  # the next ending waits for the handler to do something first
-        self.unsaved = 0  # give-ups on their way to the log
-        self.gave_up = False  # since the last ending
-        self._timed_out: CallId | None = None  # the same, in a replay and by a timer
+    # What is on record
+    last_recorded: int = 0
+    start: int = 0
+    seen: int = 0  # the newest event handed over
+    _unasked: dict[CallId, Entry] = {}
+    unasked_starts: dict[CallId, Entry] = {}
+    _expected: list[_Recorded] = []  # the next is last
+    # The handler may rightly pass over what it did before a retry set it on another path.
+    _optional: list[_Recorded] = []
+    _repeats: bool = False
+    _catching_up: bool = False
 
-        state = attempt.state
+    # Who waits
+    _ready: list[tuple[Order, int, Ended]] = []  # a heap
+    _new_work: list[tuple[float, int, Callable[[], None]]] = []
+    _line: list[Waiter] = []  # each lets a batch of a crowd's calls begin
+    _lined_up: int = 0
+    _held: tuple[object, Timer] | None = None  # by what, and for how long at most
+    _last_at: float = -math.inf  # when the ending that was last handed over had come
+
+    # What the branches do
+    branched: bool = False  # calls have come from more than one
+    stalled: bool = False  # the next ending waits for the handler to do something first
+    unsaved: int = 0  # give-ups on their way to the log
+    gave_up: bool = False  # since the last ending
+    _timed_out: CallId | None = None  # the same, in a replay and by a timer
+    _running: bool = False
+    _one_runs: bool = False  # all had blocked, and just one was then let go
+    _most_turns: int = MOST_TURNS
+    _at_store: int = 0
+    _at_store_since: float | None = None
+    _reads_for_ever: bool = False
+
+    def of(self, recorded: Iterable[tuple[CallId, Entry]]) -> Self:
+        """Take in the scope's calls that are in the journal."""
+        state = self._attempt.state
         self.last_recorded, fresh = state.seq, state.fresh_from or 0
-        self._unasked = {call: entry for call, entry in recorded if _stands(call, entry, fresh)}
-        self.unasked_starts: dict[CallId, Entry] = {}
-        self._expected: list[_Recorded] = []  # the next is last
-        # The handler may rightly pass over what it did before a retry set it on another path.
-        self._optional: list[_Recorded] = []
         self._repeats = state.said is not None
-        for call, entry in self._unasked.items():
-            if ending := entry.cut or entry.outcome:
-                line = self._expected if ending.order[0] >= fresh else self._optional
-                line.append(_Recorded(ending.order, call))
-            if entry.since >= fresh:
-                self._repeats = True
-                if call.kind == "child":
-                    self.unasked_starts[call] = entry
-        for line in self._expected, self._optional:
+        for call, entry in recorded:
+            if _stands(call, entry, fresh):
+                self._unasked[call] = entry
+                if ending := entry.cut or entry.outcome:
+                    line = self._expected if ending.order[0] >= fresh else self._optional
+                    line.append(_Recorded(ending.order, call))
+                if entry.since >= fresh:
+                    self._repeats = True
+                    if call.kind == "child":
+                        self.unasked_starts[call] = entry
+        self._catching_up = self._attempt.number > state.round.attempt + 1 or bool(self._unasked)
+        for line in filter(None, [self._expected, self._optional]):
             line.sort(key=operator.attrgetter("order", "call"), reverse=True)
-        self._catching_up = attempt.number > state.round.attempt + 1 or bool(self._unasked)
-        earliest = self._optional or self._expected
-        self.start = earliest[-1].order[0] - 1 if earliest else 0
-        self.seen = self.start  # the newest event handed over
+            self.start = self.seen = line[-1].order[0] - 1
+        return self
 
     # What the handler does
 
@@ -142,7 +146,7 @@ class Replay:
         if alone and not (self._expected and self._first(self._expected)):
             self._hand_over(call, order)
         else:
-            heapq.heappush(self._ready, (order, next(self._count), call))
+            heapq.heappush(self._ready, (order, next(_count), call))
             self.wake()
 
     def about_to_block(self, call: Ended) -> None:
@@ -166,7 +170,7 @@ class Replay:
         if self.caught_up:
             go_on()
         else:
-            self._new_work.append((at, next(self._count), go_on))
+            self._new_work.append((at, next(_count), go_on))
             self.wake()
 
     @contextlib.contextmanager
@@ -242,7 +246,7 @@ class Replay:
         self._catching_up = self._repeats = self.stalled = False
         self._release()
         while self._line:
-            self._line.popleft().set()
+            self._line.pop(0).set()
         for _, _, call in sorted(ready):
             call.hand_over()
         for _, _, go_on in new_work:
@@ -275,7 +279,7 @@ class Replay:
         """Do the next thing that can be done. False if there is none."""
         ready, was_stalled = self._ready, self.stalled
         if self._line:
-            self._line.popleft().set()
+            self._line.pop(0).set()
             return True
         if self._at_store:
             return False
