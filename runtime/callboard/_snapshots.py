@@ -178,7 +178,7 @@ def task_of(state: State) -> Task:
         owner=spec.owner,
         parent=state.parent,
         status=state.status,
-        message=waiting_for if end is state.said is None else state.message,
+        message=waiting_for if end is None and state.said is None else state.message,
         questions={} if state.open is EMPTY else _questions(state),
         result=from_json(completed.result) if completed else None,
         result_meta=from_json(completed.meta) if completed else None,

@@ -56,8 +56,8 @@ class Map(Mapping[K, V]):
 
     def _sorted(self) -> list[tuple[K, tuple[int, V]]]:
         # Its iterators make a new trie at each step. What it gives pickle takes a fifth as long.
-        [pairs] = self._entries.__reduce__()[1]
-        return sorted(pairs, key=operator.itemgetter(1))  # no two share a place
+        reduced: Any = self._entries.__reduce__()
+        return sorted(reduced[1][0], key=operator.itemgetter(1))  # no two share a place
 
     def __repr__(self) -> str:
         return repr(dict(self))

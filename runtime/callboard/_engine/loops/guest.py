@@ -16,7 +16,7 @@ import sys
 import threading
 import time
 import types
-from collections.abc import Awaitable, Callable, Generator
+from collections.abc import Awaitable, Callable
 from typing import Any, Self
 
 import trio
@@ -283,7 +283,7 @@ class AsyncioHost(Host):
 
 
 @types.coroutine
-def _next_turn() -> Generator[None, None, None]:
+def _next_turn() -> Any:
     """What `asyncio.sleep(0)` comes to."""
     yield
 

@@ -38,6 +38,8 @@ class Caller(Struct, frozen=True):
     handling: BaseException | None
 
 
+_NOBODY = Caller(None, None)
+
 caller: contextvars.ContextVar[Caller | None] = contextvars.ContextVar("caller", default=None)
 previous: contextvars.ContextVar[CallId | None] = contextvars.ContextVar("previous", default=None)
 inside: contextvars.ContextVar["Scope | None"] = contextvars.ContextVar("scope", default=None)
@@ -367,7 +369,7 @@ class Scope:
         self.default_keys: Any = None
         self._counts: dict[tuple[Kind, str], int] = {}
         self._first_branch: int | None = None
-        self._handling = step and step.place.handling
+        self._handling = None if step is None else step.place.handling
 
     @functools.cached_property
     def replay(self) -> Replay:
@@ -429,14 +431,14 @@ class Scope:
 
     def identify(self) -> tuple[object, BaseException | None]:
         """The calling branch, and the exception that it is handling."""
-        attempt, given = self.calls.attempt, caller.get()
-        branch = (given and given.branch) or attempt.host.current_task()
+        attempt, given = self.calls.attempt, caller.get() or _NOBODY
+        branch = given.branch or attempt.host.current_task()
         if self._first_branch is None:
             self._first_branch = id(branch)
         if id(branch) != self._first_branch or self.under_way:
             self.replay.branched = True
         # A loop that was started in an `except` block seems to handle that exception for ever.
-        for handling in sys.exception(), given and given.handling, self._handling:
+        for handling in sys.exception(), given.handling, self._handling:
             if handling is not None and handling is not attempt.ambient:
                 return branch, handling
         return branch, None

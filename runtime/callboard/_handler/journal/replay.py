@@ -125,7 +125,8 @@ class Replay(Struct, eq=False):
     # What the handler does
 
     def asked_for(self, call: CallId) -> None:
-        if self._unasked and self._unasked.pop(call, None) and self.unasked_starts:
+        if self._unasked:
+            self._unasked.pop(call, None)
             self.unasked_starts.pop(call, None)
         if self._ready or self._new_work:
             self.wake()
@@ -263,9 +264,10 @@ class Replay(Struct, eq=False):
                 if not attempt.has_permit() and attempt.is_current:
                     await attempt.until(attempt.has_permit)
                 elif not attempt.is_current:
-                    return self.drop()
-                elif not self._advance():
-                    return None
+                    self.drop()
+                    break
+                elif not (self._advance() and self._has_more()):
+                    break
                 self._one_runs &= quiet
         except BaseException:  # the loop is being torn down
             self.drop()
@@ -274,6 +276,11 @@ class Replay(Struct, eq=False):
             self._running = self._one_runs = False
             attempt.working -= 1
             attempt.activity_changed()
+
+    def _has_more(self) -> bool:
+        """If not, nobody need know when the branches block, and watching them costs each turn."""
+        stopping = self._attempt.state.stop_by is not None
+        return bool(self._ready or self._new_work or self._line or self._catching_up or stopping)
 
     def _advance(self) -> bool:
         """Do the next thing that can be done. False if there is none."""
