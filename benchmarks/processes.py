@@ -36,7 +36,7 @@ def offline_probe(name: str, /, **arguments: Any) -> Any:
     """The same in a network that has nothing but loopback, as has each process that it starts."""
     unshare = [
         program("unshare", "util-linux"),
-        "--map-root-user",
+        *(["--map-root-user"] if os.geteuid() else []),
         "--net",
         "--pid",
         "--kill-child",

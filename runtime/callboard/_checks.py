@@ -45,14 +45,18 @@ def optional_seconds(duration: Duration | None) -> float | None:
 def wake_time(given: datetime | Duration, now: float) -> float:
     """When a sleep ends. One until a time that has passed, or for less than nothing, is over."""
     if isinstance(given, date):
-        if not isinstance(given, datetime) or given.utcoffset() is None:
-            raise InvalidInput(
-                f"A wait needs a datetime with a time zone, such as tzinfo=UTC, not {given}."
-            )
-        if given.timestamp() - now > CENTURY:
-            raise InvalidInput(f"A wait cannot end more than 100 years from now: {given}.")
-        return max(given.timestamp(), 0.0)
+        return max(_timestamp(given, "A wait", now), 0.0)
     return now + _or_no_time(given)
+
+
+def _timestamp(given: date, what: str, now: float) -> float:
+    if not isinstance(given, datetime) or given.utcoffset() is None:
+        raise InvalidInput(
+            f"{what} needs a datetime with a time zone, such as tzinfo=UTC, not {given}."
+        )
+    if given.timestamp() - now > CENTURY:
+        raise InvalidInput(f"{what} cannot be for more than 100 years from now: {given}.")
+    return given.timestamp()
 
 
 def time_left(given: Timeout, now: float) -> float | None:
@@ -99,12 +103,8 @@ def is_timestamp(given: object) -> bool:
 
 def start_time(at: datetime | Duration, now: float) -> float:
     """The time that `at` stands for: an aware time, a timestamp, or a delay from `now`."""
-    if isinstance(at, datetime) and at.utcoffset() is not None:
-        if at.timestamp() - now > CENTURY:
-            raise InvalidInput(f"at is more than 100 years from now: {at}.")
-        return max(at.timestamp(), now)
     if isinstance(at, date):
-        raise InvalidInput(f"at needs a datetime with a time zone, such as tzinfo=UTC, not {at}.")
+        return max(_timestamp(at, "at", now), now)
     if not isinstance(at, int | float | timedelta):
         raise InvalidInput(f"at is an aware datetime, a timestamp or a delay, not {quoted(at)}.")
     if isinstance(at, timedelta) or not is_timestamp(at):

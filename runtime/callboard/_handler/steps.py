@@ -171,7 +171,7 @@ class Step:
                 await attempt.raise_stop()
         if not await self._may_begin(call):
             return None
-        began_at, call.runs, held = attempt.services.deadlines.now(), True, Scope(scope.calls, call)
+        began_at, call.runs, held = attempt.services.deadlines.now(), True, call.new_try()
         attempt.once_steps += once
         try:
             if once:
@@ -196,7 +196,8 @@ class Step:
         if attempt.leftovers and self._id in attempt.leftovers.step_threads:
             await attempt.leftovers.step_threads[self._id].wait()
         await attempt.host.checkpoint()  # an interrupted handler starts no new work
-        await scope.caught_up()
+        if not (scope.replay.caught_up and attempt.services.store.leased):
+            await scope.caught_up()
         if attempt.stop_reason == "shutdown":
             await attempt.raise_stop()
         scope.check_open()
@@ -207,7 +208,7 @@ class Step:
                 data={"reason": "step_interrupted"},
             )
             await self._record_failure(call, interrupted, attempt.services.deadlines.now())
-        if call.open:
+        if scope.replay.has_record and call.open:
             await scope.replay.check_path(call.id)
             if scope.replay.behind and not (scope.calls.warned or scope.replay.stalled):
                 self._warn_if_new()
@@ -272,7 +273,8 @@ class Step:
             return await telemetry.in_step_span(attempt.state, self._id, run)
         finally:
             inside.reset(token)
-            previous.set(self._id)  # not its last call, which a replay does not come to
+            if previous.get() is not self._id:
+                previous.set(self._id)  # not its last call, which a replay does not come to
             held.close()
             if call.thread is not None:
                 attempt.services.permits.release(call.thread)

@@ -87,14 +87,14 @@ class Call(Struct, eq=False):
         self.scope.enter(self)
         self.recount()
         if (cut := self.entry.cut) is None:
-            self._look()
+            self._look(self._entry)
         elif not isinstance(cut.event, e.GaveUp):
             self.end(cut, just_came=False)
         elif self.attempt.stop_reason is None:
             self._gave_up = cut.event
             self.scope.replay.add(self, cut.order, just_came=False)
         else:
-            self._look()
+            self._look(self._entry)
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
@@ -129,6 +129,9 @@ class Call(Struct, eq=False):
         """A step that holds calls leaves it to those to say."""
         return not (self.done or self._parked or self.held)
 
+    def new_try(self) -> "Scope":
+        return Scope(self.scope.calls, self, self.id.path, self.made_at, self.place.handling)
+
     def recount(self) -> None:
         works = self.works
         self.attempt.working += works - self._counted
@@ -152,18 +155,18 @@ class Call(Struct, eq=False):
 
     # Getting its ending
 
-    def _look(self) -> None:
-        last = self.entry.outcome
+    def _look(self, entry: Entry) -> None:
+        last = entry.outcome
         self.missing = int(last is None)
         for each in self.ids[1:]:
             if (outcome := self.attempt.state.entry(each).outcome) is None:
                 self.missing += 1
             elif last is None or outcome.order > last.order:
                 last = outcome
-        if self.missing:
-            self.scope.calls.consider_cancel(self)
-        else:
+        if not self.missing:
             self.end(last, just_came=False)
+        elif self.attempt.state.stop_by is not None:
+            self.scope.calls.consider_cancel(self)
 
     def end(self, ending: Ending | None, *, just_came: bool = True) -> None:
         attempt = self.attempt
@@ -253,7 +256,7 @@ class Call(Struct, eq=False):
             if self.attempt.stop_reason is not None:
                 await self.attempt.raise_stop()
             self._gave_up, self._has_turn, self._turn = None, False, None
-            self._look()
+            self._look(self.entry)
 
     # Waiting
 
@@ -352,24 +355,24 @@ class Call(Struct, eq=False):
             await attempt.host.wait_shielded(self._waiter())
 
 
-class Scope:
+class Scope(Struct, eq=False, dict=True):
     """The calls that the handler makes itself, or that one try of a step holds."""
 
-    def __init__(self, calls: "Calls", step: Call | None = None) -> None:
-        self.calls = calls
-        self.step = step
-        self.path: Path = () if step is None else step.id.path
-        self.now: float = first_start(calls.attempt) if step is None else step.made_at
-        self.closed = False  # its step has returned, raised or timed out
-        self.used: set[tuple[str, str]] = set()
-        self.under_way: dict[Call, None] = {}
-        self.failures: list[choices.FailedCall] = []  # also of the scopes inside it
-        self.published = -sys.maxsize  # after this event it repeats nothing that it published
-        self.output_run: int | None = None  # these two are set by whoever first needs them
-        self.default_keys: Any = None
-        self._counts: dict[tuple[Kind, str], int] = {}
-        self._first_branch: int | None = None
-        self._handling = None if step is None else step.place.handling
+    calls: "Calls"
+    step: Call | None
+    path: Path
+    now: float
+    _handling: BaseException | None  # where its step was called
+
+    closed: bool = False  # its step has returned, raised or timed out
+    used: set[tuple[str, str]] = set()
+    under_way: dict[Call, None] = {}
+    failures: list[choices.FailedCall] = []  # also of the scopes inside it
+    published: int = -sys.maxsize  # after this event it repeats nothing that it published
+    output_run: int | None = None  # these two are set by whoever first needs them
+    default_keys: Any = None
+    _counts: dict[tuple[Kind, str], int] = {}
+    _first_branch: int | None = None
 
     @functools.cached_property
     def replay(self) -> Replay:
@@ -552,7 +555,7 @@ class Calls:
         self.by_scope: dict[Path, dict[CallId, Entry]] = {}  # with their entries in that
         for call, entry in self.first_journal.in_order():
             self.by_scope.setdefault(call.path[:-1], {})[call] = entry
-        self.root = Scope(self)
+        self.root = Scope(self, None, (), first_start(attempt), None)
 
     @functools.cached_property
     def large_values(self) -> LargeValues:

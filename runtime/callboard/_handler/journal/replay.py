@@ -69,6 +69,7 @@ class Replay(Struct, eq=False):
     _when_idle: Callable[[], None]
 
     # What is on record
+    has_record: bool = False
     last_recorded: int = 0
     start: int = 0
     seen: int = 0  # the newest event handed over
@@ -107,6 +108,7 @@ class Replay(Struct, eq=False):
         self.last_recorded, fresh = state.seq, state.fresh_from or 0
         self._repeats = state.said is not None
         for call, entry in recorded:
+            self.has_record = True
             if _stands(call, entry, fresh):
                 self._unasked[call] = entry
                 if ending := entry.cut or entry.outcome:
