@@ -1,4 +1,4 @@
-"""The program that wrote `release-1.1.*`, with a live task of every kind. Public names only.
+"""The program that wrote `release-*`, with a live task of every kind. Public names only.
 
 Its tasks are on record, so a handler here never changes.
 """

@@ -20,6 +20,7 @@ from callboard.mcp import TasksClient
 from tests.builders import accept
 from tests.format.depot import open_depot
 from tests.format.shop import A_CENTURY
+from tests.format.tenancy import add_tenancy
 from tests.postgres.servers import Postgres, installed
 
 
@@ -38,7 +39,7 @@ async def fill(server):
         return (await board.start(name, arguments, key=key or name, **options)).id
 
     async def at_go(id):
-        return await until(id, "waiting", call="message:go#1")
+        return await until(id, "waiting", call=["message", ["go"], 1])
 
     while not await board.list(name="stocktake", status="completed"):
         await anyio.sleep(0.5)
@@ -105,6 +106,10 @@ async def fill(server):
             (await client.extension(TasksClient).start("ship", {"item": "tea"})).id, "asked"
         )
 
+    id = await start("tenancy")
+    await board.send(id, "rent", "first")
+    await until(id, "step_recorded", result="bill 2")
+
     # Last, since these would soon go on.
     await until(await start("asleep", {"seconds": 5}), "sleep_begun")
     await start("delayed", at=5)
@@ -113,6 +118,7 @@ async def fill(server):
 
 async def live_and_die(log):
     server, _ = open_depot(log, pinning=True)
+    add_tenancy(server.board)
     traceback.StackSummary.format = lambda *_, **__: []  # frames would name this checkout's folder
     async with server.board:
         with anyio.fail_after(100):

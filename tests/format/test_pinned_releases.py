@@ -1,4 +1,4 @@
-"""The live tasks of a release 1.1 that was killed go on, on both stores. Public names only."""
+"""The live tasks of each release, which was killed, go on, on both stores."""
 
 import json
 
@@ -12,6 +12,7 @@ from tests.builders import accept
 from tests.cli.running import callboard
 from tests.format.depot import open_depot
 from tests.format.pinned import restore
+from tests.format.tenancy import add_tenancy
 
 pytestmark = pytest.mark.parametrize("anyio_backend", ["asyncio"])
 
@@ -19,10 +20,15 @@ pytestmark = pytest.mark.parametrize("anyio_backend", ["asyncio"])
 UNFINISHED = {"wrap", "after", "book", "apologise"}
 
 
+@pytest.fixture(params=["release-1.1", "release-2.0"])
+def release(request):
+    return request.param
+
+
 @pytest.fixture(params=["sqlite", pytest.param("postgres", marks=pytest.mark.postgres)])
-def log(request, tmp_path):
+def log(request, release, tmp_path):
     url = request.getfixturevalue("url") if request.param == "postgres" else None
-    return restore("release-1.1", url or tmp_path / "old.db")
+    return restore(release, url or tmp_path / "old.db")
 
 
 class Depot:
@@ -175,3 +181,13 @@ async def test_tool_goes_on_for_its_client(depot):
         result = await mcp.extension(TasksClient).wait(task.id)
     assert result.content[0].text == "label tea: 2 boxes"
     assert depot.new_steps == []
+
+
+@pytest.mark.parametrize("release", ["release-2.0"])
+async def test_later_round_goes_on_inside_its_step(log):
+    depot = Depot(log)
+    ran = add_tenancy(depot.board)
+    async with depot.board:
+        assert (await depot.board.get(await depot.id("tenancy"))).published == {"month": 2}
+        assert await depot.result("tenancy", rent="second") == ["notice", "bill 2", "second"]
+    assert ran == []
