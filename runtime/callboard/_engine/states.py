@@ -138,7 +138,7 @@ class States:
             state.holder == self._store.holder or state.holder not in self._own_ids
         ):
             if state.end is not None:
-                state = replace(state, calls=EMPTY, keys=EMPTY, waits=EMPTY, failed=EMPTY)
+                state = _without_journal(state)
             before = self._recent.pop(state.id, state)
             self._recent[state.id] = before if before.seq > state.seq else state
             if len(self._recent) > CACHED_TASKS:
@@ -191,7 +191,7 @@ class States:
             self._pruned.discard(task)
             self._remember(state := self._observed.pop(task))
             if state.parent is not None and _is_small_success(state):
-                self.ended_children[task] = state
+                self.ended_children[task] = _without_journal(state)
                 if len(self.ended_children) > CACHED_CHILDREN:
                     del self.ended_children[next(iter(self.ended_children))]
 
@@ -221,9 +221,15 @@ class States:
 
 
 def _is_small_success(state: State) -> bool:
-    if type(end := state.end) is not Completed or state.seq > WORTH_CACHING:
+    spec, end = state.spec, state.end
+    if type(end) is not Completed or state.inbox.lines is not EMPTY or spec.round:
         return False
-    return len(end.result) + len(state.spec.arguments) < SMALL
+    values = end.result, end.types, end.meta, spec.arguments, spec.types, spec.meta, spec.origin
+    return sum(map(len, values)) + len(state.published) + len(state.memo) < SMALL
+
+
+def _without_journal(ended: State) -> State:
+    return replace(ended, calls=EMPTY, keys=EMPTY, waits=EMPTY, failed=EMPTY)
 
 
 def tell(listener: Callable[..., None], *what: Any) -> None:

@@ -122,7 +122,7 @@ class Step:
         if len(self._scope.under_way) >= A_TURN and self._may_wait_in_line():
             try:
                 await self._scope.replay.line_up().wait()
-            except BaseException:
+            except self._attempt.host.Cancelled:
                 with self._scope.call(self._id):  # which records that it was given up
                     raise
         with self._scope.call(self._id) as call:

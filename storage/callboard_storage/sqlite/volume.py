@@ -42,7 +42,8 @@ class Volume:
 
     def __init__(self, path: Path) -> None:
         self._path = path
-        self._folder, self._folder_was = str(path.parent), (0, 0)
+        self._folder = str(path.parent)
+        self._checked_at: tuple[int, int] | None = None  # the folder's mark, at the last full check
         self._files = {suffix: os.stat(f"{path}{suffix}") for suffix in ("", "-shm", "-wal")}
         self._gone: str | None = None  # the suffix of the first file that was missed
         self._look_at = 0.0
@@ -56,18 +57,16 @@ class Volume:
         except OSError as error:
             raise explain(self._path, error) from error
 
-    def _folder_may_have_changed(self) -> bool:
-        """Since the last call. To ask about the WAL itself makes Linux's next commit far slower."""
-        was, self._folder_was = self._folder_was, (0, 0)
+    def _folder_mark(self) -> tuple[int, int] | None:
+        """What changes whenever a file comes or goes there. None if it cannot be relied on."""
         try:
             folder = os.stat(self._folder)
         except OSError:
-            return True
-        now = folder.st_ino, (changed_at := folder.st_ctime_ns)
+            return None
         # A second change within one tick of the file system's clock would not show.
-        if time.time_ns() - changed_at > (FINE_TICK if changed_at % 10**9 else COARSE_TICK):
-            self._folder_was = now
-        return now != was
+        tick = FINE_TICK if folder.st_ctime_ns % 10**9 else COARSE_TICK
+        is_still = time.time_ns() - folder.st_ctime_ns > tick
+        return (folder.st_ino, folder.st_ctime_ns) if is_still else None
 
     def only_wal_is_gone(self) -> bool:
         """Whether a checkpoint would save its commits, and harm nobody who has begun another."""
@@ -75,8 +74,12 @@ class Volume:
 
     def check_files(self) -> None:
         """SQLite would go on committing to a file that nobody can ever open again."""
-        if self._gone is None and self._folder_may_have_changed():
-            self._gone = next((each for each in self._files if not self._is_there(each)), None)
+        # To ask about the WAL itself makes Linux's next commit slower, so the folder comes first.
+        if (mark := self._folder_mark()) is None or mark != self._checked_at:
+            for suffix in self._files:
+                if self._gone is None and not self._is_there(suffix):
+                    self._gone = suffix
+            self._checked_at = mark
         if self._gone is not None:
             raise LogError(
                 f"{self._path}{self._gone} was deleted or replaced while it was open, so nothing"
