@@ -148,11 +148,13 @@ class Complete(OfAttempt, frozen=True):
 
 
 class Continue(OfAttempt, frozen=True):
-    """The handler returned the arguments of its next round, and never saw these calls end."""
+    """The handler returned the arguments of its next round."""
 
     arguments: Json
     types: Json = NULL
-    unseen: tuple[CallId, ...] = ()
+    unseen: tuple[CallId, ...] = ()  # calls that it never saw end
+    now: float = 0.0  # the time that it had come to
+    met_cancel: bool = False
 
 
 class Fail(OfAttempt, frozen=True):

@@ -149,13 +149,14 @@ def continued(state: State, command: c.Continue, now: float) -> e.Continued:
         if entry.message is not None and not entry.passed_over:
             inbox = inbox.with_oldest(entry.message)
     unread, read_keys = inbox.for_next_round()
+    reached = max(command.now, state.began_at or 0)  # later than now, if the clock was set back
     spec = replace(
         state.spec,
         arguments=command.arguments,
         types=command.types,
         holder=state.holder,
         first=in_round(state.id, round),
-        began_at=None,
+        began_at=reached if reached > max(now, state.updated_at) else None,
         format=3,
         round=round,
         started_with=_started_with(state.spec),

@@ -74,7 +74,7 @@ class Created(Fact, frozen=True):
     idle: float | None = None  # its author set no timeout: how long it may work and record nothing
     format: int = 2  # before 3, no `Kept` said which failures a handler had acted on
     unkeyed: bool = False  # its starter gave no key, and finds it again by one that was made for it
-    began_at: float | None = None  # for a retry: when the first of its line started
+    began_at: float | None = None  # its handler's first `now()`, if that is not when it starts
     parents_round: int = 0
     # What a round after the first begins with, and so does a retry of it.
     round: int = 0

@@ -185,9 +185,8 @@ def unwinds_again(state: State, command: c.Fail | c.Interrupt, now: float) -> bo
 
 
 def yet_to_unwind(state: State, command: c.Continue, now: float) -> bool:
-    """The cancel came after the round's last call, so the next round is to clean up for it."""
-    cuts = (entry.cut and not entry.given_up for entry in state.calls.values())
-    return state.unwinds and not (state.round.stopping or any(cuts))
+    """The handler has not met the cancel, so the next round is to clean up for it."""
+    return state.unwinds and not (state.round.stopping or command.met_cancel)
 
 
 def not_resumable(state: State, command: c.Interrupt, now: float) -> bool:

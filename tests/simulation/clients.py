@@ -77,7 +77,8 @@ class Clients:
     def _steer(self, story):
         spec = story.state.spec
         if spec.key is not None and spec.parent is None and len(self._referee.stories) < 10:
-            moves = json.loads(bytes(story.states[1].spec.arguments))["moves"]
+            first = spec.started_with[0] if spec.started_with else spec.arguments
+            moves = json.loads(bytes(first))["moves"]
             again = {"name": spec.name, "moves": moves, "at": spec.at and 0.5}
             for if_exists in self._steering.choices(["join_live", "replace"], k=2):
                 keyed = {"owner": spec.owner, "key": spec.key, "if_exists": if_exists}

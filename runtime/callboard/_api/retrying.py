@@ -95,7 +95,7 @@ def _is_of(step: CallId, event: e.Event, state: State) -> bool:
 
 
 def _cleanup(state: State, records: Sequence[e.Record]) -> str | None:
-    stopping = False
+    stopping = state.round.stopping
     for record in records:
         stopping |= isinstance(record.event, e.CancelRequested | e.TimedOut)
         if stopping and isinstance(record.event, e.StepRecorded):

@@ -5,7 +5,7 @@ import functools
 import logging
 import math
 import sys
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, Literal, NoReturn, Protocol, TypeAlias, TypeVar
 
 import attrs
@@ -70,8 +70,8 @@ class Services:
 class HandlerCalls(Protocol):
     """The handler's calls, as far as its attempt needs to know them."""
 
-    @property
-    def under_way(self) -> Iterable[CallId]: ...
+    def continuing(self, command: c.Continue) -> c.Continue:
+        """The same, with what the handler has and has not seen of its calls."""
 
     def changed(self, records: Sequence[Record]) -> None:
         """The task has these new events, or the handler has been told to stop."""
@@ -244,7 +244,7 @@ class Attempt(Struct, eq=False):
                 if self.calls is not None and isinstance(outcome, c.Suspend):
                     self.calls.conclude(None)
                 if self.calls is not None and isinstance(outcome, c.Continue):
-                    outcome = replace(outcome, unseen=tuple(self.calls.under_way))
+                    outcome = self.calls.continuing(outcome)
                 if outcome.attempt != self.number:
                     outcome = replace(outcome, attempt=self.number)
         except BaseException as error:  # SystemExit too: it would stop an asyncio loop

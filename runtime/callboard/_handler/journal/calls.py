@@ -8,6 +8,7 @@ from collections.abc import Awaitable, Callable, Iterator, Sequence
 from typing import Any, Self
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from callboard_statemachine import commands as c
 from callboard_statemachine import events as e
@@ -639,6 +640,10 @@ class Calls:
         self.changed(())
         self.choices.close()
         del self.root
+
+    def continuing(self, command: c.Continue) -> c.Continue:
+        met = self.unwinding is not None and self.unwinding.raised
+        return replace(command, unseen=tuple(self.under_way), now=self.root.now, met_cancel=met)
 
     def conclude(self, error: BaseException | None) -> str | None:
         followed_by = self.choices.conclude(error, self.root.failures)
