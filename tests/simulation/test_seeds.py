@@ -51,6 +51,7 @@ def test_what_followed_a_forgotten_wait_is_emitted_again():
         pytest.param([-7808, -6465], id="a round begins after the clock was set back"),
         pytest.param([-6789], id="a round that began by unwinding is retried"),
         pytest.param([-7420], id="a cancel is raised in a call just as it is given up"),
+        pytest.param([-6419, -6418], id="a statement fails while the one before it is unread"),
         pytest.param([25237], id="a stopping parent fills its queue"),
         pytest.param([13277, 15121, 33980, 19487, 38464], id="children and retries cross"),
         pytest.param([13225, 24047, 26737, 86841], id="work begins as other work goes"),

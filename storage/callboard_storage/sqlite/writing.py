@@ -5,6 +5,7 @@ import itertools
 import operator
 import sqlite3
 from collections.abc import Collection, Sequence
+from typing import Any
 
 from callboard_statemachine import events as e
 from callboard_statemachine.events import Record
@@ -56,9 +57,7 @@ def append(
     moved, losers = set[str](), set[str]()
     for cursor in cursors:
         (moved if _move(db, cursor) else losers).add(cursor.name)
-    heads: list[int | None] = []
-    for asked in _execute(db, _HEADS, [(each.state.id,) for each in appends]):
-        heads += asked.fetchone()
+    heads, _ = _execute(db, _HEADS, [(each.state.id,) for each in appends])
     keys: set[Key] = set()
     changed: list[State] = []
     moved_on: list[tuple[str]] = []
@@ -156,7 +155,7 @@ def _insert_events(db: sqlite3.Connection, events: list[Record]) -> int:
     rows = list(map(row_of, events))
     longest = max(map(len, map(_data_of, rows)), default=0)
     if longest <= LARGE or not (outlines := outline_rows(events)):
-        return (_execute(db, _EVENTS, rows)[-1].lastrowid or 0) if rows else 0
+        return _execute(db, _EVENTS, rows)[1]
     _execute(db, _OUTLINES, outlines)
     # A prepared statement keeps a copy of its last values, which must not be the large ones.
     for row in *rows, (None,) * 7:
@@ -167,16 +166,18 @@ def _insert_events(db: sqlite3.Connection, events: list[Record]) -> int:
 
 def _execute(
     db: sqlite3.Connection, statement: tuple[str, str], rows: Sequence[Sequence[object]]
-) -> list[sqlite3.Cursor]:
+) -> tuple[list[Any], int]:
+    """Returns the values that it selects, and the position of the last row that it inserts."""
     # Each statement gives up the GIL, and beside a busy thread takes 5 ms to win it back. So rows
     # go many to a statement, in a few sizes that stay prepared.
-    start, count, done = 0, len(rows), []
+    start, count, found, last = 0, len(rows), list[Any](), 0
     while start < count:
         size = min(1 << (count - start).bit_length() - 1, 64)
         values = list(itertools.chain.from_iterable(rows[start : start + size]))
-        done.append(db.execute(_with_rows(statement, size), values))
-        start += size
-    return done
+        cursor = db.execute(_with_rows(statement, size), values)
+        found += cursor.fetchone() or ()  # now: should the next fail, this must not stay open
+        start, last = start + size, cursor.lastrowid or 0
+    return found, last
 
 
 @functools.cache
