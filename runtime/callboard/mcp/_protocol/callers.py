@@ -1,5 +1,6 @@
 """Who is calling, and what they can do."""
 
+import functools
 import hashlib
 import hmac
 import json
@@ -89,10 +90,13 @@ def act_for(owner: str | None) -> None:
     auth_context_var.set(AuthenticatedUser(token))
 
 
+_is_credential = functools.lru_cache(maxsize=256)(_CREDENTIAL.search)
+
+
 def rights_of(request: Request, secret: bytes) -> str:
     """A digest that is the same for two callers whom middleware would treat alike."""
     token, headers = _token(request), getattr(request.request, "headers", {})
-    rights: dict[str, Any] = {name: headers[name] for name in headers if _CREDENTIAL.search(name)}
+    rights: dict[str, Any] = {name: headers[name] for name in filter(_is_credential, headers)}
     if token is not None:
         claims = {k: v for k, v in (token.claims or {}).items() if k not in _PASSING_CLAIMS}
         rights["authorization"] = token.client_id, token.subject, sorted(token.scopes), claims

@@ -1,5 +1,6 @@
 """A task's state as each revision of MCP shows it. These are projections: nothing is stored."""
 
+import functools
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
@@ -78,6 +79,7 @@ def is_modern(version: str) -> bool:
     return version >= REVISION_2026  # revisions are dates
 
 
+@functools.lru_cache(maxsize=256)  # each reply about a task has its times again
 def _timestamp(seconds: float) -> str:
     text = datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds")
     return text.replace("+00:00", "Z")
