@@ -15,7 +15,7 @@ Measure: TypeAlias = Callable[[Mapping[str, str]], dict[str, float]]
 
 def released(size: Size) -> Result:
     """Release 1.1 in turns with today's code, so that a drift hits both alike."""
-    loads = [{"work": "run", "callers": n, "seconds": size.seconds} for n in (1, HEADLINE)]
+    loads = [{"work": "run", "callers": n, "seconds": size.seconds / 3} for n in (1, HEADLINE)]
     steps = partial(in_process, "steps.loads", host="asyncio")
 
     def under_load(run: Callable[..., Any], **setup: Any) -> Measure:
@@ -33,15 +33,15 @@ def released(size: Size) -> Result:
         figures = in_process("board.parked", env=env, count=size.parked_tools, seconds=0.01)
         return {"bytes": figures["bytes"]}
 
-    turns = min(size.repeats, 3)
+    turns = min(size.repeats, 3) ** 2  # many short ones, since a shared machine drifts in seconds
     empty = partial(in_process, "board.loads", host="asyncio")
     http = partial(over_http, "task_server.serve", host="asyncio")
     return {
         "steps": _in_turns(under_load(steps, handler="async"), turns),
         "children": _in_turns(under_load(steps, handler="parent"), turns),
         "empty": _in_turns(under_load(empty), turns),
-        "http": _in_turns(under_load(http), turns),
-        "resume": _in_turns(resume, turns),
+        "http": _in_turns(under_load(http), min(turns, 5)),
+        "resume": _in_turns(resume, min(turns, 3)),
         "parked": _in_turns(parked, 1),  # memory does not drift
     }
 
