@@ -2,7 +2,7 @@
 
 import hashlib
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Awaitable, Iterator, Sequence
 from typing import Protocol
 
 from callboard_statemachine import events as e
@@ -16,6 +16,7 @@ from .._values import from_json
 from .journal.calls import Call, Scope
 
 WORTH_SAYING = 0.1  # a shorter wait for a task would cost an event that nobody reads
+IN_A_TURN = 16  # starts and waits that may end with no turn of the loop
 MOST_COMPARED = 32  # recorded starts, for one whose arguments are now spelled another way
 
 
@@ -48,7 +49,7 @@ class NewTask(Protocol):
 async def start(scope: Scope, new: NewTask) -> State:
     """The start is found again by what it asks for and how often that has come, not by position."""
     attempt, state = scope.calls.attempt, None
-    await attempt.host.checkpoint()
+    await _yield_at_times(scope)
     with scope.call(await _name(scope, new), stops=False) as call:
         await call.replay()
         if call.open:
@@ -63,6 +64,13 @@ async def start(scope: Scope, new: NewTask) -> State:
             raise attempt.fail(_changed(new))
     scope.calls.started[state.id] = call.id
     return state
+
+
+def _yield_at_times(scope: Scope) -> Awaitable[None]:
+    """A loop over tasks that exist must let others run. But each turn would cost it a commit."""
+    calls, host = scope.calls, scope.calls.attempt.host
+    calls.at_once = (calls.at_once + 1) % IN_A_TURN
+    return host.checkpoint_if_cancelled() if calls.at_once else host.checkpoint()
 
 
 async def _name(scope: Scope, new: NewTask) -> CallId:
@@ -145,8 +153,8 @@ async def join(scope: Scope, states: States, state: State) -> State:
         if state.live and call.open and said != (text := _waits_for(state)):
             attempt.record(e.Waiting(call.id, said := text))
 
-    if not state.live:  # or a loop over finished tasks would never let others run
-        await attempt.host.checkpoint()
+    if not state.live:
+        await _yield_at_times(scope)
     with scope.call(scope.numbered("task", task), stops=False) as call:
         await call.replay()
         follows = state.live

@@ -12,13 +12,13 @@ import contextvars
 import functools
 import os
 import signal
-import sys
 import threading
 import time
 import types
 from collections.abc import Awaitable, Callable
 from typing import Any, Self
 
+import anyio.lowlevel
 import trio
 
 from callboard_storage.store import Waiter
@@ -228,9 +228,8 @@ class AsyncioHost(Host):
         if trio.lowlevel.in_trio_task():  # where nothing is ever cancelled
             return await waiter.wait()
         # anyio cancels a task again on every turn of the loop, unless it is shielded its way.
-        anyio = sys.modules.get("anyio")
         cancelled = False
-        with anyio.CancelScope(shield=True) if anyio else contextlib.nullcontext():
+        with anyio.CancelScope(shield=True):
             while not waiter.is_set():
                 try:
                     await waiter.wait()
@@ -243,6 +242,11 @@ class AsyncioHost(Host):
 
     def checkpoint(self) -> Awaitable[None]:
         return trio.lowlevel.checkpoint() if self.current_task() is None else _next_turn()
+
+    async def checkpoint_if_cancelled(self) -> None:
+        if self.is_cancelling():
+            await _next_turn()
+        await anyio.lowlevel.checkpoint_if_cancelled()
 
     async def sleep(self, duration: float) -> None:
         await (trio.sleep if trio.lowlevel.in_trio_task() else asyncio.sleep)(duration)

@@ -112,6 +112,10 @@ class Host(abc.ABC):
     def checkpoint(self) -> Awaitable[None]:
         """Let other tasks run, and raise any cancellation that is due."""
 
+    async def checkpoint_if_cancelled(self) -> None:
+        """Raise any cancellation that is due, and otherwise go straight on."""
+        await trio.lowlevel.checkpoint_if_cancelled()
+
     @abc.abstractmethod
     def is_cancelling(self) -> bool:
         """Whether the running job has been cancelled, rather than something that it awaited."""

@@ -551,6 +551,7 @@ class Calls:
         self.keys: dict[str, Path] = {}  # of questions, and the scope that has each
         self.started: dict[str, CallId] = {}  # children, and the call that started each
         self.warned = False  # of a new step
+        self.at_once = 0  # starts of tasks and waits for them, since one last gave the loop a turn
         self.overdue: dict[object, None] = {}  # branches whose cancellation has been put off
         self.first_journal = attempt.state.calls
         self.by_scope: dict[Path, dict[CallId, Entry]] = {}  # with their entries in that
