@@ -27,7 +27,7 @@ from .world import Timing
 
 IDLE_EVERY = 1.0
 TASKS_AT_ONCE = 64  # these two bound how long one load holds up the loop
-EVENTS_AT_ONCE = 1000
+EVENTS_AT_ONCE = 400
 CACHED_TASKS = 64
 CACHED_CHILDREN, SMALL = 256, 4096  # and the bytes that each may hold
 WORTH_CACHING = 32  # events; a shorter history is about as quick to read again
