@@ -5,6 +5,7 @@ import sqlite3
 import threading
 
 import pytest
+from msgspec.structs import replace
 
 from callboard_statemachine import commands as c
 from callboard_statemachine.events import NULL, Json, StepRecorded, encode
@@ -107,7 +108,7 @@ async def test_read_does_no_more_work_beside_a_longer_backlog(store, work_of, na
     await store.append([then(first, c.Admit("1-a"))])
     seen = []
     for numbers in [range(20), range(20, 200)]:
-        await store.append([task._replace(is_copy=True) for n in numbers for task in backlog(n)])
+        await store.append([replace(task, is_copy=True) for n in numbers for task in backlog(n)])
         seen.append(await work_of(BESIDE_A_BACKLOG[name]))
     assert seen[0][1] == seen[1][1]
     assert seen[0][0]
