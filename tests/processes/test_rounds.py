@@ -29,9 +29,11 @@ class Customer:
 
     async def act(self):
         board, id = self._board, self._id
-        for number in {max(self.sent - 3, 0), self.sent}:
-            await board.send(id, "note", number, key=str(number))
-        self.sent += 1
+        # A round reads one, and none while a dead worker's lease runs out. The inbox has a limit.
+        if self.sent - self.round < 200:
+            for number in {max(self.sent - 3, 0), self.sent}:
+                await board.send(id, "note", number, key=str(number))
+            self.sent += 1
         task = await board.get(id)
         assert task.status in ("working", "input_required")
         assert (task.published or 0) >= self.round
