@@ -126,6 +126,11 @@ def start_at_one_instant(board, count):
     return replies
 
 
+def has_looked(board):
+    """Whether its periodic look is over, and so the pruning that is part of that."""
+    return not parts_of(board).recovery.busy
+
+
 def disk_is_slow(board):
     return parts_of(board).host.disk_is_slow
 

@@ -19,7 +19,14 @@ from tests.core.rig import (
     settle,
     until,
 )
-from tests.internals import Log, commits_of, disk_is_slow, start_at_one_instant, store_of
+from tests.internals import (
+    Log,
+    commits_of,
+    disk_is_slow,
+    has_looked,
+    start_at_one_instant,
+    store_of,
+)
 
 
 async def double(n: int = 21):
@@ -253,8 +260,10 @@ async def test_loop_has_turns_between_the_replies_to_a_slow_commit(rig, board):
 async def test_callers_who_come_together_are_split_only_for_a_remote_store_that_is_quick(
     rig, quick
 ):
-    async with rig.board(double, timing={"quick_task": HOUR if quick else 0}) as board:
+    timing = {"quick_task": HOUR if quick else 0, "look_every": HOUR}
+    async with rig.board(double, timing=timing) as board:
         await board.wait((await board.start("double")).id)
+        await until(lambda: has_looked(board))  # those who come during a write are not split
         await settle()
         commits, replies = commits_of(board), start_at_one_instant(board, 32)
         await until(lambda: len(replies) == 32)

@@ -54,6 +54,7 @@ async def test_step_that_hangs_ends_its_task_a_week_after_the_last_record(rig, b
     id = await launch(board, job, resume=True)
     await logged(board, id, "sleep_begun")
     rig.jump(10 * DAY)
+    await logged(board, id, "woke")  # the step does not wait for this
     await until(lambda: began)
     rig.jump(6 * DAY)
     await settle()
