@@ -5,7 +5,7 @@ import zoneinfo
 from datetime import UTC, datetime, timedelta
 
 import pytest
-from croniter import croniter
+from croniter import CroniterBadDateError, croniter
 
 from callboard import InvalidInput
 from tests.internals import schedule_of
@@ -129,5 +129,10 @@ def test_generated_expressions_tick_when_croniter_says(timezone, cases):
     changes = clock_changes(zone) or [YEAR]
     for _ in range(cases):
         cron, since = expression(chance), chance.choice(changes) + chance.uniform(-2, 3) * 3600
-        wanted = expected(cron, zone, since, 10)
-        assert ticks(cron, since, 10, timezone) == wanted, (cron, since)
+        try:
+            wanted = expected(cron, zone, since, 10)
+        except CroniterBadDateError:  # such as the 31st of April
+            with pytest.raises(InvalidInput, match="no usable cron expression"):
+                schedule_of(cron, timezone)
+        else:
+            assert ticks(cron, since, 10, timezone) == wanted, (cron, since)
