@@ -16,13 +16,17 @@ def needed(expiry: str, moment: str) -> str:
     retry = """(SELECT id FROM tasks WHERE replaces = line.task AND (
         SELECT data LIKE '%"lineage":%' FROM events WHERE task = tasks.id AND seq = 1
     ) LIMIT 1)"""
+    # By the log's order too, since the clock may have been set back.
+    after_its_end = """at > child.updated_at
+        AND position > (SELECT position FROM events WHERE task = child.id AND seq = child.seq)"""
     released = f"""(
         EXISTS (
             SELECT 1 FROM rounds WHERE task = child.parent AND at > child.updated_at
             AND at <= {moment} - (child.{expiry} - child.updated_at)
+            AND (SELECT {after_its_end} FROM events WHERE task = rounds.task AND seq = rounds.seq)
         )
         OR (
-            SELECT seq > 1 AND at > child.updated_at FROM events WHERE task = child.parent
+            SELECT seq > 1 AND {after_its_end} FROM events WHERE task = child.parent
             ORDER BY seq LIMIT 1
         ) IS TRUE
     )"""

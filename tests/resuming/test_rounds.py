@@ -398,6 +398,41 @@ async def test_finished_childs_ttl_runs_from_the_continue(rig, board):
         await board.get(children[0])
 
 
+@pytest.mark.parametrize("ttl", [60, 30 * DAY], ids=["past round pruned", "past round kept"])
+@pytest.mark.parametrize("started_in", [0, 1])
+async def test_child_that_ends_after_the_clock_was_set_back_stays_for_its_round(
+    rig, board, started_in, ttl
+):
+    children = []
+
+    @board.task
+    async def child(task: TaskContext):
+        await task.receive("go", bool)
+
+    async def job(task: TaskContext, done: int = 0):
+        if done:
+            await task.receive("set back", bool)
+        if done == started_in:
+            children.append((await board.start(child, ttl=60)).id)
+        return await gated(task, done)
+
+    board.task(counting)
+    id = await launch(board, job, resume=True, ttl=ttl)
+    await waits_for(board, id, "'go'")
+    rig.jump(HOUR)
+    await board.send(id, "go", True)
+    await waits_for(board, id, "'set back'")
+    rig.jump(-HOUR / 2)
+    await board.send(id, "set back", True)
+    await until(lambda: children)
+    await board.send(children[0], "go", True)
+    await board.wait(children[0])
+    await board.wait(witness := (await board.start(counting, ttl=120)).id)
+    rig.jump(DAY)
+    await until(lambda: first_seq(rig.log, witness) is None)
+    assert (await board.get(children[0])).status == "completed"
+
+
 class Login(BaseModel):
     password: SecretStr
 

@@ -49,6 +49,7 @@ def test_what_followed_a_forgotten_wait_is_emitted_again():
         pytest.param([-1014, -1192], id="a child of an earlier round is retried"),
         pytest.param([-1235, -1266], id="a retry publishes anew after a call that it made anew"),
         pytest.param([-7808, -6465], id="a round begins after the clock was set back"),
+        pytest.param([-33967], id="a child ends, by a clock set back, before its round began"),
         pytest.param([-6789], id="a round that began by unwinding is retried"),
         pytest.param([-7420], id="a cancel is raised in a call just as it is given up"),
         pytest.param([-6419, -6418], id="a statement fails while the one before it is unread"),
