@@ -402,6 +402,8 @@ class Tasks:
             with contextlib.suppress(LostRace):
                 return await self._starter.create(self._starter.new_id(), new, by, None, inherits)
         later = await self.read(found, ...)
+        if later.spec.replaces != old.id:  # if it was pruned meanwhile, a stranger may have its key
+            await self.find(old.id, owner)
         is_other = later.spec.if_exists != "join" or later.spec.parents_round != spec.parents_round
         if is_other and old.id not in (later.spec.lineage or {}):
             raise InvalidInput(f"Task {old.id} cannot be retried: {found} has replaced it.")
