@@ -46,6 +46,7 @@ def test_what_followed_a_forgotten_wait_is_emitted_again():
         pytest.param([222, 371, 1053], id="a retry inherits a step that lost its race"),
         pytest.param([990, 2034, -2080], id="a task is pruned while its retry is made"),
         pytest.param([-6232], id="a task is pruned during its retry, and its key is used anew"),
+        pytest.param([-19181], id="a start that seemed to fail is pruned before it is resent"),
         pytest.param([4603], id="a retry inherits an answer that came too late"),
         pytest.param([-1014, -1192], id="a child of an earlier round is retried"),
         pytest.param([-1235, -1266], id="a retry publishes anew after a call that it made anew"),

@@ -187,11 +187,16 @@ class Starter:
         order = Envelope(
             task, create, by, committed, holder, None if moves is None else lambda _: moves
         )
-        if not spec.behind:
-            return (await self._router.send(order)).state
-        # These go into the same commit. Should one miss it, recovery sends it again.
-        cancels = [Envelope(each, c.Cancel(), by, None, holder) for each in spec.behind]
-        created, *_ = await self._router.send_all([order, *cancels])
+        try:
+            if not spec.behind:
+                return (await self._router.send(order)).state
+            # These go into the same commit. Should one miss it, recovery sends it again.
+            cancels = [Envelope(each, c.Cancel(), by, None, holder) for each in spec.behind]
+            created, *_ = await self._router.send_all([order, *cancels])
+        finally:
+            # Once nobody waits for it, it must not outlast an outage. It may have landed, and
+            # have been pruned with its parent by then.
+            order.holder = None
         if isinstance(created, Exception):
             raise created
         return await self.read(task) or created.state
