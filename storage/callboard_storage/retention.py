@@ -7,7 +7,8 @@ def needed(expiry: str, moment: str) -> str:
     A live parent needs its children, until their time has run from a `Continue` after their end.
     A retry needs the completed children that have a key, of all the tasks before it, and finds them
     through those tasks. So they stay while one is live, or can be made: while a task of that line
-    that did not complete has an `expiry` after `moment`.
+    that did not complete has an `expiry` after `moment`. A cancelled parent stays until its live
+    children have heard of that, since they learn it from its row.
 
     A task that only takes a start key over is no retry, and has no lineage.
     """
@@ -32,6 +33,10 @@ def needed(expiry: str, moment: str) -> str:
     )"""
     return f"""(
         (SELECT expires_at IS NULL FROM tasks WHERE id = child.parent) IS TRUE AND NOT {released}
+        OR child.cancelling = 1 AND (
+            SELECT 1 FROM tasks WHERE parent = child.id AND expires_at IS NULL AND cancelling = 0
+            LIMIT 1
+        ) IS NOT NULL
         OR (
             child.status <> 'completed'
             OR child.parent IS NOT NULL AND child.key IS NOT NULL AND NOT {released}
