@@ -10,7 +10,7 @@ from typing import Any
 
 import attrs
 
-from .rows import WAITING
+from .rows import UNCANCELLED, WAITING
 from .store import Key, Load, Selection, Work
 
 
@@ -97,9 +97,9 @@ HELD_BY = Query("held_by", {"holder": "text"}, f"SELECT id FROM {_LIVE} AND hold
 CHILDREN_TO_CANCEL = Query(
     "children_to_cancel",
     {"parent": "text"},
-    """SELECT id FROM tasks AS child INDEXED BY tasks_live_children
+    f"""SELECT id FROM tasks AS child INDEXED BY tasks_live_children
     WHERE parent BETWEEN coalesce(:parent, '') AND coalesce(:parent, '~')
-    AND parent IS NOT NULL AND expires_at IS NULL AND cancelling = 0
+    AND parent IS NOT NULL AND {UNCANCELLED}
     AND (SELECT cancelling = 1 FROM tasks WHERE id = child.parent)""",
 )
 ADMITTED = Query(

@@ -1,5 +1,7 @@
 """Which finished tasks stay past their time, as SQL that every store understands."""
 
+from .rows import UNCANCELLED
+
 
 def needed(expiry: str, moment: str) -> str:
     """The condition that another task still needs `child`, a finished row of `tasks`.
@@ -34,8 +36,7 @@ def needed(expiry: str, moment: str) -> str:
     return f"""(
         (SELECT expires_at IS NULL FROM tasks WHERE id = child.parent) IS TRUE AND NOT {released}
         OR child.cancelling = 1 AND (
-            SELECT 1 FROM tasks WHERE parent = child.id AND expires_at IS NULL AND cancelling = 0
-            LIMIT 1
+            SELECT 1 FROM tasks WHERE parent = child.id AND {UNCANCELLED} LIMIT 1
         ) IS NOT NULL
         OR (
             child.status <> 'completed'

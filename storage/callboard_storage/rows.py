@@ -16,6 +16,7 @@ from .errors import damaged
 from .store import Key
 
 WAITING = ""  # the holder of a task that waits its turn or its time, which keeps it out of scans
+UNCANCELLED = "expires_at IS NULL AND cancelling = 0"  # a live task that has heard of no cancel
 # The table of events, in which each that has an outline is replaced by it. `coalesce` does not read
 # what it does not need.
 OUTLINED = """(
