@@ -194,9 +194,7 @@ class Starter:
             cancels = [Envelope(each, c.Cancel(), by, None, holder) for each in spec.behind]
             created, *_ = await self._router.send_all([order, *cancels])
         finally:
-            # Once nobody waits for it, it must not outlast an outage. It may have landed, and
-            # have been pruned with its parent by then.
-            order.holder = None
+            order.stop_resending()
         if isinstance(created, Exception):
             raise created
         return await self.read(task) or created.state

@@ -62,6 +62,13 @@ class Envelope(Struct):
     replied: Waiter | None = None  # `send` waits for this, and then reads `outcome`
     outcome: Any = None
 
+    def stop_resending(self) -> None:
+        """For a `Create` that nobody waits for any more, which must not outlast an outage.
+
+        It may have landed, and its task be pruned by the time that it is sent again.
+        """
+        self.holder = None
+
 
 _Decided: TypeAlias = list[tuple[Envelope, Decision]]
 
