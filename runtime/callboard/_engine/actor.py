@@ -107,6 +107,11 @@ class Actor:
         state = self.state
         return state.end is None and state.holder == self._holder == self._services.store.holder
 
+    @property
+    def is_fenced(self) -> bool:
+        """Whether its board was taken for dead, and has gone on as another holder."""
+        return self._holder != self._services.store.holder
+
     def begin(self) -> None:
         """Called with the commit that gave this board the task, ahead of the actor's first turn."""
         if (self.spec.timeout or math.inf) < SOON:  # most tasks end before a later one is set

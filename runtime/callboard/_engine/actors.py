@@ -254,6 +254,8 @@ class Actors:
         if task in self._kept:  # it was not admitted after all, and waits on with its request
             actor.launch = Launch(actor.launch.context)
         actor.leave()
+        if actor.is_fenced:  # the board may have claimed the task anew, while this was in the way
+            self._adopt(actor.state)
         self._drain()
 
     def check_lease(self) -> None:
